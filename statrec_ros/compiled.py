@@ -1,0 +1,35 @@
+"""The decorator that turns a formula into a compiled kernel."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def _cache_folder() -> Path:
+    """A folder of the user's, named after the kernels' source.
+
+    numba's own cache misses an edit to a kernel that is called from another file, and an
+    installed package may be read-only.
+    """
+    sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source))
+    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root, "statrec", digest.hexdigest()[:16])
+
+
+numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
+
+
+def kernel(function: F) -> F:
+    """Compile `function` at its first call; `@kernel` code runs without the GIL."""
+    compile_ = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
+    return cast(F, compile_(function))

@@ -1,0 +1,14 @@
+"""The errors that users see."""
+
+
+class InputError(Exception):
+    """Input that cannot be used. Fronts show it as one message, without a traceback."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause.rstrip('.')}. {remedy}")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to stop the work that calls it."""

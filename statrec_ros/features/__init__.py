@@ -1,0 +1,1 @@
+"""What the densities observe in an image."""

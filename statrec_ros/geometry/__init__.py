@@ -1,0 +1,1 @@
+"""Poses, cameras, frames and the box around a part."""

@@ -1,0 +1,59 @@
+"""What a user says about a part: its name, a box around it and its symmetry."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import Pose, inverse
+
+CONTINUOUS = 0
+"""The `symmetry` of a part that looks the same after any turn about z."""
+MAX_SYMMETRY = 360
+MAX_SIDE = 10.0  # m; a larger box was given in millimetres
+
+
+@dataclass(frozen=True)
+class Part:
+    """A box in the object frame, whose z points up from the table.
+
+    `symmetry` is the number of equal-looking turns about the z axis through the box's centre.
+    """
+
+    name: str
+    size: tuple[float, float, float]
+    center: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    symmetry: int = 1
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise InputError("The part has no name", "Name it after its class, such as 'bracket'.")
+        if len(self.size) != 3 or not all(0 < side <= MAX_SIDE for side in self.size):
+            raise InputError(
+                f"The box's size is {list(self.size)}",
+                f"Give three lengths in metres, above 0 and up to {MAX_SIDE:g}.",
+            )
+        if len(self.center) != 3 or not np.isfinite(self.center).all():
+            raise InputError(f"The box's centre is {list(self.center)}", "Give x, y, z in metres.")
+        if not 0 <= self.symmetry <= MAX_SYMMETRY:
+            raise InputError(
+                f"The symmetry is {self.symmetry}",
+                f"Give an order from 1 (none) to {MAX_SYMMETRY}, or 'continuous'.",
+            )
+
+    @property
+    def diameter(self) -> float:
+        """The box's diagonal."""
+        return float(np.linalg.norm(self.size))
+
+    @property
+    def corners(self) -> Floats:
+        """The box's corners (8, 3); bits 2, 1 and 0 of the index choose the side in x, y and z."""
+        return np.array(list(product((-0.5, 0.5), repeat=3))) * self.size + self.center
+
+    def direction_to_camera(self, camera_from_object: Pose) -> Floats:
+        """The viewing direction: a unit vector from the box's centre, in the object frame."""
+        offset = inverse(camera_from_object)[:3, 3] - self.center
+        return offset / np.linalg.norm(offset)

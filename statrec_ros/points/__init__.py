@@ -1,0 +1,1 @@
+"""The point mixture of Hornegger and Niemann (1995): its density, training and search."""

@@ -1,0 +1,1 @@
+"""From views to a model, and from a frame to detections."""

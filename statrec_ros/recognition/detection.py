@@ -1,0 +1,36 @@
+"""What the localizer says about one instance of a part."""
+
+from dataclasses import dataclass
+
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.poses import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """Another class or pose that could explain the same features."""
+
+    label: str
+    score: float
+    pose: Pose
+    covariance: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """A part's class and pose, in the frame's target frame, or else in the camera's.
+
+    `covariance` is 6x6 in ROS order. `pixel` is the projected origin in the image as given.
+    `instance` stays the same while the part is tracked. `search` names the stage that proposed
+    the pose, such as "axes" for the per-axis search.
+    """
+
+    label: str
+    score: float
+    pickable: bool
+    pose: Pose
+    covariance: Floats
+    pixel: tuple[float, float]
+    instance: int
+    search: str
+    rivals: tuple[Rival, ...] = ()
