@@ -1,0 +1,1 @@
+"""The rendered cell behind the demo and the tests."""

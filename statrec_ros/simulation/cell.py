@@ -1,0 +1,79 @@
+"""A hand camera over a table: teaching views and frames with exact truth.
+
+>>> views = teaching_views(ELBOW)
+>>> base_from_object = ELBOW.resting(0.52, 0.03, yaw=1.0)
+>>> frame = take_frame([(ELBOW, base_from_object)])
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
+from statrec_ros.simulation.render import LIGHT, Placement, render
+from statrec_ros.simulation.solids import Solid
+
+CAMERA = Camera(640, 480, 620.0, 620.0, 319.5, 239.5)
+BASE_FRAME = "base_link"
+WORKPLACE = (0.5, 0.0)  # m; where on the table parts are taught
+DISTANCE = 0.4  # m
+TEACHING_ELEVATIONS = (np.radians(30), np.radians(85))
+GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+
+
+def looking_at(
+    target: ArrayLike = (*WORKPLACE, 0.02),
+    azimuth: float = 2.6,
+    elevation: float = 0.95,
+    distance: float = DISTANCE,
+    roll: float = 0.0,
+) -> Pose:
+    """`base_from_camera` of a camera that sees `target` in the middle of its image."""
+    turn = from_rpy((0, 0, 0), -np.pi / 2 - elevation, 0.0, azimuth + np.pi / 2)
+    return rigid(np.eye(3), target) @ turn @ from_rpy((0, 0, -distance), 0.0, 0.0, roll)
+
+
+def teaching_poses(count: int = 48, seed: int = 0) -> list[Pose]:
+    """`base_from_camera` for views spread evenly over the sky above the workplace."""
+    rng = np.random.default_rng(seed)
+    elevations = np.arcsin(np.linspace(*np.sin(TEACHING_ELEVATIONS), count))
+    return [
+        looking_at(
+            (*(WORKPLACE + rng.uniform(-0.015, 0.015, 2)), 0.02),
+            index * GOLDEN_ANGLE,
+            elevation,
+            DISTANCE * rng.uniform(0.92, 1.08),
+            rng.uniform(-0.2, 0.2),
+        )
+        for index, elevation in enumerate(elevations)
+    ]
+
+
+def teaching_views(solid: Solid, count: int = 48, seed: int = 0) -> list[View]:
+    """Views of `solid` resting at the workplace."""
+    base_from_object = solid.resting(*WORKPLACE)
+    return [
+        View(
+            render(CAMERA, base_from_camera, [(solid, base_from_object)], seed + index),
+            CAMERA,
+            inverse(base_from_camera) @ base_from_object,
+            f"{index:06d}",
+        )
+        for index, base_from_camera in enumerate(teaching_poses(count, seed))
+    ]
+
+
+def take_frame(
+    placements: Sequence[Placement],
+    base_from_camera: Pose | None = None,
+    seed: int = 0,
+    light: tuple[float, float, float] = LIGHT,
+) -> Frame:
+    """A frame whose target is the base, so that the placements are the true answers."""
+    if base_from_camera is None:
+        base_from_camera = looking_at()
+    image = render(CAMERA, base_from_camera, placements, seed, light)
+    return Frame(image, CAMERA, frame_id=BASE_FRAME, target_from_camera=base_from_camera)
