@@ -1,0 +1,162 @@
+"""Estimates of the object density from aligned images whose support is known (section 3.2)."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from statrec_ros.appearance.background import FINEST_SPACING, everyday_background
+from statrec_ros.appearance.basis import closed_form, expand, harmonics, weighted_fit
+from statrec_ros.appearance.model import AppearanceModel, Grid, Options
+from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.placement import Likelihood
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.features.wavelets import WaveletPyramid
+from statrec_ros.tasks import Progress
+
+COARSE_NODES = 70  # on the object; the fewest that tell it from clutter in the global search
+FINE_NODES = 3000  # on the object; more cost time and add no accuracy
+MAX_REFINEMENT = 2.6  # ratio of successive spacings, within the finer grid's reach
+MIN_AREA = 64.0  # px^2
+SUPPORT_BLUR = 0.4  # nodes; the reach of a node's low pass
+
+# Teaching images show less variation than later ones will. These are added to what they show.
+LIGHT_SIGMA = 0.4  # log units; a change of illumination or exposure
+NOISE_SIGMA = 0.015  # log units
+SLOPE_SIGMA = 0.25  # of the step to the next node; misalignment and a change of contrast
+BLEND_SIGMA = 0.3  # log units; at a node that would see only the unknown background
+TYPICAL_VIEWS = 12  # enough for a median
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Grey `images` (V, height, width) aligned in the plane, from `directions` (V, 3).
+
+    `masks` are the probabilities that a pixel shows the object. `reference` is the pixel that
+    matches report, and `pivot` the one that the grids turn about.
+    """
+
+    images: Floats
+    masks: Floats
+    directions: Floats
+    reference: Floats
+    pivot: Floats
+
+
+def fit(
+    examples: Examples,
+    freedom: int,
+    options: Options,
+    progress: Progress,
+    fine_nodes: int = FINE_NODES,
+) -> AppearanceModel:
+    """The model of these examples, which differ in `freedom` out-of-plane angles."""
+    coverage = examples.masks.mean(axis=0)
+    if coverage.sum() < MIN_AREA:
+        raise InputError(
+            f"The object covers only {coverage.sum():.0f} pixels",
+            "Teach it from closer, or with a larger box.",
+        )
+    basis = harmonics(examples.directions)
+    functions = basis(examples.directions)
+    pyramids = [WaveletPyramid(image) for image in examples.images]
+    spacings = [options.spacing] if options.spacing else _spacings(coverage.sum(), fine_nodes)
+    grids = []
+    for index, spacing in enumerate(spacings):
+        progress(index / len(spacings), "Fitting the appearance")
+        grids.append(_fit_grid(examples, pyramids, functions, spacing, options.multiscale))
+    offsets = np.indices(coverage.shape)[::-1] - examples.pivot[:, None, None]
+    radius = np.sqrt(np.average(np.sum(offsets**2, axis=0), weights=coverage))
+    x, y = (examples.reference - examples.pivot).tolist()
+    background = everyday_background(options.multiscale)
+    model = AppearanceModel(
+        tuple(grids), basis, background, options, freedom, (x, y), float(radius)
+    )
+    return replace(model, typical_log_ratio=_typical_log_ratio(model, examples))
+
+
+def _spacings(area: float, fine_nodes: int) -> list[float]:
+    nodes = np.array([COARSE_NODES, fine_nodes])
+    coarse, fine = np.maximum(np.sqrt(area / nodes), FINEST_SPACING)
+    steps = int(np.ceil(np.log(coarse / fine) / np.log(MAX_REFINEMENT)))
+    return [float(spacing) for spacing in np.geomspace(coarse, fine, steps + 1)]
+
+
+def _fit_grid(
+    examples: Examples,
+    pyramids: list[WaveletPyramid],
+    functions: Floats,
+    spacing: float,
+    multiscale: bool,
+) -> Grid:
+    pixels = _node_pixels(examples.masks, spacing)
+    maps = (pyramid.features(spacing, multiscale) for pyramid in pyramids)
+    features = np.array([_sample(m.values, (pixels - m.origin) / m.pitch) for m in maps])
+    blurred = (
+        cv2.GaussianBlur(mask, (0, 0), SUPPORT_BLUR * spacing, borderType=cv2.BORDER_CONSTANT)
+        for mask in examples.masks
+    )
+    support = np.array([_sample(mask, pixels, cv2.BORDER_CONSTANT) for mask in blurred])
+
+    mean = closed_form(features, functions)
+    log_shared, log_private = _log_variances(features, support, mean, functions)
+    if len(mean) > 1:
+        precision = np.exp(-expand(log_private, functions))
+        mean = weighted_fit(features, precision, functions, mean)
+        log_shared, log_private = _log_variances(features, support, mean, functions)
+    x, y = (pixels[0, 0] - examples.pivot).tolist()
+    return Grid(spacing, (x, y), mean, log_shared, log_private, closed_form(support, functions))
+
+
+def _node_pixels(masks: Floats, spacing: float) -> Floats:
+    """X (rows, columns, 2): a grid over the area A that holds the object in any view, and a rim."""
+    x, y, width, height = cv2.boundingRect((masks.max(axis=0) > 0.5).astype(np.uint8))
+    axes = []
+    for start, length in ((x, width), (y, height)):
+        count = int(np.ceil(length / spacing)) + 3
+        axes.append(start + (length - 1) / 2 + spacing * (np.arange(count) - (count - 1) / 2))
+    return np.dstack(np.meshgrid(*axes)).astype(np.float32)
+
+
+def _sample(values: Floats, points: Floats, border: int = cv2.BORDER_REPLICATE) -> Floats:
+    return np.atleast_3d(cv2.remap(values, points, None, cv2.INTER_LINEAR, borderMode=border))
+
+
+def _log_variances(
+    features: Floats, support: Floats, mean: Floats, functions: Floats
+) -> tuple[Floats, Floats]:
+    """Expansions of the logarithms of the shared and the private variance."""
+    views, order = len(features), len(mean)
+    expected = expand(mean, functions)
+    residuals = (features - expected) * np.float32(np.sqrt(views / max(views - order, 1)))
+    # A node's private variance is half that of the residual's step to its neighbours.
+    steps = sum(
+        ndimage.uniform_filter1d(np.diff(residuals, axis=axis, append=last) ** 2, 2, axis)
+        for axis, last in ((1, residuals[:, -1:]), (2, residuals[:, :, -1:]))
+    )
+    private = _pooled(steps / 4, functions, order)
+    shared = np.maximum(_pooled(residuals**2, functions, order) - private, 0) + LIGHT_SIGMA**2
+    slope = sum(part**2 for part in np.gradient(expected, axis=(1, 2)))
+    private += NOISE_SIGMA**2 + SLOPE_SIGMA**2 * slope + (BLEND_SIGMA * (1 - support)) ** 2
+    smooth = functions[:, :order]
+    return closed_form(np.log(shared), smooth[:, :1]), closed_form(np.log(private), smooth)
+
+
+def _pooled(squares: Floats, functions: Floats, order: int) -> Floats:
+    """Squared residuals, averaged over like views: one residual alone says little."""
+    smooth = functions[:, : max(1, order // 3)]
+    pooled = expand(np.tensordot(smooth.T, squares, 1), smooth)
+    return np.asarray(np.maximum(pooled, 0.25 * squares.mean(axis=0)))
+
+
+def _typical_log_ratio(model: AppearanceModel, examples: Examples) -> float:
+    stride = -(-len(examples.images) // TYPICAL_VIEWS)
+    ratios = [
+        Likelihood(model, Observation(image)).log_ratios(np.r_[examples.pivot, 0, 0, view][None])
+        for image, view in zip(
+            examples.images[::stride], examples.directions[::stride], strict=True
+        )
+    ]
+    return float(np.median(ratios))

@@ -1,0 +1,100 @@
+"""The space that a part fills, from posed views without masks.
+
+EM alternates between the colours of part and surroundings in each view, and the voxels that look
+like the part from nearly every side. The table and the shadow are rigid with the part, but from
+some side each voxel above them is seen against bare table, and is carved away.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from statrec_ros.arrays import Flags, Floats, Image, Integers
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, transform
+
+VOXELS_PER_DIAMETER = 96
+EM_STEPS = 4
+GREY_BINS, COLOUR_BINS = 64, 16  # per channel
+FIRST_GUESS = 0.7  # of the box's half sides; the ellipsoid that EM starts from
+MISTAKE = 0.1  # how often a pixel of the part has the surroundings' colour
+MAX_DISSENT = 0.08  # share of the views that may see surroundings at a voxel of the part
+MIN_FILL = 0.01  # of the box; with less, nothing stood out from the surroundings
+
+
+def carve(views: Sequence[View], part: Part) -> Floats:
+    """Points (N, 3) on the surface of the part's probable visual hull, in the object frame."""
+    step = part.diameter / VOXELS_PER_DIAMETER
+    axes = [np.linspace(-0.5, 0.5, max(2, round(side / step) + 1)) for side in part.size]
+    unit = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    voxels = (unit * part.size + part.center).astype(np.float32)
+    pixels = [_pixel_indices(view.camera, view.camera_from_object, voxels) for view in views]
+    colours = [_colour_bins(view.image) for view in views]
+    filled = np.linalg.norm(unit, axis=-1) < 0.5 * FIRST_GUESS
+    for _ in range(EM_STEPS):
+        dissent = np.zeros(filled.shape, np.float32)
+        for at, bins in zip(pixels, colours, strict=True):
+            dissent += _dissent(bins, _silhouette(at[filled], bins.shape)).ravel()[at]
+        dissent = ndimage.gaussian_filter(dissent / len(views), 0.7)
+        least = np.quantile(dissent, MIN_FILL)
+        filled = _largest_piece(dissent <= least + MAX_DISSENT)
+    if filled.mean() < MIN_FILL / 2:
+        raise InputError(
+            f"Nothing in the box of {part.name} stands out from its surroundings",
+            "Check the box's size and place, or teach on a table of another brightness.",
+        )
+    return np.asarray(voxels[filled & ~ndimage.binary_erosion(filled)])
+
+
+def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[Floats, Floats]:
+    """The hull's mask and its depth, both (height, width). The depth continues beyond the mask."""
+    shape = camera.height, camera.width
+    at = _pixel_indices(camera, camera_from_object, surface)
+    depth = np.full(shape, np.inf, np.float32)
+    np.minimum.at(
+        depth.ravel(), at, transform(camera_from_object, surface)[:, 2].astype(np.float32)
+    )
+    depth = cv2.erode(depth, np.ones((3, 3), np.uint8))  # the back shows between the front's points
+    nearest = ndimage.distance_transform_edt(
+        depth > 1e9, return_distances=False, return_indices=True
+    )
+    mask = _silhouette(at, shape).astype(np.float32)
+    return mask, cv2.GaussianBlur(depth[tuple(nearest)], (0, 0), 1.5)
+
+
+def _pixel_indices(camera: Camera, camera_from_object: Pose, points: Floats) -> Integers:
+    rays = transform(camera_from_object, points) @ camera.matrix.T
+    x, y = (np.round(rays[..., k] / rays[..., 2]).astype(np.int32) for k in (0, 1))
+    return np.asarray(y.clip(0, camera.height - 1) * camera.width + x.clip(0, camera.width - 1))
+
+
+def _silhouette(at: Integers, shape: tuple[int, ...]) -> Flags:
+    mask = np.zeros(shape, np.uint8)
+    mask.ravel()[at] = 1
+    return np.asarray(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 0)
+
+
+def _colour_bins(image: Image) -> Integers:
+    if image.ndim == 2:
+        return np.asarray(image.astype(int) * GREY_BINS // 256)
+    return np.asarray(image.astype(int) * COLOUR_BINS // 256 @ COLOUR_BINS ** np.arange(3))
+
+
+def _dissent(bins: Integers, silhouette: Flags) -> Floats:
+    """How firmly each pixel's colour is that of the surroundings, from 0 to 1."""
+    inside, outside = (
+        (np.bincount(bins[mask], minlength=bins.max() + 1) + 1e-3) / (mask.sum() + 1)
+        for mask in (silhouette, ~silhouette)
+    )
+    against = np.log(np.clip(inside / outside, MISTAKE, 1)) / np.log(MISTAKE)
+    return np.asarray(against, np.float32)[bins]
+
+
+def _largest_piece(filled: Flags) -> Flags:
+    pieces, _ = ndimage.label(filled)
+    return np.asarray(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())

@@ -1,0 +1,95 @@
+"""Finding and following flat and turntable models, whose poses lie in the image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.appearance.model import AppearanceModel
+from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
+from statrec_ros.appearance.search import Hypothesis, Target, global_search, local_search
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.tasks import RunAll, run_serially
+
+RIVALS = 3  # hypotheses that are finished for each instance wanted
+MIN_SEPARATION = 1.0  # radii; nearer matches explain the same features
+MIN_TYPICAL_SHARE = 0.15  # of the teaching images' log ratio; clutter stays below it
+FOLLOW_REACH = 3  # coarse nodes that an object may move from one frame to the next
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """An instance of the model with that `index`.
+
+    `pixel` is where the model's reference point lies. `angle` is counter-clockwise as displayed,
+    and `turn` counts from the first turntable image, both in radians. `log_ratio` compares the
+    image's density with and without the instance. It is `present` if that beats "nothing here".
+    """
+
+    index: int
+    pixel: tuple[float, float]
+    angle: float
+    scale: float
+    turn: float
+    log_ratio: float
+    present: bool
+    placement: Floats
+
+
+def best_matches(
+    models: Sequence[AppearanceModel],
+    observation: Observation,
+    count: int = 1,
+    scale_range: tuple[float, float] | None = None,
+    run_all: RunAll = run_serially,
+) -> list[Match]:
+    """The `count` best places of any of the models, best first, whether `present` or not."""
+    if not models or count < 1:
+        raise InputError("There is nothing to search for", "Give a model and a count from 1.")
+    targets = [Target(Likelihood(m, observation), scale_range or m.scale_range) for m in models]
+    matches: list[Match] = []
+    for hypothesis in global_search(targets, RIVALS * count, run_all):
+        match = _match(targets[hypothesis.index], hypothesis.index, hypothesis)
+        if not any(_overlap(models, match, better) for better in matches):
+            matches.append(match)
+    return matches[:count]
+
+
+def follow(model: AppearanceModel, observation: Observation, previous: Match) -> Match:
+    """The local search: the best match near that of the previous frame."""
+    target = Target(Likelihood(model, observation), model.scale_range)
+    shifts = np.arange(-FOLLOW_REACH, FOLLOW_REACH + 0.25, 0.5) * model.grids[0].spacing
+    starts = np.tile(previous.placement, (len(shifts) ** 2, 1))
+    starts[:, PIXEL] += previous.scale * np.dstack(np.meshgrid(shifts, shifts)).reshape(-1, 2)
+    return _match(target, previous.index, local_search(target, starts))
+
+
+def rejection_threshold(model: AppearanceModel, observation: Observation) -> float:
+    """The log ratio from which an instance is more probable than nothing.
+
+    The prior spreads over all distinguishable poses. Clutter resembles objects more often than the
+    background density says, so an instance must also reach a share of its class's usual ratio.
+    """
+    spacing = model.grids[-1].spacing
+    angles = (not model.upright) + model.freedom
+    poses = np.prod(observation.shape) / spacing**2 * (2 * np.pi * model.radius / spacing) ** angles
+    return float(max(np.log(poses), MIN_TYPICAL_SHARE * model.typical_log_ratio))
+
+
+def _match(target: Target, index: int, found: Hypothesis) -> Match:
+    model, placement = target.likelihood.model, found.placement
+    linear = target.likelihood.linear_parts(placement[None])[0]
+    x, y = (placement[PIXEL] + linear @ model.reference).tolist()
+    angle = float((np.pi - placement[ANGLE]) % (2 * np.pi) - np.pi)
+    turn = float(np.arctan2(*placement[DIRECTION][1::-1]) % (2 * np.pi))
+    present = found.value > rejection_threshold(model, target.likelihood.observation)
+    scale = float(np.exp(placement[LOG_SCALE]))
+    return Match(index, (x, y), angle, scale, turn, found.value, present, placement)
+
+
+def _overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
+    radius = max(models[match.index].radius * match.scale for match in (first, second))
+    distance = np.linalg.norm(first.placement[PIXEL] - second.placement[PIXEL])
+    return bool(distance < MIN_SEPARATION * radius)

@@ -1,0 +1,80 @@
+"""B, the parameters of one class's appearance density."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.appearance.background import ArbitraryBackground
+from statrec_ros.appearance.basis import Basis, expand
+from statrec_ros.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Options:
+    """The variants of the density. The defaults are the product's; the others are the paper's.
+
+    multiscale: the four-value feature instead of the low pass alone.
+    dependent: features and assignments depend on their neighbours in the row and the column.
+    mixture: any node may show background. Without it, the support is fixed and never hidden.
+    expectation: the search maximises the expectation term instead of the density.
+    spacing: a single grid with nodes that many pixels apart; 0 for several, coarse to fine.
+    """
+
+    multiscale: bool = False
+    dependent: bool = True
+    mixture: bool = True
+    expectation: bool = False
+    spacing: float = 0.0
+
+
+DEFAULTS = Options()
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The object density at one resolution, as coefficients (L, rows, columns, N) of the basis.
+
+    Node (column, row) lies at `corner + spacing * (column, row)`, in taught pixels from the pivot.
+    A feature's variance has a part that it shares with its neighbours, as under a change of light,
+    and a private part. `support` (N = 1) is the probability that the object covers the node.
+    """
+
+    spacing: float
+    corner: tuple[float, float]
+    mean: Floats
+    log_shared: Floats
+    log_private: Floats
+    support: Floats
+
+    def nodes(self, functions: Floats) -> Floats:
+        """Means, shared and private variances, and support: (B, rows, columns, 3N + 1)."""
+        fields = [
+            expand(self.mean, functions),
+            np.exp(expand(self.log_shared, functions)),
+            np.exp(expand(self.log_private, functions)),
+            np.clip(expand(self.support, functions), 0, 1),
+        ]
+        return np.concatenate(fields, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class AppearanceModel:
+    """One class: its `grids`, coarse to fine, and the poses that are searched.
+
+    `freedom` counts its out-of-plane angles: 0 if flat, 1 on a turntable, 2 for posed views.
+    The grids turn about a pivot in the object's middle. `reference` is the point that matches
+    report, and `radius` the root mean square reach of the support, in taught pixels from there.
+    An `upright` class does not turn in the image plane. `typical_log_ratio` is that of its own
+    teaching images.
+    """
+
+    grids: tuple[Grid, ...]
+    basis: Basis
+    background: ArbitraryBackground
+    options: Options
+    freedom: int
+    reference: tuple[float, float]
+    radius: float
+    scale_range: tuple[float, float] = (1 / 1.5, 1 / 0.7)
+    upright: bool = False
+    typical_log_ratio: float = 0.0

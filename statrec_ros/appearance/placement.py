@@ -1,0 +1,75 @@
+"""Poses of a model in an image, and their likelihood ratios.
+
+A placement is a row of seven numbers: the pivot's pixel, the angle in the image plane (clockwise
+as displayed), the logarithm of the scale, and the viewing direction.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statrec_ros.appearance.density import Mixture, grid_log_ratios
+from statrec_ros.appearance.model import AppearanceModel, Grid
+from statrec_ros.appearance.observation import MAPS_PER_OCTAVE, Observation
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.camera import Camera
+
+PIXEL, ANGLE, LOG_SCALE, DIRECTION = slice(0, 2), 2, 3, slice(4, 7)
+
+
+def rotations(angles: Floats) -> Floats:
+    """R(phi_z), (B, 2, 2)."""
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
+
+
+def perspective_stretch(camera: Camera, pixels: Floats) -> Floats:
+    """How the camera magnifies (B, 2, 2) a thing at these pixels, against facing it."""
+    rays = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
+    length = np.sqrt(1 + np.sum(rays**2, axis=1))[:, None, None]
+    radial = rays[:, :, None] * rays[:, None, :] / (1 + length)
+    return np.asarray(length * (np.eye(2) + radial) * [[1], [camera.fy / camera.fx]])
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A model's density on an image. Without a `camera`, the projection is orthographic."""
+
+    model: AppearanceModel
+    observation: Observation
+    camera: Camera | None = None
+
+    def linear_parts(self, placements: Floats) -> Floats:
+        """The maps (B, 2, 2) from offsets in taught pixels to offsets in the image."""
+        linear = np.exp(placements[:, LOG_SCALE, None, None]) * rotations(placements[:, ANGLE])
+        if self.camera is None:
+            return np.asarray(linear)
+        return np.asarray(perspective_stretch(self.camera, placements[:, PIXEL]) @ linear)
+
+    def __call__(self, grid: Grid, placements: Floats, one_map: bool = False) -> Floats:
+        """The objective (B,) at placements (B, 7).
+
+        With `one_map`, all read the first one's feature map, which makes the objective smooth.
+        """
+        model, linear = self.model, grid.spacing * self.linear_parts(placements)
+        corners = placements[:, PIXEL] + linear @ np.array(grid.corner) / grid.spacing
+        _, distinct, views = np.unique(
+            placements[:, DIRECTION] @ (1, np.e, np.pi), return_index=True, return_inverse=True
+        )
+        nodes = grid.nodes(model.basis(placements[distinct, DIRECTION]))
+        mixture = Mixture.of(model.background, model.options)
+        rungs = np.round(MAPS_PER_OCTAVE * np.log2(np.linalg.det(linear)) / 2)
+        if one_map:
+            rungs[:] = rungs[0]
+        result = np.empty(len(placements))
+        for rung in set(rungs):
+            features = self.observation.at(2 ** (rung / MAPS_PER_OCTAVE), model.options.multiscale)
+            on = rungs == rung
+            affines = np.dstack([linear[on], corners[on] - features.origin]) / features.pitch
+            result[on] = grid_log_ratios(features.values, nodes, views[on], affines, mixture)
+        return result
+
+    def log_ratios(self, placements: Floats) -> Floats:
+        """log p(c | object) - log p(c | background) on the finest grid, whatever is maximised."""
+        exact = replace(self.model, options=replace(self.model.options, expectation=False))
+        return replace(self, model=exact)(exact.grids[-1], placements)

@@ -1,0 +1,174 @@
+"""Models from posed views: both out-of-plane angles, and metric poses under perspective.
+
+The density lives in a virtual camera that faces the part, at a fixed apparent size and with one
+agreed roll for each viewing direction.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from statrec_ros.appearance.fit import Examples, fit
+from statrec_ros.appearance.hull import carve, render
+from statrec_ros.appearance.model import DEFAULTS, AppearanceModel
+from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
+from statrec_ros.appearance.search import Target, global_search
+from statrec_ros.appearance.support import without_surroundings
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.features.wavelets import grey
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.directions import angles, blend, sphere, thinned
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
+from statrec_ros.geometry.virtual_camera import VirtualCamera, centred_view, facing
+from statrec_ros.tasks import Progress, RunAll, ignore_progress, run_serially
+
+DIAMETER_PX = 128.0  # the box's diagonal in the virtual camera
+SIDE = 144  # px; of the virtual camera's image
+MIN_VIEWS = 6  # fewer do not bound a hull
+CARVING_STEP = np.radians(10.0)  # rad; closer views carve nothing new
+LATTICE = 400  # viewing directions on the whole sphere, 10 degrees apart
+MAX_EXTRAPOLATION = np.radians(16.0)  # rad from the nearest taught view
+BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbours
+MIN_BLEND = 0.03  # views with a smaller share are left out
+FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
+
+
+@dataclass(frozen=True, eq=False)
+class PosedAppearance:
+    """The appearance `model` of a `part`."""
+
+    model: AppearanceModel
+    part: Part
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A coarse pose of the model with that `index`, and its log likelihood ratio."""
+
+    index: int
+    camera_from_object: Pose
+    log_ratio: float
+
+
+def train_posed(
+    views: Sequence[View], part: Part, progress: Progress = ignore_progress
+) -> PosedAppearance:
+    """A part from views with its pose. The hull carries them to evenly spread directions."""
+    taught = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
+    carving = thinned(angles(taught, taught), CARVING_STEP) if views else []
+    if len(carving) < MIN_VIEWS:
+        raise InputError(
+            f"The views show {part.name} from only {len(carving)} directions",
+            f"Show it from at least {MIN_VIEWS}, better from some fifty.",
+        )
+    progress(0.0, "Finding the part's support")
+    centred = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
+    surface = carve([centred[index] for index in carving], part)
+
+    lattice = sphere(LATTICE)
+    lattice = lattice[angles(lattice, taught).min(axis=1) < MAX_EXTRAPOLATION]
+    focal = float(np.median([view.camera.fx for view in centred]))
+    camera = VirtualCamera.of(np.eye(3), focal, SIDE).camera
+    middle = np.array([camera.cx, camera.cy])
+    images, masks = [], []
+    for direction, shares in zip(lattice, blend(lattice, taught, BLEND_WIDTH), strict=True):
+        progress(0.2 + 0.4 * len(images) / len(lattice), "Filling the gaps between views")
+        pose = pose_of(np.r_[middle, 0, 0, direction], part, camera)
+        mask, depth = render(surface, camera, pose)
+        images.append(without_surroundings(_painted(centred, shares, camera, pose, depth), mask))
+        masks.append(mask)
+    examples = Examples(np.array(images), np.array(masks), lattice, middle, middle)
+    model = fit(examples, 2, DEFAULTS, lambda x, step: progress(0.6 + 0.4 * x, step), FINE_NODES)
+    return PosedAppearance(model, part)
+
+
+def propose(
+    appearances: Sequence[PosedAppearance],
+    observation: Observation,
+    camera: Camera,
+    distance_ranges: Sequence[tuple[float, float]],
+    count: int = 5,
+    run_all: RunAll = run_serially,
+) -> list[Proposal]:
+    """The `count` best distinct poses of any of the parts in an undistorted image, best first.
+
+    Each part is searched between its nearest and farthest distance, in metres.
+    """
+    targets = [
+        Target(
+            Likelihood(each.model, observation, camera),
+            (_unit_distance(each.part, camera) / far, _unit_distance(each.part, camera) / near),
+        )
+        for each, (near, far) in zip(appearances, distance_ranges, strict=True)
+    ]
+    return [
+        Proposal(
+            found.index,
+            pose_of(found.placement, appearances[found.index].part, camera),
+            found.value,
+        )
+        for found in global_search(targets, count, run_all)
+    ]
+
+
+def log_ratio(
+    appearance: PosedAppearance, observation: Observation, camera: Camera, camera_from_object: Pose
+) -> float:
+    """log p(image | the part at this pose) - log p(image | background); 0 if it is out of view."""
+    if transform(camera_from_object, np.array(appearance.part.center))[2] <= 0:
+        return 0.0
+    placement = placement_of(camera_from_object, appearance.part, camera)
+    return float(Likelihood(appearance.model, observation, camera).log_ratios(placement[None])[0])
+
+
+def pose_of(placement: Floats, part: Part, camera: Camera) -> Pose:
+    """`camera_from_object` of a placement."""
+    ray = np.linalg.solve(camera.matrix, np.append(placement[PIXEL], 1))
+    roll = from_rpy((0, 0, 0), 0, 0, placement[ANGLE])[:3, :3]
+    rotation = facing(ray).T @ roll @ _unrolled(placement[DIRECTION])
+    distance = _unit_distance(part, camera) / np.exp(placement[LOG_SCALE])
+    return rigid(rotation, distance * ray / np.linalg.norm(ray) - rotation @ part.center)
+
+
+def placement_of(camera_from_object: Pose, part: Part, camera: Camera) -> Floats:
+    """The inverse of `pose_of`."""
+    ray = transform(camera_from_object, np.array(part.center))
+    direction = part.direction_to_camera(camera_from_object)
+    roll = facing(ray) @ camera_from_object[:3, :3] @ _unrolled(direction).T
+    log_scale = np.log(_unit_distance(part, camera) / np.linalg.norm(ray))
+    pixel = (camera.matrix @ ray)[:2] / ray[2]
+    return np.array([*pixel, np.arctan2(roll[1, 0], roll[0, 0]), log_scale, *direction])
+
+
+def _unrolled(direction: Floats) -> Floats:
+    """The agreed rotation of a view. It changes smoothly everywhere but straight from below."""
+    return np.asarray(facing(direction + np.array([0, 0, 1e-9])) * [[1], [-1], [-1]])
+
+
+def _unit_distance(part: Part, camera: Camera) -> float:
+    """The distance at which the part has the scale 1."""
+    return camera.fx * part.diameter / DIAMETER_PX
+
+
+def _painted(
+    views: Sequence[View], shares: Floats, camera: Camera, pose: Pose, depth: Floats
+) -> Floats:
+    """What the camera at `pose` would see of a surface at `depth`, as a blend of the views."""
+    pixels = np.dstack([*np.indices(depth.shape)[::-1], np.ones(depth.shape)])
+    points = transform(inverse(pose), pixels @ np.linalg.inv(camera.matrix).T * depth[..., None])
+    used = np.flatnonzero(shares >= MIN_BLEND * shares.max())
+    image = np.zeros(depth.shape, np.float32)
+    for index in used:
+        rays = transform(views[index].camera_from_object, points) @ views[index].camera.matrix.T
+        at = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
+        seen = cv2.remap(
+            grey(views[index].image), at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+        )
+        image += shares[index] / shares[used].sum() * seen
+    return image

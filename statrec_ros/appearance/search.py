@@ -1,0 +1,121 @@
+"""The pose search, coarse to fine: filters everywhere, then local searches from fewer places."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from statrec_ros.appearance.ascent import ascend
+from statrec_ros.appearance.filters import filter_bank
+from statrec_ros.appearance.observation import MAPS_PER_OCTAVE
+from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
+from statrec_ros.appearance.scan import SITES, scan
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.tasks import RunAll
+
+STARTS = 40  # local searches on the coarsest grid, however few results are wanted
+NARROWING = 3  # each finer grid continues one in that many
+STEPS = 3  # of Newton's method on each grid
+FINAL_STEPS = 6
+SAME_PLACE = 0.35  # radii; nearer placements with like angles lead to the same maximum
+SAME_ANGLE = np.radians(20.0)  # rad
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """A placement of the model with that `index`, and its objective on the latest grid."""
+
+    index: int
+    placement: Floats
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A model on an image, and the scales at which it may appear."""
+
+    likelihood: Likelihood
+    scale_range: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.scale_range[0] <= self.scale_range[1] < np.inf:
+            raise InputError(
+                f"The scales run from {self.scale_range[0]} to {self.scale_range[1]}",
+                "Give the smallest first, and both above zero.",
+            )
+
+    @property
+    def scales(self) -> Floats:
+        """The scales to scan: one for each feature map in the range that resolves the object."""
+        spacing = self.likelihood.model.grids[0].spacing
+        widest = max(self.likelihood.observation.shape) / 4
+        spacings = np.clip(spacing * np.array(self.scale_range), 1.0, widest)
+        first, last = np.round(MAPS_PER_OCTAVE * np.log2(spacings))
+        return np.asarray(2 ** (np.arange(first, last + 1) / MAPS_PER_OCTAVE) / spacing)
+
+    def refine(self, level: int, start: Hypothesis, final: bool = False) -> Hypothesis:
+        """The local maximum near `start` on that grid, or on the finest if there are fewer."""
+        grids = self.likelihood.model.grids
+        grid, steps = grids[min(level, len(grids) - 1)], FINAL_STEPS if final else STEPS
+        found = ascend(self.likelihood, grid, start.placement, self.scale_range, steps, final)
+        return Hypothesis(start.index, *found)
+
+
+def global_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[Hypothesis]:
+    """Up to `count` distinct local maxima over all targets, best first, with their log ratios."""
+    likelihoods = [target.likelihood for target in targets]
+    run_all([partial(filter_bank, each.model, each.observation.static) for each in likelihoods])
+    jobs = [(index, scale) for index, target in enumerate(targets) for scale in target.scales]
+    sites = max(SITES, 2 * count)
+    scans = run_all([partial(scan, likelihoods[index], scale, sites) for index, scale in jobs])
+    hypotheses = [
+        Hypothesis(index, placement, value)
+        for (index, _), found in zip(jobs, scans, strict=True)
+        for placement, value in zip(*found, strict=True)
+    ]
+    for level in range(max(len(each.model.grids) for each in likelihoods)):
+        kept = _distinct(targets, hypotheses, count + STARTS // NARROWING**level)
+        hypotheses = run_all([partial(targets[h.index].refine, level, h) for h in kept])
+    kept = _distinct(targets, hypotheses, count)
+    return _distinct(targets, run_all([partial(_finish, targets[h.index], h) for h in kept]), count)
+
+
+def local_search(target: Target, starts: Floats) -> Hypothesis:
+    """The maximum near the best of some placements (B, 7), with its log ratio."""
+    grids = target.likelihood.model.grids
+    values = target.likelihood(grids[0], starts)
+    best = Hypothesis(0, starts[values.argmax()], values.max())
+    for level in range(len(grids)):
+        best = target.refine(level, best)
+    return _finish(target, best)
+
+
+def _finish(target: Target, start: Hypothesis) -> Hypothesis:
+    placement = target.refine(len(target.likelihood.model.grids), start, final=True).placement
+    return Hypothesis(
+        start.index, placement, float(target.likelihood.log_ratios(placement[None])[0])
+    )
+
+
+def _distinct(targets: Sequence[Target], found: list[Hypothesis], count: int) -> list[Hypothesis]:
+    """The best `count`, leaving out any that is nearly the same pose as a better one."""
+    found = sorted(found, key=lambda hypothesis: -hypothesis.value)
+    placements = np.array([hypothesis.placement for hypothesis in found])
+    indices = np.array([hypothesis.index for hypothesis in found])
+    kept: list[Hypothesis] = []
+    free = np.ones(len(found), bool)
+    while free.any() and len(kept) < count:
+        best = found[int(free.argmax())]
+        reach = SAME_PLACE * targets[best.index].likelihood.model.radius
+        offsets = placements - best.placement
+        free &= ~(
+            (indices == best.index)
+            & (np.hypot(*offsets[:, PIXEL].T) < reach * np.exp(best.placement[LOG_SCALE]))
+            & (np.abs(offsets[:, LOG_SCALE]) < SAME_PLACE)
+            & (np.cos(offsets[:, ANGLE]) > np.cos(SAME_ANGLE))
+            & (placements[:, DIRECTION] @ best.placement[DIRECTION] > np.cos(SAME_ANGLE))
+        )
+        kept.append(best)
+    return kept

@@ -1,0 +1,95 @@
+"""Logarithmic coefficients of the Johnston 8-tap wavelet transform (wavelet paper, section 2).
+
+PyWavelets defines the transform, through `JOHNSTON`. OpenCV computes it, and leaves out the last
+decimation, so that features can be interpolated between the points of their grid.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pywt
+
+from statrec_ros.arrays import Floats, Image
+
+_HALF = np.array([0.00938715, -0.07065183, 0.06942827, 0.48998080])
+_LOW = np.concatenate([_HALF, _HALF[::-1]])  # of unit gain: coefficients stay in grey levels
+_HIGH = _LOW * (-1) ** np.arange(8)
+JOHNSTON = pywt.Wavelet("johnston8", np.sqrt(2) * np.array([_LOW, _HIGH, _LOW, -_HIGH]))
+
+LOW_EPSILON = 12.0  # grey levels; below this, an image holds mostly noise and flare
+HIGH_EPSILON = 2.0  # grey levels; the sum of three bands of sensor noise
+OVERSAMPLING = 2  # samples from one grid point to the next
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """Feature vectors `values` (height, width, N), whose last entry is the low pass.
+
+    Sample (column, row) lies at the pixel `origin + pitch * (column, row)`.
+    """
+
+    values: Floats
+    origin: float
+    pitch: float
+
+
+def grey(image: Image) -> Floats:
+    """An image's brightness in single precision."""
+    values = np.asarray(image, np.float32)
+    return cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.ndim == 3 else values
+
+
+class WaveletPyramid:
+    """The features of one image at any resolution."""
+
+    def __init__(self, image: Image) -> None:
+        self._octaves = [grey(image)]
+        while min(self._octaves[-1].shape) >= len(_LOW):
+            self._octaves.append(_filter(self._octaves[-1], _LOW, _LOW)[::2, ::2].copy())
+
+    def features(self, spacing: float, multiscale: bool = False) -> FeatureMap:
+        """c_s for a grid whose points are `spacing` pixels apart.
+
+        It is the low pass of that resolution. If `multiscale`, it is instead the summed high
+        passes of that level and the next two, and the low pass of the last.
+        """
+        pitch = spacing / OVERSAMPLING
+        octave = int(np.clip(np.floor(np.log2(pitch) + 1e-6), 0, len(self._octaves) - 1))
+        image = _resize(self._octaves[octave], 2**octave / pitch)
+        values = _multiscale(image) if multiscale else _log_low_pass(image)[..., None]
+        # Resizing keeps the image's corner in place, and the even filter moves by half a sample.
+        return FeatureMap(values, pitch - 0.5, pitch)
+
+
+def _resize(image: Floats, factor: float) -> Floats:
+    if abs(factor - 1) < 1e-6:
+        return image
+    factor = max(factor, 1 / min(image.shape))
+    return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
+
+
+def _filter(image: Floats, along_x: Floats, along_y: Floats, level: int = 0) -> Floats:
+    """One undecimated band of level + 1. Only the first level shifts it, by half a sample."""
+    taps = np.zeros((2, 7 * 2**level + 1))
+    taps[:, :: 2**level] = along_x, along_y
+    middle = 7 * 2**level // 2
+    return cv2.sepFilter2D(
+        image, -1, taps[0], taps[1], anchor=(middle, middle), borderType=cv2.BORDER_REFLECT
+    )
+
+
+def _log_low_pass(image: Floats, level: int = 0) -> Floats:
+    return np.log(np.abs(_filter(image, _LOW, _LOW, level)) + LOW_EPSILON)
+
+
+def _log_high_pass(image: Floats, level: int) -> Floats:
+    bands = (_LOW, _HIGH), (_HIGH, _LOW), (_HIGH, _HIGH)
+    return np.log(sum(np.abs(_filter(image, *band, level)) for band in bands) + HIGH_EPSILON)
+
+
+def _multiscale(image: Floats) -> Floats:
+    first = _filter(image, _LOW, _LOW)
+    second = _filter(first, _LOW, _LOW, 1)
+    high = [_log_high_pass(low, level) for level, low in enumerate((image, first, second))]
+    return np.dstack([*high, _log_low_pass(second, 2)])
