@@ -1,4 +1,4 @@
-"""The decorator that turns a formula into a compiled kernel."""
+"""The decorators that turn a formula into a compiled kernel."""
 
 import hashlib
 import os
@@ -12,6 +12,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "cache": True,
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+}
 
 
 def _cache_folder() -> Path:
@@ -21,7 +27,7 @@ def _cache_folder() -> Path:
     installed package may be read-only.
     """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"compiled import" in source))
     root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(root, "statrec", digest.hexdigest()[:16])
 
@@ -31,5 +37,12 @@ numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
 
 def kernel(function: F) -> F:
     """Compile `function` at its first call; `@kernel` code runs without the GIL."""
-    compile_ = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(F, compile_(function))
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def formula(function: F) -> F:
+    """A kernel that allocates no array, for inner loops.
+
+    It is inlined and counts no references, which makes a call with arrays several times cheaper.
+    """
+    return cast(F, numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function))

@@ -15,6 +15,11 @@ def ignore_progress(fraction: float, step: str) -> None:
     """The `Progress` of callers that show none."""
 
 
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The `Progress` of a step that makes up this stretch of the whole."""
+    return lambda fraction, step: progress(start + fraction * (end - start), step)
+
+
 class RunAll(Protocol):
     """Runs independent tasks, blocks until all have ended, and gives their results in order.
 

@@ -17,10 +17,11 @@ from statrec_ros.geometry.poses import rigid, transform
 
 
 def facing(ray: Floats) -> Floats:
-    """The least rotation (3, 3) that takes `ray` to the z axis."""
-    x, y, z = ray / np.linalg.norm(ray)
+    """The least rotation (..., 3, 3) that takes each ray (..., 3) to the z axis."""
+    x, y, z = np.moveaxis(ray / np.linalg.norm(ray, axis=-1, keepdims=True), -1, 0)
     k = 1 / (1 + z)
-    return np.array([[1 - k * x * x, -k * x * y, -x], [-k * x * y, 1 - k * y * y, -y], [x, y, z]])
+    rows = [[1 - k * x * x, -k * x * y, -x], [-k * x * y, 1 - k * y * y, -y], [x, y, z]]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,9 @@ class VirtualCamera:
         factor = max(1, round(real.fx / self.camera.fx))
         finer = np.array([[1, 0, (1 - factor) / 2], [0, 1, (1 - factor) / 2], [0, 0, factor]])
         flags, size = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, (side * factor, side * factor)
-        fine = cv2.warpPerspective(image, homography @ finer, size, None, flags, cv2.BORDER_REPLICATE)
+        fine = cv2.warpPerspective(
+            image, homography @ finer, size, None, flags, cv2.BORDER_REPLICATE
+        )
         return cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA)
 
 

@@ -1,0 +1,125 @@
+"""Edge points chained into contours, and the corners where those turn sharply."""
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Integers
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.edges import Edges
+
+LINK_COSINE = 0.5  # neighbours on a contour turn by under 60 degrees
+SMOOTH_COSINE = 0.94  # 20 degrees a pixel, as on a circle of radius 3 px
+ARM = (3, 7)  # points from a corner: past the blur's rounding, and short enough for small parts
+STRAIGHT_COSINE = 0.97  # an arm turns by under 14 degrees
+CORNER_SINE = 0.5  # arms meet at 30 to 150 degrees, so that their crossing is well defined
+
+
+def link(edges: Edges, shape: tuple[int, ...]) -> tuple[Integers, Integers]:
+    """Each point's predecessor and successor (N,) on its contour, or -1."""
+    index = np.full(shape[:2], -1, np.int32)
+    index[edges.pixels[:, 1], edges.pixels[:, 0]] = np.arange(len(edges.pixels))
+    return _link(edges, index)
+
+
+@kernel
+def _link(edges: Edges, index: Integers) -> tuple[Integers, Integers]:
+    """Join the points that are each other's nearest neighbour along the tangent."""
+    points, normals = edges.points, edges.normals
+    nearest = np.full((len(points), 2), -1, np.int32)
+    gaps = np.full((len(points), 2), np.inf)
+    for k in range(len(points)):
+        for dx, dy in ((1, 0), (-1, 1), (0, 1), (1, 1)):
+            j = index[edges.pixels[k, 1] + dy, edges.pixels[k, 0] + dx]
+            if j < 0 or _cosine(normals, k, j) < LINK_COSINE:
+                continue
+            x, y = points[j, 0] - points[k, 0], points[j, 1] - points[k, 1]
+            along = y * (normals[k, 0] + normals[j, 0]) - x * (normals[k, 1] + normals[j, 1])
+            gap, side = x * x + y * y, int(along > 0)
+            if gap < gaps[k, side]:
+                gaps[k, side], nearest[k, side] = gap, j
+            if gap < gaps[j, 1 - side]:
+                gaps[j, 1 - side], nearest[j, 1 - side] = gap, k
+    before, after = np.full(len(points), -1, np.int32), np.full(len(points), -1, np.int32)
+    for k in range(len(points)):
+        j = nearest[k, 1]
+        if j >= 0 and nearest[j, 0] == k:
+            after[k], before[j] = j, k
+    return before, after
+
+
+@formula
+def _cosine(normals: Floats, k: int, j: int) -> float:
+    return float(normals[k, 0] * normals[j, 0] + normals[k, 1] * normals[j, 1])
+
+
+@kernel
+def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats, Floats]:
+    """For each point, the length of contour that it stands for, and that of its smooth stretch.
+
+    Noise and grain make short stretches; a part's edges make long ones.
+    """
+    count = len(before)
+    spans, runs = np.ones(count), np.zeros(count)
+    members = np.empty(count, np.int32)
+    for first in range(count):
+        if runs[first]:
+            continue
+        members[0], size, runs[first] = first, 1, 1.0
+        for neighbours in (before, after):
+            k, j = first, neighbours[first]
+            while j >= 0 and not runs[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
+                x, y = (
+                    edges.points[j, 0] - edges.points[k, 0],
+                    edges.points[j, 1] - edges.points[k, 1],
+                )
+                extra = 0.5 * (np.sqrt(x * x + y * y) - 1)
+                spans[k] += extra
+                spans[j] += extra
+                members[size], runs[j] = j, 1.0
+                k, j, size = j, neighbours[j], size + 1
+        length = 0.0
+        for k in members[:size]:
+            length += spans[k]
+        for k in members[:size]:
+            runs[k] = length
+    return spans, runs
+
+
+@kernel
+def find_corners(edges: Edges, before: Integers, after: Integers) -> Floats:
+    """The peaks of curvature between two straight arms (N, 2), placed where the arms cross."""
+    points, normals = edges.points, edges.normals
+    corners, count = np.empty((len(points), 2)), 0
+    bends = np.zeros(len(points))
+    for k in range(len(points)):
+        if before[k] >= 0 and after[k] >= 0:
+            bends[k] = 1 - _cosine(normals, before[k], after[k])
+    for k in range(len(points)):
+        if (
+            bends[k] < 1 - SMOOTH_COSINE
+            or bends[k] <= bends[before[k]]
+            or bends[k] < bends[after[k]]
+        ):
+            continue
+        a, b = _arm(normals, before, k), _arm(normals, after, k)
+        sine = normals[a, 0] * normals[b, 1] - normals[a, 1] * normals[b, 0]
+        if a < 0 or b < 0 or abs(sine) < CORNER_SINE:
+            continue
+        offset_a = normals[a, 0] * points[a, 0] + normals[a, 1] * points[a, 1]
+        offset_b = normals[b, 0] * points[b, 0] + normals[b, 1] * points[b, 1]
+        corners[count, 0] = (offset_a * normals[b, 1] - offset_b * normals[a, 1]) / sine
+        corners[count, 1] = (offset_b * normals[a, 0] - offset_a * normals[b, 0]) / sine
+        count += 1
+    return corners[:count]
+
+
+@formula
+def _arm(normals: Floats, neighbours: Integers, k: int) -> int:
+    """The point in the middle of the straight arm that leaves point `k`, or -1."""
+    start = middle = k
+    for step in range(1, ARM[1] + 1):
+        k = neighbours[k]
+        if k < 0:
+            return -1
+        start = k if step == ARM[0] else start
+        middle = k if 2 * step == ARM[0] + ARM[1] else middle
+    return middle if _cosine(normals, start, k) > STRAIGHT_COSINE else -1

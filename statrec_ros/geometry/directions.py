@@ -1,0 +1,42 @@
+"""Viewing directions: unit vectors from a part towards the camera, in the object frame."""
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Integers
+
+
+def sphere(count: int) -> Floats:
+    """Directions (count, 3) spread evenly on a Fibonacci spiral, from straight above downwards."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    azimuth = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.column_stack(
+        [np.sqrt(1 - z * z) * np.cos(azimuth), np.sqrt(1 - z * z) * np.sin(azimuth), z]
+    )
+
+
+def angles(first: Floats, second: Floats) -> Floats:
+    """The angle (N, M) between each of `first` (N, 3) and each of `second` (M, 3)."""
+    return np.arccos(np.clip(first @ second.T, -1, 1))
+
+
+def thinned(separations: Floats, spacing: float) -> Integers:
+    """Take items in order, skipping those within `spacing` of one taken, by the (N, N) table."""
+    free, taken = np.ones(len(separations), bool), []
+    while free.any():
+        taken.append(int(free.argmax()))
+        free &= separations[taken[-1]] >= spacing
+    return np.array(taken)
+
+
+def blend(directions: Floats, nodes: Floats, width: float) -> Floats:
+    """Weights (N, K) that sum to 1 and interpolate between `nodes`, over an angle of `width`."""
+    closeness = directions @ nodes.T / width**2
+    shares = np.exp(closeness - closeness.max(axis=-1, keepdims=True))
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def look_from(directions: Floats) -> Floats:
+    """Rotations `camera_from_object` (N, 3, 3) of upright cameras in these directions."""
+    azimuth = np.arctan2(directions[:, 1], directions[:, 0])
+    right = np.column_stack([-np.sin(azimuth), np.cos(azimuth), np.zeros(len(azimuth))])
+    return np.stack([right, np.cross(-directions, right), -directions], axis=1)

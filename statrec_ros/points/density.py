@@ -1,0 +1,74 @@
+"""A state's emission density, and its gradients (section 5 of the paper).
+
+A state is a Gaussian N(mu, Sigma) in model space. Seen through an affine map o = R c + t, it emits
+features from N(R mu + t, D), with D = R Sigma R^T + noise I. The dimensions of model and feature are
+free. With e = o - R mu - t, every gradient is made of the pull D^-1 e and the precision D^-1.
+"""
+
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.compiled import formula
+from statrec_ros.geometry.vectors import Vector, dot
+
+DIRECTION_SIGMA = 0.2  # rad between an edge point's direction and its state's
+
+
+@formula
+def log_emission(
+    residual: Floats, matrix: Floats, covariance: Floats, noise: float, precision: Floats
+) -> float:
+    """log N(e | 0, D) for the residual e. Leaves D^-1 in `precision`."""
+    size, model_size = matrix.shape
+    for i in range(size):
+        for j in range(i + 1):
+            total = noise if i == j else 0.0
+            for a in range(model_size):
+                for b in range(model_size):
+                    total += matrix[i, a] * covariance[a, b] * matrix[j, b]
+            precision[i, j] = precision[j, i] = total
+    determinant, distance2 = invert(precision), 0.0
+    for i in range(size):
+        for j in range(size):
+            distance2 += residual[i] * precision[i, j] * residual[j]
+    return float(-0.5 * (distance2 + np.log(determinant) + size * np.log(2 * np.pi)))
+
+
+@formula
+def invert(matrix: Floats) -> float:
+    """Invert a small positive definite matrix in place (Gauss-Jordan); give its determinant."""
+    determinant = 1.0
+    for p in range(len(matrix)):
+        pivot = matrix[p, p]
+        determinant *= pivot
+        matrix[p, p] = 1.0
+        for j in range(len(matrix)):
+            matrix[p, j] /= pivot
+        for i in range(len(matrix)):
+            if i != p:
+                factor, matrix[i, p] = matrix[i, p], 0.0
+                for j in range(len(matrix)):
+                    matrix[i, j] -= factor * matrix[p, j]
+    return determinant
+
+
+def affine_gradients(
+    feature: Floats, matrix: Floats, offset: Floats, mean: Floats, covariance: Floats, noise: float
+) -> tuple[Floats, Floats]:
+    """The gradients of the log emission with respect to R and t (section 5.2)."""
+    residual, precision = feature - matrix @ mean - offset, np.empty((len(matrix), len(matrix)))
+    log_emission(residual, matrix, covariance, noise, precision)
+    pull = precision @ residual
+    return (np.outer(pull, pull) - precision) @ matrix @ covariance + np.outer(pull, mean), pull
+
+
+@formula
+def misalignment(tangent: Vector, ray: Vector, plane: Vector) -> float:
+    """The squared sine of the angle between a state's tangent and an edge, as seen along `ray`."""
+    return dot(tangent, plane) ** 2 / max(1 - dot(tangent, ray) ** 2, 1e-6)
+
+
+@formula
+def log_direction_ratio(sine2: float, sigma: float) -> float:
+    """The log density of an edge's direction about its state's, over that of any direction."""
+    return float(np.log(np.sqrt(np.pi / 2) / sigma) - 0.5 * sine2 / sigma**2)

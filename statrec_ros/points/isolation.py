@@ -1,0 +1,89 @@
+"""Which states are the part's. While it is taught, the table and the shadow are rigid with it."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import ConvexHull, cKDTree
+
+from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.geometry.directions import blend
+from statrec_ros.geometry.part import Part
+from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
+
+# Lengths are in pixels of the taught views.
+BOX_SLACK = 1.0
+TABLE_SLACK = 4.0  # above the table, where a marking's state may still lie
+LOW = 14.0  # above the table, where a soft shadow's badly placed states may lie
+FOOTPRINT_SLACK = 1.5
+LINK = 1.6 * SPACING  # states this close belong to one structure
+BEST_SHARE = 0.2  # of the directions; a misplaced state fits only a few neighbouring ones
+FIRM = 0.4  # the `firmness` of a state whose place can be trusted
+LEAST_GROUP = 5  # states; a stray one would stretch the footprint
+UPRIGHT = 0.5  # sine of a tangent's slope, beyond which it cannot lie in the table
+THIN_FLANGE = 12.0  # a flat outline that reaches this far from all that stands up is the part's
+TABLE_QUANTILE = 0.03  # of the firm states' heights
+
+
+def part_states(states: States, part: Part, resolution: float) -> Flags:
+    """The states in the box that are neither on the table nor cast on it.
+
+    A bottom edge lies on the table just as a marking does, but it borders on what stands up.
+    """
+    points = states.means / resolution
+    inside, firm = _outside_by(states, part, resolution) < BOX_SLACK, firmness(states) > FIRM
+    height = _height(states, inside & firm, resolution)
+    standing = inside & firm & ((height > TABLE_SLACK) | (np.abs(states.tangents[:, 2]) > UPRIGHT))
+    groups = _groups(points[standing])
+    standing[standing] = np.bincount(groups)[groups] >= LEAST_GROUP
+    if not standing.any():
+        return inside
+    to_standing = cKDTree(points[standing, :2]).query(points[:, :2])[0]
+    walls = ConvexHull(points[standing, :2], qhull_options="QJ").equations
+    beyond_hull = (points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1)
+    on_footprint = (np.abs(beyond_hull) < FOOTPRINT_SLACK) | (
+        (beyond_hull < 0) & (to_standing < SPACING)
+    )
+    loose = np.flatnonzero((height < LOW) & ~on_footprint)
+    keep = inside.copy()
+    keep[loose] = False
+    flat = loose[firm[loose]]
+    groups = _groups(points[flat])
+    for group in np.unique(groups[to_standing[flat] > THIN_FLANGE]):
+        members = flat[groups == group]
+        keep[members] = inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
+    return keep
+
+
+def overhang(states: States, part: Part, resolution: float) -> tuple[float, Floats]:
+    """The share of the part's structure that lies outside the box, and the points that do."""
+    outside, firm = _outside_by(states, part, resolution), firmness(states) > FIRM
+    raised = np.flatnonzero(firm & (_height(states, firm & (outside < 0), resolution) > LOW))
+    groups = _groups(states.means[raised] / resolution)
+    within = np.bincount(groups, outside[raised] < 0)
+    attached = raised[within[groups] >= 0.2 * within.max(initial=1)]
+    beyond = attached[outside[attached] > 2 * BOX_SLACK]
+    return len(beyond) / max(len(attached), 1), states.means[beyond]
+
+
+def firmness(states: States) -> Floats:
+    """How fully each state shows, from 0 to about 1, in its best directions."""
+    rates = states.weights @ blend(states.directions, states.directions, BLEND_WIDTH).T
+    best = np.sort(rates, axis=1)[:, -int(BEST_SHARE * len(states.directions)) - 1 :]
+    return best.mean(axis=1) / np.where(states.is_edge, SPACING, 1.0)
+
+
+def _outside_by(states: States, part: Part, resolution: float) -> Floats:
+    return (np.abs(states.means - part.center) - np.divide(part.size, 2)).max(axis=1) / resolution
+
+
+def _height(states: States, trusted: Flags, resolution: float) -> Floats:
+    """Above the table, which is where the lowest trusted states lie."""
+    z = states.means[:, 2] / resolution
+    return z - np.quantile(z[trusted], TABLE_QUANTILE) if trusted.any() else np.zeros(len(z))
+
+
+def _groups(points: Floats) -> Integers:
+    """A label for each point, the same for those joined by a chain of close ones."""
+    first, second = cKDTree(points).query_pairs(LINK, output_type="ndarray").T
+    graph = coo_array((np.ones(len(first)), (first, second)), (len(points), len(points)))
+    return np.asarray(connected_components(graph, directed=False)[1])

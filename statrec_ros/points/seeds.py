@@ -1,0 +1,51 @@
+"""The number of states and their start: one for each cluster of swept features."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.vectors import unit
+from statrec_ros.points.states import SPACING, States
+from statrec_ros.points.sweep import Swept
+
+TUBE = 2.2  # px across an edge within which swept features are the same thing
+SAME_TANGENT = np.cos(np.radians(35.0))
+LEAST_VIEWS = 2  # each of which has the votes of its own neighbours behind it
+ACROSS_SIGMA = 0.7  # px
+ALONG_SIGMA = 0.5 * SPACING  # px; neighbouring states then add up to an even line
+
+
+def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floats) -> States:
+    """Cluster greedily, best votes first.
+
+    `resolution` is in m/px. `basis` (views, K) holds the swept views' shares of the `directions`.
+    """
+    points = swept.points / resolution
+    tree, free = cKDTree(points), np.ones(len(points), bool)
+    means, tangents, seen = [], [], []
+    for first in np.argsort(-swept.votes, kind="stable"):
+        if not free[first]:
+            continue
+        near = np.array(tree.query_ball_point(points[first], 0.75 * SPACING + 0.5))
+        offsets, tangent = points[near] - points[first], swept.tangents[first]
+        agreement = swept.tangents[near] @ tangent
+        along = offsets @ tangent
+        same = np.sum(offsets * offsets, axis=1) - along**2 < TUBE**2
+        same &= free[near] & (np.abs(agreement) >= SAME_TANGENT * (tangent @ tangent))
+        members, free[first] = near[same], False
+        views = np.bincount(swept.views[members], minlength=len(basis)) > 0
+        if views.sum() >= LEAST_VIEWS:
+            free[members], votes = False, swept.votes[members] ** 2
+            means.append(votes @ swept.points[members] / votes.sum())
+            tangents.append((votes * agreement[same]) @ swept.tangents[members])
+            seen.append(views)
+    lines = unit(np.reshape(tangents, (-1, 3)))
+    shares = np.reshape(seen, (-1, len(basis))) @ basis / basis.sum(axis=0)
+    return States(
+        np.reshape(means, (-1, 3)),
+        (ACROSS_SIGMA**2 * np.eye(3) + ALONG_SIGMA**2 * lines[:, :, None] * lines[:, None])
+        * resolution**2,
+        lines,
+        shares * np.where(lines.any(axis=1), SPACING, 1.0)[:, None],
+        directions,
+    )

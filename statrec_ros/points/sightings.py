@@ -1,0 +1,75 @@
+"""A taught view's features, as rays in the object frame."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from statrec_ros.arrays import Flags, Floats, Image
+from statrec_ros.features.points import PointFeatures
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.geometry.vectors import unit
+
+LARGEST_DIAMETER = 440  # px; a part that shows larger is taught at a coarser octave
+MARGIN = 0.6  # box diagonals from its centre, within which features are taken
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """The features near the part in one undistorted view."""
+
+    image: Image
+    camera: Camera
+    camera_from_object: Pose
+    features: PointFeatures
+    direction: Floats  # (3,) from the part to the camera
+    resolution: float  # m/px at the part
+    area: float  # px^2 in which the features were taken
+
+    def subset(self, keep: Flags) -> "Sighting":
+        """The same view with only these features."""
+        return replace(self, features=self.features.subset(keep))
+
+    @cached_property
+    def projection(self) -> Floats:
+        """The 3x4 matrix from the object frame to pixels."""
+        return self.camera.matrix @ self.camera_from_object[:3]
+
+    @cached_property
+    def origin(self) -> Floats:
+        """The camera's centre."""
+        return inverse(self.camera_from_object)[:3, 3]
+
+    @cached_property
+    def rays(self) -> Floats:
+        """Unit vectors (N, 3) from the camera's centre through the features."""
+        pixels = np.column_stack([self.features.points, np.ones(len(self.features.points))])
+        return unit(pixels @ np.linalg.inv(self.projection[:, :3]).T)
+
+    @cached_property
+    def planes(self) -> Floats:
+        """Normals (N, 3) of the planes that hold each edge point's ray and tangent; 0 for corners."""
+        points, normals = self.features.points, self.features.normals
+        lines = np.column_stack([normals, -np.sum(normals * points, axis=1)])
+        return unit(lines @ self.projection[:, :3])
+
+
+def sight(view: View, part: Part) -> Sighting:
+    """The view's features around the box, at an octave where it is not too large."""
+    centre = transform(view.camera_from_object, np.array(part.center))
+    distance = float(np.linalg.norm(centre))
+    full = Level(view.camera.undistort(view.image), view.camera.pinhole)
+    level = full.at_most(LARGEST_DIAMETER * distance / part.diameter)
+    resolution = distance / level.camera.fx
+    radius = MARGIN * part.diameter / resolution
+    offsets = level.features.points - level.camera.project(centre[None])
+    features = level.features.subset(np.linalg.norm(offsets, axis=1) < radius)
+    direction = part.direction_to_camera(view.camera_from_object)
+    pose = view.camera_from_object
+    return Sighting(
+        level.image, level.camera, pose, features, direction, resolution, np.pi * radius**2
+    )

@@ -1,0 +1,68 @@
+"""The states of a point mixture, and their weights in each viewing direction."""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.geometry.directions import blend
+
+SPACING = 4.0  # px between neighbouring states on an edge, in the taught views
+BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
+LEAST_WEIGHT = 0.04 * SPACING  # features a view; a state that emits fewer is taken to be hidden
+
+
+class Visible(NamedTuple):
+    """The states that show in one viewing direction, with their weights there."""
+
+    means: Floats  # (L, 3)
+    covariances: Floats  # (L, 3, 3)
+    tangents: Floats  # (L, 3)
+    weights: Floats  # (L,)
+
+
+@dataclass(frozen=True, eq=False)
+class States:
+    """Gaussians in the object frame. An edge's state has a unit tangent, a corner's a zero one."""
+
+    means: Floats  # (L, 3)
+    covariances: Floats  # (L, 3, 3)
+    tangents: Floats  # (L, 3)
+    weights: Floats  # (L, K) expected features in a taught view from each of the directions
+    directions: Floats  # (K, 3)
+
+    def __post_init__(self) -> None:
+        count, nodes = self.weights.shape
+        shapes = [(count, 3), (count, 3, 3), (count, 3), (count, nodes), (nodes, 3)]
+        for field, shape in zip(fields(self), shapes, strict=True):
+            values = getattr(self, field.name)
+            if values.shape != shape or not np.isfinite(values).all():
+                raise ValueError(f"the states' {field.name} are not {shape} finite numbers")
+
+    @property
+    def is_edge(self) -> Flags:
+        """Which states have a tangent."""
+        return np.asarray(self.tangents.any(axis=1))
+
+    def subset(self, keep: Flags | Integers) -> "States":
+        """Only these states."""
+        chosen = (self.means[keep], self.covariances[keep], self.tangents[keep], self.weights[keep])
+        return States(*chosen, self.directions)
+
+    def joined(self, other: "States") -> "States":
+        """These states and those of `other`, which has the same directions."""
+        return States(
+            np.concatenate([self.means, other.means]),
+            np.concatenate([self.covariances, other.covariances]),
+            np.concatenate([self.tangents, other.tangents]),
+            np.concatenate([self.weights, other.weights]),
+            self.directions,
+        )
+
+    def seen_from(self, direction: Floats) -> Visible:
+        """The states that show from this direction."""
+        weights = self.weights @ blend(direction, self.directions, BLEND_WIDTH)
+        shown = np.flatnonzero(weights > LEAST_WEIGHT)
+        columns = (self.means, self.covariances, self.tangents, weights)
+        return Visible._make(column.take(shown, 0) for column in columns)

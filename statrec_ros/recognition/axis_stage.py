@@ -1,0 +1,89 @@
+"""The per-axis search over a frame's uncrowded regions, as independent tasks."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from statrec_ros.arrays import Integers
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.poses import rigid
+from statrec_ros.points import axes
+from statrec_ros.points.recombination import recombine
+from statrec_ros.points.regions import Region, connected, halves, region_of
+from statrec_ros.recognition.hypothesis import Hypothesis
+from statrec_ros.recognition.known import KnownClass
+from statrec_ros.tasks import RunAll
+
+AXIS_TASKS = np.arange(axes.AXES).reshape(4, -1)  # one axis alone is too short for a task
+MOST_REGIONS = 12  # a frame with more is crowded
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """One class to look for in one region."""
+
+    known: KnownClass
+    level: Level
+    region: Region
+    shape: axes.Normalised
+    scores: axes.AxisScores
+
+
+class AxisStage:
+    """Searches one frame's regions in passes. `seconds` is the wall time of the axes' tasks."""
+
+    def __init__(self, full: Level, classes: Sequence[KnownClass], run_all: RunAll) -> None:
+        self._full, self._run_all = full, run_all
+        self._classes: dict[Level, list[KnownClass]] = {}
+        for known in classes:
+            level = known.fitter.search_level(full, known.usual_distance)
+            self._classes.setdefault(level, []).append(known)
+        self._tried: dict[Level, list[Integers]] = {level: [] for level in self._classes}
+        self.seconds = 0.0
+
+    def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """Look at what `found` leaves unexplained. A region that comes up again is cut in two."""
+        jobs = [job for level in self._classes for job in self._jobs(level, found)]
+        start = time.perf_counter()
+        self._run_all([
+            partial(axes.search_axes, job.shape, chosen, job.known.profiles.log_ratios, job.scores)
+            for job in jobs
+            for chosen in AXIS_TASKS
+        ])  # fmt: skip
+        self.seconds += time.perf_counter() - start
+        return [
+            h for fits in self._run_all([partial(self._finish, job) for job in jobs]) for h in fits
+        ]
+
+    def _jobs(self, level: Level, found: Sequence[Hypothesis]) -> list[_Job]:
+        features, jobs = level.features, []
+        free = np.ones(len(features.weights), bool)
+        for hypothesis in found:
+            free &= ~hypothesis.covers(features.points * (self._full.camera.fx / level.camera.fx))
+        for group in connected(features, free)[:MOST_REGIONS]:
+            again = any(np.array_equal(group, other) for other in self._tried[level])
+            self._tried[level].append(group)
+            for members in halves(features, group) if again else [group]:
+                region = region_of(features, members, level.camera)
+                shape = axes.normalised(region.points, region.normals, region.weights)
+                length = region.weights.sum() / (shape.radius * level.camera.fx)
+                jobs += [
+                    _Job(known, level, region, shape, axes.empty_scores(known.profiles))
+                    for known in self._classes[level]
+                    if known.profiles.suits(shape.radius, length, known.distances)
+                ]
+        return jobs
+
+    def _finish(self, job: _Job) -> list[Hypothesis]:
+        known, fitter = job.known, job.known.fitter
+        placements = recombine(job.scores, known.profiles, job.shape, known.distances)
+        poses = fitter.aspects.poses(placements, np.array(fitter.part.center))
+        poses = rigid(job.region.virtual_from_real.T) @ poses
+        finalists = fitter.winnow(job.level, poses)
+        return [
+            Hypothesis(known, fitter.fit(self._full, pose), "axes", self._full)
+            for pose in finalists
+        ]

@@ -1,0 +1,53 @@
+"""The Bayes decision among classes, poses and "nothing" (section 5.3), for several instances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from statrec_ros.geometry.symmetry import same_pose
+from statrec_ros.recognition.hypothesis import Hypothesis
+
+SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
+LEAST_ODDS = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """Hypotheses that compete for the same features, best first, with their posteriors."""
+
+    hypotheses: tuple[Hypothesis, ...]
+    posteriors: tuple[float, ...]
+
+    @property
+    def best(self) -> Hypothesis:
+        """The decision."""
+        return self.hypotheses[0]
+
+
+def identify(hypotheses: Sequence[Hypothesis]) -> list[Instance]:
+    """Each feature has one cause: the best hypothesis takes its features, and so on down."""
+    groups: list[list[Hypothesis]] = []
+    plausible = [hypothesis for hypothesis in hypotheses if hypothesis.log_odds > LEAST_ODDS]
+    for hypothesis in sorted(plausible, key=lambda h: -h.support):
+        group = next((g for g in groups if _compete(g[0], hypothesis)), None)
+        if group is None:
+            groups.append([hypothesis])
+        elif not any(_same(hypothesis, other) for other in group):
+            group.append(hypothesis)
+    return [_instance(group) for group in groups if group[0].log_odds > 0]
+
+
+def _instance(group: list[Hypothesis]) -> Instance:
+    posteriors = expit(group[0].log_odds) * softmax([hypothesis.support for hypothesis in group])
+    return Instance(tuple(group), tuple(posteriors.tolist()))
+
+
+def _compete(better: Hypothesis, worse: Hypothesis) -> bool:
+    return bool(np.mean(better.claims(worse.explained)) > SHARED)
+
+
+def _same(first: Hypothesis, second: Hypothesis) -> bool:
+    part = first.known.model.part
+    return first.known is second.known and same_pose(first.fit.pose, second.fit.pose, part)

@@ -1,0 +1,38 @@
+"""A pose's covariance, and whether it is small enough to pick by."""
+
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.part import CONTINUOUS, Part
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.recognition.hypothesis import Hypothesis
+
+INFLATION = 15.0  # neighbouring features, and the states that they were learned into, err alike
+ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
+
+
+def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
+    """In ROS order along the camera's axes, for the origin of `pose`: the fit's, or its equal."""
+    part = hypothesis.known.model.part
+    vague = np.diag([part.diameter**-2] * 3 + [1 / ANY_TURN] * 3)
+    covariance = np.linalg.inv(hypothesis.fit.information / INFLATION + vague)
+    if part.symmetry == CONTINUOUS:
+        axis = np.concatenate([np.zeros(3), pose[:3, 2]])
+        across = np.eye(6) - np.outer(axis, axis)
+        covariance = across @ covariance @ across
+    lever = np.eye(6)
+    lever[:3, 3:] = np.cross(np.eye(3), pose[:3, :3] @ part.center)
+    covariance = lever @ covariance @ lever.T
+    if part.symmetry == CONTINUOUS:
+        covariance += ANY_TURN * np.outer(axis, axis)
+    return (covariance + covariance.T) / 2
+
+
+def largest_sigmas(covariance: Floats, pose: Pose, part: Part) -> tuple[float, float]:
+    """Of position and of orientation, leaving out turns about a symmetry axis."""
+    turns = pose[:3, :3].T @ covariance[3:, 3:] @ pose[:3, :3]
+    axes = 2 if part.symmetry == CONTINUOUS else 3
+    position, angle = (
+        np.linalg.eigvalsh(block)[-1] for block in (covariance[:3, :3], turns[:axes, :axes])
+    )
+    return float(np.sqrt(position)), float(np.sqrt(angle))
