@@ -1,11 +1,17 @@
 """Typed settings: the one definition behind node parameters, flags and the reference page."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from statrec_ros.errors import InputError
+
+S = TypeVar("S", bound="Settings")
+
+MODELS_DIR = "~/.ros/statrec/models"
+VIEWS_DIR = "~/.ros/statrec/views"
 
 
 def setting(
@@ -34,6 +40,30 @@ class Settings:
                 raise InputError(
                     f"{entry.name} is {value!r}", f"Use values from {bounds[0]} to {bounds[1]}."
                 )
+
+    @classmethod
+    def parse(cls: type[S], values: Mapping[str, Any]) -> S:
+        """This group from values as people type them. Names of other groups are passed over."""
+        hints = get_type_hints(cls)
+        return cls(**{n: _convert(n, values[n], hints[n]) for n in hints if n in values})
+
+
+_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def _convert(name: str, value: Any, hint: Any) -> Any:
+    """`value` as a `hint`. YAML reads 1 where 1.0 is meant, and 7 or true where text is."""
+    if get_origin(hint) is tuple:
+        kinds = get_args(hint)
+        if not isinstance(value, list | tuple) or (... not in kinds and len(value) != len(kinds)):
+            count = "" if ... in kinds else f" of {len(kinds)} numbers"
+            raise InputError(f"{name} is {value!r}", f"Give a list{count}.")
+        return tuple(_convert(name, item, kinds[0]) for item in value)
+    if type(value) is hint or (hint, type(value)) == (float, int):
+        return hint(value)
+    if hint is str and isinstance(value, int):
+        return str(value).lower()
+    raise InputError(f"{name} is {value!r}", f"Give {_WORDS[hint]}.")
 
 
 @dataclass(frozen=True)
@@ -67,3 +97,134 @@ class LocalizerSettings(Settings):
                 f"distance_range runs from {near} to {far}",
                 "Give the nearest distance first and both above zero, in metres.",
             )
+        _ = self.priors
+
+    @property
+    def priors(self) -> dict[str, float]:
+        """`class_priors` by name."""
+        weights = {}
+        for entry in filter(None, self.class_priors):
+            name, _, number = entry.rpartition("=")
+            try:
+                weight = float(number)
+            except ValueError:
+                weight = 0.0
+            if not (name.strip() and 0 < weight < float("inf")):
+                raise InputError(
+                    f"class_priors has {entry!r}", "Write NAME=WEIGHT, with a weight above zero."
+                )
+            weights[name.strip()] = weight
+        return weights
+
+
+@dataclass(frozen=True)
+class CameraSettings(Settings):
+    """How an image is paired with its calibration and the camera's pose."""
+
+    rectified: str = setting(
+        "auto",
+        "Whether the images are rectified, which decides the half of CameraInfo that applies. "
+        "auto looks for 'rect' in the topic's name.",
+        choices=("auto", "true", "false"),
+    )
+    time_offset: float = setting(
+        0.0, "Seconds added to an image's stamp before TF is looked up.", bounds=(-5.0, 5.0)
+    )
+    tf_timeout: float = setting(
+        1.0, "Seconds for which an image waits for its TF and CameraInfo.", bounds=(0.0, 5.0)
+    )
+
+
+@dataclass(frozen=True)
+class PartSettings(Settings):
+    """The part that is taught, and where it stands meanwhile."""
+
+    size: tuple[float, float, float] = setting(
+        (0.0, 0.0, 0.0), "A box around the part, in metres. Teaching needs it."
+    )
+    center: tuple[float, float, float] = setting(
+        (0.0, 0.0, 0.0), "The box's centre in the object frame, in metres."
+    )
+    symmetry: str = setting("1", "The number of equal-looking turns about z, or 'continuous'.")
+    object_frame: str = setting("", "The part's TF frame, with z up from the table.")
+    object_pose: tuple[float, ...] = setting(
+        (),
+        "x, y, z, roll, pitch and yaw of the part in fixed_frame, for cells without such a frame.",
+        bounds=(-100.0, 100.0),
+    )
+    fixed_frame: str = setting("base_link", "The TF frame that object_pose is given in.")
+
+
+@dataclass(frozen=True)
+class SelectionSettings(Settings):
+    """Which images become views."""
+
+    min_view_angle: float = setting(
+        0.05, "Least angle between two views' directions, in radians.", bounds=(0.0, 3.2)
+    )
+    settle_time: float = setting(
+        0.1, "Seconds before an image for which the arm must have been still.", bounds=(0.0, 5.0)
+    )
+    max_speed: float = setting(
+        0.01,
+        "Largest speed of the box's corners in the camera's frame that counts as still, in m/s.",
+        bounds=(0.0, 10.0),
+    )
+    max_blur: float = setting(
+        3.0,
+        "Largest standard deviation of the blur, in pixels of the box shrunk to 200 across.",
+        bounds=(0.0, 100.0),
+    )
+    resume: bool = setting(False, "Add to the part's earlier views instead of setting them aside.")
+
+
+@dataclass(frozen=True)
+class TeachingNodeSettings(Settings):
+    """Which views the teaching nodes work on."""
+
+    name: str = setting("part", "The part's class name.")
+    views_dir: str = setting(VIEWS_DIR, "The folder that holds a views folder for each name.")
+
+
+@dataclass(frozen=True)
+class CollectorNodeSettings(TeachingNodeSettings):
+    """What only the `view_collector` node needs."""
+
+    auto_capture: bool = setting(True, "Keep every good view, without a call to ~/capture.")
+
+
+@dataclass(frozen=True)
+class TrainerNodeSettings(TeachingNodeSettings):
+    """What only the `trainer` node needs."""
+
+    models_dir: str = setting(MODELS_DIR, "The folder that models are written to.")
+    once: bool = setting(False, "Train at start-up, then exit.")
+
+
+@dataclass(frozen=True)
+class LocalizerNodeSettings(Settings):
+    """What only the `localizer` node needs."""
+
+    models_dir: str = setting(MODELS_DIR, "The folder that is watched for models.")
+    target_frame: str = setting("", "The TF frame of the poses. Empty means the camera's.")
+    threads: int = setting(0, "Threads that search. 0 means one a core, up to 4.", bounds=(0, 64))
+    max_age: float = setting(
+        0.0,
+        "Seconds after its stamp at which a frame is too old to search. 0 means never.",
+        bounds=(0.0, 3600.0),
+    )
+    publish_tf: bool = setting(False, "Publish a TF frame for each pickable instance.")
+    snapshots_dir: str = setting("~/.ros/statrec/snapshots", "The folder that ~/snapshot fills.")
+
+
+NODE_SETTINGS: dict[str, dict[type[Settings], bool]] = {
+    "view_collector": {
+        CollectorNodeSettings: True,
+        PartSettings: True,
+        SelectionSettings: False,
+        CameraSettings: False,
+    },
+    "trainer": {TrainerNodeSettings: True},
+    "localizer": {LocalizerNodeSettings: False, LocalizerSettings: True, CameraSettings: False},
+}
+"""Each node's groups, and whether they can be changed while it runs."""

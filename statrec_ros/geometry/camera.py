@@ -9,10 +9,15 @@ import numpy as np
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 
+MAX_PIXELS = 25_000_000
+
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics in pixels, with pixel centres at whole coordinates, and OpenCV's distortion."""
+    """Intrinsics in pixels, with pixel centres at whole coordinates, and OpenCV's distortion.
+
+    `distortion` belongs to OpenCV's fisheye model if `fisheye` is set, else to its standard one.
+    """
 
     width: int
     height: int
@@ -21,13 +26,19 @@ class Camera:
     cx: float
     cy: float
     distortion: tuple[float, ...] = ()
+    fisheye: bool = False
 
     def __post_init__(self) -> None:
         numbers = [self.fx, self.fy, self.cx, self.cy, *self.distortion]
         if not (np.isfinite(numbers).all() and self.fx > 0 and self.fy > 0):
             raise InputError(
                 f"The camera is not calibrated (its focal lengths are {self.fx} and {self.fy})",
-                "Calibrate it, for example with camera_calibration, and load the result in its driver.",
+                "Calibrate it, for example with camera_calibration, and give its driver the file.",
+            )
+        if not (self.width > 0 and 0 < self.width * self.height <= MAX_PIXELS):
+            raise InputError(
+                f"The camera's images have {self.width}x{self.height} pixels",
+                f"Use a calibrated camera with up to {MAX_PIXELS // 10**6} megapixels.",
             )
 
     @property
@@ -38,25 +49,31 @@ class Camera:
     @property
     def pinhole(self) -> "Camera":
         """The camera that sees what `undistort` returns."""
-        return replace(self, distortion=())
+        return replace(self, distortion=(), fisheye=False)
 
     def project(self, points: Floats) -> Floats:
         """The pixels (N, 2) of points (N, 3) in the camera's frame, lens included."""
-        zero, lens = np.zeros(3), np.array(self.distortion or (0.0,) * 5)
-        pixels = cv2.projectPoints(np.asarray(points, float), zero, zero, self.matrix, lens)[0]
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        zero, rows = np.zeros(3), np.ascontiguousarray(points, float).reshape(-1, 1, 3)
+        pixels = project(rows, zero, zero, self.matrix, _lens(self))[0]
         return np.asarray(pixels, float).reshape(-1, 2)
 
     def undistort(self, image: Image) -> Image:
         """The image as `pinhole` would have taken it."""
-        if not any(self.distortion):
+        if not (self.fisheye or any(self.distortion)):
             return image
         return cv2.remap(image, *_source_pixels(self), cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+
+
+def _lens(camera: Camera) -> Floats:
+    """The distortion, filled up with zeros to the length that OpenCV wants."""
+    length = 4 if camera.fisheye else 14
+    return np.array((camera.distortion + (0.0,) * length)[:length])
 
 
 @lru_cache(maxsize=4)
 def _source_pixels(camera: Camera) -> tuple[Image, Image]:
     """Where in the raw image each pixel of the undistorted one lies."""
-    lens, size = np.array(camera.distortion), (camera.width, camera.height)
-    return cv2.initUndistortRectifyMap(
-        camera.matrix, lens, np.eye(3), camera.matrix, size, cv2.CV_16SC2
-    )
+    maps = cv2.fisheye.initUndistortRectifyMap if camera.fisheye else cv2.initUndistortRectifyMap
+    size = (camera.width, camera.height)
+    return maps(camera.matrix, _lens(camera), np.eye(3), camera.matrix, size, cv2.CV_16SC2)
