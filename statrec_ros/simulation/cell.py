@@ -39,7 +39,8 @@ def looking_at(
 def teaching_poses(count: int = 48, seed: int = 0) -> list[Pose]:
     """`base_from_camera` for views spread evenly over the sky above the workplace."""
     rng = np.random.default_rng(seed)
-    elevations = np.arcsin(np.linspace(*np.sin(TEACHING_ELEVATIONS), count))
+    lowest, highest = np.sin(TEACHING_ELEVATIONS)
+    elevations = np.arcsin(np.linspace(lowest, highest, count))
     return [
         looking_at(
             (*(WORKPLACE + rng.uniform(-0.015, 0.015, 2)), 0.02),
@@ -52,17 +53,19 @@ def teaching_poses(count: int = 48, seed: int = 0) -> list[Pose]:
     ]
 
 
+def teaching_frames(solid: Solid, count: int = 48, seed: int = 0) -> list[Frame]:
+    """Frames of `solid` resting at the workplace."""
+    placements = [(solid, solid.resting(*WORKPLACE))]
+    poses = teaching_poses(count, seed)
+    return [take_frame(placements, pose, seed + index) for index, pose in enumerate(poses)]
+
+
 def teaching_views(solid: Solid, count: int = 48, seed: int = 0) -> list[View]:
-    """Views of `solid` resting at the workplace."""
-    base_from_object = solid.resting(*WORKPLACE)
+    """`teaching_frames` with the solid's pose in each."""
+    pairs = zip(teaching_frames(solid, count, seed), teaching_poses(count, seed), strict=True)
     return [
-        View(
-            render(CAMERA, base_from_camera, [(solid, base_from_object)], seed + index),
-            CAMERA,
-            inverse(base_from_camera) @ base_from_object,
-            f"{index:06d}",
-        )
-        for index, base_from_camera in enumerate(teaching_poses(count, seed))
+        View(frame.image, CAMERA, inverse(pose) @ solid.resting(*WORKPLACE), f"{index:06d}")
+        for index, (frame, pose) in enumerate(pairs)
     ]
 
 

@@ -1,0 +1,1 @@
+"""Messages, bags, folders and model files, as the library's values and back."""

@@ -1,0 +1,81 @@
+"""One tree of dataclasses in one versioned file: a zip of JSON and NumPy arrays, with no pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.records import INVALID, from_plain, to_plain
+
+T = TypeVar("T")
+
+VERSION = 1
+MAX_BYTES = 256 * 2**20  # packed or unpacked
+_INDEX = "statrec.json"
+_DAMAGED = (*INVALID, zipfile.BadZipFile, zlib.error, EOFError, MemoryError, NotImplementedError)
+
+
+def pack(tree: Any) -> bytes:
+    """The file's content. Its kind is the tree's class name; equal trees give equal bytes."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+
+        def put_array(array: Any) -> str:
+            name = f"{len(archive.filelist)}.npy"
+            with archive.open(name, "w") as member:
+                np.save(member, array, allow_pickle=False)
+            return name
+
+        index = {"version": VERSION, "kind": type(tree).__name__, "tree": to_plain(tree, put_array)}
+        with archive.open(_INDEX, "w") as member:
+            member.write(json.dumps(index).encode())
+        _check_size("The model", _unpacked_size(archive))
+    return content.getvalue()
+
+
+def read(path: Path) -> bytes:
+    """The file's content, unless it is too large."""
+    try:
+        _check_size(str(path), path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}", "Check the path.") from error
+
+
+def unpack(content: bytes, origin: Path, *kinds: type[T]) -> T:
+    """The tree in the content of the file `origin`, which must be of one of `kinds`."""
+    by_name = {kind.__name__: kind for kind in kinds}
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_size("Its content", _unpacked_size(archive))
+            index = json.loads(archive.read(_INDEX))
+            if index["version"] != VERSION:
+                raise ValueError(f"its format is {index['version']}, and this one reads {VERSION}")
+            if index["kind"] not in by_name:
+                raise ValueError(f"it holds a {index['kind']}")
+
+            def get_array(name: str) -> Any:
+                return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+
+            return from_plain(by_name[index["kind"]], index["tree"], get_array)
+    except _DAMAGED as error:
+        raise InputError(
+            f"This statrec cannot use {origin}: {getattr(error, 'cause', error)}",
+            "Copy the file again, or train it again with this version.",
+        ) from error
+
+
+def _unpacked_size(archive: zipfile.ZipFile) -> int:
+    return sum(member.file_size for member in archive.filelist)
+
+
+def _check_size(what: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{what} has {size / 2**20:.0f} MiB", f"Use models of up to {MAX_BYTES // 2**20} MiB."
+        )

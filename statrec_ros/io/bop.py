@@ -1,0 +1,83 @@
+"""Scenes in the layout of the BOP benchmark, which counts in millimetres."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.poses import Pose, rigid
+from statrec_ros.io.images import read_image
+
+T = TypeVar("T")
+
+CAMERA_FRAME = "camera"
+_CAMERAS, _TRUTH = "scene_camera.json", "scene_gt.json"
+
+
+def is_scene(folder: Path) -> bool:
+    """Whether the folder is a BOP scene."""
+    return (folder / _CAMERAS).is_file()
+
+
+class Scene:
+    """A scene's frames. Only `views` reads its ground truth."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._matrices = self._table(_CAMERAS, lambda entry: _matrix(entry["cam_K"]))
+        files = (file for kind in ("gray", "rgb") for file in folder.glob(f"{kind}/*"))
+        self._files = {int(file.stem): file for file in files if file.stem.isdecimal()}
+        if missing := sorted(set(self._matrices) - set(self._files)):
+            raise InputError(f"{folder} has no image {missing[0]} in rgb/ or gray/", "Restore it.")
+
+    def __len__(self) -> int:
+        return len(self._matrices)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self._frame, sorted(self._matrices))
+
+    def views(self, object_id: int | None) -> list[View]:
+        """The frames that show the object, with its first instance. None means the only one."""
+        truth = self._table(_TRUTH, lambda found: {e["obj_id"]: _pose(e) for e in reversed(found)})
+        present = sorted({number for poses in truth.values() for number in poses})
+        if object_id is None and len(present) == 1:
+            object_id = present[0]
+        if object_id not in present:
+            raise InputError(
+                f"{self._folder} shows the objects {present}", "Choose one with --object-id."
+            )
+        shown = [n for n in sorted(self._matrices) if object_id in truth.get(n, ())]
+        return [
+            View(frame.image, frame.camera, truth[number][object_id], frame.name)
+            for number, frame in zip(shown, map(self._frame, shown), strict=True)
+        ]
+
+    def _frame(self, number: int) -> Frame:
+        image = read_image(self._files[number])
+        (fx, _, cx), (_, fy, cy), _ = self._matrices[number].tolist()
+        camera = Camera(image.shape[1], image.shape[0], fx, fy, cx, cy)
+        return Frame(image, camera, self._files[number].stem, frame_id=CAMERA_FRAME)
+
+    def _table(self, name: str, convert: Callable[[Any], T]) -> dict[int, T]:
+        path = self._folder / name
+        try:
+            return {int(n): convert(entry) for n, entry in json.loads(path.read_bytes()).items()}
+        except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"Cannot read {path} ({type(error).__name__}: {error})",
+                "Check it against the BOP format.",
+            ) from error
+
+
+def _matrix(numbers: Any) -> Any:
+    return np.asarray_chkfinite(numbers, float).reshape(3, 3)
+
+
+def _pose(entry: Any) -> Pose:
+    position_mm = np.asarray_chkfinite(entry["cam_t_m2c"], float).reshape(3)
+    return rigid(_matrix(entry["cam_R_m2c"]), position_mm / 1000)

@@ -1,0 +1,49 @@
+"""Trees of dataclasses as JSON values and back, guided by their type hints."""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+
+INVALID = (ValueError, TypeError, LookupError, RecursionError, InputError)
+"""What reading a damaged record raises. Dataclasses refuse their fields with the first or last."""
+
+
+def to_plain(value: Any, put_array: Callable[[Any], Any] = np.ndarray.tolist) -> Any:
+    """`value` as dicts, lists and scalars, with `put_array(array)` in place of each array."""
+    if is_dataclass(value):
+        return {f.name: to_plain(getattr(value, f.name), put_array) for f in fields(value)}
+    if isinstance(value, tuple):
+        return [to_plain(item, put_array) for item in value]
+    if isinstance(value, np.ndarray):
+        return put_array(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array) -> Any:
+    """The value of type `hint` that `to_plain` turned into `plain`."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        (required,) = set(arguments) - {NoneType}
+        return None if plain is None else from_plain(required, plain, get_array)
+    if origin is tuple:
+        kinds = arguments[:1] * len(_checked(plain, list)) if ... in arguments else arguments
+        return tuple(from_plain(*pair, get_array) for pair in zip(kinds, plain, strict=True))
+    if is_dataclass(hint) and isinstance(hint, type):
+        hints, names = get_type_hints(hint), {entry.name for entry in fields(hint)}
+        if different := names ^ set(_checked(plain, dict)):
+            raise ValueError(f"{hint.__name__} differs in {', '.join(sorted(different))}")
+        return hint(**{name: from_plain(hints[name], plain[name], get_array) for name in names})
+    if hint in (bool, int, float, str):
+        return _checked(float(plain) if (hint, type(plain)) == (float, int) else plain, hint)
+    return get_array(plain)
+
+
+def _checked(plain: Any, kind: type) -> Any:
+    if type(plain) is not kind:
+        raise ValueError(f"found {type(plain).__name__} in place of {kind.__name__}")
+    return plain

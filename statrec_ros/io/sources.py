@@ -1,0 +1,36 @@
+"""What kind of source a path holds."""
+
+from enum import Enum, auto
+from pathlib import Path
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.bags import storage_files
+from statrec_ros.io.bop import is_scene
+from statrec_ros.io.snapshots import is_snapshot
+from statrec_ros.io.views import ViewsFolder
+
+
+class Kind(Enum):
+    """The sources that commands read."""
+
+    BAG = auto()
+    VIEWS = auto()
+    SCENE = auto()
+    SNAPSHOT = auto()
+
+
+def kind_of(path: Path) -> Kind:
+    """The kind of the source at `path`."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist", "Check the path.")
+    if ViewsFolder(path).exists:
+        return Kind.VIEWS
+    if is_scene(path):
+        return Kind.SCENE
+    if is_snapshot(path):
+        return Kind.SNAPSHOT
+    if storage_files(path):
+        return Kind.BAG
+    raise InputError(
+        f"{path} is not a source", "Name a bag, a views folder, a BOP scene or a snapshot."
+    )

@@ -1,0 +1,99 @@
+"""The bag that the cell's robot records while its arm goes from stop to stop.
+
+`base_link` to `tool0` moves, and `tool0` to the camera's optical frame is static.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.rosbag2 import StoragePlugin, Writer
+from scipy.spatial.transform import Rotation, Slerp
+
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, quaternion_of, rigid
+from statrec_ros.io.bags import typestore
+from statrec_ros.simulation.cell import BASE_FRAME
+
+IMAGE_TOPIC, INFO_TOPIC = "/wrist/image_raw", "/wrist/camera_info"
+OPTICAL_FRAME = "camera_optical_frame"
+TOOL_FROM_CAMERA = from_rpy((0.05, 0.0, 0.03), 0.0, 0.1, np.pi / 2)
+START_NS = 1_700_000_000 * 10**9
+TICK_NS, REST_TICKS, MOVE_TICKS = 25_000_000, 8, 4
+STOP_NS = (REST_TICKS + MOVE_TICKS) * TICK_NS
+IMAGE_NS = 160_000_000  # into a stop, and between two ticks
+
+
+@dataclass(frozen=True)
+class Event:
+    """A message, and when it arrives."""
+
+    time_ns: int
+    topic: str
+    message: Any
+
+
+def tour(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
+    """The messages of an arm that rests for each of `take_frame`'s frames."""
+    hands = [_pose_of(frame) @ inverse(TOOL_FROM_CAMERA) for frame in frames]
+    yield Event(start_ns, "/tf_static", _tf(start_ns, "tool0", OPTICAL_FRAME, TOOL_FROM_CAMERA))
+    for index, frame in enumerate(frames):
+        begin_ns, here, there = start_ns + index * STOP_NS, *(hands + hands[-1:])[index : index + 2]
+        turn = Slerp([0, 1], Rotation.from_matrix([here[:3, :3], there[:3, :3]]))
+        for tick in range(REST_TICKS + MOVE_TICKS):
+            time_ns, way = begin_ns + tick * TICK_NS, max(tick - REST_TICKS, 0) / MOVE_TICKS
+            hand = rigid(turn(way).as_matrix(), (1 - way) * here[:3, 3] + way * there[:3, 3])
+            yield Event(time_ns, "/tf", _tf(time_ns, BASE_FRAME, "tool0", hand))
+            if tick == IMAGE_NS // TICK_NS:
+                yield from _exposure(begin_ns + IMAGE_NS, frame)
+
+
+def write_bag(path: Path, events: Iterable[Event], storage: str = "mcap") -> None:
+    """Record the events in a new ROS 2 bag."""
+    store, connections = typestore(), {}
+    with Writer(path, version=9, storage_plugin=StoragePlugin[storage.upper()]) as bag:
+        for event in events:
+            kind = event.message.__msgtype__
+            if event.topic not in connections:
+                connections[event.topic] = bag.add_connection(event.topic, kind, typestore=store)
+            data = store.serialize_cdr(event.message, kind)
+            bag.write(connections[event.topic], event.time_ns, data)
+
+
+def camera_info(camera: Camera, stamp_ns: int = 0) -> Any:
+    """The CameraInfo of a camera with the standard lens model."""
+    header, roi = _header(stamp_ns, OPTICAL_FRAME), _new("sensor_msgs/RegionOfInterest", *[0] * 5)
+    k, p = camera.matrix.ravel(), np.c_[camera.matrix, np.zeros(3)].ravel()
+    lens = ("plumb_bob", np.array(camera.distortion, float), k, np.eye(3).ravel(), p)
+    return _new("sensor_msgs/CameraInfo", header, camera.height, camera.width, *lens, 0, 0, roi)
+
+
+def _pose_of(frame: Frame) -> Pose:
+    assert frame.target_from_camera is not None
+    return frame.target_from_camera
+
+
+def _exposure(stamp_ns: int, frame: Frame) -> Iterator[Event]:
+    info, (height, width) = camera_info(frame.camera, stamp_ns), frame.image.shape
+    layout = (height, width, "mono8", 0, width, frame.image.ravel())
+    yield Event(stamp_ns, INFO_TOPIC, info)
+    yield Event(stamp_ns, IMAGE_TOPIC, _new("sensor_msgs/Image", info.header, *layout))
+
+
+def _tf(stamp_ns: int, parent: str, child: str, pose: Pose) -> Any:
+    position = _new("geometry_msgs/Vector3", *pose[:3, 3])
+    orientation = _new("geometry_msgs/Quaternion", *quaternion_of(pose))
+    transform = _new("geometry_msgs/Transform", position, orientation)
+    stamped = _new("geometry_msgs/TransformStamped", _header(stamp_ns, parent), child, transform)
+    return _new("tf2_msgs/TFMessage", [stamped])
+
+
+def _header(stamp_ns: int, frame: str) -> Any:
+    return _new("std_msgs/Header", _new("builtin_interfaces/Time", *divmod(stamp_ns, 10**9)), frame)
+
+
+def _new(name: str, *values: Any) -> Any:
+    return typestore().types[name.replace("/", "/msg/")](*values)
