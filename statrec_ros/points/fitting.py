@@ -20,7 +20,7 @@ FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges t
 # Each heat: how many poses enter, with how many states, and the blurs in hundredths of the box.
 HEATS = ((40, SAMPLES // 2, (2.6, 2.0, 1.6)), (8, SAMPLES, (1.6, 1.3, 1.0, 0.8, 0.7)))
 FINALISTS = 3
-WORTH_FINISHING = 0.6  # of the best log ratio
+BEHIND = 0.25  # of the best log ratio, within which a pose may still win
 APPROACH = np.array([2.0, 1.5, 1.2, 1.0])  # px
 FINISH = np.array([0.8, 0.6, 0.4, 0.4, 0.4])  # px
 JUDGING_BLUR = 0.7  # px; an edge in another light or at another distance may be off by this
@@ -71,7 +71,7 @@ class Fitter:
             order = np.argsort(-scores, kind="stable")
             poses, scores = poses[order], scores[order]
         finalists: list[Pose] = []
-        for pose in poses[scores >= max(WORTH_FINISHING * scores[0], 0)]:
+        for pose in poses[scores >= scores[0] - BEHIND * abs(scores[0])]:
             if not any(same_pose(pose, other, self.part) for other in finalists):
                 finalists.append(pose)
         return finalists[:FINALISTS]
