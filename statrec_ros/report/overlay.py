@@ -1,0 +1,75 @@
+"""Boxes, axes and labels drawn into a camera's image."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.recognition.detection import Detection
+
+Colour = tuple[int, int, int]
+GOOD: Colour = (80, 220, 80)  # BGR
+DOUBTFUL: Colour = (0, 170, 255)
+_AXIS_COLOURS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
+_BOX_EDGES = [[a, b] for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)]
+_SHIFT = 4  # bits of sub-pixel precision
+_FAR_OUTSIDE = 1e5  # px
+
+
+def draw_detections(
+    frame: Frame, detections: Sequence[Detection], parts: Mapping[str, Part]
+) -> Image:
+    """The frame in BGR with each detection's box: green if it is pickable, else orange."""
+    canvas = _canvas(frame.image)
+    target_from_camera = np.eye(4) if frame.target_from_camera is None else frame.target_from_camera
+    for found in detections:
+        pose, colour = inverse(target_from_camera) @ found.pose, colour_of(found)
+        _draw_part(canvas, frame.camera, pose, parts[found.label], colour, caption_of(found))
+    return canvas
+
+
+def draw_view(view: View, part: Part, caption: str) -> Image:
+    """The view in BGR with the box in which the part should be."""
+    canvas = _canvas(view.image)
+    _draw_part(canvas, view.camera, view.camera_from_object, part, GOOD, caption)
+    return canvas
+
+
+def colour_of(found: Detection) -> Colour:
+    """How a detection is shown."""
+    return GOOD if found.pickable else DOUBTFUL
+
+
+def caption_of(found: Detection) -> str:
+    """What is written beside a detection."""
+    return f"{found.label} {found.score:.3f}"
+
+
+def _canvas(image: Image) -> Image:
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy()
+
+
+def _draw_part(
+    canvas: Image, camera: Camera, camera_from_object: Pose, part: Part, colour: Colour, text: str
+) -> None:
+    axes = np.vstack([np.zeros(3), np.eye(3) * part.diameter / 3])
+    points = transform(camera_from_object, np.vstack([part.corners, axes]))
+    if points[:, 2].min() <= 0:
+        return
+    pixels = camera.project(points).clip(-_FAR_OUTSIDE, _FAR_OUTSIDE)
+    _draw_lines(canvas, pixels[_BOX_EDGES], colour)
+    for tip, axis_colour in enumerate(_AXIS_COLOURS, start=9):
+        _draw_lines(canvas, pixels[[[8, tip]]], axis_colour)
+    left, top = (pixels[:8].min(axis=0) - (0, 6)).clip((0, 14)).astype(int).tolist()
+    cv2.putText(canvas, text, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+
+
+def _draw_lines(canvas: Image, ends: Floats, colour: Colour) -> None:
+    fixed_point = (ends * 2**_SHIFT).round().astype(np.int32)
+    cv2.polylines(canvas, list(fixed_point), False, colour, 1, cv2.LINE_AA, _SHIFT)

@@ -1,0 +1,76 @@
+"""One camera of a bag, replayed through the same pairing as live topics."""
+
+import math
+from collections.abc import Iterator
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, is_static
+from statrec_ros.io.images import shows_light
+from statrec_ros.io.messages import camera_info_topic, is_rectified
+from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.pairing import Pairer, Shot
+
+
+def find_image_topic(bag: Bag, wanted: str = "") -> str:
+    """The topic that `wanted` names, or else that of the bag's only camera."""
+    topics = bag.topics(*IMAGE_TYPES)
+    if wanted:
+        names = [f"/{wanted.lstrip('/')}{ending}" for ending in ("", "/compressed")]
+        cameras = [name for name in names if name in topics]
+    else:
+        cameras = [t for t in topics if shows_light(bag.message(next(bag.records([t]))))]
+    cameras = [t for t in cameras if not any(t == f"{raw}/compressed" for raw in cameras)]
+    if not topics:
+        raise InputError(f"{bag.path} has no images", "Record the camera's image and camera_info.")
+    if len(cameras) != 1:
+        raise InputError(
+            f"{bag.path} has images on {', '.join(topics)}",
+            "Choose a camera's topic among them with --image-topic.",
+        )
+    return cameras[0]
+
+
+def find_info_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
+    """The topic that `wanted` names, or else the image topic's sibling."""
+    topic = f"/{wanted.lstrip('/')}" if wanted else camera_info_topic(image_topic)
+    if topic not in (present := bag.topics(INFO_TYPE)):
+        raise InputError(
+            f"{bag.path} has no CameraInfo on {topic}",
+            f"Choose among {', '.join(present)} with --camera-info-topic."
+            if present
+            else "Record it with the images.",
+        )
+    return topic
+
+
+class BagCamera:
+    """Yields a shot for each image of the camera."""
+
+    def __init__(
+        self,
+        bag: Bag,
+        settings: CameraSettings,
+        target_frame: str = "",
+        image_topic: str = "",
+        info_topic: str = "",
+    ) -> None:
+        self._bag, self.topic = bag, find_image_topic(bag, image_topic)
+        self._topics = [self.topic, find_info_topic(bag, self.topic, info_topic)]
+        if target_frame:
+            self._topics += bag.topics(TF_TYPE)
+        self.pairer = Pairer(settings, is_rectified(settings.rectified, self.topic), target_frame)
+
+    def __len__(self) -> int:
+        return self._bag.counts[self.topic]
+
+    def __iter__(self) -> Iterator[Shot]:
+        for record in self._bag.records(self._topics):
+            message, now = self._bag.message(record), record.time_ns / 1e9
+            if record.type == TF_TYPE:
+                self.pairer.add_transforms(message, is_static(record.topic))
+            elif record.type == INFO_TYPE:
+                self.pairer.add_info(message)
+            else:
+                self.pairer.add_image(message, now)
+            yield from self.pairer.release(now)
+        yield from self.pairer.release(math.inf)

@@ -1,0 +1,59 @@
+"""Keeps a part's good views, each on disk as soon as it is seen."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.settings import SelectionSettings
+from statrec_ros.workflows.drops import dropping
+from statrec_ros.workflows.pairing import Pairer, Shot
+from statrec_ros.workflows.selection import Selector
+
+
+class Collector:
+    """Fills a views folder. Earlier views stay untouched until the first new one is good.
+
+    `notify` is told what became of them.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        lesson: Lesson,
+        settings: SelectionSettings,
+        pairer: Pairer,
+        notify: Callable[[str], object],
+    ) -> None:
+        self.folder, self.lesson, self._notify = ViewsFolder(path), lesson, notify
+        self.selector = Selector(lesson, settings, pairer)
+        self.directions: list[Floats] = []
+        self._undone: list[Floats] = []
+        self._begun = settings.resume and self.folder.exists
+        if self._begun:
+            if self.folder.lesson() != lesson:
+                raise InputError(
+                    f"The views in {path} were taken with another box, place or kind of image",
+                    "Give the values in its part.json, or start afresh without resume.",
+                )
+            self.directions = [self.selector.direction_of(view) for view in self.folder.views()]
+            notify(f"Adding to the {len(self.directions)} views in {path}.")
+
+    def capture(self, shot: Shot, on_request: bool = False) -> None:
+        """Store the shot, or raise `Dropped`. What was just undone is retaken only on request."""
+        view = self.selector.select(shot, self.directions + ([] if on_request else self._undone))
+        with dropping("not_stored"):
+            if not self._begun and (aside := self.folder.begin(self.lesson)):
+                self._notify(f"The earlier views in {self.folder.path} have moved to {aside}.")
+            self._begun = True
+            self.folder.add(view)
+        self.directions.append(self.selector.direction_of(view))
+        self._undone.clear()
+
+    def undo(self) -> None:
+        """Delete the newest view."""
+        if not self.directions:
+            raise InputError("There is no view to undo", "Capture one first.")
+        self.folder.remove_last()
+        self._undone.append(self.directions.pop())

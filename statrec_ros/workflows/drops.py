@@ -1,0 +1,49 @@
+"""Why images were not used."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from statrec_ros.errors import InputError
+
+
+class Dropped(InputError):
+    """An image that was not used. `reason` is the short name that it is counted under."""
+
+    def __init__(self, reason: str, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.reason = reason
+
+
+@contextmanager
+def dropping(reason: str) -> Iterator[None]:
+    """Give bad input a reason to be counted under."""
+    try:
+        yield
+    except InputError as error:
+        raise Dropped(reason, error.cause, error.remedy) from error
+
+
+class Drops:
+    """Counts dropped images by reason, and remembers the last of each."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._last: dict[str, Dropped] = {}
+
+    def add(self, drop: Dropped) -> None:
+        """Count one."""
+        self.counts[drop.reason] += 1
+        # A copy, since the traceback of the original keeps its image alive.
+        self._last[drop.reason] = Dropped(drop.reason, drop.cause, drop.remedy)
+
+    def commonest(self) -> Dropped:
+        """An example of the most frequent reason."""
+        return self._last[self.counts.most_common(1)[0][0]]
+
+    def by_name(self) -> dict[str, int]:
+        """The counts as diagnostics show them. Another thread may be adding."""
+        return {f"dropped/{reason}": count for reason, count in self.counts.copy().items()}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count} {reason}" for reason, count in self.counts.most_common())

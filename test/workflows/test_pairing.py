@@ -1,0 +1,126 @@
+from copy import deepcopy
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.bags import open_bag, typestore
+from statrec_ros.settings import CameraSettings
+from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, START_NS, tour, write_bag
+from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.workflows.drops import Dropped
+
+
+@pytest.fixture
+def events(short_tour):
+    return deepcopy(list(tour(short_tour)))
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def shots(events, image_topic="", **settings):
+        write_bag(tmp_path / "bag", sorted(events, key=lambda event: event.time_ns))
+        with open_bag(tmp_path / "bag") as bag:
+            return list(BagCamera(bag, CameraSettings(**settings), "base_link", image_topic))
+
+    return shots
+
+
+def on(events, topic):
+    return [event for event in events if event.topic == topic]
+
+
+def without(events, topic):
+    return [event for event in events if event.topic != topic]
+
+
+def delayed(events, topic, seconds):
+    late = [replace(e, time_ns=e.time_ns + int(seconds * 1e9)) for e in on(events, topic)]
+    return without(events, topic) + late
+
+
+def assert_true_to(shots, frames):
+    for shot, truth in zip(shots, frames, strict=True):
+        frame = shot.frame()
+        assert frame.target_from_camera == pytest.approx(truth.target_from_camera, abs=1e-9)
+        assert (frame.camera, frame.frame_id) == (truth.camera, "base_link")
+        assert np.array_equal(frame.image, truth.image)
+
+
+def assert_all_dropped(shots, reason, cause):
+    assert len(shots) == 6
+    for shot in shots:
+        with pytest.raises(Dropped, match=cause) as drop:
+            shot.frame()
+        assert drop.value.reason == reason
+
+
+@pytest.mark.parametrize("topic", ["/tf", "/tf_static", INFO_TOPIC, IMAGE_TOPIC])
+def test_an_image_gets_the_pose_at_its_stamp_whatever_is_late(events, replay, short_tour, topic):
+    assert_true_to(replay(delayed(events, topic, 0.3)), short_tour)
+
+
+def test_camera_info_may_be_sent_once_and_unstamped(events, replay, short_tour):
+    first = on(events, INFO_TOPIC)[0]
+    header = deepcopy(first.message.header)
+    header.stamp.sec = header.stamp.nanosec = 0
+    once = replace(first, time_ns=START_NS, message=replace(first.message, header=header))
+    assert_true_to(replay([*without(events, INFO_TOPIC), once]), short_tour)
+
+
+def test_a_waiting_image_keeps_the_calibration_of_its_time(events, replay):
+    for event in on(events, INFO_TOPIC)[3:]:
+        event.message.k[0] = 700
+    shots = replay(delayed(events, "/tf", 0.5))
+    assert [shot.frame().camera.fx for shot in shots] == [620] * 3 + [700] * 3
+
+
+def test_time_offset_corrects_the_stamps(events, replay, short_tour):
+    for event in on(events, IMAGE_TOPIC):
+        event.message.header.stamp.sec += 1
+    assert_true_to(replay(events, time_offset=-1.0), short_tour)
+
+
+def test_compressed_images(events, replay, short_tour):
+    kind, packed = typestore().types["sensor_msgs/msg/CompressedImage"], []
+    for event, frame in zip(on(events, IMAGE_TOPIC), short_tour, strict=True):
+        message = kind(event.message.header, "png", cv2.imencode(".png", frame.image)[1].ravel())
+        packed.append(replace(event, topic=f"{IMAGE_TOPIC}/compressed", message=message))
+    assert_true_to(replay(without(events, IMAGE_TOPIC) + packed), short_tour)
+
+
+def test_tf_that_stops_costs_only_the_later_images(events, replay):
+    shots = replay(without(events, "/tf") + on(events, "/tf")[:24])
+    assert [shot.drop and shot.drop.reason for shot in shots] == [None] * 2 + ["no_tf"] * 4
+
+
+def test_a_missing_link_is_named(events, replay):
+    assert_all_dropped(replay(without(events, "/tf_static")), "no_tf", "'camera_optical_frame'")
+
+
+def test_a_faulty_transform_is_named(events, replay):
+    on(events, "/tf_static")[0].message.transforms[0].transform.rotation.w = np.nan
+    assert_all_dropped(replay(events), "no_tf", "quaternion of length 1")
+
+
+def test_an_uncalibrated_camera(events, replay):
+    for event in on(events, INFO_TOPIC):
+        event.message.k[:] = 0
+    assert_all_dropped(replay(events), "bad_calibration", "not calibrated")
+
+
+def test_a_calibration_for_another_resolution(events, replay):
+    for event in on(events, INFO_TOPIC):
+        event.message.width = 1280
+    assert_all_dropped(replay(events), "bad_calibration", "640x480 pixels.*1280x480")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "cause"), [("", "/b/image, /wrist/image_raw"), ("b/image", "no CameraInfo on /b/")]
+)
+def test_a_second_camera_needs_choosing(events, replay, wanted, cause):
+    second = [replace(event, topic="/b/image") for event in on(events, IMAGE_TOPIC)]
+    with pytest.raises(InputError, match=cause):
+        replay(events + second, wanted)

@@ -1,0 +1,56 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from statrec_ros.io.models import load_model, model_path, save_model
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import run_serially
+from statrec_ros.workflows.library import MAX_CLASSES, Library
+from statrec_ros.workflows.serving import WatchedModels
+
+SETTINGS = LocalizerSettings()
+
+
+@pytest.fixture
+def watched(tmp_path):
+    return WatchedModels(tmp_path, run_serially)
+
+
+def renamed(file, name):
+    model = load_model(file).model
+    return replace(model, part=replace(model.part, name=name))
+
+
+def test_the_folder_is_followed(watched, elbow_file, tmp_path):
+    assert watched.refresh(SETTINGS) and "no models" in watched.problem.cause
+    shutil.copy(elbow_file, tmp_path)
+    assert watched.refresh(SETTINGS) and watched.localizer and not watched.problem
+    assert not watched.refresh(SETTINGS)
+    (tmp_path / elbow_file.name).unlink()
+    assert watched.refresh(SETTINGS) and watched.localizer is None
+
+
+def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
+    shutil.copy(elbow_file, tmp_path)
+    shutil.copy(elbow_file, tmp_path / "twin.statrec")
+    (tmp_path / "cut.statrec").write_bytes(elbow_file.read_bytes()[:1000])
+    watched.refresh(SETTINGS)
+    cut, twin = watched.library.refused
+    assert "cut.statrec" in cut.cause and "both 'elbow'" in twin.cause
+    assert list(watched.library.parts) == ["elbow"] and watched.localizer
+
+
+def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_file, tmp_path):
+    path = model_path(tmp_path, "../6 é")
+    for name in ("old", "../6 é"):
+        save_model(renamed(elbow_file, name), path)
+    watched.refresh(SETTINGS)
+    assert list(watched.library.parts) == ["../6 é"]
+    (previous,) = tmp_path.glob("*.previous")
+    assert load_model(previous).model.part.name == "old"
+
+
+def test_too_many_classes_are_refused_unread(tmp_path):
+    (refusal,) = Library.load([tmp_path / f"{n}" for n in range(MAX_CLASSES + 1)]).refused
+    assert "up to 100" in refusal.remedy
