@@ -61,7 +61,7 @@ setup(
     extras_require={
         "ros": ROS + GENERATORS,
         "test": ["hypothesis", "pytest>=7", "PyYAML"],
-        "lint": ["mypy", "ruff", "types-tqdm"],
+        "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [

@@ -1,0 +1,52 @@
+"""Replay a bag to the view collector, train when it ends, and exit.
+
+The bag plays under a prefix of its own, /tf and /clock included, so a live cell is not disturbed.
+"""
+
+import os
+from pathlib import Path
+
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
+from launch.event_handlers import OnProcessExit
+from launch_ros.actions import Node
+
+from launch import LaunchContext, LaunchDescription
+from statrec_ros.io.bags import open_bag
+from statrec_ros.nodes.launching import PACKAGE, camera_remappings, declare_arguments, node
+from statrec_ros.workflows.bag_camera import find_image_topic, find_info_topic
+
+
+def nodes(context: LaunchContext) -> list:
+    given, prefix = context.launch_configurations, f"/statrec_replay_{os.getpid()}"
+    path = Path(given["bag"]).expanduser()
+    with open_bag(path) as bag:
+        image = find_image_topic(bag, given["image_topic"])
+        info = find_info_topic(bag, image, given["camera_info_topic"])
+    private = [(topic, prefix + topic) for topic in ("/tf", "/tf_static", "/clock")]
+    camera = camera_remappings(prefix + image, prefix + info)
+    collector = node(context, "view_collector", camera + private, auto_capture=True)
+    trainer = node(context, "trainer", private, once=True)
+    play = ["play", str(path), "--prefix", prefix, "--rate", given["rate"], "--clock", "--wait"]
+    player = Node(package=PACKAGE, executable="statrec", arguments=play, output="screen")
+
+    def after(action: Node, then: list) -> RegisterEventHandler:
+        def on_exit(event, context: LaunchContext) -> list:
+            if event.returncode and not context.is_shutdown:
+                raise RuntimeError(f"{event.process_name} failed; its message is above.")
+            return [] if context.is_shutdown else then
+
+        return RegisterEventHandler(OnProcessExit(target_action=action, on_exit=on_exit))
+
+    end = [Shutdown(reason="done")]
+    return [after(player, [trainer]), after(trainer, end), after(collector, end), collector, player]
+
+
+def generate_launch_description() -> LaunchDescription:
+    return LaunchDescription(
+        [
+            DeclareLaunchArgument("bag", description="A ROS 2 or ROS 1 bag of the teaching."),
+            DeclareLaunchArgument("rate", default_value="1.0", description="The replay's speed."),
+            *declare_arguments("view_collector", "trainer", image_topic=""),
+            OpaqueFunction(function=nodes),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The `statrec` command: a module for each of its commands."""

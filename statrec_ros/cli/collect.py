@@ -1,0 +1,60 @@
+"""Keep the good views of a part from a bag."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from statrec_ros.cli.console import counting, say
+from statrec_ros.cli.flags import add_bag_flags, add_flags, bag_camera, overridden
+from statrec_ros.errors import InputError
+from statrec_ros.io.bags import open_bag
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.settings import PartSettings, SelectionSettings
+from statrec_ros.workflows.collecting import Collector
+from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.selection import lesson_of, reference_frame
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("source", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
+    parser.add_argument("--out", type=Path, required=True, metavar="VIEWS", help="Their folder.")
+    parser.add_argument("--name", help="The part's class name. Default: the folder's.")
+    add_teaching_flags(parser)
+
+
+def add_teaching_flags(parser: ArgumentParser) -> None:
+    """The flags that `collect_views` reads."""
+    add_flags(parser, "the part", PartSettings)
+    add_flags(parser, "choosing a bag's views", SelectionSettings)
+    add_bag_flags(parser)
+
+
+def run(options: Namespace) -> None:
+    """Run the command."""
+    collect_views(options, options.name or options.out.resolve().name, options.out)
+    say(f"The views are in {options.out}.")
+
+
+def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
+    """Fill the folder `out` from the bag `options.source`."""
+    part, drops = overridden(PartSettings(), options), Drops()
+    with open_bag(options.source) as bag:
+        camera = bag_camera(bag, options, reference_frame(part))
+        lesson = lesson_of(name, part, camera.pairer.rectified)
+        selection = overridden(SelectionSettings(), options)
+        collector = Collector(out, lesson, selection, camera.pairer, say)
+        for shot in counting(camera, len(camera)):
+            try:
+                collector.capture(shot)
+            except Dropped as drop:
+                if drop.reason == "not_stored":
+                    raise
+                drops.add(drop)
+    if not collector.directions:
+        example = drops.commonest()
+        cause = f"No image on {camera.topic} makes a view ({drops}). {example.cause}"
+        raise InputError(cause, example.remedy)
+    kind = "rectified" if lesson.rectified else "unrectified"
+    kept = f"Kept {len(camera) - drops.counts.total()} of {len(camera)} {kind} images"
+    say(f"{kept} on {camera.topic}{f'; left out {drops}' if drops.counts else ''}.")
+    return collector.folder

@@ -1,0 +1,70 @@
+"""Teach, train and find two parts of a rendered cell, through the real nodes."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from statrec_ros.cli.console import say
+from statrec_ros.cli.ros import require_ros
+from statrec_ros.geometry.poses import Pose, angle_between, distance_between
+from statrec_ros.io.files import require_writable
+from statrec_ros.io.images import write_image
+from statrec_ros.simulation.cell import looking_at, take_frame
+from statrec_ros.simulation.solids import ELBOW, RAMP
+
+SOLIDS = (ELBOW, RAMP)
+# Where the parts are put after teaching, as x, y and yaw, and the camera's azimuth and elevation.
+SCENES = (
+    ([(0.47, -0.08, 0.9), (0.53, 0.08, -2.0)], (2.9, 1.0)),
+    ([(0.56, 0.06, -2.4), (0.44, -0.06, 0.5)], (-0.8, 0.85)),
+    ([(0.42, 0.02, 2.2), (0.58, -0.03, 2.8)], (1.4, 1.15)),
+)
+LIGHT = (-0.3, 0.4, 0.87)  # not the one that the parts were taught in
+MAX_DISTANCE, MAX_ANGLE = 0.005, np.radians(3)  # m, rad; beyond these the demo has failed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument(
+        "--out", type=Path, default=Path("statrec-demo"), metavar="DIR", help="For its files."
+    )
+
+
+def run(options: Namespace) -> int:
+    """Run the command. The status is 1 if a part was missed or misplaced."""
+    require_ros()
+    from statrec_ros.nodes.rehearsal import Rehearsal
+    from statrec_ros.nodes.rig import open_rig
+
+    out, good = options.out.resolve(), True
+    require_writable(out / "scene_1.png")
+    with open_rig(out / "logs") as rig, TemporaryDirectory() as bags:
+        say("Starting the view collector, the trainer and the localizer.")
+        cell = Rehearsal(rig, out, Path(bags))
+        for solid in SOLIDS:
+            say(f"Showing '{solid.name}' to the hand camera.")
+            say(f"Training on {cell.show(solid)} views.")
+            cell.train()
+        say("Waiting for the localizer. Its first start compiles its kernels.")
+        cell.await_models()
+        print(f"{'scene':<7}{'part':<8}{'error in base_link':>22}")
+        for number, (places, (azimuth, elevation)) in enumerate(SCENES, start=1):
+            placements = [(s, s.resting(*place)) for s, place in zip(SOLIDS, places, strict=True)]
+            hand = looking_at(azimuth=azimuth, elevation=elevation, distance=0.42)
+            poses, picture = cell.look(take_frame(placements, hand, number, LIGHT))
+            write_image(out / f"scene_{number}.png", picture)
+            for solid, truth in placements:
+                good &= _report(f"{number:<7}{solid.name:<8}", poses.get(solid.name), truth)
+    print(f"The pictures, the views and the models are in {out}")
+    return 0 if good else 1
+
+
+def _report(title: str, pose: Pose | None, truth: Pose) -> bool:
+    if pose is None:
+        print(f"{title}{'not found':>22}")
+        return False
+    distance, angle = distance_between(pose, truth), angle_between(pose, truth)
+    print(f"{title}{1000 * distance:8.2f} mm{np.degrees(angle):7.2f} deg")
+    return bool(distance < MAX_DISTANCE and angle < MAX_ANGLE)

@@ -1,0 +1,55 @@
+"""Groups of settings as command-line flags."""
+
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import asdict, fields
+from typing import Any, get_args, get_origin, get_type_hints
+
+from statrec_ros.io.bags import Bag
+from statrec_ros.settings import CameraSettings, S, Settings
+from statrec_ros.workflows.bag_camera import BagCamera
+
+_FLAGS = {"distance_range": "distance"}
+_VALUES = {
+    "size": ("X", "Y", "Z"),
+    "center": ("X", "Y", "Z"),
+    "object_pose": ("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
+    "distance_range": ("MIN", "MAX"),
+}
+
+
+def add_flags(parser: ArgumentParser, title: str, kind: type[Settings], *only: str) -> Any:
+    """A flag for each setting, or for those named. One that is not given leaves no option."""
+    group, hints = parser.add_argument_group(title), get_type_hints(kind)
+    for entry in fields(kind):
+        if only and entry.name not in only:
+            continue
+        hint, text = hints[entry.name], entry.metadata["description"]
+        shape: dict[str, Any] = {"type": hint, "choices": entry.metadata["choices"]}
+        if hint is bool:
+            shape = {"action": BooleanOptionalAction}
+        elif get_origin(hint) is tuple:
+            names = _VALUES.get(entry.name)
+            shape = {"type": get_args(hint)[0], "nargs": len(names or ()) or "+", "metavar": names}
+        if entry.default and not isinstance(entry.default, tuple):
+            text += f" Default: {entry.default}."
+        flag = "--" + _FLAGS.get(entry.name, entry.name).replace("_", "-")
+        group.add_argument(flag, dest=entry.name, default=SUPPRESS, help=text, **shape)
+    return group
+
+
+def add_bag_flags(parser: ArgumentParser) -> None:
+    """The flags that choose a bag's camera and pair its images."""
+    group = add_flags(parser, "bags", CameraSettings)
+    group.add_argument("--image-topic", default="", help="The camera, if the bag has several.")
+    group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
+
+
+def bag_camera(bag: Bag, options: Namespace, target_frame: str) -> BagCamera:
+    """The camera that those flags describe."""
+    settings = overridden(CameraSettings(), options)
+    return BagCamera(bag, settings, target_frame, options.image_topic, options.camera_info_topic)
+
+
+def overridden(settings: S, options: Namespace) -> S:
+    """`settings` with the values of the flags that were given."""
+    return type(settings).parse(asdict(settings) | vars(options))

@@ -1,0 +1,33 @@
+"""Learn parts from posed camera views, and find their 6-DoF poses."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from itertools import takewhile
+
+from statrec_ros import __version__
+from statrec_ros.cli import collect, demo, localize, play, train
+from statrec_ros.errors import InputError
+from statrec_ros.workflows.threads import limit_library_threads
+
+COMMANDS = {"demo": demo, "collect": collect, "train": train, "localize": localize, "play": play}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    parser = ArgumentParser(prog="statrec", description=__doc__)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    words = sys.argv[1:] if arguments is None else arguments
+    options = parser.parse_args(list(takewhile(lambda word: word != "--ros-args", words)))
+    limit_library_threads()
+    try:
+        return COMMANDS[options.command].run(options) or 0
+    except InputError as error:
+        print(f"statrec: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""The only code that imports rclpy. It converts and schedules, nothing more."""

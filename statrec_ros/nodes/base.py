@@ -1,0 +1,174 @@
+"""What the three nodes share: parameters, diagnostics, services that wait, start and end.
+
+A node's callbacks run on one thread and never block. A MultiThreadedExecutor would cost a
+millisecond a message, which a fast /tf or /clock cannot afford. Long work has a thread of its own.
+"""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from inspect import isawaitable
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import ExternalShutdownException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.task import Future
+from std_srvs.srv import Trigger
+
+from statrec_ros.errors import InputError
+from statrec_ros.nodes.parameters import Parameters
+from statrec_ros.settings import NODE_SETTINGS
+from statrec_ros.workflows.threads import limit_library_threads
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+WARNING_REPEAT = 30.0  # s after which a lasting problem is logged again
+EXIT_GRACE = 1.0  # s that a worker thread gets to end
+
+Reply = tuple[bool, str]
+"""A Trigger's `success` and `message`."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a node is doing, or else what keeps it from that, and its figures."""
+
+    message: str
+    problem: InputError | None = None
+    values: dict[str, object] = field(default_factory=dict)
+
+
+class CellNode(Node):
+    """A node that says once a second how it is."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settings = Parameters(self, NODE_SETTINGS[name])
+        self.stopping = threading.Event()
+        self.exit_code = 0
+        self._workers: list[threading.Thread] = []
+        self._waiters: list[tuple[Callable[[], object], float, Future]] = []
+        self._warned: tuple[str, float] = ("", -math.inf)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._news = self.create_guard_condition(self._resume_waiters)
+        self.every(0.1, self._resume_waiters)
+        self.every(1.0, self._diagnose)
+
+    def status(self) -> Status:
+        """How the node is."""
+        raise NotImplementedError
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        """A timer that runs even while simulated time stands still."""
+        self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def offer(self, name: str, handler: Callable[[], Reply | Awaitable[Reply]]) -> None:
+        """A Trigger service. Its handler may wait with `until`, and fails by `InputError`."""
+
+        async def serve(_: Any, response: Any) -> Any:
+            try:
+                reply = handler()
+                response.success, response.message = await reply if isawaitable(reply) else reply
+            except InputError as error:
+                response.success, response.message = False, str(error)
+            return response
+
+        self.create_service(Trigger, name, serve, callback_group=ReentrantCallbackGroup())
+
+    async def until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Whether the condition came true in time. Other callbacks go on meanwhile."""
+        future = Future()
+        self._waiters.append((condition, time.monotonic() + seconds, future))
+        self.announce()
+        return bool(await future)
+
+    def announce(self) -> None:
+        """Say, from any thread, that a condition of `until` may have come true."""
+        if self._waiters:
+            self._news.trigger()
+
+    def start_worker(self, work: Callable[[], None]) -> None:
+        """Run `work` on a thread of its own. It should return soon after `stopping` is set."""
+        worker = threading.Thread(target=_until_shutdown, args=(work,), daemon=True)
+        self._workers = [*filter(threading.Thread.is_alive, self._workers), worker]
+        worker.start()
+
+    def stop(self) -> bool:
+        """Ask the workers to end, and say whether they have."""
+        self.stopping.set()
+        deadline = time.monotonic() + EXIT_GRACE
+        for worker in self._workers:
+            worker.join(max(deadline - time.monotonic(), 0))
+        return not any(worker.is_alive() for worker in self._workers)
+
+    def _resume_waiters(self) -> None:
+        for waiter in list(self._waiters):
+            condition, deadline, future = waiter
+            if (met := condition()) or time.monotonic() > deadline:
+                self._waiters.remove(waiter)
+                future.set_result(bool(met))
+
+    def _diagnose(self) -> None:
+        status = self.status()
+        entry = DiagnosticStatus(
+            level=DiagnosticStatus.WARN if status.problem else DiagnosticStatus.OK,
+            name=self.get_fully_qualified_name(),
+            message=str(status.problem or status.message),
+            hardware_id="none",
+            values=[KeyValue(key=key, value=str(value)) for key, value in status.values.items()],
+        )
+        message = DiagnosticArray(status=[entry])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+        if status.problem:
+            self.warn_of(status.problem)
+
+    def warn_of(self, problem: InputError) -> None:
+        """Log a problem, unless its like was logged just before. Causes vary; remedies do not."""
+        remedy, logged = self._warned
+        if problem.remedy != remedy or time.monotonic() > logged + WARNING_REPEAT:
+            self.get_logger().warning(str(problem))
+            self._warned = (problem.remedy, time.monotonic())
+
+
+def run(create: Callable[[], CellNode]) -> None:
+    """Be the process of one node, until a signal or the node itself stops it."""
+    limit_library_threads()
+    rclpy.init()
+    try:
+        node = create()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    executor = rclpy.get_global_executor()
+    executor.add_node(node)
+
+    def spin() -> None:
+        while rclpy.ok() and not node.stopping.is_set():
+            executor.spin_once()
+
+    _until_shutdown(spin)
+    if not node.stop():
+        os._exit(node.exit_code)  # a kernel is running, and would crash a finalising interpreter
+    node.destroy_node()
+    rclpy.try_shutdown()
+    sys.exit(node.exit_code)
+
+
+def _until_shutdown(work: Callable[[], None]) -> None:
+    """Once a signal has shut rclpy down, whatever was using it raises."""
+    try:
+        work()
+    except (KeyboardInterrupt, ExternalShutdownException):
+        pass
+    except Exception:
+        if rclpy.ok():
+            raise

@@ -1,0 +1,96 @@
+"""A node's camera: its image, CameraInfo and TF topics, fed into a pairer."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from tf2_msgs.msg import TFMessage
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.messages import is_rectified
+from statrec_ros.nodes.base import CellNode
+from statrec_ros.nodes.subscriptions import MatchedSubscription
+from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.pairing import Pairer, Shot
+
+SILENCE = 3.0  # s without an image, after which the camera counts as missing
+STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+TF_DEPTH = 1000  # a few seconds of a fast arm's
+
+
+class CameraInput:
+    """Calls `on_shot` for each image, once it is paired or dropped. `depth` images may queue."""
+
+    def __init__(
+        self,
+        node: CellNode,
+        settings: CameraSettings,
+        target_frame: str,
+        on_shot: Callable[[Shot], None],
+        depth: int,
+    ) -> None:
+        self.topic, self._on_shot = node.resolve_topic_name("image"), on_shot
+        compressed = node.resolve_topic_name("image/compressed")
+        if compressed == node.resolve_topic_name("image/compressed", only_expand=True):
+            compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
+        rectified = any(is_rectified(settings.rectified, name) for name in (self.topic, compressed))
+        self.pairer = Pairer(settings, rectified, target_frame)
+        self._last_image = time.monotonic()
+
+        subscribe = partial(MatchedSubscription, node)
+        self._compressed = subscribe(CompressedImage, compressed, self._on_image, depth)
+        self._subscriptions = [
+            self._compressed,
+            subscribe(Image, "image", self._on_raw_image, depth),
+            subscribe(CameraInfo, "camera_info", self._on_info, depth, latched=True),
+            subscribe(TFMessage, "/tf", self._on_tf, TF_DEPTH),
+        ]
+        node.create_subscription(TFMessage, "/tf_static", self._on_static_tf, STATIC_TF)
+        node.every(0.2, self._maintain)
+        kind = "rectified" if rectified else "not rectified"
+        node.get_logger().info(f"Taking the images on {self.topic} or {compressed} as {kind}.")
+
+    @property
+    def problem(self) -> InputError | None:
+        """That no images come, if so."""
+        if time.monotonic() - self._last_image < SILENCE:
+            return None
+        return InputError(
+            f"No images arrive on {self.topic}",
+            "Start the camera, or name its topic with image_topic or by remapping 'image'.",
+        )
+
+    def _on_raw_image(self, message: Any) -> None:
+        if self._compressed in self._subscriptions:  # image_transport would send each image twice
+            self._subscriptions.remove(self._compressed)
+            self._compressed.close()
+        self._on_image(message)
+
+    def _on_image(self, message: Any) -> None:
+        self._last_image = time.monotonic()
+        self.pairer.add_image(message, self._last_image)
+        self._release()
+
+    def _on_info(self, message: Any) -> None:
+        self.pairer.add_info(message)
+        self._release()
+
+    def _on_tf(self, message: Any) -> None:
+        self.pairer.add_transforms(message, static=False)
+        self._release()
+
+    def _on_static_tf(self, message: Any) -> None:
+        self.pairer.add_transforms(message, static=True)
+        self._release()
+
+    def _maintain(self) -> None:
+        for subscription in self._subscriptions:
+            subscription.refresh()
+        self._release()
+
+    def _release(self) -> None:
+        for shot in self.pairer.release(time.monotonic()):
+            self._on_shot(shot)

@@ -1,0 +1,82 @@
+"""What the launch files share. An argument that is left empty leaves its parameter alone."""
+
+from dataclasses import fields
+from typing import Any
+
+import yaml
+from launch.actions import DeclareLaunchArgument
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchContext
+from statrec_ros.io.messages import camera_info_topic
+from statrec_ros.settings import NODE_SETTINGS
+
+PACKAGE = "statrec_ros"
+
+
+def declare_arguments(*executables: str, image_topic: str = "image") -> list[DeclareLaunchArgument]:
+    """The common arguments, and one for each parameter of these nodes."""
+    arguments = {
+        "image_topic": (image_topic, "The camera's topic, raw or compressed."),
+        "camera_info_topic": ("", "Its CameraInfo topic. Empty means the image topic's sibling."),
+        "namespace": ("", "The nodes' namespace."),
+        "params_file": ("", "A YAML file of parameters. Arguments win over it."),
+        "use_sim_time": ("", "true to follow /clock."),
+    }
+    for executable in executables:
+        arguments |= {f.name: ("", f.metadata["description"]) for f in _entries(executable)}
+    return [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, (default, description) in arguments.items()
+    ]
+
+
+def camera_remappings(image_topic: str, info_topic: str) -> list[tuple[str, str]]:
+    """The remappings that connect a node to a camera."""
+    return [
+        ("image", image_topic.removesuffix("/compressed")),
+        ("camera_info", info_topic or camera_info_topic(image_topic)),
+    ]
+
+
+def node(
+    context: LaunchContext,
+    executable: str,
+    remappings: list[tuple[str, str]] | None = None,
+    defaults: str = "",
+    **fixed: Any,
+) -> Node:
+    """A node whose parameters are, by rising rank: `defaults`, params_file, arguments, `fixed`."""
+    given = context.launch_configurations
+    texts = {entry.name for entry in _entries(executable) if isinstance(entry.default, str)}
+    names = ["use_sim_time", *(entry.name for entry in _entries(executable))]
+    values = {
+        name: ParameterValue(given[name], value_type=str) if name in texts else _parse(given[name])
+        for name in names
+        if given[name]
+    }
+    if remappings is None:
+        remappings = camera_remappings(given["image_topic"], given["camera_info_topic"])
+    return Node(
+        package=PACKAGE,
+        executable=executable,
+        namespace=given["namespace"] or None,
+        parameters=[
+            source for source in (defaults, given["params_file"], values | fixed) if source
+        ],
+        remappings=remappings,
+        output="screen",
+    )
+
+
+def _entries(executable: str) -> list[Any]:
+    return [entry for group in NODE_SETTINGS[executable] for entry in fields(group)]
+
+
+def _parse(text: str) -> Any:
+    """ROS refuses a list of mixed types, such as [0.5, 0, 0]."""
+    value = yaml.safe_load(text)
+    if isinstance(value, list):
+        return [float(item) if isinstance(item, int) else item for item in value]
+    return value

@@ -1,0 +1,201 @@
+"""The `localizer` node: the poses of the taught parts in the newest frame."""
+
+import threading
+import time
+import traceback
+from datetime import datetime
+from pathlib import Path
+
+from rclpy.executors import MultiThreadedExecutor
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.results import Result, result_line
+from statrec_ros.io.snapshots import write_snapshot
+from statrec_ros.nodes.base import CellNode, Reply, Status, run
+from statrec_ros.nodes.camera_input import CameraInput
+from statrec_ros.nodes.executor_tasks import ExecutorTasks
+from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
+from statrec_ros.settings import CameraSettings, LocalizerNodeSettings, LocalizerSettings
+from statrec_ros.tasks import RunAll, run_serially
+from statrec_ros.workflows.drops import Dropped, Drops, dropping
+from statrec_ros.workflows.pairing import Shot
+from statrec_ros.workflows.searching import Tally, search
+from statrec_ros.workflows.serving import WatchedModels
+from statrec_ros.workflows.threads import thread_count
+
+WATCH_PERIOD = 0.5  # s between looks at the models' folder
+LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
+IMAGE_DEPTH = 5
+
+
+class LocalizerNode(CellNode):
+    """Callbacks pair images and leave the newest for the frame thread, which does the rest."""
+
+    def __init__(self) -> None:
+        super().__init__("localizer")
+        self._own = settings = self.settings[LocalizerNodeSettings]
+        self._threads = thread_count(settings.threads)
+        self._search_executor: MultiThreadedExecutor | None = None
+        self._models = WatchedModels(Path(settings.models_dir).expanduser(), self._start_run_all())
+        self._outputs = LocalizerOutputs(self, settings.publish_tf)
+        self._tally, self._drops, self._skipped = Tally(), Drops(), 0
+        self._last_drop: Dropped | None = None
+        self._latency = 0.0
+        self._reloads_asked, self._reloads_done = 1, 0
+        self._newest: Shot | None = None
+        self._mailbox = threading.Condition()
+        self._camera = CameraInput(
+            self, self.settings[CameraSettings], settings.target_frame, self._on_shot, IMAGE_DEPTH
+        )
+        self.offer("~/localize", self._localize)
+        self.offer("~/reload", self._reload)
+        self.offer("~/snapshot", self._snapshot)
+        self.start_worker(self._work)
+
+    def status(self) -> Status:
+        values: dict[str, object] = {
+            "threads": self._threads,
+            "frames": self._tally.frames,
+            "skipped": self._skipped,
+            **self._drops.by_name(),
+            **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
+        }
+        message = "Waiting for a frame." if self._reloads_done else "Loading the models."
+        if self._tally.recent:
+            last = self._tally.recent[-1]
+            message = _summary(last)
+            values |= {
+                "frame_seconds": f"{last.seconds:.6f}",
+                "search_seconds": f"{last.search_seconds:.6f}",
+                "latency_seconds": f"{self._latency:.3f}",
+                "axes_share": f"{self._tally.axes_share:.3f}",
+            }
+        return Status(message, self._problem, values)
+
+    def stop(self) -> bool:
+        if self._search_executor:
+            self._search_executor.shutdown(timeout_sec=0)
+        return super().stop()
+
+    @property
+    def _problem(self) -> InputError | None:
+        return self._camera.problem or self._last_drop or self._models.problem
+
+    def _start_run_all(self) -> RunAll:
+        if self._threads == 1:
+            return run_serially
+        self._search_executor = MultiThreadedExecutor(self._threads, context=self.context)
+        self.start_worker(self._search_executor.spin)
+        return ExecutorTasks(self._search_executor, self._threads)
+
+    def _on_shot(self, shot: Shot) -> None:
+        if shot.drop:
+            self._drop(shot.drop)
+            return
+        with self._mailbox:
+            self._skipped += self._newest is not None
+            self._newest = shot
+            self._mailbox.notify()
+
+    def _drop(self, drop: Dropped) -> None:
+        self._drops.add(drop)
+        self._last_drop = drop
+
+    async def _localize(self) -> Reply:
+        asked_ns, recent = self.get_clock().now().nanoseconds, self._tally.recent
+        if not await self.until(
+            lambda: recent and recent[-1].frame.stamp_ns > asked_ns, LOCALIZE_TIMEOUT
+        ):
+            raise self._problem or InputError(
+                f"No frame stamped after the request was searched within {LOCALIZE_TIMEOUT:g} s",
+                "Check that the camera and this node share a clock (use_sim_time).",
+            )
+        result = recent[-1]
+        return any(found.pickable for found in result.detections), result_line(result)
+
+    async def _reload(self) -> Reply:
+        self._reloads_asked = ticket = self._reloads_asked + 1
+        if not await self.until(lambda: self._reloads_done >= ticket, RELOAD_TIMEOUT):
+            return False, "The models are still loading."
+        problem = self._models.problem
+        return not problem, f"{self._serving()} {problem or ''}".strip()
+
+    def _snapshot(self) -> Reply:
+        if not (frames := [result.frame for result in self._tally.recent.copy()]):
+            raise self._problem or InputError("No frame has been searched yet", "Try again later.")
+        folder = Path(self._own.snapshots_dir, f"{datetime.now():%Y%m%d-%H%M%S-%f}").expanduser()
+        write_snapshot(folder, frames, self._models.settings)
+        return True, str(folder)
+
+    def _serving(self) -> str:
+        return f"Serving {', '.join(self._models.library.files) or 'nothing'}."
+
+    def _work(self) -> None:
+        """The frame thread."""
+        watched = 0.0
+        while not self.stopping.is_set():
+            try:
+                if time.monotonic() > watched + WATCH_PERIOD:
+                    watched = time.monotonic()
+                    self._watch_models()
+                with self._mailbox:
+                    self._mailbox.wait_for(lambda: self._newest, WATCH_PERIOD)
+                    shot, self._newest = self._newest, None
+                if shot:
+                    self._search(shot)
+            except Dropped as drop:
+                self._drop(drop)
+            except Exception as error:
+                if not self.context.ok():
+                    return
+                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
+                self._drop(Dropped("failed", f"The search failed: {error!r}", "Please report it."))
+            self.announce()
+
+    def _watch_models(self) -> None:
+        asked, models = self._reloads_asked, self._models
+        try:
+            if models.refresh(self.settings[LocalizerSettings], force=asked > self._reloads_done):
+                self._outputs.announce(models.library.parts, models.settings.min_score)
+                self.get_logger().info(self._serving())
+                for refusal in models.library.refused[1:]:  # the first is the node's problem
+                    self.get_logger().warning(str(refusal))
+        finally:
+            self._reloads_done = asked
+
+    def _search(self, shot: Shot) -> None:
+        if 0 < self._own.max_age < (age := self._age_of(shot)):
+            raise Dropped(
+                "too_old",
+                f"The frame is {age:.2f} s old",
+                "Check that the camera and this node share a clock, or raise max_age.",
+            )
+        frame = shot.frame()
+        if self._models.localizer:
+            with dropping("refused"):
+                result = search(self._models.localizer, frame)
+            self._outputs.publish(result, shot.message.header.frame_id)
+            self._latency = self._age_of(shot)
+            self._tally.add(result)
+        self._last_drop = None
+
+    def _age_of(self, shot: Shot) -> float:
+        return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9
+
+
+def _summary(result: Result) -> str:
+    if not result.detections:
+        return "No part is in sight."
+    if pickable := sum(found.pickable for found in result.detections):
+        return f"{pickable} of {len(result.detections)} detections are pickable."
+    best = result.detections[0]
+    return f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}."
+
+
+def main() -> None:
+    """Run the node."""
+    run(LocalizerNode)
+
+
+if __name__ == "__main__":
+    main()

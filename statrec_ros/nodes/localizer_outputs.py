@@ -1,0 +1,83 @@
+"""The localizer's topics."""
+
+from collections.abc import Mapping, Sequence
+
+from geometry_msgs.msg import PoseStamped
+from rclpy.node import Node
+from std_msgs.msg import Header, String
+from tf2_msgs.msg import TFMessage
+from vision_msgs.msg import Detection3DArray, LabelInfo, VisionClass
+
+from statrec_ros.geometry.part import Part
+from statrec_ros.io.files import safe_name
+from statrec_ros.io.results import Result
+from statrec_ros.nodes.base import LATCHED
+from statrec_ros.nodes.conversions import detection_message, header, pose_message, transform_message
+from statrec_ros.nodes.markers import detection_markers
+from statrec_ros.nodes.pictures import Pictures
+from statrec_ros.recognition.detection import Detection
+from statrec_ros.report.overlay import draw_detections
+
+DEPTH = 10
+
+
+class PoseTopic:
+    """The pose of one pickable instance: the same one for as long as it stays pickable."""
+
+    def __init__(self, node: Node, topic: str) -> None:
+        self._publisher = node.create_publisher(PoseStamped, topic, DEPTH)
+        self._followed: tuple[str, int] | None = None
+
+    def publish(self, stamp: Header, pickable: Sequence[Detection]) -> Detection | None:
+        """Publish the chosen one, if there is any, and return it."""
+        same = [found for found in pickable if (found.label, found.instance) == self._followed]
+        chosen = next(iter(same or pickable), None)
+        self._followed = (chosen.label, chosen.instance) if chosen else None
+        if chosen:
+            self._publisher.publish(PoseStamped(header=stamp, pose=pose_message(chosen.pose)))
+        return chosen
+
+
+class LocalizerOutputs:
+    """Publishes results for the classes that were last announced."""
+
+    def __init__(self, node: Node, publish_tf: bool) -> None:
+        self._node, self._pictures = node, Pictures(node)
+        self._parts: Mapping[str, Part] = {}
+        self._best = PoseTopic(node, "~/pose")
+        self._by_class: dict[str, PoseTopic] = {}
+        self._label = node.create_publisher(String, "~/label", DEPTH)
+        self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
+        self._label_info = node.create_publisher(LabelInfo, "~/label_info", LATCHED)
+        self._tf = node.create_publisher(TFMessage, "/tf", DEPTH) if publish_tf else None
+
+    def announce(self, parts: Mapping[str, Part], min_score: float) -> None:
+        """Say which classes there are, and give each its topic."""
+        self._parts = parts
+        for name in parts.keys() - self._by_class.keys():
+            self._by_class[name] = PoseTopic(self._node, f"~/objects/{safe_name(name)}/pose")
+        classes = [VisionClass(class_id=i, class_name=name) for i, name in enumerate(parts)]
+        now = header(self._node.get_clock().now().nanoseconds, "")
+        self._label_info.publish(LabelInfo(header=now, class_map=classes, threshold=min_score))
+
+    def publish(self, result: Result, optical_frame: str) -> None:
+        """Publish a frame's result, poses first."""
+        frame, detections, parts = result.frame, result.detections, self._parts
+        stamp = header(frame.stamp_ns, frame.frame_id)
+        pickable = [found for found in detections if found.pickable]
+        if best := self._best.publish(stamp, pickable):
+            self._label.publish(String(data=best.label))
+        for name, topic in self._by_class.items():
+            topic.publish(stamp, [found for found in pickable if found.label == name])
+        messages = [detection_message(stamp, found, parts[found.label]) for found in detections]
+        self._detections.publish(Detection3DArray(header=stamp, detections=messages))
+        if self._tf and pickable:
+            frames = [
+                transform_message(stamp, f"{safe_name(found.label)}_{found.instance}", found.pose)
+                for found in pickable
+            ]
+            self._tf.publish(TFMessage(transforms=frames))
+        self._pictures.show_markers(lambda: detection_markers(stamp, detections, parts))
+        self._pictures.show_image(
+            header(frame.stamp_ns, optical_frame), lambda: draw_detections(frame, detections, parts)
+        )

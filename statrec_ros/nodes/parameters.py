@@ -1,0 +1,59 @@
+"""Groups of settings as a node's parameters."""
+
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import Field, fields
+from typing import Any, cast
+
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from statrec_ros.errors import InputError
+from statrec_ros.settings import S, Settings
+
+
+class Parameters:
+    """Declares a node's groups, and gives their current values."""
+
+    def __init__(self, node: Node, liveness: Mapping[type[Settings], bool]) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._kinds = list(liveness)
+        self._values: dict[str, Any] = {}
+        self._groups: dict[type[Settings], Settings] = {}
+        self._update([_declare(node, f, liveness[kind]) for kind in liveness for f in fields(kind)])
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def __getitem__(self, kind: type[S]) -> S:
+        return cast(S, self._groups[kind])
+
+    def _update(self, parameters: Sequence[Parameter]) -> None:
+        changes = {
+            p.name: list(p.value) if isinstance(p.value, array) else p.value for p in parameters
+        }
+        values = {name: v for name, v in (self._values | changes).items() if v is not None}
+        self._groups = {kind: kind.parse(values) for kind in self._kinds}
+        self._values = values
+
+    def _on_set(self, parameters: Sequence[Parameter]) -> SetParametersResult:
+        try:
+            self._update(parameters)
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.on_change()
+        return SetParametersResult(successful=True)
+
+
+def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
+    """Types are left to `Settings.parse`, since ROS would refuse 1 for 1.0."""
+    default, bounds, choices = entry.default, entry.metadata["bounds"], entry.metadata["choices"]
+    limits = f"From {bounds[0]} to {bounds[1]}." if bounds else ", ".join(choices or ())
+    descriptor = ParameterDescriptor(
+        description=entry.metadata["description"],
+        additional_constraints=limits,
+        read_only=not live,
+        dynamic_typing=True,
+    )
+    return node.declare_parameter(
+        entry.name, list(default) if isinstance(default, tuple) else default, descriptor
+    )

@@ -1,0 +1,107 @@
+"""Publishes a bag's images, CameraInfo and TF."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rclpy
+from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from tf2_msgs.msg import TFMessage
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, is_static
+from statrec_ros.nodes.camera_input import STATIC_TF, TF_DEPTH
+from statrec_ros.nodes.conversions import time_message
+from statrec_ros.tasks import Progress, ignore_progress
+
+_CLASSES = dict(
+    zip(
+        (*IMAGE_TYPES, INFO_TYPE, TF_TYPE),
+        (Image, CompressedImage, CameraInfo, TFMessage),
+        strict=True,
+    )
+)
+CAMERA_DEPTH = 30
+CLOCK_PERIOD = 0.01  # s
+DISCOVERY = 0.5  # s in which subscribers learn of a new publisher
+PATIENCE = 60.0  # s for subscribers to appear, and to acknowledge the last message
+
+
+class Player:
+    """Publishers, made as they are needed, with every topic under `prefix`."""
+
+    def __init__(self, node: Node, prefix: str = "", clock: bool = False) -> None:
+        self._node, self._prefix = node, f"/{prefix.strip('/')}".rstrip("/")
+        self._clock = node.create_publisher(Clock, f"{self._prefix}/clock", 1) if clock else None
+        self._publishers: dict[str, Any] = {}
+
+    def advertise(self, bag: Bag, wait: bool = False) -> None:
+        """Offer the bag's topics. With `wait`, go on only once a camera has its subscriber."""
+        if not bag.types:
+            raise InputError(f"{bag.path} has no images or TF", "Use 'ros2 bag play' for the rest.")
+        new = bag.types.keys() - self._publishers.keys()
+        for topic in new:
+            kind = bag.types[topic]
+            qos = STATIC_TF if is_static(topic) else TF_DEPTH if kind == TF_TYPE else CAMERA_DEPTH
+            self._publishers[topic] = self._node.create_publisher(
+                _CLASSES[kind], self._prefix + topic, qos
+            )
+        if wait:
+            for types in (IMAGE_TYPES, [INFO_TYPE], [TF_TYPE]):
+                self._wait_for_any(bag.topics(*types))
+        time.sleep(DISCOVERY if new else 0)
+
+    def play(self, bag: Bag, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
+        """Publish the advertised bag once, `rate` times as fast as it was recorded."""
+        started, first_ns, total = time.monotonic(), None, bag.counts.total()
+        for number, record in enumerate(bag.records(bag.types), start=1):
+            first_ns = record.time_ns if first_ns is None else first_ns
+            due = started + (record.time_ns - first_ns) / 1e9 / rate
+            while (early := due - time.monotonic()) > CLOCK_PERIOD:
+                self._tell_time(record.time_ns - round(early * rate * 1e9))
+                time.sleep(CLOCK_PERIOD)
+            time.sleep(max(early, 0))
+            self._tell_time(record.time_ns)
+            self._publishers[record.topic].publish(record.data)
+            progress(number / total, "playing")
+
+    def flush(self) -> None:
+        """Wait until the reliable subscribers have everything."""
+        for publisher in self._publishers.values():
+            publisher.wait_for_all_acked(Duration(seconds=PATIENCE))
+
+    def _tell_time(self, time_ns: int) -> None:
+        if self._clock:
+            self._clock.publish(Clock(clock=time_message(time_ns)))
+
+    def _wait_for_any(self, topics: list[str]) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while topics and not any(self._publishers[t].get_subscription_count() for t in topics):
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"Nobody has subscribed to {' or '.join(self._prefix + t for t in topics)}",
+                    "Start the node that should, and check its topics.",
+                )
+            time.sleep(0.05)
+
+
+@contextmanager
+def open_player(prefix: str, clock: bool) -> Iterator[Player]:
+    """A player with a node of its own. Signals keep their usual effect."""
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = rclpy.create_node("player")
+    try:
+        player = Player(node, prefix, clock)
+        yield player
+        player.flush()
+    except InvalidTopicNameException as error:
+        raise InputError(str(error), "Use letters, digits and underscores in topics.") from error
+    finally:
+        node.destroy_node()
+        rclpy.shutdown()

@@ -1,0 +1,103 @@
+"""The `trainer` node: turns a part's views into a model file."""
+
+import threading
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from std_msgs.msg import Float32, String
+
+from statrec_ros.errors import Cancelled, InputError
+from statrec_ros.io.files import safe_name
+from statrec_ros.io.models import model_path
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
+from statrec_ros.settings import TrainerNodeSettings
+from statrec_ros.workflows.teaching import train_and_save
+
+EARLY_FAILURE = 0.5  # s for which ~/train waits, so that its reply tells of unfit views
+
+
+class TrainerNode(CellNode):
+    """Trains one model at a time, on a thread of its own."""
+
+    def __init__(self) -> None:
+        super().__init__("trainer")
+        self._progress = self.create_publisher(Float32, "~/progress", 10)
+        self._ready = self.create_publisher(String, "~/model_ready", LATCHED)
+        self._status, self._busy, self._cancelled = Status("Idle."), False, threading.Event()
+        self.offer("~/train", self._train)
+        self.offer("~/cancel", self._cancel)
+        if self.settings[TrainerNodeSettings].once:
+            self._start()
+
+    def status(self) -> Status:
+        return replace(self._status, values={"training": self._busy, **self._status.values})
+
+    async def _train(self) -> Reply:
+        if self._busy:
+            raise InputError("A model is being trained", "Wait for it, or call ~/cancel.")
+        self._start()
+        await self.until(lambda: not self._busy, EARLY_FAILURE)
+        if self._status.problem:
+            raise self._status.problem
+        return True, self._status.message
+
+    def _cancel(self) -> Reply:
+        self._cancelled.set()
+        return self._busy, "Cancelling." if self._busy else "Nothing is being trained."
+
+    def _start(self) -> None:
+        settings = self.settings[TrainerNodeSettings]
+        self._cancelled.clear()
+        self._busy, self._status = True, Status(f"Training '{settings.name}'.")
+        self.start_worker(lambda: self._work(settings))
+
+    def _work(self, settings: TrainerNodeSettings) -> None:
+        try:
+            path = self._make_model(settings)
+            self._ready.publish(String(data=str(path)))
+            self._status = Status(f"The model of '{settings.name}' is in {path}.")
+        except Cancelled:
+            self._status = Status(f"The training of '{settings.name}' was cancelled.")
+        except InputError as error:
+            self._status = Status("", error)
+        except Exception as error:
+            if not self.context.ok():
+                return
+            self.get_logger().error(traceback.format_exc())
+            self._status = Status(
+                "", InputError(f"Training failed: {error!r}", "Please report it.")
+            )
+        if self._status.problem:
+            self.warn_of(self._status.problem)
+        else:
+            self.get_logger().info(self._status.message)
+        self._busy = False
+        self.announce()
+        if settings.once:
+            self.exit_code = 2 if self._status.problem else 0
+            self.stopping.set()
+
+    def _make_model(self, settings: TrainerNodeSettings) -> Path:
+        def report(fraction: float, step: str) -> None:
+            if self._cancelled.is_set() or self.stopping.is_set():
+                raise Cancelled
+            self._progress.publish(Float32(data=float(fraction)))
+            values: dict[str, object] = {"progress": f"{fraction:.2f}"}
+            self._status = Status(f"Training '{settings.name}': {step}.", values=values)
+
+        folder = ViewsFolder(Path(settings.views_dir).expanduser() / safe_name(settings.name))
+        path = model_path(Path(settings.models_dir).expanduser(), settings.name)
+        part = replace(folder.lesson().part, name=settings.name)
+        train_and_save(folder.views(), part, path, report)
+        return path
+
+
+def main() -> None:
+    """Run the node."""
+    run(TrainerNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""The `view_collector` node: keeps the good views of a part while the arm shows it round."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.files import safe_name
+from statrec_ros.nodes.base import CellNode, Reply, Status, run
+from statrec_ros.nodes.camera_input import CameraInput
+from statrec_ros.nodes.conversions import header
+from statrec_ros.nodes.markers import teaching_markers
+from statrec_ros.nodes.pictures import Pictures
+from statrec_ros.report.overlay import draw_view
+from statrec_ros.settings import (
+    CameraSettings,
+    CollectorNodeSettings,
+    PartSettings,
+    SelectionSettings,
+)
+from statrec_ros.workflows.collecting import Collector
+from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.pairing import Shot
+from statrec_ros.workflows.selection import lesson_of, reference_frame
+
+CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
+FRESH = 1.0  # s; an image that came longer before ~/capture may show another view
+IMAGE_DEPTH = 30  # no image may be lost while one is being stored
+ORDINARY = ("moving", "not_new")  # reasons that are part of any teaching
+
+
+class ViewCollectorNode(CellNode):
+    """Begins a new lesson whenever the part's name, folder, box or place changes."""
+
+    def __init__(self) -> None:
+        super().__init__("view_collector")
+        self._pictures, self._drops = Pictures(self), Drops()
+        self._last_drop: Dropped | None = None
+        self._last_shot: tuple[float, Shot] | None = None
+        self._requests = 0
+        self._current: tuple[object, Collector] | None = None
+        self._camera = CameraInput(
+            self, self.settings[CameraSettings], "", self._on_shot, IMAGE_DEPTH
+        )
+        self.offer("~/capture", self._capture)
+        self.offer("~/undo", self._undo)
+        self.settings.on_change = self._aim
+        self._aim()
+
+    def status(self) -> Status:
+        try:
+            collector = self._collector()
+        except InputError as error:
+            return Status("", error)
+        drop, folder = self._last_drop, collector.folder.path
+        values = {"views": len(collector.directions), "folder": folder, **self._drops.by_name()}
+        problem = self._camera.problem or (drop if drop and drop.reason not in ORDINARY else None)
+        return Status(f"{_count(collector)} {drop or ''}".strip(), problem, values)
+
+    def _aim(self) -> None:
+        """Have images paired with the frame in which the part stands."""
+        self._camera.pairer.target_frame = reference_frame(self.settings[PartSettings])
+        self._last_shot = None
+
+    def _collector(self) -> Collector:
+        """The collector for the present parameters. Raises `InputError` while they are unfit."""
+        settings, pairer = self.settings[CollectorNodeSettings], self._camera.pairer
+        path = Path(settings.views_dir).expanduser() / safe_name(settings.name)
+        lesson = lesson_of(settings.name, self.settings[PartSettings], pairer.rectified)
+        if not self._current or self._current[0] != (path, lesson):
+            selection = self.settings[SelectionSettings]
+            collector = Collector(path, lesson, selection, pairer, self._notify)
+            self._current = ((path, lesson), collector)
+        return self._current[1]
+
+    def _notify(self, text: str) -> None:
+        self.get_logger().warning(text)
+
+    def _on_shot(self, shot: Shot) -> None:
+        self._last_shot, self._last_drop = (time.monotonic(), shot), shot.drop
+        with suppress(InputError):  # the status reports it
+            collector = self._collector()
+            if self._requests or self.settings[CollectorNodeSettings].auto_capture:
+                self._try(collector, shot)
+            self._show(collector, shot)
+
+    def _try(self, collector: Collector, shot: Shot) -> None:
+        try:
+            collector.capture(shot, on_request=self._requests > 0)
+        except Dropped as drop:
+            self._drops.add(drop)
+            self._last_drop = drop
+        else:
+            self._last_drop = None
+            self.get_logger().info(_count(collector))
+            self.announce()
+
+    def _show(self, collector: Collector, shot: Shot) -> None:
+        selector, stamp = collector.selector, header(shot.stamp_ns, shot.frame_id)
+        pose, part = selector.frame_from_object, selector.part
+        self._pictures.show_markers(
+            lambda: teaching_markers(stamp, pose, part, collector.directions)
+        )
+        self._pictures.show_image(
+            shot.message.header,
+            lambda: draw_view(selector.view_of(shot.frame()), part, _count(collector)),
+        )
+
+    async def _capture(self) -> Reply:
+        collector = self._collector()
+        before = len(collector.directions)
+        self._requests += 1
+        if self._last_shot and time.monotonic() < self._last_shot[0] + FRESH:
+            self._try(collector, self._last_shot[1])
+        if len(collector.directions) == before:
+            await self.until(lambda: len(collector.directions) > before, CAPTURE_TIMEOUT)
+        self._requests -= 1
+        if len(collector.directions) > before:
+            return True, _count(collector)
+        silence = InputError(f"No image came on {self._camera.topic}", "Check the camera.")
+        raise self._camera.problem or self._last_drop or silence
+
+    def _undo(self) -> Reply:
+        collector = self._collector()
+        collector.undo()
+        return True, _count(collector)
+
+
+def _count(collector: Collector) -> str:
+    return f"Views of '{collector.lesson.part.name}': {len(collector.directions)}."
+
+
+def main() -> None:
+    """Run the node."""
+    run(ViewCollectorNode)
+
+
+if __name__ == "__main__":
+    main()
