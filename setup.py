@@ -39,11 +39,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={f"{NAME}.interfaces": ["*/*.msg", "*.in"]},
+    package_data={f"{NAME}.interfaces": ["*/*.msg", "*.in"], f"{NAME}.nodes": ["*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/config", glob("config/*")),
+        (f"share/{NAME}/config", [*glob("config/*"), f"{NAME}/nodes/fastdds_images.xml"]),
         (f"share/{NAME}/launch", glob("launch/*.launch.py")),
     ],
     install_requires=[

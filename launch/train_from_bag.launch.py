@@ -6,14 +6,25 @@ The bag plays under a prefix of its own, /tf and /clock included, so a live cell
 import os
 from pathlib import Path
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
+from launch.actions import (
+    DeclareLaunchArgument,
+    EmitEvent,
+    OpaqueFunction,
+    RegisterEventHandler,
+    Shutdown,
+    TimerAction,
+)
 from launch.event_handlers import OnProcessExit
+from launch.events import matches_action
+from launch.events.process import ProcessExited, ShutdownProcess
 from launch_ros.actions import Node
 
-from launch import LaunchContext, LaunchDescription
+from launch import Action, LaunchContext, LaunchDescription
 from statrec_ros.io.bags import open_bag
 from statrec_ros.nodes.launching import PACKAGE, camera_remappings, declare_arguments, node
 from statrec_ros.workflows.bag_camera import find_image_topic, find_info_topic
+
+CATCH_UP = 1.5  # s in which the collector stores the images that it has received
 
 
 def nodes(context: LaunchContext) -> list:
@@ -29,16 +40,27 @@ def nodes(context: LaunchContext) -> list:
     play = ["play", str(path), "--prefix", prefix, "--rate", given["rate"], "--clock", "--wait"]
     player = Node(package=PACKAGE, executable="statrec", arguments=play, output="screen")
 
-    def after(action: Node, then: list) -> RegisterEventHandler:
-        def on_exit(event, context: LaunchContext) -> list:
-            if event.returncode and not context.is_shutdown:
-                raise RuntimeError(f"{event.process_name} failed; its message is above.")
-            return [] if context.is_shutdown else then
+    end_collector = EmitEvent(event=ShutdownProcess(process_matcher=matches_action(collector)))
+    return [
+        after(player, TimerAction(period=CATCH_UP, actions=[end_collector])),
+        after(collector, trainer),
+        after(trainer, Shutdown(reason="done")),
+        collector,
+        player,
+    ]
 
-        return RegisterEventHandler(OnProcessExit(target_action=action, on_exit=on_exit))
 
-    end = [Shutdown(reason="done")]
-    return [after(player, [trainer]), after(trainer, end), after(collector, end), collector, player]
+def after(process: Node, then: Action) -> RegisterEventHandler:
+    """Go on once the process has ended well, and fail if it has not."""
+
+    def on_exit(event: ProcessExited, context: LaunchContext) -> list:
+        if context.is_shutdown:
+            return []
+        if event.returncode:
+            raise RuntimeError(f"{event.process_name} has failed; its message is above.")
+        return [then]
+
+    return RegisterEventHandler(OnProcessExit(target_action=process, on_exit=on_exit))
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -18,8 +18,8 @@ SOLIDS = (ELBOW, RAMP)
 # Where the parts are put after teaching, as x, y and yaw, and the camera's azimuth and elevation.
 SCENES = (
     ([(0.47, -0.08, 0.9), (0.53, 0.08, -2.0)], (2.9, 1.0)),
-    ([(0.56, 0.06, -2.4), (0.44, -0.06, 0.5)], (-0.8, 0.85)),
-    ([(0.42, 0.02, 2.2), (0.58, -0.03, 2.8)], (1.4, 1.15)),
+    ([(0.56, 0.06, -2.4), (0.44, -0.06, 2.4)], (-0.8, 0.85)),
+    ([(0.42, 0.02, 2.2), (0.58, -0.03, -0.4)], (1.4, 1.15)),
 )
 LIGHT = (-0.3, 0.4, 0.87)  # not the one that the parts were taught in
 MAX_DISTANCE, MAX_ANGLE = 0.005, np.radians(3)  # m, rad; beyond these the demo has failed
@@ -45,7 +45,8 @@ def run(options: Namespace) -> int:
         cell = Rehearsal(rig, out, Path(bags))
         for solid in SOLIDS:
             say(f"Showing '{solid.name}' to the hand camera.")
-            say(f"Training on {cell.show(solid)} views.")
+            cell.show(solid)
+            say("Training on its views.")
             cell.train()
         say("Waiting for the localizer. Its first start compiles its kernels.")
         cell.await_models()
@@ -63,7 +64,7 @@ def run(options: Namespace) -> int:
 
 def _report(title: str, pose: Pose | None, truth: Pose) -> bool:
     if pose is None:
-        print(f"{title}{'not found':>22}")
+        print(f"{title}{'nothing pickable':>22}")
         return False
     distance, angle = distance_between(pose, truth), angle_between(pose, truth)
     print(f"{title}{1000 * distance:8.2f} mm{np.degrees(angle):7.2f} deg")

@@ -6,6 +6,7 @@ millisecond a message, which a fast /tf or /clock cannot afford. Long work has a
 
 import math
 import os
+import signal
 import sys
 import threading
 import time
@@ -18,9 +19,9 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
@@ -97,7 +98,7 @@ class CellNode(Node):
 
     def start_worker(self, work: Callable[[], None]) -> None:
         """Run `work` on a thread of its own. It should return soon after `stopping` is set."""
-        worker = threading.Thread(target=_until_shutdown, args=(work,), daemon=True)
+        worker = threading.Thread(target=work, daemon=True)
         self._workers = [*filter(threading.Thread.is_alive, self._workers), worker]
         worker.start()
 
@@ -142,33 +143,42 @@ class CellNode(Node):
 def run(create: Callable[[], CellNode]) -> None:
     """Be the process of one node, until a signal or the node itself stops it."""
     limit_library_threads()
-    rclpy.init()
+    interrupted = _catch_signals()
     try:
+        _start_ros()
         node = create()
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
     executor = rclpy.get_global_executor()
     executor.add_node(node)
-
-    def spin() -> None:
-        while rclpy.ok() and not node.stopping.is_set():
-            executor.spin_once()
-
-    _until_shutdown(spin)
+    while not (interrupted.is_set() or node.stopping.is_set()):
+        executor.spin_once()
     if not node.stop():
         os._exit(node.exit_code)  # a kernel is running, and would crash a finalising interpreter
     node.destroy_node()
-    rclpy.try_shutdown()
+    rclpy.shutdown()
     sys.exit(node.exit_code)
 
 
-def _until_shutdown(work: Callable[[], None]) -> None:
-    """Once a signal has shut rclpy down, whatever was using it raises."""
+def _catch_signals() -> threading.Event:
+    """rclpy's own handlers would shut ROS down under a worker that is publishing."""
+    interrupted = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # Ctrl-C comes from the terminal and from launch
+        interrupted.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    return interrupted
+
+
+def _start_ros() -> None:
     try:
-        work()
-    except (KeyboardInterrupt, ExternalShutdownException):
-        pass
-    except Exception:
-        if rclpy.ok():
-            raise
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(
+            f"ROS refuses the arguments: {error}",
+            "Check them and the parameter file. A list must not mix 0 and 0.5: write 0.0.",
+        ) from error

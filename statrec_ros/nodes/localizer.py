@@ -132,6 +132,7 @@ class LocalizerNode(CellNode):
 
     def _work(self) -> None:
         """The frame thread."""
+        self.get_logger().info("Loading the models. The first start also compiles the kernels.")
         watched = 0.0
         while not self.stopping.is_set():
             try:
@@ -146,8 +147,6 @@ class LocalizerNode(CellNode):
             except Dropped as drop:
                 self._drop(drop)
             except Exception as error:
-                if not self.context.ok():
-                    return
                 self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
                 self._drop(Dropped("failed", f"The search failed: {error!r}", "Please report it."))
             self.announce()

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from statrec_ros.errors import InputError
-from statrec_ros.settings import S, Settings
+from statrec_ros.settings import S, Settings, limits_of
 
 
 class Parameters:
@@ -46,14 +46,11 @@ class Parameters:
 
 def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
     """Types are left to `Settings.parse`, since ROS would refuse 1 for 1.0."""
-    default, bounds, choices = entry.default, entry.metadata["bounds"], entry.metadata["choices"]
-    limits = f"From {bounds[0]} to {bounds[1]}." if bounds else ", ".join(choices or ())
+    default = list(entry.default) if isinstance(entry.default, tuple) else entry.default
     descriptor = ParameterDescriptor(
         description=entry.metadata["description"],
-        additional_constraints=limits,
+        additional_constraints=limits_of(entry),
         read_only=not live,
         dynamic_typing=True,
     )
-    return node.declare_parameter(
-        entry.name, list(default) if isinstance(default, tuple) else default, descriptor
-    )
+    return node.declare_parameter(entry.name, default, descriptor)

@@ -18,6 +18,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, is_static
 from statrec_ros.nodes.camera_input import STATIC_TF, TF_DEPTH
 from statrec_ros.nodes.conversions import time_message
+from statrec_ros.nodes.transport import prefer_image_profile
 from statrec_ros.tasks import Progress, ignore_progress
 
 _CLASSES = dict(
@@ -94,6 +95,7 @@ class Player:
 @contextmanager
 def open_player(prefix: str, clock: bool) -> Iterator[Player]:
     """A player with a node of its own. Signals keep their usual effect."""
+    prefer_image_profile()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("player")
     try:

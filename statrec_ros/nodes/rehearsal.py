@@ -39,17 +39,16 @@ class Rehearsal:
         self._poses: dict[str, list[Any]] = {}
         self._pictures: list[Any] = []
 
-    def show(self, solid: Solid) -> int:
-        """Take the camera round the solid, and give the number of views that were kept."""
+    def show(self, solid: Solid) -> None:
+        """Take the camera round the solid, and wait until every view is stored."""
         rig, frames = self._rig, teaching_frames(solid)
         place = [*solid.resting(*WORKPLACE)[:3, 3].tolist(), 0.0, 0.0, 0.0]
         lesson = {"name": solid.name, "size": list(solid.part.size), "object_pose": place}
         _require(rig.set("view_collector", **lesson, symmetry=solid.symmetry, auto_capture=True))
         _require(rig.set("trainer", name=solid.name))
         self._play(frames, TEACHING_RATE)
-        views = rig.next_status("view_collector")["views"]
+        rig.await_status("view_collector", "views", str(len(frames)))
         _require(rig.set("view_collector", auto_capture=False))
-        return int(views)
 
     def train(self) -> None:
         """Train the solid that was shown last."""

@@ -24,6 +24,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.bags import open_bag
 from statrec_ros.nodes.base import Reply
 from statrec_ros.nodes.player import Player
+from statrec_ros.nodes.transport import PROFILE_VARIABLES, prefer_image_profile
 from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC
 
 T = TypeVar("T")
@@ -155,5 +156,6 @@ def _isolate() -> None:
     domains = [str(n) for n in range(30, 100) if str(n) != os.environ.get("ROS_DOMAIN_ID")]
     os.environ["ROS_DOMAIN_ID"] = domains[os.getpid() % len(domains)]
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *PROFILE_VARIABLES):
         os.environ.pop(name, None)
+    prefer_image_profile()

@@ -63,8 +63,6 @@ class TrainerNode(CellNode):
         except InputError as error:
             self._status = Status("", error)
         except Exception as error:
-            if not self.context.ok():
-                return
             self.get_logger().error(traceback.format_exc())
             self._status = Status(
                 "", InputError(f"Training failed: {error!r}", "Please report it.")

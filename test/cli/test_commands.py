@@ -46,9 +46,9 @@ def lines_of(path):
 
 
 def test_from_a_bag_to_poses_in_the_base_frame(tmp_path, part, short_bag, assert_near):
-    write_bag(tmp_path / "teach", tour(teaching_frames(ELBOW, count=36, seed=1)))
+    write_bag(tmp_path / "teach", tour(teaching_frames(ELBOW)))
     assert statrec("collect", "teach", "--out", "views", *part) == 0
-    assert len(ViewsFolder(tmp_path / "views").records) == 36
+    assert len(ViewsFolder(tmp_path / "views").records) == 48
     assert statrec("train", "views", "--name", "coudé 1", "--out", "models/a.statrec") == 0
     assert load_model(tmp_path / "models/a.statrec").model.part.size == ELBOW.part.size
 

@@ -79,7 +79,11 @@ def test_the_trainer_survives_bad_views_and_can_be_cancelled(rig, tmp_path):
 
 @pytest.mark.parametrize(
     ("node", "parameter", "cause"),
-    [("localizer", "min_score:=2", "min_score is 2.0"), ("trainer", "once:=true", "no views")],
+    [
+        ("localizer", "min_score:=2", "min_score is 2.0"),
+        ("view_collector", "size:=[1, 0.5, 1]", "write 0.0"),
+        ("trainer", "once:=true", "no views"),
+    ],
 )
 def test_a_node_that_cannot_work_exits_with_its_reason(rig, tmp_path, node, parameter, cause):
     command = [sys.executable, "-m", f"statrec_ros.nodes.{node}", "--ros-args", "-p", parameter]
