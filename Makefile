@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
-.PHONY: setup demo test lint benchmark papers
+.PHONY: setup demo test lint docs benchmark papers
 
 setup: .venv/.ready
 
@@ -16,6 +16,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/python -m statrec_ros.report.reference > docs/parameters.md
 
 benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)

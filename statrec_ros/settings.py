@@ -1,7 +1,7 @@
 """Typed settings: the one definition behind node parameters, flags and the reference page."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -26,6 +26,14 @@ def setting(
     return field(default=default, metadata=metadata)
 
 
+def limits_of(entry: Field[Any]) -> str:
+    """A setting's valid values as a sentence, which is empty if any will do."""
+    if bounds := entry.metadata["bounds"]:
+        return f"Use values from {bounds[0]:g} to {bounds[1]:g}."
+    choices = entry.metadata["choices"]
+    return f"Use one of {', '.join(choices)}." if choices else ""
+
+
 @dataclass(frozen=True)
 class Settings:
     """A group of settings that refuses values outside their bounds or choices."""
@@ -34,12 +42,9 @@ class Settings:
         for entry in fields(self):
             value = getattr(self, entry.name)
             bounds, choices = entry.metadata["bounds"], entry.metadata["choices"]
-            if choices and value not in choices:
-                raise InputError(f"{entry.name} is {value!r}", f"Use one of {', '.join(choices)}.")
-            if bounds and not all(bounds[0] <= number <= bounds[1] for number in np.ravel(value)):
-                raise InputError(
-                    f"{entry.name} is {value!r}", f"Use values from {bounds[0]} to {bounds[1]}."
-                )
+            outside = bounds and not all(bounds[0] <= x <= bounds[1] for x in np.ravel(value))
+            if outside or (choices and value not in choices):
+                raise InputError(f"{entry.name} is {value!r}", limits_of(entry))
 
     @classmethod
     def parse(cls: type[S], values: Mapping[str, Any]) -> S:
