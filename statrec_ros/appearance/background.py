@@ -75,16 +75,21 @@ class StaticBackground:
         # Brightness and colour differences are nearly independent; the colours themselves are not.
         log_static = -0.5 * (residual / self.sigma) ** 2 - np.log(self.sigma)
         log_odds = np.sum(log_static + np.log(_CHANGE_SIGMA[: residual.shape[2]]), axis=2)
-        return np.asarray(CHANGE_PRIOR / (CHANGE_PRIOR + (1 - CHANGE_PRIOR) * np.exp(log_odds)))
+        odds = (1 - CHANGE_PRIOR) / CHANGE_PRIOR * np.exp(log_odds)
+        return np.asarray(1 / (1 + odds), np.float32)
 
     def matches(self, image: Image) -> bool:
         """Whether the image still shows this scene, from the same place."""
+        return self.change_if_matching(image) is not None
+
+    def change_if_matching(self, image: Image) -> Floats | None:
+        """`change`, or None if too little of the scene, or of its structure, is left."""
         if np.atleast_3d(image).shape != self.mean.shape:
-            return False
-        slope = np.hypot(*np.gradient(self.mean[..., 0]))
+            return None
+        change, slope = self.change(image), np.hypot(*np.gradient(self.mean[..., 0]))
         structure = slope >= np.quantile(slope[::4, ::4], 1 - STRUCTURE_SHARE)
-        unchanged = self.change(image) < 0.5
-        return bool(min(unchanged.mean(), unchanged[structure].mean()) >= MIN_UNCHANGED)
+        unchanged = min(np.mean(change < 0.5), np.mean(change[structure] < 0.5))
+        return change if unchanged >= MIN_UNCHANGED else None
 
 
 _CHANGE_SIGMA = np.array([0.7, 0.15, 0.15], np.float32)  # log units; of what may hide the scene

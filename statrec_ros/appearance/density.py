@@ -1,7 +1,7 @@
 """The mixture density of section 3.3, as a ratio to the density of the background alone.
 
 A `node` holds N means, N shared variances, N private variances and the support. A `sample` holds
-N features, N step scales and the two factors of the static background. Assignment 0 is
+N features, N step scales and the probability that the static scene is hidden. Assignment 0 is
 background and 1 is object. `terms[m, a, b]` is p(c_m, b | c_m-1, a) / p(c_m | c_m-1, background).
 """
 
@@ -17,6 +17,10 @@ from statrec_ros.compiled import formula, kernel
 VISIBILITY = 0.9  # prior that a node of the support is neither hidden nor spoilt by a highlight
 PERSISTENCE = 0.8  # share of assignments that follow their predecessor's, where the support allows
 MIN_SUPPORT = 0.02  # nodes below it are outside the object area A
+# How often a node of a static scene is hidden: next to the object, and after either kind of node.
+HIDDEN_BESIDE, HIDDEN_AFTER_HIDDEN, HIDDEN_AFTER_SCENE = 0.15, 0.85, 0.03
+CHANGE_STEP_VARIANCE = 0.025  # of the steps in how hidden the scene is, around individuals
+MAX_EXPONENT = 50.0  # keeps one link's ratio finite
 TINY = 1e-30  # keeps an impossible feature from making the whole density zero
 
 
@@ -27,12 +31,15 @@ class Mixture(NamedTuple):
     dependent: bool
     hidden: bool
     expectation: bool
+    individuals: bool
 
     @classmethod
     def of(cls, background: ArbitraryBackground, options: Options) -> "Mixture":
         """The kernels' form of a model's background and options."""
         moments = np.array([background.mean, background.variance])
-        return cls(moments, options.dependent, options.mixture, options.expectation)
+        return cls(
+            moments, options.dependent, options.mixture, options.expectation, options.individuals
+        )
 
 
 @formula
@@ -72,7 +79,7 @@ def background_density(background: Floats, sample: Floats) -> float:
 @formula
 def background_conditional(previous: Floats, sample: Floats) -> float:
     """p(c_m | c_m-1, background): Cauchy steps, since images are mostly smooth but have edges."""
-    count, density = len(sample) // 2 - 1, 1.0
+    count, density = len(sample) // 2, 1.0
     for n in range(count):
         scale = sample[count + n]
         density *= scale / (np.pi * (scale**2 + (sample[n] - previous[n]) ** 2))
@@ -93,20 +100,58 @@ def assignment_transition(before: float, prior: float) -> tuple[float, float]:
 
 
 @formula
+def static_factors(previous: float, change: float, dependent: bool) -> tuple[float, float]:
+    """The third class (section 3.4): its factors on the object, and on the node that follows it.
+
+    The object always hides the static scene, and beside it the scene mostly shows. Without the
+    object, a node is mostly hidden if its predecessor is, so the evidence lies in the outline.
+    """
+    if change < 0:
+        return 1.0, 1.0
+    hidden = HIDDEN_BESIDE
+    if dependent:
+        hidden = previous * HIDDEN_AFTER_HIDDEN + (1 - previous) * HIDDEN_AFTER_SCENE
+    without = hidden * change + (1 - hidden) * (1 - change)
+    beside = HIDDEN_BESIDE * change + (1 - HIDDEN_BESIDE) * (1 - change)
+    return change / without, beside / without
+
+
+@formula
+def individual_ratio(before: Floats, node: Floats, previous: Floats, sample: Floats) -> float:
+    """A link's ratio for a class of individuals, whose outlines vary too much to assign nodes.
+
+    Steps are normal and equally wide with and without the object, so only their mean tells. How
+    hidden the static scene is counts as one more feature, whose mean is the support.
+    """
+    count, exponent = len(node) // 3, 0.0
+    for n in range(count):
+        mean, variance = node[n] - before[n], node[2 * count + n] + before[2 * count + n]
+        exponent += mean * (sample[n] - previous[n] - mean / 2) / variance
+    if sample[-1] >= 0:
+        mean = node[-1] - before[-1]
+        exponent += mean * (sample[-1] - previous[-1] - mean / 2) / CHANGE_STEP_VARIANCE
+    return float(np.exp(min(max(exponent, -MAX_EXPONENT), MAX_EXPONENT)))
+
+
+@formula
 def link_terms(
     before: Floats, node: Floats, previous: Floats, sample: Floats, mixture: Mixture
 ) -> tuple[float, float, float, float]:
     """`terms[m]`, row by row. Neighbours of different classes have independent features."""
+    if mixture.individuals:
+        ratio = individual_ratio(before, node, previous, sample)
+        return ratio, TINY, ratio, TINY
     enter = stay = prior = assignment_prior(node[-1], mixture.hidden)
     entering = staying = object_density(node, sample)
     leaving = alone = background_density(mixture.background, sample)
     if mixture.dependent:
         enter, stay = assignment_transition(assignment_prior(before[-1], mixture.hidden), prior)
-        staying = object_conditional(before, node, previous, sample)
         alone = background_conditional(previous, sample)
-    on, beside = sample[-2] / alone, sample[-1] / alone
+        staying = object_conditional(before, node, previous, sample)
+    on, beside = static_factors(previous[-1], sample[-1], mixture.dependent)
+    on, beside = on / alone, beside / alone
     return (
-        (1 - enter) * beside * alone + TINY,
+        1 - enter + TINY,
         enter * on * entering + TINY,
         (1 - stay) * beside * leaving + TINY,
         stay * on * staying + TINY,
@@ -152,7 +197,7 @@ def interpolate(values: Floats, affine: Floats, samples: Floats) -> None:
             x = affine[0, 0] * column + affine[0, 1] * row + affine[0, 2]
             y = affine[1, 0] * column + affine[1, 1] * row + affine[1, 2]
             if not (0 <= x < width - 1 and 0 <= y < height - 1):
-                samples[row, column, depth // 2 - 1] = 0
+                samples[row, column, depth // 2] = 0
                 continue
             i, j = int(y), int(x)
             right, down = x - j, y - i
@@ -169,13 +214,13 @@ def _sum_of_lines(
     nodes: Floats, samples: Floats, down: int, mixture: Mixture, terms: Floats
 ) -> float:
     """The sum over the grid's rows, or if `down` is 1 its columns, within the area A."""
-    total, scale = 0.0, samples.shape[2] // 2 - 1
+    total, scale = 0.0, samples.shape[2] // 2
     for line in range(nodes.shape[down]):
         count = 0
         for m in range(1, nodes.shape[1 - down]):
             i, j = (m, line) if down else (line, m)
             k, h = i - down, j - 1 + down
-            inside = max(nodes[i, j, -1], nodes[k, h, -1]) >= MIN_SUPPORT
+            inside = mixture.individuals or max(nodes[i, j, -1], nodes[k, h, -1]) >= MIN_SUPPORT
             if inside and samples[i, j, scale] > 0 and samples[k, h, scale] > 0:
                 link = link_terms(nodes[k, h], nodes[i, j], samples[k, h], samples[i, j], mixture)
                 if count == 0:  # the row may begin on the object, where the image cuts it

@@ -10,23 +10,31 @@ and each pose's score is a mix of their responses.
 from dataclasses import dataclass
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
 from statrec_ros.appearance.background import MIN_STEP
-from statrec_ros.appearance.density import MIN_SUPPORT, Mixture, assignment_prior, link_terms
-from statrec_ros.appearance.model import AppearanceModel
+from statrec_ros.appearance.density import (
+    CHANGE_STEP_VARIANCE,
+    HIDDEN_BESIDE,
+    Mixture,
+    assignment_prior,
+    link_terms,
+)
+from statrec_ros.appearance.model import AppearanceModel, Options, squared_slope
+from statrec_ros.appearance.observation import NO_SCENE
 from statrec_ros.appearance.placement import rotations
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import kernel
-from statrec_ros.features.wavelets import OVERSAMPLING
+from statrec_ros.features.wavelets import OVERSAMPLING, resample
 from statrec_ros.geometry import directions
 
 FUNCTIONS = 4  # K; the next ones change no ranking
 BASIS_FILTERS = 96  # enough to tell where to apply the whole bank
 VIEW_STEP = np.radians(17.0)  # rad; least angle between searched viewing directions
 ANGLE_STEP = 1.0  # nodes that a typical node moves from one searched angle to the next
-SEARCH_SLOPE_SIGMA = 0.3  # of the step to the next node; for poses between the searched ones
+SEARCH_SLOPE_SIGMA = 0.4  # of the step to the next node; for poses between the searched ones
+MIN_COVER = 0.2  # support that a node must have in some pose to be read by the filters
+OUTLINE_WEIGHT = 4.0  # the log odds between a hidden and a visible node of the static scene
 
 # The table's columns. Steps are spaced finely near zero, where most of them lie.
 _BINS, _STEP_UNIT, _MAX_STEP = 41, 0.05, 2.5
@@ -74,8 +82,7 @@ def filter_bank(model: AppearanceModel, static: bool) -> FilterBank:
         weights.append(d.reshape(*nodes.shape[:2], -1) / before.shape[2])
         bias += constant.sum(axis=(1, 2)) / before.shape[2]
     if static:
-        support = nodes[..., -1:]
-        weights += [support, (1 - support) * (support >= MIN_SUPPORT)]
+        weights.append(_outline_weights(nodes, before, model.options))
     bank = np.concatenate(weights, axis=2).reshape(len(nodes), -1)
     basis = _leading_rows(bank, BASIS_FILTERS)
     poses = np.repeat(angles, len(views)), np.tile(views, (turns, 1))
@@ -88,20 +95,33 @@ def transformed_maps(
     """The F maps (height, width, F) that the filters read: each h_k of an observation's map."""
     maps, count = [], len(bank.tables)
     for n, table in enumerate(bank.tables):
-        feature = np.pad(values[..., n], ((OVERSAMPLING, 0), (OVERSAMPLING, 0)), mode="edge")
         if model.options.dependent:
-            left, above = (
-                feature[OVERSAMPLING:, :-OVERSAMPLING],
-                feature[:-OVERSAMPLING, OVERSAMPLING:],
-            )
-            bins = [np.arcsinh((values[..., n] - c) / _STEP_UNIT) / _WARP for c in (left, above)]
+            bins = [np.arcsinh(step / _STEP_UNIT) / _WARP for step in _steps(values[..., n])]
         else:
             bins = [(values[..., n] - model.background.mean[n]) / (_LEVELS[1] - _LEVELS[0])]
         scale = (np.log(values[..., count + n]) - _LOG_SCALES[0]) / np.diff(_LOG_SCALES)[0]
-        for value in bins:
-            at = np.dstack([scale, value + _BINS // 2]).astype(np.float32)
-            maps.append(cv2.remap(table, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
-    return np.dstack([*maps, np.log(values[..., -2:])] if static else maps)
+        maps += [resample(table, np.dstack([scale, value + _BINS // 2])) for value in bins]
+    return np.dstack(maps + _changes(values[..., -1], model.options.dependent) if static else maps)
+
+
+def _steps(plane: Floats) -> list[Floats]:
+    """Each sample less that of the node to its left, and less that of the node above."""
+    padded = np.pad(plane, (OVERSAMPLING, 0), mode="edge")
+    return [
+        plane - padded[OVERSAMPLING:, :-OVERSAMPLING],
+        plane - padded[:-OVERSAMPLING, OVERSAMPLING:],
+    ]
+
+
+def _changes(change: Floats, dependent: bool) -> list[Floats]:
+    return _steps(change) if dependent else [change]
+
+
+def _outline_weights(nodes: Floats, before: Floats, options: Options) -> Floats:
+    """The static class's share of the h_m, to first order in the scene's `_changes`."""
+    weight = 1 / CHANGE_STEP_VARIANCE if options.individuals else OUTLINE_WEIGHT
+    beside = before[..., -1] if options.dependent else HIDDEN_BESIDE
+    return weight / before.shape[2] * (nodes[..., -1:] - beside)
 
 
 def _turned_nodes(
@@ -113,28 +133,22 @@ def _turned_nodes(
     """
     grid = model.grids[0]
     nodes, count = grid.nodes(model.basis(views)), len(model.background.mean)
-    slope = sum(part**2 for part in np.gradient(nodes[..., :count], axis=(1, 2)))
-    nodes[..., 2 * count : -1] += SEARCH_SLOPE_SIGMA**2 * slope
-    nodes[:, [0, -1], :, -1] = nodes[:, :, [0, -1], -1] = 0
+    nodes[..., 2 * count : -1] += SEARCH_SLOPE_SIGMA**2 * squared_slope(nodes[..., :count])
     corner = np.array(grid.corner) / grid.spacing
     reach = int(np.hypot(*np.maximum(-corner, corner + nodes.shape[2:0:-1]))) + 2
     lattice = np.dstack(np.meshgrid(*[np.arange(-reach, reach + 1)] * 2))
-    sources = [(lattice @ turn - corner).astype(np.float32) for turn in rotations(angles)]
     turned = np.array(
-        [
-            np.dstack([_resample(view[..., n : n + 4], at) for n in range(0, view.shape[2], 4)])
-            for at in sources
-            for view in nodes
-        ]
+        [resample(view, lattice @ turn - corner) for turn in rotations(angles) for view in nodes]
     )
     before = np.stack([np.roll(turned, 1, axis=2), np.roll(turned, 1, axis=1)], axis=3)
     before = before[:, :, :, : 1 + model.options.dependent]
-    used = np.maximum(turned[..., -1], before[..., -1].max(axis=3)).max(axis=0) > 0.2
+    cover = np.maximum(turned[..., -1], before[..., -1].max(axis=3)).max(axis=0)
+    used = cover > MIN_COVER
+    if model.options.individuals:
+        used = np.all(
+            (lattice >= corner + 1) & (lattice <= corner + nodes.shape[2:0:-1] - 1), axis=2
+        )
     return lattice[used], turned[:, used], before[:, used]
-
-
-def _resample(planes: Floats, points: Floats) -> Floats:
-    return cv2.remap(planes.copy(), points, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def _factorise(before: Floats, nodes: Floats, mixture: Mixture) -> tuple[Floats, Floats, Floats]:
@@ -177,7 +191,7 @@ def _factorise(before: Floats, nodes: Floats, mixture: Mixture) -> tuple[Floats,
 def local_terms(pairs: Floats, values: Floats, scales: Floats, mixture: Mixture) -> Floats:
     """h_m (pairs, values, scales) of pairs of nodes, each taken without the rest of its row."""
     table = np.empty((len(pairs), len(values), len(scales)))
-    previous, sample = np.ones(4, np.float32), np.ones(4, np.float32)
+    previous, sample = np.full(3, NO_SCENE, np.float32), np.full(3, NO_SCENE, np.float32)
     for m in range(len(pairs)):
         first = assignment_prior(pairs[m, 0, 3], mixture.hidden)
         previous[0] = pairs[m, 0, 0]

@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from statrec_ros.appearance.background import FINEST_SPACING, everyday_background
 from statrec_ros.appearance.basis import closed_form, expand, harmonics, weighted_fit
-from statrec_ros.appearance.model import AppearanceModel, Grid, Options
+from statrec_ros.appearance.model import AppearanceModel, Grid, Options, squared_slope
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import WaveletPyramid
+from statrec_ros.features.wavelets import WaveletPyramid, resample
 from statrec_ros.tasks import Progress
 
 COARSE_NODES = 70  # on the object; the fewest that tell it from clutter in the global search
@@ -66,7 +65,7 @@ def fit(
     grids = []
     for index, spacing in enumerate(spacings):
         progress(index / len(spacings), "Fitting the appearance")
-        grids.append(_fit_grid(examples, pyramids, functions, spacing, options.multiscale))
+        grids.append(_fit_grid(examples, pyramids, functions, spacing, options))
     offsets = np.indices(coverage.shape)[::-1] - examples.pivot[:, None, None]
     radius = np.sqrt(np.average(np.sum(offsets**2, axis=0), weights=coverage))
     x, y = (examples.reference - examples.pivot).tolist()
@@ -89,25 +88,37 @@ def _fit_grid(
     pyramids: list[WaveletPyramid],
     functions: Floats,
     spacing: float,
-    multiscale: bool,
+    options: Options,
 ) -> Grid:
     pixels = _node_pixels(examples.masks, spacing)
-    maps = (pyramid.features(spacing, multiscale) for pyramid in pyramids)
-    features = np.array([_sample(m.values, (pixels - m.origin) / m.pitch) for m in maps])
+    maps = (pyramid.features(spacing, options.multiscale) for pyramid in pyramids)
+    features = np.array([resample(m.values, (pixels - m.origin) / m.pitch) for m in maps])
+    # A part ends where its image does. An individual's body goes on.
+    border = cv2.BORDER_REPLICATE if options.individuals else cv2.BORDER_CONSTANT
     blurred = (
-        cv2.GaussianBlur(mask, (0, 0), SUPPORT_BLUR * spacing, borderType=cv2.BORDER_CONSTANT)
+        cv2.GaussianBlur(mask, (0, 0), SUPPORT_BLUR * spacing, borderType=border)
         for mask in examples.masks
     )
-    support = np.array([_sample(mask, pixels, cv2.BORDER_CONSTANT) for mask in blurred])
+    support = np.array(
+        [cv2.remap(m, pixels, None, cv2.INTER_LINEAR, None, border) for m in blurred]
+    )[..., None]
 
     mean = closed_form(features, functions)
-    log_shared, log_private = _log_variances(features, support, mean, functions)
+    shared, private = _variances(features, support, mean, functions)
     if len(mean) > 1:
-        precision = np.exp(-expand(log_private, functions))
-        mean = weighted_fit(features, precision, functions, mean)
-        log_shared, log_private = _log_variances(features, support, mean, functions)
+        mean = weighted_fit(features, 1 / private, functions, mean)
+        shared, private = _variances(features, support, mean, functions)
+    if options.individuals:
+        private = np.broadcast_to(_step_variance(features).mean(axis=(0, 1, 2)) / 2, private.shape)
     x, y = (pixels[0, 0] - examples.pivot).tolist()
-    return Grid(spacing, (x, y), mean, log_shared, log_private, closed_form(support, functions))
+    return Grid(
+        spacing=spacing,
+        corner=(x, y),
+        mean=mean,
+        log_shared=closed_form(np.log(shared), functions[:, :1]),
+        log_private=closed_form(np.log(private), functions[:, : len(mean)]),
+        support=closed_form(support, functions),
+    )
 
 
 def _node_pixels(masks: Floats, spacing: float) -> Floats:
@@ -120,28 +131,24 @@ def _node_pixels(masks: Floats, spacing: float) -> Floats:
     return np.dstack(np.meshgrid(*axes)).astype(np.float32)
 
 
-def _sample(values: Floats, points: Floats, border: int = cv2.BORDER_REPLICATE) -> Floats:
-    return np.atleast_3d(cv2.remap(values, points, None, cv2.INTER_LINEAR, borderMode=border))
-
-
-def _log_variances(
+def _variances(
     features: Floats, support: Floats, mean: Floats, functions: Floats
 ) -> tuple[Floats, Floats]:
-    """Expansions of the logarithms of the shared and the private variance."""
+    """The shared and the private variance of each node in each view."""
     views, order = len(features), len(mean)
     expected = expand(mean, functions)
     residuals = (features - expected) * np.float32(np.sqrt(views / max(views - order, 1)))
-    # A node's private variance is half that of the residual's step to its neighbours.
-    steps = sum(
-        ndimage.uniform_filter1d(np.diff(residuals, axis=axis, append=last) ** 2, 2, axis)
-        for axis, last in ((1, residuals[:, -1:]), (2, residuals[:, :, -1:]))
-    )
-    private = _pooled(steps / 4, functions, order)
+    private = _pooled(_step_variance(residuals) / 2, functions, order)
     shared = np.maximum(_pooled(residuals**2, functions, order) - private, 0) + LIGHT_SIGMA**2
-    slope = sum(part**2 for part in np.gradient(expected, axis=(1, 2)))
-    private += NOISE_SIGMA**2 + SLOPE_SIGMA**2 * slope + (BLEND_SIGMA * (1 - support)) ** 2
-    smooth = functions[:, :order]
-    return closed_form(np.log(shared), smooth[:, :1]), closed_form(np.log(private), smooth)
+    misplaced = SLOPE_SIGMA**2 * squared_slope(expected) + (BLEND_SIGMA * (1 - support)) ** 2
+    return shared, private + NOISE_SIGMA**2 + misplaced
+
+
+def _step_variance(values: Floats) -> Floats:
+    """The mean square of each node's steps to its four neighbours, for (V, rows, columns, N)."""
+    padded = np.pad(values, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
+    around = padded[:, 2:, 1:-1], padded[:, :-2, 1:-1], padded[:, 1:-1, 2:], padded[:, 1:-1, :-2]
+    return np.asarray(sum((values - neighbour) ** 2 for neighbour in around) / 4)
 
 
 def _pooled(squares: Floats, functions: Floats, order: int) -> Floats:

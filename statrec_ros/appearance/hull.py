@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.errors import InputError
+from statrec_ros.features.wavelets import grey
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
@@ -20,10 +21,13 @@ from statrec_ros.geometry.poses import Pose, transform
 
 VOXELS_PER_DIAMETER = 96
 EM_STEPS = 4
-GREY_BINS, COLOUR_BINS = 64, 16  # per channel
+GREY_BINS, COLOUR_BINS = 64, 12  # per channel
+EDGE_FACTOR = 4.0  # times the median slope, which is that of the table's grain
+MIN_EDGE = 1.0  # grey levels per pixel
 FIRST_GUESS = 0.7  # of the box's half sides; the ellipsoid that EM starts from
 MISTAKE = 0.1  # how often a pixel of the part has the surroundings' colour
 MAX_DISSENT = 0.08  # share of the views that may see surroundings at a voxel of the part
+SURE = 0.5  # dissent above which a pixel is taken for surroundings
 MIN_FILL = 0.01  # of the box; with less, nothing stood out from the surroundings
 
 
@@ -49,6 +53,19 @@ def carve(views: Sequence[View], part: Part) -> Floats:
             "Check the box's size and place, or teach on a table of another brightness.",
         )
     return np.asarray(voxels[filled & ~ndimage.binary_erosion(filled)])
+
+
+def part_pixels(surface: Floats, view: View) -> Floats:
+    """1 where the view may show the part, and 0 where it surely shows the surroundings.
+
+    A hull is too large wherever the part is hollow. There the view's own colours correct it.
+    """
+    bins = _colour_bins(view.image)
+    hull = _silhouette(_pixel_indices(view.camera, view.camera_from_object, surface), bins.shape)
+    surroundings = _dissent(bins, ndimage.binary_erosion(hull, iterations=2)) > SURE
+    return np.asarray(
+        ndimage.binary_fill_holes(~surroundings & hull) | ~(hull | surroundings), np.float32
+    )
 
 
 def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[Floats, Floats]:
@@ -80,9 +97,18 @@ def _silhouette(at: Integers, shape: tuple[int, ...]) -> Flags:
 
 
 def _colour_bins(image: Image) -> Integers:
+    """Each pixel's colour, and whether an edge parts it from the border.
+
+    A shaded face may have the table's colour, but it is not continuous with the table.
+    """
     if image.ndim == 2:
-        return np.asarray(image.astype(int) * GREY_BINS // 256)
-    return np.asarray(image.astype(int) * COLOUR_BINS // 256 @ COLOUR_BINS ** np.arange(3))
+        colours = image.astype(int) * GREY_BINS // 256
+    else:
+        colours = image.astype(int) * COLOUR_BINS // 256 @ COLOUR_BINS ** np.arange(3)
+    slope = ndimage.gaussian_gradient_magnitude(grey(image), 0.7)
+    edges = slope > max(EDGE_FACTOR * np.median(slope), MIN_EDGE)
+    enclosed = ndimage.binary_erosion(ndimage.binary_fill_holes(edges))
+    return np.asarray(2 * colours + enclosed)
 
 
 def _dissent(bins: Integers, silhouette: Flags) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
+from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood, shifted
 from statrec_ros.appearance.search import Hypothesis, Target, global_search, local_search
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
@@ -60,9 +60,7 @@ def best_matches(
 def follow(model: AppearanceModel, observation: Observation, previous: Match) -> Match:
     """The local search: the best match near that of the previous frame."""
     target = Target(Likelihood(model, observation), model.scale_range)
-    shifts = np.arange(-FOLLOW_REACH, FOLLOW_REACH + 0.25, 0.5) * model.grids[0].spacing
-    starts = np.tile(previous.placement, (len(shifts) ** 2, 1))
-    starts[:, PIXEL] += previous.scale * np.dstack(np.meshgrid(shifts, shifts)).reshape(-1, 2)
+    starts = shifted(previous.placement, FOLLOW_REACH * model.grids[0].spacing, 2 * FOLLOW_REACH)
     return _match(target, previous.index, local_search(target, starts))
 
 

@@ -17,6 +17,7 @@ class Options:
     dependent: features and assignments depend on their neighbours in the row and the column.
     mixture: any node may show background. Without it, the support is fixed and never hidden.
     expectation: the search maximises the expectation term instead of the density.
+    individuals: the class has many members, whose details are as unforeseeable as background.
     spacing: a single grid with nodes that many pixels apart; 0 for several, coarse to fine.
     """
 
@@ -24,6 +25,7 @@ class Options:
     dependent: bool = True
     mixture: bool = True
     expectation: bool = False
+    individuals: bool = False
     spacing: float = 0.0
 
 
@@ -78,3 +80,9 @@ class AppearanceModel:
     scale_range: tuple[float, float] = (1 / 1.5, 1 / 0.7)
     upright: bool = False
     typical_log_ratio: float = 0.0
+
+
+def squared_slope(means: Floats) -> Floats:
+    """The squared step from node to node of means (B, rows, columns, N)."""
+    down, across = np.gradient(means, axis=(1, 2))
+    return np.asarray(down**2 + across**2)

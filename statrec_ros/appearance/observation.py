@@ -4,15 +4,14 @@ import cv2
 import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground, step_scale
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import OVERSAMPLING, FeatureMap, WaveletPyramid
+from statrec_ros.features.wavelets import FeatureMap, WaveletPyramid
 
 MAPS_PER_OCTAVE = 4  # a grid then reads features within 9% of its own resolution
 MIN_SIDE = 8  # px; the filter's length
-CHANGE_REACH = 3.0  # nodes; how far a change of the static scene predicts further change
 CHANGE_BOUNDS = (0.05, 0.95)  # no single pixel proves or disproves a change
-NEIGHBOUR_PRIOR = 0.2  # how often something else hides the static scene beside the object
+NO_SCENE = -1.0  # stands for the change where there is no static background
 
 
 class Observation:
@@ -30,9 +29,7 @@ class Observation:
         self.shape = image.shape[:2]
         self._pyramid = WaveletPyramid(image)
         self._maps: dict[tuple[int, bool], FeatureMap] = {}
-        self._change = None
-        if background is not None and background.matches(image):
-            self._change = background.change(image).astype(np.float32)
+        self._change = background.change_if_matching(image) if background else None
 
     @property
     def static(self) -> bool:
@@ -42,7 +39,8 @@ class Observation:
     def at(self, spacing: float, multiscale: bool) -> FeatureMap:
         """The map for nodes about `spacing` pixels apart.
 
-        A sample holds N features, their N step scales, and the two `static_factors`.
+        A sample holds N features, their N step scales, and the probability that the static
+        scene is hidden there.
         """
         rung = round(MAPS_PER_OCTAVE * np.log2(spacing))
         if (rung, multiscale) not in self._maps:
@@ -52,23 +50,10 @@ class Observation:
     def _map(self, spacing: float, multiscale: bool) -> FeatureMap:
         features = self._pyramid.features(spacing, multiscale)
         height, width, count = features.values.shape
-        values = np.ones((height, width, 2 * count + 2), np.float32)
-        values[..., :count], values[..., count:-2] = features.values, step_scale(features.values)
+        values = np.full((height, width, 2 * count + 1), NO_SCENE, np.float32)
+        values[..., :count], values[..., count:-1] = features.values, step_scale(features.values)
         if self._change is not None:
             change = cv2.resize(self._change, (width, height), interpolation=cv2.INTER_AREA)
-            values[..., -2], values[..., -1] = static_factors(change)
+            # A sample lies between four of the shrunken image's pixels.
+            values[..., -1] = np.clip(cv2.blur(change, (2, 2), anchor=(0, 0)), *CHANGE_BOUNDS)
         return FeatureMap(values, features.origin, features.pitch)
-
-
-def static_factors(change: Floats) -> tuple[Floats, Floats]:
-    """What the static class multiplies the likelihood ratio by, on the object and beside it.
-
-    The object always hides the scene, and beside it the scene mostly shows. Without the object,
-    a point is hidden as often as its neighbours are, so a large stranger is no evidence.
-    """
-    change = np.clip(change, *CHANGE_BOUNDS)
-    around = cv2.GaussianBlur(change, (0, 0), CHANGE_REACH * OVERSAMPLING)
-    around = np.clip(around, NEIGHBOUR_PRIOR, 1 - NEIGHBOUR_PRIOR)
-    without = around * change + (1 - around) * (1 - change)
-    beside = NEIGHBOUR_PRIOR * change + (1 - NEIGHBOUR_PRIOR) * (1 - change)
-    return change / without, beside / without

@@ -23,6 +23,14 @@ def rotations(angles: Floats) -> Floats:
     return np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
 
 
+def shifted(placement: Floats, reach: float, steps: int) -> Floats:
+    """Copies of a placement on a square lattice, up to `reach` taught pixels in `steps` each way."""
+    shifts = np.linspace(-reach, reach, 2 * steps + 1) * np.exp(placement[LOG_SCALE])
+    copies = np.tile(placement, (len(shifts) ** 2, 1))
+    copies[:, PIXEL] += np.dstack(np.meshgrid(shifts, shifts)).reshape(-1, 2)
+    return copies
+
+
 def perspective_stretch(camera: Camera, pixels: Floats) -> Floats:
     """How the camera magnifies (B, 2, 2) a thing at these pixels, against facing it."""
     rays = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)

@@ -5,13 +5,12 @@ agreed roll for each viewing direction.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from statrec_ros.appearance.fit import Examples, fit
-from statrec_ros.appearance.hull import carve, render
+from statrec_ros.appearance.hull import carve, part_pixels, render
 from statrec_ros.appearance.model import DEFAULTS, AppearanceModel
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
@@ -19,7 +18,7 @@ from statrec_ros.appearance.search import Target, global_search
 from statrec_ros.appearance.support import without_surroundings
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import grey
+from statrec_ros.features.wavelets import grey, resample
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.directions import angles, blend, sphere, thinned
 from statrec_ros.geometry.frames import View
@@ -36,6 +35,7 @@ LATTICE = 400  # viewing directions on the whole sphere, 10 degrees apart
 MAX_EXTRAPOLATION = np.radians(16.0)  # rad from the nearest taught view
 BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbours
 MIN_BLEND = 0.03  # views with a smaller share are left out
+HULL_ERROR = 3  # px; how far the hull's outline may lie outside the part's
 FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
 
 
@@ -70,6 +70,9 @@ def train_posed(
     progress(0.0, "Finding the part's support")
     centred = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
     surface = carve([centred[index] for index in carving], part)
+    layered = [
+        replace(v, image=np.dstack([grey(v.image), part_pixels(surface, v)])) for v in centred
+    ]
 
     lattice = sphere(LATTICE)
     lattice = lattice[angles(lattice, taught).min(axis=1) < MAX_EXTRAPOLATION]
@@ -81,8 +84,9 @@ def train_posed(
         progress(0.2 + 0.4 * len(images) / len(lattice), "Filling the gaps between views")
         pose = pose_of(np.r_[middle, 0, 0, direction], part, camera)
         mask, depth = render(surface, camera, pose)
-        images.append(without_surroundings(_painted(centred, shares, camera, pose, depth), mask))
-        masks.append(mask)
+        image, shown = np.moveaxis(_painted(layered, shares, camera, pose, depth), 2, 0)
+        masks.append(mask * shown)
+        images.append(without_surroundings(image, masks[-1], HULL_ERROR))
     examples = Examples(np.array(images), np.array(masks), lattice, middle, middle)
     model = fit(examples, 2, DEFAULTS, lambda x, step: progress(0.6 + 0.4 * x, step), FINE_NODES)
     return PosedAppearance(model, part)
@@ -163,12 +167,8 @@ def _painted(
     pixels = np.dstack([*np.indices(depth.shape)[::-1], np.ones(depth.shape)])
     points = transform(inverse(pose), pixels @ np.linalg.inv(camera.matrix).T * depth[..., None])
     used = np.flatnonzero(shares >= MIN_BLEND * shares.max())
-    image = np.zeros(depth.shape, np.float32)
-    for index in used:
-        rays = transform(views[index].camera_from_object, points) @ views[index].camera.matrix.T
-        at = (rays[..., :2] / rays[..., 2:]).astype(np.float32)
-        seen = cv2.remap(
-            grey(views[index].image), at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
-        image += shares[index] / shares[used].sum() * seen
-    return image
+    seen = []
+    for view in (views[index] for index in used):
+        rays = transform(view.camera_from_object, points) @ view.camera.matrix.T
+        seen.append(resample(view.image, rays[..., :2] / rays[..., 2:]))
+    return np.asarray(np.average(seen, axis=0, weights=shares[used]), np.float32)

@@ -8,7 +8,7 @@ from statrec_ros.appearance.placement import LOG_SCALE, PIXEL, Likelihood
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.wavelets import OVERSAMPLING
 
-SITES = 40  # per scale; the best places by the basis filters, which get the whole bank
+SITES = 120  # per scale; the best places by the basis filters, which get the whole bank
 POSES_PER_SITE = 6  # rival views and angles that a place passes on
 CHUNK = 256  # places per matrix product, so that their values stay in the cache
 

@@ -15,7 +15,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.tasks import RunAll
 
-STARTS = 40  # local searches on the coarsest grid, however few results are wanted
+STARTS = 27  # local searches on the coarsest grid, however few results are wanted
 NARROWING = 3  # each finer grid continues one in that many
 STEPS = 3  # of Newton's method on each grid
 FINAL_STEPS = 6

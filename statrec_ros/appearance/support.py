@@ -12,7 +12,6 @@ BACKDROP_SIGMA = 5.0  # grey levels; the least spread of a backdrop, for its sha
 MIN_PIECE = 0.05  # of the largest piece; smaller ones are dirt
 MIN_SHARE = 0.002  # of the image; with less in front of the backdrop, the backdrop is the object
 EM_STEPS = 5
-RIM = 1  # px; the outline's pixels blend object and backdrop
 
 
 def in_front_of_backdrop(image: Floats) -> Floats:
@@ -47,9 +46,12 @@ def in_front_of_backdrop(image: Floats) -> Floats:
     return np.asarray(sizes >= MIN_PIECE * sizes.max(), np.float32)[pieces]
 
 
-def without_surroundings(image: Floats, mask: Floats) -> Floats:
-    """The image with the object's brightness continued outwards, over whatever was around it."""
-    size = 2 * RIM + 1
+def without_surroundings(image: Floats, mask: Floats, rim: int = 1) -> Floats:
+    """The image with the object's brightness continued outwards, over whatever was around it.
+
+    The mask's outer `rim` pixels are replaced too, since they blend object and surroundings.
+    """
+    size = 2 * rim + 1
     inside = cv2.erode((mask > 0.5).astype(np.uint8), np.ones((size, size), np.uint8))
     if not inside.any():
         return image

@@ -40,6 +40,15 @@ def grey(image: Image) -> Floats:
     return cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.ndim == 3 else values
 
 
+def resample(values: Floats, points: Floats) -> Floats:
+    """Layers (height, width, N) interpolated at `points` (rows, columns, 2). The border repeats."""
+    at, layers = points.astype(np.float32), np.atleast_3d(values)
+    groups = (layers[..., n : n + 4].copy() for n in range(0, layers.shape[2], 4))  # OpenCV's limit
+    return np.dstack(
+        [cv2.remap(g, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for g in groups]
+    )
+
+
 class WaveletPyramid:
     """The features of one image at any resolution."""
 

@@ -1,0 +1,110 @@
+"""Training a class, such as heads, from boxes around many of its individuals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statrec_ros.appearance.background import MIN_STATIC_IMAGES, StaticBackground, learn_static
+from statrec_ros.appearance.fit import Examples, fit
+from statrec_ros.appearance.model import AppearanceModel, Options
+from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.placement import LOG_SCALE, PIXEL, Likelihood, shifted
+from statrec_ros.appearance.teaching import FRONT, checked_greys, cut
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.errors import InputError
+from statrec_ros.tasks import Progress, ignore_progress
+
+INDIVIDUALS = Options(individuals=True)
+CONTEXT = 1.0  # box sides around a box that belong to the example
+BOX_ERROR = 0.25  # box sides; how far a box may be moved to align it with the others
+
+
+@dataclass(frozen=True)
+class Box:
+    """An individual in the image with that index: its top left pixel and its size."""
+
+    image: int
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+def train_class(
+    images: Sequence[Image],
+    boxes: Sequence[Box],
+    options: Options = INDIVIDUALS,
+    progress: Progress = ignore_progress,
+) -> AppearanceModel:
+    """An upright class. Matches report a box's centre, and the scale 1 is the median box's.
+
+    If the camera stood still, the support is what hides the scene in and around the boxes.
+    Otherwise it is the box. A first model aligns the boxes for the final one.
+    """
+    greys = checked_greys(images, 1)
+    _check(boxes, greys)
+    x, y, *sides = np.array([(box.x, box.y, box.width, box.height) for box in boxes]).T
+    sizes, owners = np.transpose(sides), np.array([box.image for box in boxes])
+    size = np.median(sizes, axis=0)
+    log_scales = np.log(sizes / size).mean(axis=1)
+    centres = np.c_[x, y] + (sizes - 1) / 2
+    placements = np.c_[centres, np.zeros(len(boxes)), log_scales, np.tile(FRONT, (len(boxes), 1))]
+    scene = _common_scene(images)
+    layers = [(g, scene.change(i) if scene else None) for g, i in zip(greys, images, strict=True)]
+
+    def fitted(options: Options) -> AppearanceModel:
+        examples = _examples([layers[owner] for owner in owners], placements, size)
+        scale_range = float(np.exp(log_scales.min())), float(np.exp(log_scales.max()))
+        return replace(
+            fit(examples, 0, options, ignore_progress), scale_range=scale_range, upright=True
+        )
+
+    first = fitted(INDIVIDUALS)
+    for index in np.unique(owners):
+        progress(index / len(images), "Aligning the boxes")
+        likelihood = Likelihood(first, Observation(images[index], scene))
+        for box in np.flatnonzero(owners == index):
+            trials = shifted(placements[box], BOX_ERROR * size.mean(), 3)
+            placements[box] = trials[likelihood(first.grids[-1], trials).argmax()]
+    placements[:, PIXEL] -= np.mean(placements[:, PIXEL] - centres, axis=0)
+    return fitted(options)
+
+
+def _examples(
+    layers: list[tuple[Floats, Floats | None]], placements: Floats, size: Floats
+) -> Examples:
+    """The surroundings of each placement, from its image and that image's change, if known."""
+    width, height = np.round(size * (1 + 2 * CONTEXT)).astype(int)
+    centre = np.array([width - 1, height - 1]) / 2
+    offsets = np.abs(np.dstack(np.meshgrid(range(width), range(height))) - centre)
+    in_box = np.all(offsets <= size / 2, axis=2).astype(np.float32)
+    cuts, masks = [], []
+    for (image, change), placement in zip(layers, placements, strict=True):
+        scale = np.exp(placement[LOG_SCALE])
+        affine = np.c_[scale * np.eye(2), placement[PIXEL] - scale * centre]
+        cuts.append(cut(image, affine, (width, height)))
+        masks.append(in_box if change is None else cut(change, affine, (width, height)))
+    return Examples(np.array(cuts), np.array(masks), np.tile(FRONT, (len(cuts), 1)), centre, centre)
+
+
+def _common_scene(images: Sequence[Image]) -> StaticBackground | None:
+    if len(images) < MIN_STATIC_IMAGES or len({image.shape for image in images}) > 1:
+        return None
+    scene = learn_static(images)
+    probes = images[0], images[len(images) // 2], images[-1]
+    return scene if all(scene.matches(image) for image in probes) else None
+
+
+def _check(boxes: Sequence[Box], images: list[Floats]) -> None:
+    if not boxes:
+        raise InputError("There are no boxes", "Give one around each individual.")
+    for box in boxes:
+        if not 0 <= box.image < len(images):
+            raise InputError(f"{box} names no image", f"Use indices below {len(images)}.")
+        height, width = images[box.image].shape
+        inside = -box.width < box.x < width and -box.height < box.y < height
+        if not (inside and min(box.width, box.height) > 0):
+            raise InputError(
+                f"{box} is empty or outside its image", "Give the top left pixel and the size."
+            )
