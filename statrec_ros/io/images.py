@@ -89,7 +89,8 @@ def _decode_raw(message: Any) -> Image:
     depth, channels, conversion = layout
     height, width, step = message.height, message.width, message.step
     data, row_bytes = np.frombuffer(message.data, np.uint8), width * channels * depth
-    if not (height and 0 < row_bytes <= step and height * step <= len(data)):
+    whole = channels != 2 or width % 2 == 0  # YUV 4:2:2 comes in pairs of pixels
+    if not (whole and height and 0 < row_bytes <= step and height * step <= len(data)):
         raise InputError(
             f"A {width}x{height} {message.encoding} image has {len(data)} bytes in rows of {step}",
             _CHECK_DRIVER,

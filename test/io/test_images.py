@@ -74,7 +74,7 @@ def test_what_is_no_picture_is_refused():
     for message, cause in [
         (cut, "15 bytes"),
         (raw(np.zeros((4, 4), "f4"), "32FC1"), "32FC1"),
-        (raw(np.zeros((3, 3, 2), "u1"), "yuv422"), "cannot be decoded"),
+        (raw(np.zeros((3, 3, 2), "u1"), "yuv422"), "3x3 yuv422"),
         (SimpleNamespace(format="jpeg", data=b"not a jpeg"), "damaged"),
         (SimpleNamespace(format="jpeg", data=b""), "cannot be decoded"),
         (SimpleNamespace(format="16UC1; compressedDepth", data=b""), "compressedDepth"),
