@@ -93,6 +93,12 @@ class LocalizerSettings(Settings):
     max_angle_sigma: float = setting(
         0.05, "Largest standard deviation of a pickable orientation, in radians.", bounds=(0.0, 4.0)
     )
+    stamp_uncertainty: float = setting(
+        0.05,
+        "Seconds by which an image's stamp may be off. Times the camera's speed, it enters the "
+        "covariance, so poses are not pickable while the arm moves fast.",
+        bounds=(0.0, 5.0),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

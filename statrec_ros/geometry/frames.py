@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from statrec_ros.arrays import Image
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import Pose
 
@@ -12,7 +12,8 @@ class Frame:
     """An image to search, as the camera gave it.
 
     `target_from_camera` is the camera's pose at the stamp in the frame that results are wanted
-    in, or None for results in the camera's frame.
+    in, or None for results in the camera's frame. `camera_twist` (6,) is the camera's linear and
+    angular velocity against that frame, in the camera's own axes, or None without TF.
     """
 
     image: Image
@@ -21,6 +22,7 @@ class Frame:
     stamp_ns: int = 0
     frame_id: str = ""
     target_from_camera: Pose | None = None
+    camera_twist: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
