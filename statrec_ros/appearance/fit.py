@@ -19,6 +19,7 @@ COARSE_NODES = 70  # on the object; the fewest that tell it from clutter in the 
 FINE_NODES = 3000  # on the object; more cost time and add no accuracy
 MAX_REFINEMENT = 2.6  # ratio of successive spacings, within the finer grid's reach
 MIN_AREA = 64.0  # px^2
+MIN_COVERAGE = 0.6  # of a node; with less it shows background, and counting it shrinks the scale
 SUPPORT_BLUR = 0.4  # nodes; the reach of a node's low pass
 
 # Teaching images show less variation than later ones will. These are added to what they show.
@@ -110,6 +111,8 @@ def _fit_grid(
         shared, private = _variances(features, support, mean, functions)
     if options.individuals:
         private = np.broadcast_to(_step_variance(features).mean(axis=(0, 1, 2)) / 2, private.shape)
+    else:
+        support = np.maximum(support - MIN_COVERAGE, 0) / (1 - MIN_COVERAGE)
     x, y = (pixels[0, 0] - examples.pivot).tolist()
     return Grid(
         spacing=spacing,

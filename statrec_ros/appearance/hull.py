@@ -56,16 +56,14 @@ def carve(views: Sequence[View], part: Part) -> Floats:
 
 
 def part_pixels(surface: Floats, view: View) -> Floats:
-    """1 where the view may show the part, and 0 where it surely shows the surroundings.
+    """The part's mask in a view.
 
     A hull is too large wherever the part is hollow. There the view's own colours correct it.
     """
     bins = _colour_bins(view.image)
     hull = _silhouette(_pixel_indices(view.camera, view.camera_from_object, surface), bins.shape)
     surroundings = _dissent(bins, ndimage.binary_erosion(hull, iterations=2)) > SURE
-    return np.asarray(
-        ndimage.binary_fill_holes(~surroundings & hull) | ~(hull | surroundings), np.float32
-    )
+    return np.asarray(ndimage.binary_fill_holes(hull & ~surroundings), np.float32)
 
 
 def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[Floats, Floats]:

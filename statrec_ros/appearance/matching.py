@@ -14,7 +14,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.tasks import RunAll, run_serially
 
 RIVALS = 3  # hypotheses that are finished for each instance wanted
-MIN_SEPARATION = 1.0  # radii; nearer matches explain the same features
+MIN_SEPARATION = 0.75  # radii; nearer matches explain the same features
 MIN_TYPICAL_SHARE = 0.15  # of the teaching images' log ratio; clutter stays below it
 FOLLOW_REACH = 3  # coarse nodes that an object may move from one frame to the next
 

@@ -35,7 +35,7 @@ LATTICE = 400  # viewing directions on the whole sphere, 10 degrees apart
 MAX_EXTRAPOLATION = np.radians(16.0)  # rad from the nearest taught view
 BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbours
 MIN_BLEND = 0.03  # views with a smaller share are left out
-HULL_ERROR = 3  # px; how far the hull's outline may lie outside the part's
+HULL_ERROR = 1  # px; how far the hull's outline may lie outside the part's
 FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
 
 
@@ -70,9 +70,7 @@ def train_posed(
     progress(0.0, "Finding the part's support")
     centred = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
     surface = carve([centred[index] for index in carving], part)
-    layered = [
-        replace(v, image=np.dstack([grey(v.image), part_pixels(surface, v)])) for v in centred
-    ]
+    layered = [_cut_out(view, surface) for view in centred]
 
     lattice = sphere(LATTICE)
     lattice = lattice[angles(lattice, taught).min(axis=1) < MAX_EXTRAPOLATION]
@@ -86,7 +84,7 @@ def train_posed(
         mask, depth = render(surface, camera, pose)
         image, shown = np.moveaxis(_painted(layered, shares, camera, pose, depth), 2, 0)
         masks.append(mask * shown)
-        images.append(without_surroundings(image, masks[-1], HULL_ERROR))
+        images.append(image)
     examples = Examples(np.array(images), np.array(masks), lattice, middle, middle)
     model = fit(examples, 2, DEFAULTS, lambda x, step: progress(0.6 + 0.4 * x, step), FINE_NODES)
     return PosedAppearance(model, part)
@@ -158,6 +156,14 @@ def _unrolled(direction: Floats) -> Floats:
 def _unit_distance(part: Part, camera: Camera) -> float:
     """The distance at which the part has the scale 1."""
     return camera.fx * part.diameter / DIAMETER_PX
+
+
+def _cut_out(view: View, surface: Floats) -> View:
+    """The view with two layers: the part without its surroundings, and its mask."""
+    mask = part_pixels(surface, view)
+    return replace(
+        view, image=np.dstack([without_surroundings(grey(view.image), mask, HULL_ERROR), mask])
+    )
 
 
 def _painted(

@@ -3,13 +3,14 @@
 import cv2
 import numpy as np
 
-from statrec_ros.appearance.filters import FilterBank, filter_bank, transformed_maps
-from statrec_ros.appearance.placement import LOG_SCALE, PIXEL, Likelihood
+from statrec_ros.appearance.filters import VIEW_STEP, FilterBank, filter_bank, transformed_maps
+from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood, shifted
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.wavelets import OVERSAMPLING
 
 SITES = 120  # per scale; the best places by the basis filters, which get the whole bank
 POSES_PER_SITE = 6  # rival views and angles that a place passes on
+MIN_GAIN = 1e-3  # in the log ratio; less is rounding
 CHUNK = 256  # places per matrix product, so that their values stay in the cache
 
 _AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
@@ -64,6 +65,27 @@ def scan(likelihood: Likelihood, scale: float, sites: int = SITES) -> tuple[Floa
     where = near[site, scores[site, :, poses].argmax(axis=2)].reshape(-1, 2)
     placements = lattice_placements(likelihood, scale, where, poses.ravel())
     return placements, likelihood(grid, placements)
+
+
+def climb(likelihood: Likelihood, placement: Floats) -> tuple[Floats, float]:
+    """From one of `scan`'s placements to a maximum of the density itself on the same lattice."""
+    grid, bank = (
+        likelihood.model.grids[0],
+        filter_bank(likelihood.model, likelihood.observation.static),
+    )
+    angle_step = 2 * np.pi / len(set(bank.angles))
+    value = -np.inf
+    while True:
+        near = np.cos(bank.angles - placement[ANGLE]) >= np.cos(min(1.5 * angle_step, np.pi))
+        near &= bank.directions @ placement[DIRECTION] > np.cos(1.8 * VIEW_STEP)
+        places = shifted(placement, grid.spacing / OVERSAMPLING, 1)
+        trials = np.repeat(places, near.sum(), axis=0)
+        trials[:, ANGLE] = np.tile(bank.angles[near], len(places))
+        trials[:, DIRECTION] = np.tile(bank.directions[near], (len(places), 1))
+        values = likelihood(grid, trials, one_map=True)
+        if values.max() <= value + MIN_GAIN:
+            return placement, float(value)
+        placement, value = trials[values.argmax()], values.max()
 
 
 def lattice_placements(

@@ -10,11 +10,12 @@ from statrec_ros.appearance.ascent import ascend
 from statrec_ros.appearance.filters import filter_bank
 from statrec_ros.appearance.observation import MAPS_PER_OCTAVE
 from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
-from statrec_ros.appearance.scan import SITES, scan
+from statrec_ros.appearance.scan import SITES, climb, scan
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.tasks import RunAll
 
+CLIMBS = 10  # candidates whose neighbours on the lattice get the exact density
 STARTS = 27  # local searches on the coarsest grid, however few results are wanted
 NARROWING = 3  # each finer grid continues one in that many
 STEPS = 3  # of Newton's method on each grid
@@ -63,19 +64,27 @@ class Target:
         return Hypothesis(start.index, *found)
 
 
-def global_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[Hypothesis]:
-    """Up to `count` distinct local maxima over all targets, best first, with their log ratios."""
+def lattice_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[Hypothesis]:
+    """The filter technique: candidates on the coarsest grids, in one task per target and scale."""
     likelihoods = [target.likelihood for target in targets]
     run_all([partial(filter_bank, each.model, each.observation.static) for each in likelihoods])
     jobs = [(index, scale) for index, target in enumerate(targets) for scale in target.scales]
     sites = max(SITES, 2 * count)
     scans = run_all([partial(scan, likelihoods[index], scale, sites) for index, scale in jobs])
-    hypotheses = [
+    found = [
         Hypothesis(index, placement, value)
-        for (index, _), found in zip(jobs, scans, strict=True)
-        for placement, value in zip(*found, strict=True)
+        for (index, _), scanned in zip(jobs, scans, strict=True)
+        for placement, value in zip(*scanned, strict=True)
     ]
-    for level in range(max(len(each.model.grids) for each in likelihoods)):
+    best = _distinct(targets, found, CLIMBS)
+    tops = run_all([partial(climb, likelihoods[h.index], h.placement) for h in best])
+    return found + [Hypothesis(h.index, *top) for h, top in zip(best, tops, strict=True)]
+
+
+def global_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[Hypothesis]:
+    """Up to `count` distinct local maxima over all targets, best first, with their log ratios."""
+    hypotheses = lattice_search(targets, count, run_all)
+    for level in range(max(len(target.likelihood.model.grids) for target in targets)):
         kept = _distinct(targets, hypotheses, count + STARTS // NARROWING**level)
         hypotheses = run_all([partial(targets[h.index].refine, level, h) for h in kept])
     kept = _distinct(targets, hypotheses, count)

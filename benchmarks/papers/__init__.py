@@ -1,0 +1,1 @@
+"""The wavelet paper's experiments, and those that go beyond it."""
