@@ -131,7 +131,7 @@ def absent(data: Path, out: Path, seed: int) -> Rows:
 
 
 def _errors(model: AppearanceModel, scenes: Sequence[Scene], turns: Floats) -> Floats:
-    """Pixels, and degrees in and out of the plane (scenes, 3). "Nothing here" is infinitely wrong."""
+    """Pixels, and degrees in and out of the plane (scenes, 3). No match is infinitely wrong."""
     matches = [best_matches([model], Observation(scene.image))[0] for scene in scenes]
     return np.array([_error(*case) for case in zip(matches, scenes, turns, strict=True)])
 

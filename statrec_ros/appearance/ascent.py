@@ -15,6 +15,9 @@ MAX_MOVE = 3.0  # probes in one step; the quadratic holds no further
 SETTLED = 0.15  # probes; a shorter step ends the search
 TURN_LEVER = 0.6  # of the radius; how far an out-of-plane angle moves a typical node
 _LENGTHS = np.array([0.5, 1.0, 2.0])  # of Newton's step, all of which are tried
+# Probes along a ridge. A turn and a shift move a round part's texture alike, and only the outline
+# tells them apart, once it is within a node of its place.
+_RIDGE_MOVES = np.array([-6.0, -3.0, 3.0, 6.0])
 
 
 def ascend(
@@ -27,7 +30,7 @@ def ascend(
 ) -> tuple[Floats, float]:
     """A better placement nearby, and its objective, by Newton's method on finite differences.
 
-    `coupled` also measures the mixed derivatives, which doubles the cost and follows ridges.
+    `coupled` also measures the mixed derivatives, which triples the cost and follows ridges.
     """
     model, (smallest, largest) = likelihood.model, np.log(scale_range)
     free = np.flatnonzero(
@@ -43,9 +46,12 @@ def ascend(
     value = -np.inf
     for _ in range(steps):
         values = likelihood(grid, moved(stencil), one_map=True)
-        newton = _newton_step(solver @ values, len(free))
+        newton, ridge = _newton_step(solver @ values, len(free))
         moves = np.vstack([stencil[[0, values.argmax()]], _LENGTHS[:, None] * newton])
+        if coupled:
+            moves = np.vstack([moves, newton + _RIDGE_MOVES[:, None] * ridge])
         trials = moved(moves)
+        trials[:, PIXEL] = np.clip(trials[:, PIXEL], 0, likelihood.observation.shape[::-1])
         trials[:, LOG_SCALE] = np.clip(trials[:, LOG_SCALE], smallest, largest)
         values = likelihood(grid, trials, one_map=True)
         placement, value = trials[values.argmax()], values.max()
@@ -74,15 +80,16 @@ def _moved(placement: Floats, moves: Floats, radius: float, freedom: int) -> Flo
 def _stencil(count: int, coupled: bool) -> tuple[Floats, Floats]:
     """Probes (S, count), and the matrix that turns their values into a gradient and a Hessian."""
     axes = np.eye(count)
-    pairs = [a + b for a, b in combinations(axes, 2)] if coupled else []
-    probes = np.array([np.zeros(count), *axes, *-axes, *pairs])
+    pairs = [(a + b) / np.sqrt(2) for a, b in combinations(axes, 2)] if coupled else []
+    half = np.array([*axes, *pairs])
+    probes = np.vstack([np.zeros(count), half, -half])
     squares = 0.5 * (probes[:, :, None] * probes[:, None, :]).reshape(len(probes), -1)
     return probes, np.linalg.pinv(np.c_[np.ones(len(probes)), probes, squares])[1:]
 
 
-def _newton_step(derivatives: Floats, count: int) -> Floats:
-    """The step to the quadratic's top, damped where it is flat or curves upwards."""
+def _newton_step(derivatives: Floats, count: int) -> tuple[Floats, Floats]:
+    """The step to the quadratic's top, damped where it is flat, and its flattest direction."""
     gradient, hessian = derivatives[:count], derivatives[count:].reshape(count, count)
     curvatures, axes = np.linalg.eigh(-hessian)
     slopes = axes.T @ gradient
-    return np.asarray(axes @ (slopes / np.maximum(curvatures, np.abs(slopes) / MAX_MOVE + 1e-9)))
+    return axes @ (slopes / np.maximum(curvatures, np.abs(slopes) / MAX_MOVE + 1e-9)), axes[:, 0]

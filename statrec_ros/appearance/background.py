@@ -115,7 +115,7 @@ def learn_static(images: Sequence[Image]) -> StaticBackground:
 
 
 def _scene_features(image: Image) -> Floats:
-    """The finest low pass at each pixel: brightness, and two colour differences if there are any."""
+    """The finest low pass at each pixel: brightness and, in colour, two differences."""
     planes = np.moveaxis(np.atleast_3d(image), 2, 0)
     values = np.dstack([WaveletPyramid(plane).features(FINEST_SPACING).values for plane in planes])
     return values @ _OPPONENTS.T if len(planes) == 3 else values

@@ -28,7 +28,7 @@ FIRST_GUESS = 0.7  # of the box's half sides; the ellipsoid that EM starts from
 MISTAKE = 0.1  # how often a pixel of the part has the surroundings' colour
 MAX_DISSENT = 0.08  # share of the views that may see surroundings at a voxel of the part
 SURE = 0.5  # dissent above which a pixel is taken for surroundings
-MIN_FILL = 0.01  # of the box; with less, nothing stood out from the surroundings
+MIN_FILL = 0.01  # of the box; the voxels with the least dissent set the standard for the others
 
 
 def carve(views: Sequence[View], part: Part) -> Floats:
@@ -47,7 +47,7 @@ def carve(views: Sequence[View], part: Part) -> Floats:
         dissent = ndimage.gaussian_filter(dissent / len(views), 0.7)
         least = np.quantile(dissent, MIN_FILL)
         filled = _largest_piece(dissent <= least + MAX_DISSENT)
-    if filled.mean() < MIN_FILL / 2:
+    if filled.all():
         raise InputError(
             f"Nothing in the box of {part.name} stands out from its surroundings",
             "Check the box's size and place, or teach on a table of another brightness.",

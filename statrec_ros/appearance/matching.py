@@ -15,6 +15,7 @@ from statrec_ros.tasks import RunAll, run_serially
 
 RIVALS = 3  # hypotheses that are finished for each instance wanted
 MIN_SEPARATION = 0.75  # radii; nearer matches explain the same features
+INDIVIDUALS_SEPARATION = 1.0  # radii; their density is broad enough to fit one of them twice
 MIN_TYPICAL_SHARE = 0.15  # of the teaching images' log ratio; clutter stays below it
 FOLLOW_REACH = 3  # coarse nodes that an object may move from one frame to the next
 
@@ -90,4 +91,5 @@ def _match(target: Target, index: int, found: Hypothesis) -> Match:
 def _overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
     radius = max(models[match.index].radius * match.scale for match in (first, second))
     distance = np.linalg.norm(first.placement[PIXEL] - second.placement[PIXEL])
-    return bool(distance < MIN_SEPARATION * radius)
+    broad = models[first.index].options.individuals
+    return bool(distance < (INDIVIDUALS_SEPARATION if broad else MIN_SEPARATION) * radius)

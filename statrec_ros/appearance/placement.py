@@ -24,7 +24,7 @@ def rotations(angles: Floats) -> Floats:
 
 
 def shifted(placement: Floats, reach: float, steps: int) -> Floats:
-    """Copies of a placement on a square lattice, up to `reach` taught pixels in `steps` each way."""
+    """Copies of a placement on a lattice, `steps` each way to `reach` taught pixels."""
     shifts = np.linspace(-reach, reach, 2 * steps + 1) * np.exp(placement[LOG_SCALE])
     copies = np.tile(placement, (len(shifts) ** 2, 1))
     copies[:, PIXEL] += np.dstack(np.meshgrid(shifts, shifts)).reshape(-1, 2)

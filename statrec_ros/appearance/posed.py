@@ -102,6 +102,11 @@ def propose(
 
     Each part is searched between its nearest and farthest distance, in metres.
     """
+    if not appearances or not all(0 < near <= far < np.inf for near, far in distance_ranges):
+        raise InputError(
+            f"The distances to search are {list(distance_ranges)}",
+            "Give a part, with its nearest distance first and both above zero, in metres.",
+        )
     targets = [
         Target(
             Likelihood(each.model, observation, camera),

@@ -60,7 +60,7 @@ class Target:
         """The local maximum near `start` on that grid, or on the finest if there are fewer."""
         grids = self.likelihood.model.grids
         grid, steps = grids[min(level, len(grids) - 1)], FINAL_STEPS if final else STEPS
-        found = ascend(self.likelihood, grid, start.placement, self.scale_range, steps, final)
+        found = ascend(self.likelihood, grid, start.placement, self.scale_range, steps, level > 0)
         return Hypothesis(start.index, *found)
 
 

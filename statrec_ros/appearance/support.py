@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Flags, Floats
 
 BORDER = 0.02  # of the shorter side; the strip that is taken to show the backdrop
 PLAIN_SHARE = 0.6  # of that strip must be of one brightness, or there is no backdrop
@@ -43,7 +43,14 @@ def in_front_of_backdrop(image: Floats) -> Floats:
     sizes[0] = 0
     if sizes.max() < MIN_SHARE * image.size:
         return np.ones_like(image)
-    return np.asarray(sizes >= MIN_PIECE * sizes.max(), np.float32)[pieces]
+    return _trimmed((sizes >= MIN_PIECE * sizes.max())[pieces], np.abs(image - mean))
+
+
+def _trimmed(mask: Flags, contrast: Floats) -> Floats:
+    """The mask with its outline at half the edge's contrast, where blur does not move it."""
+    faint = contrast < 0.5 * ndimage.maximum_filter(contrast, 3)
+    rim = ~ndimage.binary_erosion(mask, iterations=2)
+    return np.asarray(mask & ~(rim & faint), np.float32)
 
 
 def without_surroundings(image: Floats, mask: Floats, rim: int = 1) -> Floats:
