@@ -48,7 +48,7 @@ def photographs(data: Path) -> list[Image]:
 
 def relit(image: Image, rng: np.random.Generator) -> Floats:
     """The image under another gain, gamma and slope of the light."""
-    offsets = np.dstack(np.indices(image.shape)) - np.array(image.shape) / 2
+    offsets = np.moveaxis(np.indices(image.shape), 0, 2) - np.array(image.shape) / 2
     log_gain = (
         rng.uniform(-1, 1) * MAX_LOG_GAIN + offsets @ rng.uniform(-1, 1, 2) * MAX_LOG_RAMP / 100
     )
@@ -83,6 +83,6 @@ def paste(
 def _quarter(mask: Image, rng: np.random.Generator) -> Image:
     """A disc about a point of the mask's outline that covers a quarter of the mask."""
     outline = np.argwhere(mask & ~ndimage.binary_erosion(mask))
-    offsets = np.dstack(np.indices(mask.shape)) - outline[rng.integers(len(outline))]
+    offsets = np.moveaxis(np.indices(mask.shape), 0, 2) - outline[rng.integers(len(outline))]
     distance = np.linalg.norm(offsets, axis=2)
     return np.asarray(distance <= np.quantile(distance[mask], 0.25))

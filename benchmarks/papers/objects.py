@@ -14,7 +14,7 @@ from statrec_ros.appearance.matching import Match, best_matches
 from statrec_ros.appearance.model import DEFAULTS, AppearanceModel, Options
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.teaching import train_flat, train_turntable
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Flags, Floats, Image
 
 MAX_ANGLE = 15.0  # degrees; the paper's
 MAX_SHIFT = 8.0  # px; the paper's grid
@@ -131,19 +131,23 @@ def absent(data: Path, out: Path, seed: int) -> Rows:
 
 
 def _errors(model: AppearanceModel, scenes: Sequence[Scene], turns: Floats) -> Floats:
-    """Pixels, and degrees in and out of the plane (scenes, 3). No match is infinitely wrong."""
+    """Pixels, and degrees in and out of the plane (scenes, 3).
+
+    With the defaults, "nothing here" is wrong. The variants always answer, as in the paper.
+    """
     matches = [best_matches([model], Observation(scene.image))[0] for scene in scenes]
-    return np.array([_error(*case) for case in zip(matches, scenes, turns, strict=True)])
+    errors = np.array([_error(*case) for case in zip(matches, scenes, turns, strict=True)])
+    if model.options == DEFAULTS:
+        errors[[not match.present for match in matches]] = np.inf
+    return errors
 
 
 def _error(match: Match, scene: Scene, turn: float) -> list[float]:
-    if not match.present:
-        return [np.inf] * 3
     angles = np.exp(1j * np.array([match.angle - scene.angle, match.turn - turn]))
     return [float(np.linalg.norm(match.pixel - scene.pixel)), *np.abs(np.angle(angles, deg=True))]
 
 
-def _right(errors: Floats) -> np.ndarray:
+def _right(errors: Floats) -> Flags:
     return np.asarray((errors[:, 0] <= MAX_SHIFT) & np.all(errors[:, 1:] <= MAX_ANGLE, axis=1))
 
 

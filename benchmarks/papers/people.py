@@ -29,7 +29,7 @@ def mall(data: Path) -> tuple[list[Image], list[Floats], list[Box]]:
     folder = data / "people" / "mall"
     frames = [read(path, cv2.IMREAD_COLOR) for path in sorted(folder.glob("*.jpg"))]
     labels = np.loadtxt(folder / "heads.csv", delimiter=",", skiprows=1)
-    points = [labels[labels[:, 0] == index + 1, 1:] for index in range(len(frames))]
+    points: list[Floats] = [labels[labels[:, 0] == index + 1, 1:] for index in range(len(frames))]
     boxes = [
         Box(index, x - (side - 1) / 2, y - (side - 1) / 2, side, side)
         for index in range(len(frames) // 2)

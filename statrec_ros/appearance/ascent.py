@@ -47,7 +47,7 @@ def ascend(
     for _ in range(steps):
         values = likelihood(grid, moved(stencil), one_map=True)
         newton, ridge = _newton_step(solver @ values, len(free))
-        moves = np.vstack([stencil[[0, values.argmax()]], _LENGTHS[:, None] * newton])
+        moves = np.vstack([stencil[0], stencil[values.argmax()], _LENGTHS[:, None] * newton])
         if coupled:
             moves = np.vstack([moves, newton + _RIDGE_MOVES[:, None] * ridge])
         trials = moved(moves)

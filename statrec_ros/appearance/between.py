@@ -8,7 +8,8 @@ close those gaps.
 import cv2
 import numpy as np
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.features.wavelets import pixel_grid, resample
 
 
 def views_between(first: Floats, second: Floats, steps: int) -> list[Floats]:
@@ -25,18 +26,15 @@ def views_between(first: Floats, second: Floats, steps: int) -> list[Floats]:
     ]
 
 
-def _flow(start: Floats, end: Floats) -> Floats:
+def _flow(start: Image, end: Image) -> Floats:
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     matcher.setFinestScale(0)
-    return np.asarray(matcher.calc(start, end, None))
+    return np.asarray(matcher.calc(start, end, None))  # type: ignore[call-overload]
 
 
 def _carried(view: Floats, flow: Floats) -> Floats:
     """The view after each pixel has moved by its `flow`."""
-    pixels = np.dstack(np.indices(flow.shape[:2], np.float32)[::-1])
-    sources = pixels - flow
-    for _ in range(2):  # the flow is known where a pixel starts, not where it lands
-        sources = pixels - cv2.remap(
-            flow, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
-    return cv2.remap(view, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    sources = pixels = pixel_grid(flow.shape)
+    for _ in range(3):  # the flow is known where a pixel starts, not where it lands
+        sources = pixels - resample(flow, sources)
+    return resample(view, sources)

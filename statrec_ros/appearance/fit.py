@@ -10,9 +10,9 @@ from statrec_ros.appearance.basis import closed_form, expand, harmonics, weighte
 from statrec_ros.appearance.model import AppearanceModel, Grid, Options, squared_slope
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import Likelihood
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import WaveletPyramid, resample
+from statrec_ros.features.wavelets import WaveletPyramid, pixel_grid, resample
 from statrec_ros.tasks import Progress
 
 COARSE_NODES = 70  # on the object; the fewest that tell it from clutter in the global search
@@ -67,8 +67,8 @@ def fit(
     for index, spacing in enumerate(spacings):
         progress(index / len(spacings), "Fitting the appearance")
         grids.append(_fit_grid(examples, pyramids, functions, spacing, options))
-    offsets = np.indices(coverage.shape)[::-1] - examples.pivot[:, None, None]
-    radius = np.sqrt(np.average(np.sum(offsets**2, axis=0), weights=coverage))
+    offsets = pixel_grid(coverage.shape) - examples.pivot
+    radius = np.sqrt(np.average(np.sum(offsets**2, axis=2), weights=coverage))
     x, y = (examples.reference - examples.pivot).tolist()
     background = everyday_background(options.multiscale)
     model = AppearanceModel(
@@ -100,7 +100,7 @@ def _fit_grid(
         cv2.GaussianBlur(mask, (0, 0), SUPPORT_BLUR * spacing, borderType=border)
         for mask in examples.masks
     )
-    support = np.array(
+    support: Image = np.array(
         [cv2.remap(m, pixels, None, cv2.INTER_LINEAR, None, border) for m in blurred]
     )[..., None]
 

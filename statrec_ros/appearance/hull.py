@@ -70,7 +70,7 @@ def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[F
     """The hull's mask and its depth, both (height, width). The depth continues beyond the mask."""
     shape = camera.height, camera.width
     at = _pixel_indices(camera, camera_from_object, surface)
-    depth = np.full(shape, np.inf, np.float32)
+    depth: Image = np.full(shape, np.inf, np.float32)
     np.minimum.at(
         depth.ravel(), at, transform(camera_from_object, surface)[:, 2].astype(np.float32)
     )

@@ -13,6 +13,7 @@ from statrec_ros.appearance.placement import LOG_SCALE, PIXEL, Likelihood, shift
 from statrec_ros.appearance.teaching import FRONT, checked_greys, cut
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
+from statrec_ros.features.wavelets import pixel_grid
 from statrec_ros.tasks import Progress, ignore_progress
 
 INDIVIDUALS = Options(individuals=True)
@@ -77,7 +78,7 @@ def _examples(
     """The surroundings of each placement, from its image and that image's change, if known."""
     width, height = np.round(size * (1 + 2 * CONTEXT)).astype(int)
     centre = np.array([width - 1, height - 1]) / 2
-    offsets = np.abs(np.dstack(np.meshgrid(range(width), range(height))) - centre)
+    offsets = np.abs(pixel_grid((height, width)) - centre)
     in_box = np.all(offsets <= size / 2, axis=2).astype(np.float32)
     cuts, masks = [], []
     for (image, change), placement in zip(layers, placements, strict=True):

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statrec_ros.appearance.density import Mixture, grid_log_ratios
+from statrec_ros.appearance.density import Mixture
 from statrec_ros.appearance.model import AppearanceModel, Grid
 from statrec_ros.appearance.observation import MAPS_PER_OCTAVE, Observation
+from statrec_ros.appearance.rows import grid_log_ratios
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.camera import Camera
 

@@ -18,7 +18,7 @@ from statrec_ros.appearance.search import Target, global_search
 from statrec_ros.appearance.support import without_surroundings
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import grey, resample
+from statrec_ros.features.wavelets import grey, pixel_grid, resample
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.directions import angles, blend, sphere, thinned
 from statrec_ros.geometry.frames import View
@@ -60,8 +60,8 @@ def train_posed(
     views: Sequence[View], part: Part, progress: Progress = ignore_progress
 ) -> PosedAppearance:
     """A part from views with its pose. The hull carries them to evenly spread directions."""
-    taught = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
-    carving = thinned(angles(taught, taught), CARVING_STEP) if views else []
+    taught = np.reshape([part.direction_to_camera(v.camera_from_object) for v in views], (-1, 3))
+    carving = thinned(angles(taught, taught), CARVING_STEP)
     if len(carving) < MIN_VIEWS:
         raise InputError(
             f"The views show {part.name} from only {len(carving)} directions",
@@ -77,7 +77,8 @@ def train_posed(
     focal = float(np.median([view.camera.fx for view in centred]))
     camera = VirtualCamera.of(np.eye(3), focal, SIDE).camera
     middle = np.array([camera.cx, camera.cy])
-    images, masks = [], []
+    images: list[Floats] = []
+    masks = []
     for direction, shares in zip(lattice, blend(lattice, taught, BLEND_WIDTH), strict=True):
         progress(0.2 + 0.4 * len(images) / len(lattice), "Filling the gaps between views")
         pose = pose_of(np.r_[middle, 0, 0, direction], part, camera)
@@ -175,11 +176,11 @@ def _painted(
     views: Sequence[View], shares: Floats, camera: Camera, pose: Pose, depth: Floats
 ) -> Floats:
     """What the camera at `pose` would see of a surface at `depth`, as a blend of the views."""
-    pixels = np.dstack([*np.indices(depth.shape)[::-1], np.ones(depth.shape)])
+    pixels = np.dstack([pixel_grid(depth.shape), np.ones(depth.shape)])
     points = transform(inverse(pose), pixels @ np.linalg.inv(camera.matrix).T * depth[..., None])
     used = np.flatnonzero(shares >= MIN_BLEND * shares.max())
     seen = []
-    for view in (views[index] for index in used):
+    for view in (views[index] for index in used.tolist()):
         rays = transform(view.camera_from_object, points) @ view.camera.matrix.T
         seen.append(resample(view.image, rays[..., :2] / rays[..., 2:]))
     return np.asarray(np.average(seen, axis=0, weights=shares[used]), np.float32)

@@ -95,7 +95,7 @@ def centre_of(image: Floats) -> Floats:
     return np.asarray((np.array(image.shape[::-1]) - 1) / 2)
 
 
-def cut(image: Floats, image_from_cut: Floats, size: tuple[int, ...]) -> Floats:
+def cut(image: Floats, image_from_cut: Floats, size: tuple[int, ...]) -> Image:
     """The part of an image that an affine map (2, 3) takes a (width, height) rectangle to."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(image, image_from_cut, size, None, flags, cv2.BORDER_REPLICATE)

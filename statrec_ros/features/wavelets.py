@@ -34,10 +34,15 @@ class FeatureMap:
     pitch: float
 
 
-def grey(image: Image) -> Floats:
+def grey(image: Image) -> Image:
     """An image's brightness in single precision."""
     values = np.asarray(image, np.float32)
     return cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.ndim == 3 else values
+
+
+def pixel_grid(shape: tuple[int, ...]) -> Floats:
+    """The coordinates x, y (height, width, 2) of every pixel of an image of that shape."""
+    return np.dstack(np.meshgrid(np.arange(shape[1]), np.arange(shape[0]))).astype(np.float32)
 
 
 def resample(values: Floats, points: Floats) -> Floats:
@@ -71,14 +76,14 @@ class WaveletPyramid:
         return FeatureMap(values, pitch - 0.5, pitch)
 
 
-def _resize(image: Floats, factor: float) -> Floats:
+def _resize(image: Floats, factor: float) -> Image:
     if abs(factor - 1) < 1e-6:
         return image
     factor = max(factor, 1 / min(image.shape))
     return cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
 
 
-def _filter(image: Floats, along_x: Floats, along_y: Floats, level: int = 0) -> Floats:
+def _filter(image: Floats, along_x: Floats, along_y: Floats, level: int = 0) -> Image:
     """One undecimated band of level + 1. Only the first level shifts it, by half a sample."""
     taps = np.zeros((2, 7 * 2**level + 1))
     taps[:, :: 2**level] = along_x, along_y
@@ -94,7 +99,8 @@ def _log_low_pass(image: Floats, level: int = 0) -> Floats:
 
 def _log_high_pass(image: Floats, level: int) -> Floats:
     bands = (_LOW, _HIGH), (_HIGH, _LOW), (_HIGH, _HIGH)
-    return np.log(sum(np.abs(_filter(image, *band, level)) for band in bands) + HIGH_EPSILON)
+    magnitudes = np.abs([_filter(image, along_x, along_y, level) for along_x, along_y in bands])
+    return np.log(magnitudes.sum(axis=0) + HIGH_EPSILON)
 
 
 def _multiscale(image: Floats) -> Floats:

@@ -10,8 +10,9 @@ from scipy.stats import cauchy, multivariate_normal, norm
 
 from statrec_ros.appearance import density
 from statrec_ros.appearance.background import ArbitraryBackground
-from statrec_ros.appearance.density import Mixture, grid_log_ratios
+from statrec_ros.appearance.density import Mixture
 from statrec_ros.appearance.model import Options
+from statrec_ros.appearance.rows import grid_log_ratios
 
 BACKGROUND = ArbitraryBackground((2.0, 4.0), (0.6, 0.4))
 quick = settings(max_examples=6, deadline=None, derandomize=True)

@@ -91,9 +91,17 @@ def test_the_filters_find_the_best_pose_of_direct_evaluation(pictures, flat_mode
     assert max(hypothesis.value for hypothesis in found) == pytest.approx(direct.max())
 
 
-@pytest.mark.parametrize("multiscale", [False, True])
-def test_the_papers_settings_find_a_part(pictures, multiscale):
-    options = Options(multiscale=multiscale, dependent=False, expectation=True, spacing=4.0)
+@pytest.mark.parametrize(
+    "options",
+    [
+        Options(dependent=False, expectation=True, spacing=4.0),
+        Options(multiscale=True, dependent=False, expectation=True, spacing=4.0),
+        Options(multiscale=True),
+        Options(mixture=False),
+        Options(mixture=False, dependent=False),
+    ],
+)
+def test_the_papers_variants_find_a_part(pictures, options):
     image = pictures.paste(np.full((120, 140), 20), pictures.part(1), (70, 60), 1.0)
     model = train_flat([pictures.part(1)], options)
     (match,) = best_matches([model], Observation(image), scale_range=(1.0, 1.0))
