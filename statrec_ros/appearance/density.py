@@ -99,9 +99,8 @@ def assignment_transition(before: float, prior: float) -> tuple[float, float]:
     """
     enter = PERSISTENCE * max(prior - before, 0.0) / max(1 - before, TINY)
     leave = PERSISTENCE * max(before - prior, 0.0) / max(before, TINY)
-    return min(enter + (1 - PERSISTENCE) * prior, 1.0), max(
-        1 - leave - (1 - PERSISTENCE) * (1 - prior), 0.0
-    )
+    anew = (1 - PERSISTENCE) * prior
+    return enter + anew, PERSISTENCE - leave + anew
 
 
 @formula
@@ -160,8 +159,18 @@ def link_terms(
     on, beside = static_factors(previous[-1], sample[-1], mixture.dependent)
     on, beside = on / alone, beside / alone
     return (
-        1 - enter + TINY,
-        enter * on * entering + TINY,
-        (1 - stay) * beside * leaving + TINY,
-        stay * on * staying + TINY,
+        max(1 - enter, TINY),
+        max(enter * on * entering, TINY),
+        max((1 - stay) * beside * leaving, TINY),
+        max(stay * on * staying, TINY),
     )
+
+
+@formula
+def first_terms(
+    before: Floats, link: tuple[float, float, float, float], hidden: bool
+) -> tuple[float, float]:
+    """A link's terms to background and to object where a row begins: with the prior, as in h_0."""
+    prior = assignment_prior(before[-1], hidden)
+    off, on = (1 - prior) * link[0] + prior * link[2], (1 - prior) * link[1] + prior * link[3]
+    return max(off, TINY), max(on, TINY)

@@ -66,10 +66,11 @@ def filter_bank(model: AppearanceModel, static: bool) -> FilterBank:
         columns = [n + k * len(model.background.mean) for k in range(3)] + [-1]
         table, d, constants = factorise(links[..., columns].reshape(-1, 2, 4), one)
         tables.append(table)
-        weights.append(d.reshape(*nodes.shape[:2], -1) / before.shape[2])
-        bias += constants.reshape(len(nodes), -1).sum(axis=1) / before.shape[2]
+        d = d.reshape(*before.shape[:3], -1) * model.line_weights[:, None]
+        weights.append(d.reshape(*nodes.shape[:2], -1))
+        bias += constants.reshape(before.shape[:3]).sum(axis=1) @ model.line_weights
     if static:
-        weights.append(_outline_weights(nodes, before, model.options))
+        weights.append(_outline_weights(nodes, before, model.options) * model.line_weights)
     bank = np.concatenate(weights, axis=2).reshape(len(nodes), -1)
     basis = leading_rows(bank, BASIS_FILTERS)
     poses = np.repeat(angles, len(views)), np.tile(views, (turns, 1))
@@ -104,7 +105,7 @@ def _outline_weights(nodes: Floats, before: Floats, options: Options) -> Floats:
     """The static class's share of the h_m, to first order in how hidden the scene is."""
     weight = 1 / CHANGE_STEP_VARIANCE if options.individuals else OUTLINE_WEIGHT
     beside = before[..., -1] if options.dependent else HIDDEN_BESIDE
-    return weight / before.shape[2] * (nodes[..., -1:] - beside)
+    return weight * (nodes[..., -1:] - beside)
 
 
 def _turned_nodes(

@@ -25,6 +25,7 @@ SUPPORT_BLUR = 0.4  # nodes; the reach of a node's low pass
 # Teaching images show less variation than later ones will. These are added to what they show.
 LIGHT_SIGMA = 0.4  # log units; a change of illumination or exposure
 NOISE_SIGMA = 0.015  # log units
+HIGH_PASS_SIGMA = 0.4  # log units; a high pass changes when the image turns or shifts
 SLOPE_SIGMA = 0.25  # of the step to the next node; misalignment and a change of contrast
 BLEND_SIGMA = 0.3  # log units; at a node that would see only the unknown background
 TYPICAL_VIEWS = 12  # enough for a median
@@ -144,6 +145,7 @@ def _variances(
     private = _pooled(_step_variance(residuals) / 2, functions, order)
     shared = np.maximum(_pooled(residuals**2, functions, order) - private, 0) + LIGHT_SIGMA**2
     misplaced = SLOPE_SIGMA**2 * squared_slope(expected) + (BLEND_SIGMA * (1 - support)) ** 2
+    private[..., :-1] += HIGH_PASS_SIGMA**2
     return shared, private + NOISE_SIGMA**2 + misplaced
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statrec_ros.appearance.background import MIN_STATIC_IMAGES, StaticBackground, learn_static
-from statrec_ros.appearance.fit import Examples, fit
+from statrec_ros.appearance.fit import NOISE_SIGMA, Examples, fit
 from statrec_ros.appearance.model import AppearanceModel, Options
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import LOG_SCALE, PIXEL, Likelihood, shifted
 from statrec_ros.appearance.teaching import FRONT, checked_greys, cut
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.features.wavelets import pixel_grid
+from statrec_ros.features.wavelets import OVERSAMPLING, WaveletPyramid, pixel_grid
 from statrec_ros.tasks import Progress, ignore_progress
 
 INDIVIDUALS = Options(individuals=True)
@@ -57,9 +57,9 @@ def train_class(
     def fitted(options: Options) -> AppearanceModel:
         examples = _examples([layers[owner] for owner in owners], placements, size)
         scale_range = float(np.exp(log_scales.min())), float(np.exp(log_scales.max()))
-        return replace(
-            fit(examples, 0, options, ignore_progress), scale_range=scale_range, upright=True
-        )
+        model = fit(examples, 0, options, ignore_progress)
+        weight = _column_weight(examples.images, model.grids[-1].spacing)
+        return replace(model, scale_range=scale_range, upright=True, column_weight=weight)
 
     first = fitted(INDIVIDUALS)
     for index in np.unique(owners):
@@ -87,6 +87,14 @@ def _examples(
         cuts.append(cut(image, affine, (width, height)))
         masks.append(in_box if change is None else cut(change, affine, (width, height)))
     return Examples(np.array(cuts), np.array(masks), np.tile(FRONT, (len(cuts), 1)), centre, centre)
+
+
+def _column_weight(images: Floats, spacing: float) -> float:
+    """The columns' share of the steps' precision. Upright things vary less downwards."""
+    features = np.array([WaveletPyramid(image).features(spacing).values for image in images])
+    nodes = features[:, ::OVERSAMPLING, ::OVERSAMPLING]
+    down, across = (np.diff(nodes, axis=axis).var() + NOISE_SIGMA**2 for axis in (1, 2))
+    return float(across / (down + across))
 
 
 def _common_scene(images: Sequence[Image]) -> StaticBackground | None:

@@ -8,7 +8,7 @@ vectors of a table of the h_m. Everything here is about one feature.
 import numpy as np
 
 from statrec_ros.appearance.background import MIN_STEP
-from statrec_ros.appearance.density import Mixture, assignment_prior, link_terms
+from statrec_ros.appearance.density import Mixture, first_terms, link_terms
 from statrec_ros.appearance.observation import NO_SCENE
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import kernel
@@ -32,13 +32,13 @@ def local_terms(links: Floats, values: Floats, scales: Floats, mixture: Mixture)
     table = np.empty((len(links), len(values), len(scales)))
     previous, sample = np.full(3, NO_SCENE, np.float32), np.full(3, NO_SCENE, np.float32)
     for m in range(len(links)):
-        first = assignment_prior(links[m, 0, 3], mixture.hidden)
         previous[0] = links[m, 0, 0]
         for i in range(len(values)):
             for j in range(len(scales)):
                 sample[0], sample[1] = previous[0] + values[i], scales[j]
-                a, b, c, d = link_terms(links[m, 0], links[m, 1], previous, sample, mixture)
-                table[m, i, j] = np.log((1 - first) * (a + b) + first * (c + d))
+                link = link_terms(links[m, 0], links[m, 1], previous, sample, mixture)
+                off, on = first_terms(links[m, 0], link, mixture.hidden)
+                table[m, i, j] = np.log(off + on)
     return table
 
 

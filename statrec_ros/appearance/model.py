@@ -80,6 +80,13 @@ class AppearanceModel:
     scale_range: tuple[float, float] = (1 / 1.5, 1 / 0.7)
     upright: bool = False
     typical_log_ratio: float = 0.0
+    column_weight: float = 0.5
+
+    @property
+    def line_weights(self) -> Floats:
+        """What the rows' log ratio counts for, and with dependencies the columns'."""
+        both = [1 - self.column_weight, self.column_weight]
+        return np.array(both if self.options.dependent else [1.0], np.float32)
 
 
 def squared_slope(means: Floats) -> Floats:

@@ -75,7 +75,9 @@ class Likelihood:
             features = self.observation.at(2 ** (rung / MAPS_PER_OCTAVE), model.options.multiscale)
             on = rungs == rung
             affines = np.dstack([linear[on], corners[on] - features.origin]) / features.pitch
-            result[on] = grid_log_ratios(features.values, nodes, views[on], affines, mixture)
+            result[on] = grid_log_ratios(
+                features.values, nodes, views[on], affines, model.line_weights, mixture
+            )
         return result
 
     def log_ratios(self, placements: Floats) -> Floats:

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from statrec_ros.appearance.density import Mixture, assignment_prior, link_terms
+from statrec_ros.appearance.density import Mixture, first_terms, link_terms
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 
@@ -78,9 +78,7 @@ def _sum_of_lines(
             if inside and samples[i, j, scale] > 0 and samples[k, h, scale] > 0:
                 link = link_terms(nodes[k, h], nodes[i, j], samples[k, h], samples[i, j], mixture)
                 if count == 0:  # the row may begin on the object, where the image cuts it
-                    first = assignment_prior(nodes[k, h, -1], mixture.hidden)
-                    off = (1 - first) * link[0] + first * link[2]
-                    on = (1 - first) * link[1] + first * link[3]
+                    off, on = first_terms(nodes[k, h], link, mixture.hidden)
                     link = off, on, off, on
                 terms[count, 0, 0], terms[count, 0, 1], terms[count, 1, 0], terms[count, 1, 1] = (
                     link
@@ -93,19 +91,25 @@ def _sum_of_lines(
 
 @kernel
 def grid_log_ratios(
-    values: Floats, nodes: Floats, views: Integers, affines: Floats, mixture: Mixture
+    values: Floats,
+    nodes: Floats,
+    views: Integers,
+    affines: Floats,
+    weights: Floats,
+    mixture: Mixture,
 ) -> Floats:
     """log p(c | B, R, t) - log p(c | background) for each placement of a grid on a map.
 
     Placement b puts `nodes[views[b]]` on `values` by `affines[b]` (2, 3). Rows and columns each
-    give a density of the same features, so the result is the mean of the two.
+    give a density of the same features, so the result is their mean with these `weights`.
     """
     _, rows, columns, _ = nodes.shape
     samples = np.empty((rows, columns, values.shape[2]), np.float32)
     terms, result = np.empty((max(rows, columns), 2, 2)), np.zeros(len(views))
-    directions = 2 if mixture.dependent else 1
     for b in range(len(views)):
         interpolate(values, affines[b], samples)
-        for down in range(directions):
-            result[b] += _sum_of_lines(nodes[views[b]], samples, down, mixture, terms) / directions
+        for down in range(len(weights)):
+            result[b] += weights[down] * _sum_of_lines(
+                nodes[views[b]], samples, down, mixture, terms
+            )
     return result

@@ -35,7 +35,10 @@ def tiny_grid(seed, static=False):
 def compiled(nodes, samples, options):
     values = np.pad(samples, ((0, 1), (0, 1), (0, 0)))
     mixture = Mixture.of(BACKGROUND, options)
-    return grid_log_ratios(values, nodes[None], np.zeros(1, int), np.eye(2, 3)[None], mixture)[0]
+    weights = np.array([0.5, 0.5] if options.dependent else [1.0], np.float32)
+    return grid_log_ratios(
+        values, nodes[None], np.zeros(1, int), np.eye(2, 3)[None], weights, mixture
+    )[0]
 
 
 def link_ratio(nodes, samples, a, b, dependent):

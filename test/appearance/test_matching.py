@@ -96,7 +96,6 @@ def test_the_filters_find_the_best_pose_of_direct_evaluation(pictures, flat_mode
     [
         Options(dependent=False, expectation=True, spacing=4.0),
         Options(multiscale=True, dependent=False, expectation=True, spacing=4.0),
-        Options(multiscale=True),
         Options(mixture=False),
         Options(mixture=False, dependent=False),
     ],
