@@ -17,16 +17,16 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.tasks import run_serially
 
 SIDE = 256  # px; the paper's image size
-JAR = 4
+JAR, BLOCKS = 4, 5
 
 
 def filtering(data: Path, out: Path, seed: int) -> Rows:
     """Both search the coarsest grid at one scale, in all places, angles and turns."""
     same, seconds = [], np.zeros(2)
-    for number in (PIG, JAR):
+    for number in (PIG, JAR, BLOCKS):
         taught, scenes = turntable_scenes(data, number, seed)
         model = train_turntable(taught)
-        for index, scene in enumerate(scenes):
+        for index, scene in enumerate(scenes[::2]):
             likelihood = Likelihood(model, Observation(_around(scene.image, scene.pixel)))
             if index == 0:
                 _filtered(likelihood)  # compiles the kernels and builds the bank

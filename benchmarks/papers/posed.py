@@ -17,11 +17,11 @@ from statrec_ros.io.bop import Scene
 
 # The reach of the refinement: degrees, share of the distance, and pixels at the model's scale.
 REACH = (12.0, 0.08, 5.0)
+# Each object's scenes, and the most frames that are taken from each, evenly spread.
 SCENES = {
-    ("gantry", "dino"): ("plain", "pasted"),
-    ("linemod", "cat"): ("cat_same_room", "cat_pasted"),
+    ("gantry", "dino"): {"plain": 101, "pasted": 50},
+    ("linemod", "cat"): {"cat_same_room": 30, "cat_pasted": 30},
 }
-MAX_FRAMES = 101
 
 
 def proposals(data: Path, out: Path, seed: int) -> Rows:
@@ -33,9 +33,9 @@ def proposals(data: Path, out: Path, seed: int) -> Rows:
         appearance = train_posed(taught, part)
         distances = [float(np.linalg.norm(view.camera_from_object[:3, 3])) for view in taught]
         reach = 0.7 * min(distances), 1.5 * max(distances)
-        for scene in scenes:
+        for scene, most in scenes.items():
             views = Scene(data / folder / scene).views(known["id"])
-            views, near = views[:: -(-len(views) // MAX_FRAMES)], []
+            views, near = views[:: -(-len(views) // most)], []
             start = time.process_time()
             for view in views:
                 found = propose([appearance], Observation(view.image), view.camera, [reach])

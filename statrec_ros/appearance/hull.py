@@ -27,6 +27,7 @@ MIN_EDGE = 1.0  # grey levels per pixel
 FIRST_GUESS = 0.7  # of the box's half sides; the ellipsoid that EM starts from
 MISTAKE = 0.1  # how often a pixel of the part has the surroundings' colour
 MAX_DISSENT = 0.08  # share of the views that may see surroundings at a voxel of the part
+MIN_DISSENT = 0.02  # of all pixels; with less, colours do not tell the part from anything
 SURE = 0.5  # dissent above which a pixel is taken for surroundings
 MIN_FILL = 0.01  # of the box; the voxels with the least dissent set the standard for the others
 
@@ -41,13 +42,13 @@ def carve(views: Sequence[View], part: Part) -> Floats:
     colours = [_colour_bins(view.image) for view in views]
     filled = np.linalg.norm(unit, axis=-1) < 0.5 * FIRST_GUESS
     for _ in range(EM_STEPS):
-        dissent = np.zeros(filled.shape, np.float32)
-        for at, bins in zip(pixels, colours, strict=True):
-            dissent += _dissent(bins, _silhouette(at[filled], bins.shape)).ravel()[at]
-        dissent = ndimage.gaussian_filter(dissent / len(views), 0.7)
+        pairs = zip(pixels, colours, strict=True)
+        maps = [_dissent(bins, _silhouette(at[filled], bins.shape)) for at, bins in pairs]
+        votes = sum(each.ravel()[at] for each, at in zip(maps, pixels, strict=True))
+        dissent = ndimage.gaussian_filter(votes / len(views), 0.7)
         least = np.quantile(dissent, MIN_FILL)
         filled = _largest_piece(dissent <= least + MAX_DISSENT)
-    if filled.all():
+    if np.mean(maps) < MIN_DISSENT:
         raise InputError(
             f"Nothing in the box of {part.name} stands out from its surroundings",
             "Check the box's size and place, or teach on a table of another brightness.",

@@ -56,10 +56,8 @@ def interpolate(values: Floats, affine: Floats, samples: Floats) -> None:
             i, j = int(y), int(x)
             right, down = x - j, y - i
             for n in range(depth):
-                upper = values[i, j, n] + right * (values[i, j + 1, n] - values[i, j, n])
-                lower = values[i + 1, j, n] + right * (
-                    values[i + 1, j + 1, n] - values[i + 1, j, n]
-                )
+                upper = (1 - right) * values[i, j, n] + right * values[i, j + 1, n]
+                lower = (1 - right) * values[i + 1, j, n] + right * values[i + 1, j + 1, n]
                 samples[row, column, n] = upper + down * (lower - upper)
 
 
@@ -80,9 +78,8 @@ def _sum_of_lines(
                 if count == 0:  # the row may begin on the object, where the image cuts it
                     off, on = first_terms(nodes[k, h], link, mixture.hidden)
                     link = off, on, off, on
-                terms[count, 0, 0], terms[count, 0, 1], terms[count, 1, 0], terms[count, 1, 1] = (
-                    link
-                )
+                term = terms[count]
+                term[0, 0], term[0, 1], term[1, 0], term[1, 1] = link
                 count += 1
         row = terms[:count]
         total += row_expectation(row) if mixture.expectation else row_log_ratio(row)
@@ -109,7 +106,6 @@ def grid_log_ratios(
     for b in range(len(views)):
         interpolate(values, affines[b], samples)
         for down in range(len(weights)):
-            result[b] += weights[down] * _sum_of_lines(
-                nodes[views[b]], samples, down, mixture, terms
-            )
+            lines = _sum_of_lines(nodes[views[b]], samples, down, mixture, terms)
+            result[b] += weights[down] * lines
     return result
