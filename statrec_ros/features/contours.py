@@ -52,14 +52,14 @@ def _cosine(normals: Floats, k: int, j: int) -> float:
 
 
 @kernel
-def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats, Floats]:
-    """For each point, the length of contour that it stands for, and that of its smooth stretch.
+def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats, Floats, Integers]:
+    """For each point: the contour's length that it stands for, and its smooth stretch's length and label.
 
     Noise and grain make short stretches; a part's edges make long ones.
     """
     count = len(before)
     spans, runs = np.ones(count), np.zeros(count)
-    members = np.empty(count, np.int32)
+    members, labels = np.empty(count, np.int32), np.empty(count, np.int32)
     for first in range(count):
         if runs[first]:
             continue
@@ -80,8 +80,8 @@ def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats
         for k in members[:size]:
             length += spans[k]
         for k in members[:size]:
-            runs[k] = length
-    return spans, runs
+            runs[k], labels[k] = length, first
+    return spans, runs, labels
 
 
 @kernel

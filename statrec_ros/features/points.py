@@ -8,13 +8,16 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.contours import find_corners, link, smooth_runs
-from statrec_ros.features.edges import find_edges
+from statrec_ros.features.edges import Edges, find_edges
 
 CELL = 4  # px; about a state's footprint, so that a look-up visits few strangers
 RUN = (4.0, 11.0)  # px of smooth contour from which a point starts to count, and counts in full
-SHARPNESS = (0.25, 0.5)  # likewise; a shadow's soft edge stays below
+SHARPNESS = (0.33, 0.66)  # likewise, of the lens' sharpness; a shadow's soft edge stays below
+LEAST_FOCUS = 0.2
 LEAST_SALIENCE = 0.2
-CLUTTER_SIGMA = 10.0  # px over which the features' density is averaged
+SIDE_OFFSET = 2.5  # px from an edge, where the blur has faded
+CLUTTER_SIGMA = 14.0  # px over which the features' density is averaged
+ALIGNMENT = 1.2  # how much likelier parallel edges nearby make an edge; 2 would be no smoothing
 LEAST_CLUTTER = 0.02  # features/px^2; even on a bare table, an edge nearby may be a stranger's
 
 
@@ -25,6 +28,7 @@ class PointFeatures(NamedTuple):
     normals: Floats  # (N, 2)
     weights: Floats  # (N,) an edge point's length of contour in px, less if it is doubtful
     slopes: Floats  # (N,) as in `Edges`
+    stretches: Integers  # (N,) the same label for the points of one smooth stretch of contour
     clutter: Floats  # (N,) weight per px^2 around each: the local background's density
     starts: Integers  # (rows, columns + 1) the first point of each cell
 
@@ -41,35 +45,75 @@ class PointFeatures(NamedTuple):
         )
 
 
-def point_features(image: Image) -> PointFeatures:
-    """The image's corners, and its edge points that lie on sharp, smooth contours."""
+class Candidates(NamedTuple):
+    """All of an image's edge points and corners, before it is decided which of them count."""
+
+    points: Floats  # (N, 2)
+    normals: Floats  # (N, 2)
+    spans: Floats  # (N,) px of contour that each stands for; 1 for a corner
+    slopes: Floats  # (N,)
+    stretches: Integers  # (N,)
+    salience: Floats  # (N,) 1 on a sharp, smooth contour; 0 for noise and soft shadows
+
+
+def find_candidates(image: Image) -> Candidates:
+    """The edge points, then the corners."""
     edges = find_edges(image)
     before, after = link(edges, image.shape)
-    spans, runs = smooth_runs(edges, before, after)
-    salience = _ramp(runs, *RUN) * _ramp(edges.sharpness, *SHARPNESS)
-    kept = np.flatnonzero(salience > LEAST_SALIENCE)
+    spans, runs, stretches = smooth_runs(edges, before, after)
+    salience = _ramp(runs, *RUN) * _ramp(edges.sharpness / _focus(edges), *SHARPNESS)
     corners = find_corners(edges, before, after)
     ones = np.ones(len(corners))
-    return filed(
-        np.concatenate([edges.points.take(kept, 0), corners]),
-        np.concatenate([edges.normals.take(kept, 0), np.zeros_like(corners)]),
-        np.concatenate([(spans * salience)[kept], ones]),
-        np.concatenate([edges.slopes[kept], ones]),
-        image.shape,
+    of_edges = (edges.points, edges.normals, spans, edges.slopes, stretches, salience)
+    of_corners = (
+        corners,
+        np.zeros_like(corners),
+        ones,
+        ones,
+        np.zeros(len(corners), np.int32),
+        ones,
     )
+    return Candidates._make(map(np.concatenate, zip(of_edges, of_corners, strict=True)))
 
 
-def filed(
-    points: Floats, normals: Floats, weights: Floats, slopes: Floats, shape: tuple[int, ...]
-) -> PointFeatures:
-    """Sort points into the grid over an image of this shape, and measure their local density."""
+def filed(candidates: Candidates, salience: Floats, shape: tuple[int, ...]) -> PointFeatures:
+    """The salient candidates, sorted into the grid over an image of this shape."""
     rows, columns = -(-shape[0] // CELL), -(-shape[1] // CELL)
-    order, cells, starts = _sort_by_cell(points, rows, columns)
-    mass = np.bincount(cells, weights, rows * columns).reshape(rows, columns).astype(np.float32)
-    density = cv2.GaussianBlur(mass, (0, 0), CLUTTER_SIGMA / CELL).ravel()[cells] / CELL**2
-    clutter = np.maximum(density, LEAST_CLUTTER, dtype=float)
-    columns_ = (points, normals, weights, slopes, clutter)
-    return PointFeatures._make([*(values.take(order, 0) for values in columns_), starts])
+    kept = np.flatnonzero(salience > LEAST_SALIENCE)
+    order, cells, starts = _sort_by_cell(candidates.points.take(kept, 0), rows, columns)
+    points, normals, spans, slopes, stretches = (
+        column.take(kept[order], 0) for column in candidates[:5]
+    )
+    weights, cells = spans * salience[kept[order]], cells[order]
+    clutter = _clutter(normals, weights, cells, (rows, columns))
+    return PointFeatures(points, normals, weights, slopes, stretches, clutter, starts)
+
+
+def _clutter(normals: Floats, weights: Floats, cells: Integers, grid: tuple[int, int]) -> Floats:
+    """The local density of features with each one's direction, from the first harmonic."""
+    x, y = normals.T
+    harmonics = np.array([np.ones(len(x)), x * x - y * y, 2 * x * y])
+    mass = np.dstack(
+        [np.bincount(cells, weights * h, grid[0] * grid[1]).reshape(grid) for h in harmonics]
+    )
+    around = cv2.GaussianBlur(mass.astype(np.float32), (0, 0), CLUTTER_SIGMA / CELL).reshape(-1, 3)
+    density = (around.take(cells, 0) * harmonics.T) @ [1, ALIGNMENT, ALIGNMENT] / CELL**2
+    return np.asarray(np.maximum(density, LEAST_CLUTTER))
+
+
+def side_pixels(
+    points: Floats, normals: Floats, shape: tuple[int, ...]
+) -> tuple[Integers, Integers]:
+    """Rows and columns (2, N) just beside each point: against its normal, and along it."""
+    offsets = SIDE_OFFSET * normals.T
+    x, y = (np.stack([points.T - offsets, points.T + offsets], axis=1) + 0.5).astype(np.int32)
+    return np.clip(y, 0, shape[0] - 1), np.clip(x, 0, shape[1] - 1)
+
+
+def _focus(edges: Edges) -> float:
+    """The sharpness of the image's steepest edges, which is that of the lens."""
+    steep = edges.sharpness[edges.slopes >= edges.slopes.mean()] if len(edges.slopes) else []
+    return max(float(np.mean(steep)), LEAST_FOCUS) if len(steep) else 1.0
 
 
 def _ramp(values: Floats, low: float, high: float) -> Floats:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Flags, Floats
+from statrec_ros.compiled import formula, kernel
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose, angle_between, from_rpy, transform
+from statrec_ros.geometry.poses import Pose, from_rpy
+from statrec_ros.geometry.vectors import dot, moved
 
 SAME_ANGLE = np.radians(8.0)
 SAME_PLACE = 0.08  # box diagonals
@@ -36,13 +38,39 @@ def nearest_equivalent(pose: Pose, reference: Pose, part: Part) -> Pose:
 
 def same_pose(first: Pose, second: Pose, part: Part) -> bool:
     """Whether a gripper sent to one would also pick the part at the other."""
-    centre = np.array(part.center)
-    if (
-        np.linalg.norm(transform(first, centre) - transform(second, centre))
-        > SAME_PLACE * part.diameter
-    ):
-        return False
-    return angle_between(nearest_equivalent(first, second, part), second) < SAME_ANGLE
+    poses, centre = np.array([first, second]), np.array(part.center, float)
+    return not distinct(poses, centre, part.diameter, part.symmetry)[1]
+
+
+@kernel
+def distinct(poses: Floats, centre: Floats, diameter: float, order: int) -> Flags:
+    """Which poses (N, 4, 4) are not the same as an earlier distinct one."""
+    kept, places = np.ones(len(poses), np.bool_), np.empty((len(poses), 3))
+    for i in range(len(poses)):
+        places[i, 0], places[i, 1], places[i, 2] = moved(poses[i], centre)
+        for j in range(i):
+            gap = (
+                places[i, 0] - places[j, 0],
+                places[i, 1] - places[j, 1],
+                places[i, 2] - places[j, 2],
+            )
+            close = kept[j] and dot(gap, gap) < (SAME_PLACE * diameter) ** 2
+            if close and _cosine_between(poses[i], poses[j], order) > np.cos(SAME_ANGLE):
+                kept[i] = False
+                break
+    return kept
+
+
+@formula
+def _cosine_between(a: Floats, b: Floats, order: int) -> float:
+    """Of the least rotation between two orientations, over the symmetric turns."""
+    along = dot(a[:, 0], b[:, 0]) + dot(a[:, 1], b[:, 1])
+    across = dot(a[:, 1], b[:, 0]) - dot(a[:, 0], b[:, 1])
+    left = 0.0
+    if order != CONTINUOUS:
+        turn, period = np.arctan2(across, along), 2 * np.pi / order
+        left = turn - period * np.rint(turn / period)
+    return float(np.hypot(along, across) * np.cos(left) + dot(a[:, 2], b[:, 2]) - 1) / 2
 
 
 def facing_x(pose: Pose, part: Part) -> Pose:

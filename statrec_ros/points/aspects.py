@@ -1,13 +1,17 @@
 """The part as the global searches see it: from a fixed set of directions, with few states each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
+from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.directions import angles, look_from, sphere, thinned
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import rigid
+from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.geometry.symmetry import direction_angles
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.geometry.virtual_camera import facing
@@ -15,6 +19,8 @@ from statrec_ros.points.states import States, Visible
 
 SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare
 BEYOND_TAUGHT = np.radians(16.0)  # from the nearest taught direction, up to which weights hold
+INSIDES, RING = 32, 24  # points of an aspect at which colours are read
+SEARCH_DIAMETER = 260  # px; a box that shows larger is searched for at a coarser octave
 SAMPLES = 96  # states of an aspect
 
 
@@ -37,6 +43,15 @@ class Aspects:
     states: Visible  # each column with an extra first axis: (A, SAMPLES, ...)
     points: Floats  # (A, SAMPLES, 2)
     normals: Floats  # (A, SAMPLES, 2)
+    insides: (
+        Floats  # (A, INSIDES + RING, 3) points that show the part's inside, then its surroundings
+    )
+    resolution: float  # m/px at which the weights hold
+
+    @cached_property
+    def sights(self) -> Floats:
+        """The lines of sight (A, 3), in the object frame."""
+        return np.ascontiguousarray(self.rotations[:, 2])
 
     def poses(self, placements: Placements, centre: Floats) -> Floats:
         """`camera_from_object` (N, 4, 4), for a box with this centre in the object frame."""
@@ -50,7 +65,7 @@ class Aspects:
         return poses
 
 
-def aspects_of(states: States, part: Part, distance: float) -> Aspects:
+def aspects_of(states: States, hull: Floats, part: Part, distance: float) -> Aspects:
     """The aspects that cover the taught directions, once for each set of symmetric ones."""
     edges = states.subset(states.is_edge)
     seen = [(d, edges.seen_from(d)) for d in _directions(states.directions, part.symmetry)]
@@ -61,7 +76,10 @@ def aspects_of(states: States, part: Part, distance: float) -> Aspects:
     tangents = drawn.tangents @ rotations.transpose(0, 2, 1)
     slopes = places[..., :2] / (distance + places[..., 2:])
     along = unit(tangents[..., :2] - tangents[..., 2:] * slopes)
-    return Aspects(rotations, drawn, distance * slopes, along[..., ::-1] * [1, -1])
+    insides = np.array([_insides(hull, part, rotation, distance) for rotation in rotations])
+    return Aspects(
+        rotations, drawn, distance * slopes, along[..., ::-1] * [1, -1], insides, states.resolution
+    )
 
 
 def _directions(taught: Floats, symmetry: int) -> Floats:
@@ -70,6 +88,18 @@ def _directions(taught: Floats, symmetry: int) -> Floats:
     gaps = angles(grid, taught).min(axis=1)
     near = grid[np.argsort(gaps)[: np.sum(gaps < BEYOND_TAUGHT)]]
     return near[thinned(direction_angles(near, near, symmetry), 0.7 * SPACING)]
+
+
+def _insides(hull: Floats, part: Part, rotation: Floats, distance: float) -> Floats:
+    """Points in the plane through the box's centre, spread over the silhouette and around it."""
+    pose = rigid(rotation, [0, 0, distance] - rotation @ part.center)
+    outline = Silhouette.of(hull, part, pose, Camera(1, 1, distance, distance, 0, 0))
+    inner = outline.grown(-2) if outline.grown(-2).mask.any() else outline
+    chosen = []
+    for area, count in ((inner, INSIDES), (outline.grown(3).without(outline.grown(2)), RING)):
+        pixels = area.pixels
+        chosen.append(pixels[((np.arange(count) + 0.5) * len(pixels) / count).astype(int)])
+    return np.asarray(np.concatenate(chosen) @ rotation[:2] + part.center)
 
 
 def _draw(visible: Visible) -> Visible:

@@ -7,6 +7,8 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.points import PointFeatures, cell_of
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.vectors import Triple, dot, moved, turned
 from statrec_ros.points.density import DIRECTION_SIGMA, log_direction_ratio
 from statrec_ros.points.states import Visible
@@ -24,6 +26,11 @@ class Scene(NamedTuple):
     intrinsics: tuple[float, float, float, float]  # fx, fy, cx, cy
 
 
+def scene_of(features: PointFeatures, camera: Camera) -> Scene:
+    """Features and their pinhole camera, in the form that kernels take."""
+    return Scene(features, (float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)))
+
+
 class Body(NamedTuple):
     """What is fitted."""
 
@@ -31,6 +38,11 @@ class Body(NamedTuple):
     centre: Floats  # (3,) which steps turn about
     radius: float  # m
     resolution: float  # m/px in the taught views, where the weights hold
+
+    @classmethod
+    def of(cls, states: Visible, part: Part, resolution: float) -> "Body":
+        """These states of a part."""
+        return cls(states, np.array(part.center, float), part.diameter / 2, resolution)
 
 
 class Match(NamedTuple):

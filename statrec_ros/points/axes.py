@@ -83,8 +83,8 @@ def normalised(points: Floats, normals: Floats, weights: Floats) -> Normalised:
     return Normalised((points - centroid) / radius, normals, weights, centroid, radius)
 
 
-def profile_table(aspects: Aspects, resolution: float) -> ProfileTable:
-    """Project every aspect's states on every axis. `resolution` is the taught m/px."""
+def profile_table(aspects: Aspects) -> ProfileTable:
+    """Project every aspect's states on every axis."""
     columns = zip(aspects.points, aspects.normals, aspects.states.weights, strict=True)
     shapes = [normalised(*column) for column in columns]
     profiles = np.zeros((-(-len(shapes) // BLOCK) * BLOCK, ROLLS, BINS), np.float32)
@@ -98,7 +98,7 @@ def profile_table(aspects: Aspects, resolution: float) -> ProfileTable:
         np.ascontiguousarray(log_ratios.reshape(-1, BLOCK * ROLLS, BINS).transpose(0, 2, 1)),
         np.array([shape.centroid for shape in shapes]),
         radii,
-        aspects.states.weights.sum(axis=1) * resolution / radii,
+        aspects.states.weights.sum(axis=1) * aspects.resolution / radii,
     )
 
 

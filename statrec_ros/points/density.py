@@ -72,3 +72,9 @@ def misalignment(tangent: Vector, ray: Vector, plane: Vector) -> float:
 def log_direction_ratio(sine2: float, sigma: float) -> float:
     """The log density of an edge's direction about its state's, over that of any direction."""
     return float(np.log(np.sqrt(np.pi / 2) / sigma) - 0.5 * sine2 / sigma**2)
+
+
+@formula
+def bump(square: float) -> float:
+    """Nearly exp(-square / 2), at a fraction of its cost."""
+    return max(1 - square / 8, 0.0) ** 4

@@ -24,16 +24,16 @@ THIN_FLANGE = 12.0  # a flat outline that reaches this far from all that stands 
 TABLE_QUANTILE = 0.03  # of the firm states' heights
 
 
-def part_states(states: States, part: Part, resolution: float) -> Flags:
+def part_states(states: States, part: Part) -> Flags:
     """The states in the box that are neither on the table nor cast on it.
 
     A bottom edge lies on the table just as a marking does, but it borders on what stands up.
     """
-    points = states.means / resolution
-    inside, firm = _outside_by(states, part, resolution) < BOX_SLACK, firmness(states) > FIRM
-    height = _height(states, inside & firm, resolution)
+    points = states.means / states.resolution
+    inside, firm = _outside_by(states, part) < BOX_SLACK, firmness(states) > FIRM
+    height = _height(states, inside & firm)
     standing = inside & firm & ((height > TABLE_SLACK) | (np.abs(states.tangents[:, 2]) > UPRIGHT))
-    groups = _groups(points[standing])
+    groups = groups_of(points[standing])
     standing[standing] = np.bincount(groups)[groups] >= LEAST_GROUP
     if not standing.any():
         return inside
@@ -47,18 +47,18 @@ def part_states(states: States, part: Part, resolution: float) -> Flags:
     keep = inside.copy()
     keep[loose] = False
     flat = loose[firm[loose]]
-    groups = _groups(points[flat])
+    groups = groups_of(points[flat])
     for group in np.unique(groups[to_standing[flat] > THIN_FLANGE]):
         members = flat[groups == group]
         keep[members] = inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
     return keep
 
 
-def overhang(states: States, part: Part, resolution: float) -> tuple[float, Floats]:
+def overhang(states: States, part: Part) -> tuple[float, Floats]:
     """The share of the part's structure that lies outside the box, and the points that do."""
-    outside, firm = _outside_by(states, part, resolution), firmness(states) > FIRM
-    raised = np.flatnonzero(firm & (_height(states, firm & (outside < 0), resolution) > LOW))
-    groups = _groups(states.means[raised] / resolution)
+    outside, firm = _outside_by(states, part), firmness(states) > FIRM
+    raised = np.flatnonzero(firm & (_height(states, firm & (outside < 0)) > LOW))
+    groups = groups_of(states.means[raised] / states.resolution)
     within = np.bincount(groups, outside[raised] < 0)
     attached = raised[within[groups] >= 0.2 * within.max(initial=1)]
     beyond = attached[outside[attached] > 2 * BOX_SLACK]
@@ -72,17 +72,19 @@ def firmness(states: States) -> Floats:
     return best.mean(axis=1) / np.where(states.is_edge, SPACING, 1.0)
 
 
-def _outside_by(states: States, part: Part, resolution: float) -> Floats:
-    return (np.abs(states.means - part.center) - np.divide(part.size, 2)).max(axis=1) / resolution
+def _outside_by(states: States, part: Part) -> Floats:
+    return (np.abs(states.means - part.center) - np.divide(part.size, 2)).max(
+        axis=1
+    ) / states.resolution
 
 
-def _height(states: States, trusted: Flags, resolution: float) -> Floats:
+def _height(states: States, trusted: Flags) -> Floats:
     """Above the table, which is where the lowest trusted states lie."""
-    z = states.means[:, 2] / resolution
+    z = states.means[:, 2] / states.resolution
     return z - np.quantile(z[trusted], TABLE_QUANTILE) if trusted.any() else np.zeros(len(z))
 
 
-def _groups(points: Floats) -> Integers:
+def groups_of(points: Floats) -> Integers:
     """A label for each point, the same for those joined by a chain of close ones."""
     first, second = cKDTree(points).query_pairs(LINK, output_type="ndarray").T
     graph = coo_array((np.ones(len(first)), (first, second)), (len(points), len(points)))

@@ -74,7 +74,12 @@ def _round(
     full = np.where(states.is_edge, 0.5 * SPACING, 1.0)
     support = np.minimum(sums.counts / full, 1).sum(axis=0)
     fitted = States(
-        mixture.means, mixture.covariances, tangents, mixture.weights.T, states.directions
+        mixture.means,
+        mixture.covariances,
+        tangents,
+        mixture.weights.T,
+        states.directions,
+        states.resolution,
     )
     return fitted.subset(support > LEAST_SUPPORT)
 

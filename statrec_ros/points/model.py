@@ -1,17 +1,28 @@
 """A part's point mixture, as it is stored."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.features.colour import SHAPE
 from statrec_ros.points.states import States
 
 
 @dataclass(frozen=True, eq=False)
 class PointModel:
-    """The part's states, with the taught views' scale."""
+    """The part's states at each octave, finest first. Which edges show depends on the octave."""
 
-    states: States
-    resolution: float  # m/px in the taught views, where the weights hold
+    octaves: tuple[States, ...]
+    palette: Floats | None  # the part's colours, if it was taught in colour
 
     def __post_init__(self) -> None:
-        if not (len(self.states.means) and self.resolution > 0):
+        if not (self.octaves and all(states.is_edge.any() for states in self.octaves)):
             raise ValueError("the point mixture is empty")
+        if self.palette is not None and self.palette.shape != (np.prod(SHAPE),):
+            raise ValueError(f"the palette has the shape {self.palette.shape}")
+
+    def nearest(self, resolution: float) -> States:
+        """The octave that was taught nearest to this many m/px."""
+        return min(self.octaves, key=lambda states: abs(math.log(states.resolution / resolution)))

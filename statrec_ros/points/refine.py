@@ -6,12 +6,11 @@ about it, both along the camera's axes. An edge's state constrains the pose only
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Integers
+from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula, kernel
-from statrec_ros.geometry.vectors import cross, moved, rotated, turned
-from statrec_ros.points.assignment import Body, Match, Scene, assign, empty_match, pixel_gradient
+from statrec_ros.geometry.vectors import Triple, cross, moved, rotated, turned
+from statrec_ros.points.assignment import Body, Match, Scene, assign, pixel_gradient
 from statrec_ros.points.density import invert
-from statrec_ros.points.states import Visible
 
 SURPLUS = 1.5  # times its weight, up to which a state's features count; more are a rival's
 STIFFNESS = 0.05  # against a step that moves the part's rim by 1 px, relative to one feature
@@ -27,25 +26,8 @@ def refine(scene: Scene, body: Body, pose: Floats, blurs: Floats, match: Match) 
     for blur in blurs:
         log_ratio = assign(scene, body, pose, blur, match)[0]
         _normal_equations(scene, body, pose, match, hessian, gradient)
-        _step(scene, body, pose, hessian, gradient)
+        step(scene, body, pose, STIFFNESS, hessian, gradient)
     return log_ratio
-
-
-@kernel
-def refine_each(
-    scene: Scene, bodies: Body, chosen: Integers, samples: int, poses: Floats, blurs: Floats
-) -> Floats:
-    """`refine` for many poses, each with the first `samples` states of its `chosen` aspect."""
-    match, log_ratios = empty_match(samples, len(scene.features.weights)), np.empty(len(poses))
-    means, covariances, tangents, weights = bodies.states
-    for i, a in enumerate(chosen):
-        heavier = weights[a, :samples] * (weights.shape[1] / samples)
-        states = Visible(
-            means[a, :samples], covariances[a, :samples], tangents[a, :samples], heavier
-        )
-        body = Body(states, bodies.centre, bodies.radius, bodies.resolution)
-        log_ratios[i] = refine(scene, body, poses[i], blurs, match)
-    return log_ratios
 
 
 @kernel
@@ -61,45 +43,73 @@ def _normal_equations(
     scene: Scene, body: Body, pose: Floats, match: Match, hessian: Floats, gradient: Floats
 ) -> None:
     """Q's curvature, and its gradient in `gradient[0]`: D^-1 e, chained through the projection."""
-    centre, row = moved(pose, body.centre), gradient[1]
-    for i in range(6):
-        gradient[0, i] = 0.0
-        for j in range(6):
-            hessian[i, j] = 0.0
+    centre = moved(pose, body.centre)
+    clear(hessian, gradient)
     for state in range(len(match.found)):
         found = match.found[state]
         if not found:
             continue
         point = moved(pose, body.states.means[state])
-        arm = (point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
         for axis in range(1 if match.normals[state, 0] or match.normals[state, 1] else 2):
-            shift = pixel_gradient(scene, match, state, axis, point)
-            row[0], row[1], row[2] = shift
-            row[3], row[4], row[5] = cross(arm, shift)
-            weight = min(found, SURPLUS * match.expected[state]) / match.variances[state, axis]
-            for i in range(6):
-                gradient[0, i] += weight * row[i] * match.offsets[state, axis] / found
-                for j in range(6):
-                    hessian[i, j] += weight * row[i] * row[j]
+            slope, offset = (
+                pixel_gradient(scene, match, state, axis, point),
+                match.offsets[state, axis] / found,
+            )
+            precision = min(found, SURPLUS * match.expected[state]) / match.variances[state, axis]
+            add_constraint(point, centre, slope, offset, precision, hessian, gradient)
 
 
 @formula
-def _step(scene: Scene, body: Body, pose: Floats, hessian: Floats, gradient: Floats) -> None:
+def clear(hessian: Floats, gradient: Floats) -> None:
+    """Start the normal equations anew."""
+    for i in range(6):
+        gradient[0, i] = 0.0
+        for j in range(6):
+            hessian[i, j] = 0.0
+
+
+@formula
+def add_constraint(
+    point: Triple, centre: Triple, slope: Triple, offset: float, precision: float,
+    hessian: Floats, gradient: Floats,
+) -> None:  # fmt: skip
+    """Ask that a point's projection move by `offset` px along an axis; `slope` is its px per m."""
+    turn = cross((point[0] - centre[0], point[1] - centre[1], point[2] - centre[2]), slope)
+    row = gradient[1]
+    row[0], row[1], row[2], row[3], row[4], row[5] = slope + turn
+    for i in range(6):
+        weighted = precision * row[i]
+        gradient[0, i] += weighted * offset
+        for j in range(6):
+            hessian[i, j] += weighted * row[j]
+
+
+@formula
+def step(
+    scene: Scene, body: Body, pose: Floats, stiffness: float, hessian: Floats, gradient: Floats
+) -> None:
     """Move `pose` by a damped Gauss-Newton step."""
-    centre, step = moved(pose, body.centre), gradient[1]
+    centre, change = moved(pose, body.centre), gradient[1]
     rim = scene.intrinsics[0] * body.radius / max(centre[2], 1e-6)  # px
-    damping = STIFFNESS * (rim / body.radius) ** 2
+    damping = stiffness * (rim / body.radius) ** 2
     for i, lever in enumerate(
         (1.0, 1.0, body.radius / centre[2], body.radius, body.radius, body.radius)
     ):
         hessian[i, i] += damping * lever**2
     invert(hessian)
     for i in range(6):
-        step[i] = 0.0
+        change[i] = 0.0
         for j in range(6):
-            step[i] += hessian[i, j] * gradient[0, j]
+            change[i] += hessian[i, j] * gradient[0, j]
+    move(pose, body.centre, change)
+
+
+@formula
+def move(pose: Floats, centre: Floats, change: Floats) -> None:
+    """Apply the six parameters to `pose`, for a part with this centre in the object frame."""
+    before = moved(pose, centre)
     for column in range(3):
-        pose[0, column], pose[1, column], pose[2, column] = rotated(step[3:], pose[:, column])
-    after = turned(pose, body.centre)
+        pose[0, column], pose[1, column], pose[2, column] = rotated(change[3:], pose[:, column])
+    after = turned(pose, centre)
     for i in range(3):
-        pose[i, 3] = centre[i] + step[i] - after[i]
+        pose[i, 3] = before[i] + change[i] - after[i]

@@ -48,4 +48,5 @@ def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floa
         lines,
         shares * np.where(lines.any(axis=1), SPACING, 1.0)[:, None],
         directions,
+        resolution,
     )

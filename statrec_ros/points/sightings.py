@@ -14,7 +14,6 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.geometry.vectors import unit
 
-LARGEST_DIAMETER = 440  # px; a part that shows larger is taught at a coarser octave
 MARGIN = 0.6  # box diagonals from its centre, within which features are taken
 
 
@@ -58,12 +57,12 @@ class Sighting:
         return unit(lines @ self.projection[:, :3])
 
 
-def sight(view: View, part: Part) -> Sighting:
-    """The view's features around the box, at an octave where it is not too large."""
+def sight(view: View, part: Part, palette: Floats | None, largest: float) -> Sighting:
+    """The view's features around the box, at an octave where that is at most `largest` px across."""
     centre = transform(view.camera_from_object, np.array(part.center))
     distance = float(np.linalg.norm(centre))
-    full = Level(view.camera.undistort(view.image), view.camera.pinhole)
-    level = full.at_most(LARGEST_DIAMETER * distance / part.diameter)
+    full = Level.of(view.image, view.camera).for_palette(palette)
+    level = full.at_most(largest * distance / part.diameter)
     resolution = distance / level.camera.fx
     radius = MARGIN * part.diameter / resolution
     offsets = level.features.points - level.camera.project(centre[None])

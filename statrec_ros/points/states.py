@@ -10,7 +10,7 @@ from statrec_ros.geometry.directions import blend
 
 SPACING = 4.0  # px between neighbouring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
-LEAST_WEIGHT = 0.04 * SPACING  # features a view; a state that emits fewer is taken to be hidden
+LEAST_WEIGHT = 0.025 * SPACING  # features a view; a state that emits fewer is taken to be hidden
 
 
 class Visible(NamedTuple):
@@ -31,11 +31,14 @@ class States:
     tangents: Floats  # (L, 3)
     weights: Floats  # (L, K) expected features in a taught view from each of the directions
     directions: Floats  # (K, 3)
+    resolution: float  # m/px in the taught views, where the weights hold
 
     def __post_init__(self) -> None:
         count, nodes = self.weights.shape
         shapes = [(count, 3), (count, 3, 3), (count, 3), (count, nodes), (nodes, 3)]
-        for field, shape in zip(fields(self), shapes, strict=True):
+        if not self.resolution > 0:
+            raise ValueError(f"the states' resolution is {self.resolution}")
+        for field, shape in zip(fields(self), shapes, strict=False):
             values = getattr(self, field.name)
             if values.shape != shape or not np.isfinite(values).all():
                 raise ValueError(f"the states' {field.name} are not {shape} finite numbers")
@@ -48,7 +51,7 @@ class States:
     def subset(self, keep: Flags | Integers) -> "States":
         """Only these states."""
         chosen = (self.means[keep], self.covariances[keep], self.tangents[keep], self.weights[keep])
-        return States(*chosen, self.directions)
+        return States(*chosen, self.directions, self.resolution)
 
     def joined(self, other: "States") -> "States":
         """These states and those of `other`, which has the same directions."""
@@ -58,11 +61,16 @@ class States:
             np.concatenate([self.tangents, other.tangents]),
             np.concatenate([self.weights, other.weights]),
             self.directions,
+            self.resolution,
         )
+
+    def rates(self, direction: Floats) -> Floats:
+        """The states' weights (L,) in this direction."""
+        return np.asarray(self.weights @ blend(direction, self.directions, BLEND_WIDTH))
 
     def seen_from(self, direction: Floats) -> Visible:
         """The states that show from this direction."""
-        weights = self.weights @ blend(direction, self.directions, BLEND_WIDTH)
+        weights = self.rates(direction)
         shown = np.flatnonzero(weights > LEAST_WEIGHT)
         columns = (self.means, self.covariances, self.tangents, weights)
         return Visible._make(column.take(shown, 0) for column in columns)

@@ -12,23 +12,23 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.colour import LOG_LEVELS
+from statrec_ros.features.points import side_pixels
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.vectors import cross, dot, project
-from statrec_ros.points.density import DIRECTION_SIGMA, misalignment
+from statrec_ros.points.density import DIRECTION_SIGMA, bump, misalignment
 from statrec_ros.points.sightings import Sighting
 from statrec_ros.tasks import Progress
 
-NEIGHBOURS = 10
+NEIGHBOURS = 7
 MOST_RAYS = 1500  # a view; more only repeat their neighbours on the contour
 LEAST_VOTES = 0.3  # chance alone gives less, even in dense clutter
 DEPTH_STEP = 1.5  # px; a neighbour some 25 degrees away sees well under half of it
 OFFSET_SIGMA = 0.9  # px; allows for the robot's error and for outlines that slide on curves
 COLOUR_SIGMA = 0.2  # in log brightness
 OTHER_COLOUR = 0.35  # the vote of a feature whose sides both differ, as they may on bare metal
-SIDE_OFFSET = 2.5  # px from an edge to where its sides' colours are read
 SLANTS = np.radians(np.arange(-75.0, 76.0, 10.0))  # of a tangent, out of the image plane
 SLANT_COSINES, SLANT_SINES = np.cos(SLANTS), np.sin(SLANTS)
-DARK = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 REACH = 2  # px within which a feature is looked for
 
 
@@ -62,7 +62,7 @@ def sweep(
     neighbours = np.argsort(angles(directions, directions), axis=1)[:, 1 : NEIGHBOURS + 1]
     found, first = [], 0
     for view, sighting in enumerate(sightings):
-        progress(view / len(sightings), "finding depths")
+        progress(view / len(sightings), "Finding depths")
         count = len(sighting.rays)
         offsets = np.arange(-radius, radius, DEPTH_STEP * sighting.resolution)
         depths = np.linalg.norm(sighting.origin - centre) + offsets
@@ -98,10 +98,8 @@ def _stack(sightings: Sequence[Sighting]) -> _Stack:
 def _side_colours(sighting: Sighting) -> Floats:
     """Log colours (N, 2, 3). A corner has no sides, so both are black."""
     features, image = sighting.features, np.atleast_3d(sighting.image)
-    offsets = SIDE_OFFSET * features.normals[:, None] * [[-1], [1]]
-    pixels = np.rint(features.points[:, None] + offsets).astype(int)
-    x, y = np.moveaxis(np.clip(pixels, 0, np.subtract(image.shape[1::-1], 1)), 2, 0)
-    return np.log(image[y, x] + DARK) * features.is_edge[:, None, None] * np.ones(3)
+    colours = LOG_LEVELS[image[side_pixels(*features[:2], image.shape)]].transpose(1, 0, 2)
+    return np.asarray(colours * features.is_edge[:, None, None] * np.ones(3))
 
 
 @kernel
@@ -163,8 +161,8 @@ def _vote(stack: _Stack, k: int, point: Floats, view: int) -> tuple[int, float]:
         for c in range(3):
             total += (stack.sides[k, side, c] - stack.sides[j, side ^ flip, c]) ** 2
         change2 = min(change2, total / 3)
-    colour = OTHER_COLOUR + (1 - OTHER_COLOUR) * _bump(change2 / COLOUR_SIGMA**2)
-    return j, colour * _bump(offset2 / OFFSET_SIGMA**2)
+    colour = OTHER_COLOUR + (1 - OTHER_COLOUR) * bump(change2 / COLOUR_SIGMA**2)
+    return j, colour * bump(offset2 / OFFSET_SIGMA**2)
 
 
 @formula
@@ -179,14 +177,8 @@ def _best_slant(stack: _Stack, k: int, matches: Integers, votes: Floats, tangent
         for n, j in enumerate(matches):
             if votes[n]:
                 sine2 = misalignment(trial, stack.rays[j], stack.planes[j])
-                total += votes[n] * _bump(sine2 / DIRECTION_SIGMA**2)
+                total += votes[n] * bump(sine2 / DIRECTION_SIGMA**2)
         if total > best:
             best = total
             tangent[0], tangent[1], tangent[2] = trial
     return best
-
-
-@formula
-def _bump(square: float) -> float:
-    """Nearly exp(-square / 2), at a fraction of its cost."""
-    return max(1 - square / 8, 0.0) ** 4

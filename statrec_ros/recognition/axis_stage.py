@@ -13,8 +13,10 @@ from statrec_ros.geometry.poses import rigid
 from statrec_ros.points import axes
 from statrec_ros.points.recombination import recombine
 from statrec_ros.points.regions import Region, connected, halves, region_of
-from statrec_ros.recognition.hypothesis import Hypothesis
+from statrec_ros.points.winnowing import FROM_AXES
+from statrec_ros.recognition.hypothesis import Hypothesis, contenders, uncovered
 from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
 
 AXIS_TASKS = np.arange(axes.AXES).reshape(4, -1)  # one axis alone is too short for a task
@@ -26,7 +28,6 @@ class _Job:
     """One class to look for in one region."""
 
     known: KnownClass
-    level: Level
     region: Region
     shape: axes.Normalised
     scores: axes.AxisScores
@@ -35,11 +36,11 @@ class _Job:
 class AxisStage:
     """Searches one frame's regions in passes. `seconds` is the wall time of the axes' tasks."""
 
-    def __init__(self, full: Level, classes: Sequence[KnownClass], run_all: RunAll) -> None:
-        self._full, self._run_all = full, run_all
+    def __init__(self, picture: Picture, run_all: RunAll) -> None:
+        self._picture, self._run_all = picture, run_all
         self._classes: dict[Level, list[KnownClass]] = {}
-        for known in classes:
-            level = known.fitter.search_level(full, known.usual_distance)
+        for known, full in picture.levels.items():
+            level = known.search_level(full)
             self._classes.setdefault(level, []).append(known)
         self._tried: dict[Level, list[Integers]] = {level: [] for level in self._classes}
         self.seconds = 0.0
@@ -60,9 +61,7 @@ class AxisStage:
 
     def _jobs(self, level: Level, found: Sequence[Hypothesis]) -> list[_Job]:
         features, jobs = level.features, []
-        free = np.ones(len(features.weights), bool)
-        for hypothesis in found:
-            free &= ~hypothesis.covers(features.points * (self._full.camera.fx / level.camera.fx))
+        free = uncovered(level, found)
         for group in connected(features, free)[:MOST_REGIONS]:
             again = any(np.array_equal(group, other) for other in self._tried[level])
             self._tried[level].append(group)
@@ -71,19 +70,15 @@ class AxisStage:
                 shape = axes.normalised(region.points, region.normals, region.weights)
                 length = region.weights.sum() / (shape.radius * level.camera.fx)
                 jobs += [
-                    _Job(known, level, region, shape, axes.empty_scores(known.profiles))
+                    _Job(known, region, shape, axes.empty_scores(known.profiles))
                     for known in self._classes[level]
                     if known.profiles.suits(shape.radius, length, known.distances)
                 ]
         return jobs
 
     def _finish(self, job: _Job) -> list[Hypothesis]:
-        known, fitter = job.known, job.known.fitter
+        known = job.known
         placements = recombine(job.scores, known.profiles, job.shape, known.distances)
-        poses = fitter.aspects.poses(placements, np.array(fitter.part.center))
+        poses = known.aspects.poses(placements, np.array(known.part.center))
         poses = rigid(job.region.virtual_from_real.T) @ poses
-        finalists = fitter.winnow(job.level, poses)
-        return [
-            Hypothesis(known, fitter.fit(self._full, pose), "axes", self._full)
-            for pose in finalists
-        ]
+        return contenders(known, self._picture, poses, FROM_AXES, "axes")

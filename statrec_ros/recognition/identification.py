@@ -10,6 +10,7 @@ from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
+SETTLED_ODDS = 4.0
 LEAST_ODDS = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
 
 
@@ -36,7 +37,13 @@ def identify(hypotheses: Sequence[Hypothesis]) -> list[Instance]:
             groups.append([hypothesis])
         elif not any(_same(hypothesis, other) for other in group):
             group.append(hypothesis)
-    return [_instance(group) for group in groups if group[0].log_odds > 0]
+    instances = [_instance(group) for group in groups if group[0].log_odds > 0]
+    return sorted(instances, key=lambda instance: -instance.posteriors[0])
+
+
+def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
+    """The parts that are surely there, so that their features need no further search."""
+    return [instance.best for instance in instances if instance.best.log_odds > SETTLED_ODDS]
 
 
 def _instance(group: list[Hypothesis]) -> Instance:
@@ -49,5 +56,5 @@ def _compete(better: Hypothesis, worse: Hypothesis) -> bool:
 
 
 def _same(first: Hypothesis, second: Hypothesis) -> bool:
-    part = first.known.model.part
+    part = first.known.part
     return first.known is second.known and same_pose(first.fit.pose, second.fit.pose, part)

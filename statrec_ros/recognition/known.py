@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.errors import InputError
-from statrec_ros.points.aspects import aspects_of
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.part import Part
+from statrec_ros.points.aspects import SEARCH_DIAMETER, Aspects, aspects_of
 from statrec_ros.points.axes import ProfileTable, profile_table
-from statrec_ros.points.fitting import Fitter
+from statrec_ros.points.joint import Templates, templates_of
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 
@@ -21,15 +23,27 @@ class KnownClass:
     """One class, ready for searching."""
 
     model: ObjectModel
-    fitter: Fitter
+    aspects: Aspects
     profiles: ProfileTable
+    templates: Templates
     distances: tuple[float, float]  # m, within which it is searched for
     log_prior: float  # 0 for a class as common as the average
+
+    @property
+    def part(self) -> Part:
+        """The model's."""
+        return self.model.part
 
     @property
     def usual_distance(self) -> float:
         """The middle of the searched distances."""
         return float(np.sqrt(self.distances[0] * self.distances[1]))
+
+    def search_level(self, full: Level, distance: float | None = None) -> Level:
+        """The octave in which the part is searched for at this distance, or at the usual one."""
+        return full.at_most(
+            SEARCH_DIAMETER * (distance or self.usual_distance) / self.part.diameter
+        )
 
 
 def prepare(models: Sequence[ObjectModel], settings: LocalizerSettings) -> list[KnownClass]:
@@ -44,15 +58,16 @@ def prepare(models: Sequence[ObjectModel], settings: LocalizerSettings) -> list[
             f"Several models are named {doubled[0]!r}", "Load one model for each class."
         )
     weights = [settings.priors.get(name, 1.0) for name in names]
-    classes = []
-    for model, weight in zip(models, weights, strict=True):
-        aspects = aspects_of(model.points.states, model.part, float(np.mean(model.distances)))
-        near, far = np.multiply(model.distances, BEYOND_TAUGHT)
-        distances = settings.distance_range if any(settings.distance_range) else (near, far)
-        fitter, log_prior = (
-            Fitter(model.points, model.part, aspects),
-            np.log(weight / np.mean(weights)),
-        )
-        profiles = profile_table(aspects, model.points.resolution)
-        classes.append(KnownClass(model, fitter, profiles, distances, log_prior))
-    return classes
+    return [
+        _prepared(model, settings.distance_range, float(np.log(weight / np.mean(weights))))
+        for model, weight in zip(models, weights, strict=True)
+    ]
+
+
+def _prepared(model: ObjectModel, distances: tuple[float, float], log_prior: float) -> KnownClass:
+    near, far = model.distances
+    if not any(distances):
+        distances = (BEYOND_TAUGHT[0] * near, BEYOND_TAUGHT[1] * far)
+    aspects = aspects_of(model.points.octaves[-1], model.hull, model.part, (near + far) / 2)
+    templates = templates_of(aspects, model.part.diameter)
+    return KnownClass(model, aspects, profile_table(aspects), templates, distances, log_prior)

@@ -4,30 +4,37 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
+from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
-from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.points.winnowing import FROM_TRACK
+from statrec_ros.recognition.appearance_stage import search_by_appearance
 from statrec_ros.recognition.axis_stage import AxisStage
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import Instance, identify
-from statrec_ros.recognition.known import KnownClass, prepare
+from statrec_ros.recognition.hypothesis import Hypothesis, contenders
+from statrec_ros.recognition.identification import identify, settled
+from statrec_ros.recognition.joint_stage import JointStage
+from statrec_ros.recognition.known import prepare
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
 from statrec_ros.recognition.tracking import Tracker
+from statrec_ros.recognition.verification import crispness
 from statrec_ros.recognition.warm_up import sketch
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
 
-AXIS_PASSES = 3  # whole regions; their halves; what the parts found in those leave over
+AXIS_PASSES = 2  # whole regions; then their halves, and what the parts found in them leave over
+JOINT_PASSES = 8  # at most; each has to find a new part for the next to run
 
 
 class Localizer:
     """Finds taught parts. One localizer serves one camera, a frame at a time.
 
-    `search_seconds` is the wall time of the last frame's per-axis tasks.
+    Of the last frame, `search_seconds` is the wall time of the per-axis tasks, and `best_rejected`
+    the label and score of the best hypothesis that lost to "nothing".
     """
 
     def __init__(
@@ -35,51 +42,66 @@ class Localizer:
         models: Sequence[ObjectModel],
         settings: LocalizerSettings | None = None,
         run_all: RunAll = run_serially,
+        background: StaticBackground | None = None,
     ) -> None:
-        self._settings, self._run_all = settings or LocalizerSettings(), run_serially
-        self._classes = prepare(models, self._settings)
-        self._tracker = Tracker()
+        self._settings, self._background = settings or LocalizerSettings(), background
+        self._classes, self._tracker = prepare(models, self._settings), Tracker()
         self.search_seconds = 0.0
-        if self._classes:  # compiles or loads every kernel, so that the first frame need not
-            frame = sketch(self._classes[0])
-            self._search(Level(frame.image, frame.camera), [])
+        self.best_rejected: tuple[str, float] | None = None
+        self._run_all: RunAll = run_serially
+        for known in self._classes:  # compiles or loads every kernel, so that no frame has to
+            self._search(Picture(sketch(known), [known], None), [])
         self._run_all = run_all
 
     def localize(self, frame: Frame) -> list[Detection]:
         """The frame's detections, best first."""
         _check(frame)
-        full = Level(frame.camera.undistort(frame.image), frame.camera.pinhole)
+        picture = Picture(frame, self._classes, self._background)
+        predictions = self._tracker.predictions(frame) if self._settings.tracking else []
+        followed = self._run_all(
+            [
+                partial(contenders, known, picture, pose[None], FROM_TRACK, "tracking")
+                for known, pose in predictions
+            ]
+        )
+        hypotheses, self.search_seconds = [h for fits in followed for h in fits], 0.0
+        instances = identify(hypotheses)
+        if not self._tracker.suffices(frame, settled(instances)):
+            hypotheses = self._search(picture, hypotheses)
+            instances = identify(hypotheses)
+        rejected = [h for h in hypotheses if h.log_odds <= 0]
+        best = max(rejected, key=lambda h: h.log_odds, default=None)
+        self.best_rejected = (best.known.part.name, float(expit(best.log_odds))) if best else None
         if not self._settings.tracking:
-            self._tracker.tracks = []
-        tasks = [
-            partial(_follow, full, *prediction) for prediction in self._tracker.predictions(frame)
-        ]
-        followed = [hypothesis for found in self._run_all(tasks) for hypothesis in found]
-        instances, self.search_seconds = identify(followed), 0.0
-        if not self._tracker.suffices(frame, instances):
-            instances = self._search(full, followed)
-        instances.sort(key=lambda instance: -instance.posteriors[0])
+            self._tracker = Tracker()
         tracks = self._tracker.update(frame, instances)
         return [
             detection_of(i, t, frame, self._settings)
             for i, t in zip(instances, tracks, strict=True)
         ]
 
-    def _search(self, full: Level, followed: list[Hypothesis]) -> list[Instance]:
-        """Search the whole frame. Followed parts are searched for too, since one may be a swap."""
-        stage = AxisStage(full, self._classes, self._run_all)
-        hypotheses, instances = list(followed), list[Instance]()
-        for _ in range(AXIS_PASSES):
-            hypotheses += stage.search([instance.best for instance in instances])
-            instances = identify(hypotheses)
-        self.search_seconds = stage.seconds
-        return instances
+    def _search(self, picture: Picture, followed: list[Hypothesis]) -> list[Hypothesis]:
+        """Search the whole frame, the cheapest way first; each pass skips the parts found so far."""
+        hypotheses, found = list(followed), list[Hypothesis]()
+        if self._settings.method != "appearance":
+            axes, joint = AxisStage(picture, self._run_all), JointStage(picture, self._run_all)
+            for stage in [axes] * AXIS_PASSES + [joint] * JOINT_PASSES:
+                if new := stage.search(found):
+                    hypotheses += new
+                    found = settled(identify(hypotheses))
+            self.search_seconds = axes.seconds
+        missing = [known for known in picture.levels if self._looks_for(known, found)]
+        hypotheses += search_by_appearance(picture, missing, self._run_all)
+        return hypotheses
 
-
-def _follow(full: Level, known: KnownClass, predicted: Pose) -> list[Hypothesis]:
-    fitter = known.fitter
-    poses = fitter.winnow(fitter.search_level(full, known.usual_distance), predicted[None].copy())
-    return [Hypothesis(known, fitter.fit(full, pose), "tracking", full) for pose in poses]
+    def _looks_for(self, known: KnownClass, found: Sequence[Hypothesis]) -> bool:
+        """Whether the appearance density searches for this class. It is slow, and finds no part
+        with crisp edges that the point mixture has missed.
+        """
+        if self._settings.method != "auto":
+            return self._settings.method == "appearance"
+        soft = crispness(known.model.repeatability) < 0.5
+        return soft and not any(hypothesis.known is known for hypothesis in found)
 
 
 def _check(frame: Frame) -> None:

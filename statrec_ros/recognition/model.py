@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from statrec_ros.appearance.posed import PosedAppearance
+from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.model import PointModel
 
@@ -12,9 +14,16 @@ class ObjectModel:
 
     part: Part
     points: PointModel
+    appearance: PosedAppearance
+    hull: Floats  # (N, 3) points on the visual hull
+    repeatability: float  # the share of a view's features that its neighbours show too
     view_count: int
     distances: tuple[float, float]  # m from the box's centre: the nearest view and the farthest
+    set_aside: tuple[str, ...]  # the views that missed the box or contradicted the others
+    symmetry_found: bool  # whether `part`'s symmetry came from training, and not from the user
 
     def __post_init__(self) -> None:
+        if self.hull.shape[1:] != (3,) or not len(self.hull):
+            raise ValueError(f"the hull has the shape {self.hull.shape}")
         if not 0 < self.distances[0] <= self.distances[1] < float("inf"):
             raise ValueError(f"the taught distances are {self.distances}")

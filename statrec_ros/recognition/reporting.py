@@ -29,10 +29,10 @@ def detection_of(
     rivals = []
     for hypothesis, score in zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True):
         if score >= LEAST_RIVAL:
-            part = hypothesis.known.model.part
+            part = hypothesis.known.part
             pose = facing_x(target_from_camera @ hypothesis.fit.pose, part)
             rivals.append(Rival(part.name, score, pose, covariance_of(hypothesis, pose)))
-    part, score = instance.best.known.model.part, instance.posteriors[0]
+    part, score = instance.best.known.part, instance.posteriors[0]
     covariance = covariance_of(instance.best, track.pose)
     position_sigma, angle_sigma = largest_sigmas(covariance, track.pose, part)
     precise = (

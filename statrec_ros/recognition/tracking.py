@@ -9,6 +9,7 @@ import numpy as np
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.geometry.symmetry import facing_x, nearest_equivalent
+from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
 from statrec_ros.recognition.known import KnownClass
 
@@ -42,8 +43,8 @@ class Tracker:
             (known, camera_from_target @ pose) for t in self.tracks for known, pose in t.candidates
         ]
 
-    def suffices(self, frame: Frame, followed: Sequence[Instance]) -> bool:
-        """Whether these instances make a full search needless. If not, one is taken as done."""
+    def suffices(self, frame: Frame, followed: Sequence[Hypothesis]) -> bool:
+        """Whether these settled parts make a full search needless. If not, one is taken as done."""
         age = -1 if self._searched_ns is None else frame.stamp_ns - self._searched_ns
         if 0 < age < SEARCH_PERIOD_NS and 0 < len(followed) == len(self.tracks):
             return True
@@ -63,10 +64,10 @@ class Tracker:
                 previous.remove(before)
                 number, pose = (
                     before.number,
-                    nearest_equivalent(pose, before.pose, known.model.part),
+                    nearest_equivalent(pose, before.pose, known.part),
                 )
             else:
-                number, pose = next(self._numbers), facing_x(pose, known.model.part)
+                number, pose = next(self._numbers), facing_x(pose, known.part)
             self.tracks.append(Track(number, pose, candidates))
         return self.tracks
 
@@ -80,6 +81,6 @@ def _gap(track: Track, known: KnownClass, pose: Pose) -> float:
     """In box diagonals; infinite between classes."""
     if track.candidates[0][0] is not known:
         return np.inf
-    part = known.model.part
+    part = known.part
     shift = transform(pose, np.array(part.center)) - transform(track.pose, np.array(part.center))
     return float(np.linalg.norm(shift)) / part.diameter

@@ -7,15 +7,17 @@ from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.recognition.hypothesis import Hypothesis
 
-INFLATION = 15.0  # neighbouring features, and the states that they were learned into, err alike
+INFLATION = 40.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
+MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
 
 def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     """In ROS order along the camera's axes, for the origin of `pose`: the fit's, or its equal."""
-    part = hypothesis.known.model.part
+    part = hypothesis.known.part
+    inflation = INFLATION * (hypothesis.cues.roughness + MODEL_ERROR)
     vague = np.diag([part.diameter**-2] * 3 + [1 / ANY_TURN] * 3)
-    covariance = np.linalg.inv(hypothesis.fit.information / INFLATION + vague)
+    covariance = np.linalg.inv(hypothesis.fit.information / inflation + vague)
     if part.symmetry == CONTINUOUS:
         axis = np.concatenate([np.zeros(3), pose[:3, 2]])
         across = np.eye(6) - np.outer(axis, axis)

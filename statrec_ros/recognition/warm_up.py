@@ -13,8 +13,8 @@ DIAMETER = 200  # px of the box in it
 
 def sketch(known: KnownClass) -> Frame:
     """The outline of one of the part's aspects, filled in."""
-    scale = DIAMETER / known.model.part.diameter
-    outline = cv2.convexHull((known.fitter.aspects.points[0] * scale + SIDE / 2).astype(np.int32))
+    scale = DIAMETER / known.part.diameter
+    outline = cv2.convexHull((known.aspects.points[0] * scale + SIDE / 2).astype(np.int32))
     image = cv2.fillConvexPoly(np.zeros((SIDE, SIDE), np.uint8), outline, (200,), cv2.LINE_AA)
     focal = scale * known.usual_distance
     return Frame(image, Camera(SIDE, SIDE, focal, focal, SIDE / 2, SIDE / 2))

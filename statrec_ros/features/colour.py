@@ -1,0 +1,58 @@
+"""Colours in bins of chroma and brightness, and how much likelier a part makes each of them."""
+
+import numpy as np
+from scipy import ndimage
+
+from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.compiled import kernel
+
+SHAPE = (40, 40, 8)  # bins of log(red / green), log(blue / green) and log brightness
+CHROMA_STEP = 0.1
+DARK = 16.0  # levels added before the logarithm, so that noise in the dark stays small
+LOG_LEVELS = np.log(np.arange(256) + DARK) - np.log(DARK)
+BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / SHAPE[2]
+LIGHT = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a colour
+SAMPLING = 3  # px between the pixels that a frame's own colours are counted from
+ATYPICAL = 0.1  # of a part's pixels: glints, shade, its blurred outline and what hid it
+LEAST_SHARE = 1e-5  # of the pixels in a bin
+
+
+@kernel
+def colour_bins(image: Image) -> Integers:
+    """The bin (height, width) of each pixel of a BGR image."""
+    bins = np.empty(image.shape[:2], np.int16)
+    for y in range(image.shape[0]):
+        for x in range(image.shape[1]):
+            b, g, r = (
+                LOG_LEVELS[image[y, x, 0]],
+                LOG_LEVELS[image[y, x, 1]],
+                LOG_LEVELS[image[y, x, 2]],
+            )
+            u = min(max(int((r - g) / CHROMA_STEP + SHAPE[0] / 2 + 0.5), 0), SHAPE[0] - 1)
+            v = min(max(int((b - g) / CHROMA_STEP + SHAPE[1] / 2 + 0.5), 0), SHAPE[1] - 1)
+            bins[y, x] = (u * SHAPE[1] + v) * SHAPE[2] + int(max(r, g, b) / BRIGHTNESS_STEP)
+    return bins
+
+
+def palette_of(bins: Integers) -> Floats:
+    """The distribution (bins,) of these colours, widened for changes of light."""
+    counts = np.bincount(bins.ravel(), minlength=np.prod(SHAPE)).reshape(SHAPE).astype(np.float32)
+    smooth = ndimage.gaussian_filter(counts, LIGHT, truncate=3.0).ravel()
+    return np.asarray(smooth / max(smooth.sum(), 1))
+
+
+def affinities(part: Floats, frame: Floats) -> Floats:
+    """How well each bin suits the part, from 0 to 1, given the part's palette and the frame's.
+
+    It is p(colour | part) / p(colour | frame), over the value that most of the part reaches.
+    """
+    ratios = part / (frame + LEAST_SHARE)
+    own = np.flatnonzero(part > LEAST_SHARE)
+    order = own[np.argsort(ratios[own])]
+    usual = ratios[order[np.searchsorted(np.cumsum(part[order]), ATYPICAL)]]
+    return np.asarray(np.minimum(ratios / usual, 1))
+
+
+def has_colour(image: Image) -> bool:
+    """Whether the image has channels that differ; a grey camera's driver may send three."""
+    return image.ndim == 3 and bool(np.ptp(image[::16, ::16], axis=2).any())

@@ -1,0 +1,72 @@
+"""Whether the taught views show one rigid thing: neighbouring views should share their states."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.part import Part
+from statrec_ros.points.assignment import Body, assign, empty_match, scene_of
+from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.states import States, Visible
+
+NEIGHBOURS = 8
+BLUR = 0.7  # px
+LONELY = 0.4  # of the median agreement; views in poor light or half hidden stay above
+LEAST_SIDE = 4  # views before and after a move, and pairs across it
+BROKEN = 0.5  # of the agreement on either side, below which the part has moved
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """For each view and its nearest neighbours, the share of their features from the same states."""
+
+    neighbours: Integers  # (V, NEIGHBOURS)
+    shares: Floats  # (V, NEIGHBOURS)
+
+    @classmethod
+    def of(cls, sightings: Sequence[Sighting], states: States, part: Part) -> "Agreement":
+        """Views are in the order in which they were taken."""
+        directions = np.array([sighting.direction for sighting in sightings])
+        neighbours = np.argsort(angles(directions, directions), axis=1)[:, 1 : NEIGHBOURS + 1]
+        found = np.array([_found(sighting, states, part) for sighting in sightings], np.float32)
+        common = np.array(
+            [
+                np.minimum(own, found[near]).sum(axis=1)
+                for own, near in zip(found, neighbours, strict=True)
+            ]
+        )
+        totals = found.sum(axis=1)
+        return cls(neighbours, common / (np.maximum(totals[:, None], totals[neighbours]) + 1e-9))
+
+    def strays(self) -> Flags:
+        """The views that agree with none of their neighbours, as a wrong pose makes them."""
+        best = np.sort(self.shares, axis=1)[:, -2]
+        return np.asarray(best < LONELY * np.median(best))
+
+    def rupture(self) -> int | None:
+        """The first view after the part has moved, if views agree only among the earlier or later."""
+        views, worst, where = np.arange(len(self.shares))[:, None], BROKEN, None
+        for first in range(LEAST_SIDE, len(views) - LEAST_SIDE + 1):
+            late = np.broadcast_to(views >= first, self.shares.shape)
+            across = late != (self.neighbours >= first)
+            sides = [self.shares[~across & side] for side in (late, ~late)]
+            if min(across.sum(), *map(len, sides)) >= LEAST_SIDE:
+                ratio = self.shares[across].mean() / (min(side.mean() for side in sides) + 1e-9)
+                worst, where = (ratio, first) if ratio < worst else (worst, where)
+        return where
+
+
+def _found(sighting: Sighting, states: States, part: Part) -> Floats:
+    """The features that each state emitted in this view."""
+    rates = states.rates(sighting.direction)
+    body = Body.of(
+        Visible(states.means, states.covariances, states.tangents, rates), part, states.resolution
+    )
+    match = empty_match(len(rates), len(sighting.features.weights))
+    assign(
+        scene_of(sighting.features, sighting.camera), body, sighting.camera_from_object, BLUR, match
+    )
+    return np.minimum(match.found, 2 * match.expected)

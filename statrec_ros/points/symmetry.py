@@ -1,0 +1,74 @@
+"""Symmetry about an upright axis that the user did not declare, from the learned states."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from statrec_ros.arrays import Flags, Floats
+from statrec_ros.geometry.part import CONTINUOUS, Part
+from statrec_ros.points.isolation import firmness, groups_of
+from statrec_ros.points.states import SPACING, States
+
+HIGHEST_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls
+ODD_TURNS = (0.7, 1.9, 2.8)  # rad; only a round part is equal to itself after all of them
+SURE = 0.7  # the firmness of a state that has to have a counterpart
+FAINT = 0.15  # and that of a counterpart, which the light may not favour
+OFF_EDGE = 1.5  # px across an edge
+SAME_TANGENT = np.cos(np.radians(30.0))
+LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
+MOST_STRAYS = 0.05  # of the sure states
+AXIS_STEPS = 12
+
+
+def with_found_symmetry(states: States, part: Part) -> Part:
+    """The part with its highest symmetry, and its box centred on the axis; or else as it is."""
+    edges = states.subset(states.is_edge)
+    sure, faint = (edges.subset(firmness(edges) > least) for least in (SURE, FAINT))
+    if part.symmetry != 1 or len(sure.means) < 1 / MOST_STRAYS:
+        return part
+    tree = cKDTree(faint.means)
+    for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
+        turns = ODD_TURNS if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
+        axis = _axis(sure, tree, max(turns, key=lambda turn: -np.cos(turn)))
+        if all(_maps_onto_itself(sure, faint, tree, axis, turn) for turn in turns):
+            return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
+    return part
+
+
+def _turned(points: Floats, axis: complex, turn: float) -> Floats:
+    flat = axis + (points[:, :2] @ [1, 1j] - axis) * np.exp(1j * turn)
+    return np.column_stack([flat.real, flat.imag, points[:, 2]])
+
+
+def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
+    """Where the axis would stand, as x + iy: by closest points, from the states' centroid."""
+    axis = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j])
+    for _ in range(AXIS_STEPS):
+        turned = _turned(sure.means, axis, turn)
+        gaps = (tree.data[tree.query(turned)[1]] - turned)[:, :2] @ [1, 1j]
+        axis += complex(gaps.mean() / (1 - np.exp(1j * turn)))
+    return axis
+
+
+def _maps_onto_itself(
+    sure: States, faint: States, tree: cKDTree, axis: complex, turn: float
+) -> bool:
+    alone = ~_has_counterpart(
+        _turned(sure.means, axis, turn), _turned(sure.tangents, 0j, turn), faint, tree
+    )
+    if alone.mean() > MOST_STRAYS:
+        return False
+    return bool(
+        np.bincount(groups_of(sure.means[alone] / sure.resolution)).max(initial=0) < LEAST_FEATURE
+    )
+
+
+def _has_counterpart(points: Floats, tangents: Floats, faint: States, tree: cKDTree) -> Flags:
+    distances, near = tree.query(points, 4)
+    along = np.einsum("nki,ni->nk", tree.data[near] - points[:, None], tangents)
+    parallel = np.abs(np.einsum("nki,ni->nk", faint.tangents[near], tangents)) > SAME_TANGENT
+    close = (distances < SPACING * faint.resolution) & (
+        distances**2 - along**2 < (OFF_EDGE * faint.resolution) ** 2
+    )
+    return np.asarray(np.any(parallel & close, axis=1))

@@ -1,0 +1,52 @@
+"""A part's rough shape and its colours, which guide the choice of features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from statrec_ros.appearance.hull import carve, render
+from statrec_ros.appearance.posed import CARVING_STEP, DIAMETER_PX, SIDE
+from statrec_ros.arrays import Floats
+from statrec_ros.features.colour import colour_bins, has_colour, palette_of
+from statrec_ros.geometry.directions import angles, thinned
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.virtual_camera import centred_view
+
+HULL_POINTS = 2000  # enough to fill a silhouette
+UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
+HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neighbours hide it
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """Points (N, 3) on the visual hull, and the palette unless the views are grey."""
+
+    hull: Floats
+    palette: Floats | None
+
+
+def learn_look(views: Sequence[View], part: Part) -> Look:
+    """Carve the hull, and count the colours that show inside it."""
+    directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
+    spread = thinned(angles(directions, directions), CARVING_STEP)
+    centred = [centred_view(views[index], part, DIAMETER_PX, SIDE) for index in spread]
+    surface = carve(centred, part)
+    hull = np.random.default_rng(0).permutation(surface)[:HULL_POINTS].astype(float)
+    coloured = all(has_colour(view.image) for view in views)
+    return Look(hull, _palette(centred, surface) if coloured else None)
+
+
+def _palette(views: Sequence[View], surface: Floats) -> Floats | None:
+    """None also for a part that is too thin to show a colour of its own."""
+    inside, outside = [], []
+    for view in views:
+        mask, _ = render(surface, view.camera, view.camera_from_object)
+        bins = colour_bins(view.image)
+        inside.append(bins[cv2.erode(mask, UNSURE) > 0])
+        outside.append(bins[cv2.dilate(mask, UNSURE) == 0])
+    own, other = palette_of(np.concatenate(inside)), palette_of(np.concatenate(outside))
+    own = np.maximum(own - HIDDEN * other, 0)
+    return own / own.sum() if own.any() else None

@@ -1,0 +1,28 @@
+"""One frame in the forms that the densities read, each computed when it is first asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from statrec_ros.appearance.background import StaticBackground
+from statrec_ros.appearance.observation import Observation
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.recognition.known import KnownClass
+
+
+class Picture:
+    """`levels` holds the undistorted image as each class sees it, and `camera` its pinhole."""
+
+    def __init__(
+        self, frame: Frame, classes: Sequence[KnownClass], background: StaticBackground | None
+    ) -> None:
+        self._full, self._background = Level.of(frame.image, frame.camera), background
+        self.camera = self._full.camera
+        self.levels = {
+            known: self._full.for_palette(known.model.points.palette) for known in classes
+        }
+
+    @cached_property
+    def observation(self) -> Observation:
+        """The wavelet features."""
+        return Observation(self._full.image, self._background)
