@@ -11,6 +11,7 @@ from statrec_ros.errors import InputError
 S = TypeVar("S", bound="Settings")
 
 MODELS_DIR = "~/.ros/statrec/models"
+BACKGROUNDS_DIR = "~/.ros/statrec/backgrounds"
 VIEWS_DIR = "~/.ros/statrec/views"
 
 
@@ -75,12 +76,20 @@ def _convert(name: str, value: Any, hint: Any) -> Any:
 class LocalizerSettings(Settings):
     """What `Localizer` searches for, and what it calls pickable."""
 
-    method: str = setting("auto", "Which density finds the parts.", choices=("auto", "points"))
+    method: str = setting(
+        "auto", "Which density finds the parts.", choices=("auto", "points", "appearance")
+    )
     distance_range: tuple[float, float] = setting(
         (0.0, 0.0),
         "Nearest and farthest distance of a part from the camera, in metres. Zeros mean 0.7 times "
         "the nearest taught view and 1.5 times the farthest.",
         bounds=(0.0, 100.0),
+    )
+    scale_range: tuple[float, float] = setting(
+        (0.0, 0.0),
+        "Smallest and largest size of a flat or turntable part, as multiples of its taught size. "
+        "Zeros mean 0.67 and 1.43, or the range of the taught boxes.",
+        bounds=(0.0, 20.0),
     )
     tracking: bool = setting(True, "Start from the previous frame's poses, and keep instance ids.")
     class_priors: tuple[str, ...] = setting(
@@ -107,6 +116,12 @@ class LocalizerSettings(Settings):
             raise InputError(
                 f"distance_range runs from {near} to {far}",
                 "Give the nearest distance first and both above zero, in metres.",
+            )
+        least, most = self.scale_range
+        if (least or most) and not 0 < least <= most:
+            raise InputError(
+                f"scale_range runs from {least} to {most}",
+                "Give the smallest scale first and both above zero.",
             )
         _ = self.priors
 
@@ -138,6 +153,12 @@ class CameraSettings(Settings):
         "auto looks for 'rect' in the topic's name.",
         choices=("auto", "true", "false"),
     )
+    stereo_frame: str = setting(
+        "auto",
+        "For a stereo pair's second camera, whose frame its images name: the first camera's, so "
+        "that the baseline in CameraInfo applies, or its own. auto goes by the frame's name.",
+        choices=("auto", "first", "own"),
+    )
     time_offset: float = setting(
         0.0, "Seconds added to an image's stamp before TF is looked up.", bounds=(-5.0, 5.0)
     )
@@ -161,7 +182,6 @@ class PartSettings(Settings):
     object_pose: tuple[float, ...] = setting(
         (),
         "x, y, z, roll, pitch and yaw of the part in fixed_frame, for cells without such a frame.",
-        bounds=(-100.0, 100.0),
     )
     fixed_frame: str = setting("base_link", "The TF frame that object_pose is given in.")
 
@@ -219,13 +239,23 @@ class LocalizerNodeSettings(Settings):
     models_dir: str = setting(MODELS_DIR, "The folder that is watched for models.")
     target_frame: str = setting("", "The TF frame of the poses. Empty means the camera's.")
     threads: int = setting(0, "Threads that search. 0 means one a core, up to 4.", bounds=(0, 64))
+    publish_tf: bool = setting(False, "Publish a TF frame for each pickable instance.")
+    snapshots_dir: str = setting("~/.ros/statrec/snapshots", "The folder that ~/snapshot fills.")
+
+
+@dataclass(frozen=True)
+class ServingSettings(Settings):
+    """What the `localizer` node searches with."""
+
+    classes: tuple[str, ...] = setting((), "The classes to load from models_dir. Empty means all.")
+    background: str = setting(
+        "", "The file of a fixed camera's static background, which ~/learn_background writes."
+    )
     max_age: float = setting(
         0.0,
         "Seconds after its stamp at which a frame is too old to search. 0 means never.",
         bounds=(0.0, 3600.0),
     )
-    publish_tf: bool = setting(False, "Publish a TF frame for each pickable instance.")
-    snapshots_dir: str = setting("~/.ros/statrec/snapshots", "The folder that ~/snapshot fills.")
 
 
 NODE_SETTINGS: dict[str, dict[type[Settings], bool]] = {
@@ -236,6 +266,11 @@ NODE_SETTINGS: dict[str, dict[type[Settings], bool]] = {
         CameraSettings: False,
     },
     "trainer": {TrainerNodeSettings: True},
-    "localizer": {LocalizerNodeSettings: False, LocalizerSettings: True, CameraSettings: False},
+    "localizer": {
+        LocalizerNodeSettings: False,
+        ServingSettings: True,
+        LocalizerSettings: True,
+        CameraSettings: False,
+    },
 }
 """Each node's groups, and whether they can be changed while it runs."""

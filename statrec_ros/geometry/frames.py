@@ -26,6 +26,19 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
+class BareFrame:
+    """An image to search without its calibration, in which only image models can be found."""
+
+    image: Image
+    name: str = ""
+    stamp_ns: int = 0
+    frame_id: str = ""
+
+
+AnyFrame = Frame | BareFrame
+
+
+@dataclass(frozen=True, eq=False)
 class View:
     """An image to learn from, as the camera gave it, with the part's pose in it."""
 

@@ -12,6 +12,7 @@ from statrec_ros.geometry.poses import Pose, from_quaternion, inverse, rigid
 
 HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
 JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
+OTHER_CLOCK_NS = 86400 * 10**9  # stamps a day apart are simulated time and wall time
 MAX_GAP_NS = 5 * 10**8  # over a longer gap, the path of a moving link is anyone's guess
 STILL = 1e-3  # m or rad; a link that moved less can be interpolated over any gap
 QUATERNION_TOLERANCE = 0.01  # of its length, as in tf2
@@ -56,6 +57,11 @@ class _Link:
         remedy = "Check that it is published all the time, on the same clock as the images."
         if stamp_ns == 0:
             raise TransformError("The stamp is zero", "Make the camera's driver stamp its images.")
+        if max(stamp_ns - last, first - stamp_ns) > OTHER_CLOCK_NS:
+            raise TransformError(
+                f"{self} is on another clock: at {last / 1e9:.0f} s, not {stamp_ns / 1e9:.0f} s",
+                "Give the camera's driver and the robot's nodes the same use_sim_time.",
+            )
         if stamp_ns > last:
             raise TransformPending(f"{self} ends {(stamp_ns - last) / 1e9:.3f} s too early", remedy)
         if stamp_ns < first:
@@ -114,6 +120,18 @@ class TransformBuffer:
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> Pose:
         """`target_from_source` at the stamp."""
+        chains = self._chains(target, source)
+        for link in chains[0] + chains[1]:
+            link.require(stamp_ns)
+        common_from_target, common_from_source = (_compose(chain, stamp_ns) for chain in chains)
+        return inverse(common_from_target) @ common_from_source
+
+    def is_fixed(self, target: str, source: str) -> bool:
+        """Whether only static transforms lie between two connected frames."""
+        return all(link.static for chain in self._chains(target, source) for link in chain)
+
+    def _chains(self, target: str, source: str) -> list[list[_Link]]:
+        """The links from each of the two frames up to their nearest common ancestor."""
         target, source = target.lstrip("/"), source.lstrip("/")
         up, down = self._ancestry(source), self._ancestry(target)
         common = next((frame for frame in up if frame in down), None)
@@ -123,11 +141,7 @@ class TransformBuffer:
                 f"{self._place(down)}, and {self._place(up)}",
                 "Check the frames' names, and that the hand-eye transform is on /tf_static.",
             )
-        chains = [[self._links[f] for f in side[: side.index(common)]] for side in (down, up)]
-        for link in chains[0] + chains[1]:
-            link.require(stamp_ns)
-        common_from_target, common_from_source = (_compose(chain, stamp_ns) for chain in chains)
-        return inverse(common_from_target) @ common_from_source
+        return [[self._links[f] for f in side[: side.index(common)]] for side in (down, up)]
 
     def _ancestry(self, frame: str) -> list[str]:
         """The frame, its parent and so on up to the root."""

@@ -1,0 +1,60 @@
+"""A class that was taught without 3-D poses, and so is found in the image plane."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.appearance.individuals import Box, train_class
+from statrec_ros.appearance.model import AppearanceModel
+from statrec_ros.appearance.teaching import train_flat, train_turntable
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.tasks import Progress, ignore_progress
+
+COVERED = 0.5  # of the greatest support; a node with more belongs to the part
+
+
+@dataclass(frozen=True, eq=False)
+class ImageModel:
+    """The appearance density of a flat part, a part on a turntable, or a class of individuals."""
+
+    name: str
+    appearance: AppearanceModel
+    view_count: int
+
+    @classmethod
+    def flat(
+        cls, name: str, images: Sequence[Image], progress: Progress = ignore_progress
+    ) -> "ImageModel":
+        """From images that show the part anywhere, the first before a plain backdrop."""
+        return cls(name, train_flat(images, progress=progress), len(images))
+
+    @classmethod
+    def turntable(
+        cls, name: str, images: Sequence[Image], progress: Progress = ignore_progress
+    ) -> "ImageModel":
+        """From one full turn in equal steps."""
+        return cls(name, train_turntable(images, progress=progress), len(images))
+
+    @classmethod
+    def boxed(
+        cls,
+        name: str,
+        images: Sequence[Image],
+        boxes: Sequence[Box],
+        progress: Progress = ignore_progress,
+    ) -> "ImageModel":
+        """From upright boxes around the part, or around many individuals of the class."""
+        return cls(name, train_class(images, boxes, progress=progress), len(images))
+
+    @property
+    def turns(self) -> bool:
+        """Whether it was taught on a turntable."""
+        return self.appearance.freedom > 0
+
+    def covered(self, direction: Floats) -> Floats:
+        """The nodes (N, 2) that the part covers from there, in taught pixels from its reference."""
+        grid = self.appearance.grids[-1]
+        support = grid.nodes(self.appearance.basis(direction[None]))[0, ..., -1]
+        nodes = np.argwhere(support >= COVERED * support.max())[:, ::-1]
+        return np.asarray(np.add(grid.corner, grid.spacing * nodes) - self.appearance.reference)
