@@ -20,7 +20,7 @@
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- PyWavelets, numba, rosbags, threadpoolctl and zstandard come from pip: see docs/installing.md. -->
+  <!-- PyWavelets, mcap, numba, rosbags, threadpoolctl and zstandard come from pip: see docs/installing.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-scipy</exec_depend>

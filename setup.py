@@ -47,10 +47,12 @@ setup(
         (f"share/{NAME}/launch", glob("launch/*.launch.py")),
     ],
     install_requires=[
+        "mcap>=1.1",
         "numba>=0.59",
         "numpy>=1.26",
         "opencv-python-headless>=4.6",
         "PyWavelets>=1.4",
+        "PyYAML>=6",
         "rosbags>=0.11",
         "scipy>=1.11",
         "threadpoolctl>=3.1",
@@ -60,7 +62,7 @@ setup(
     ],
     extras_require={
         "ros": ROS + GENERATORS,
-        "test": ["hypothesis", "pytest>=7", "PyYAML"],
+        "test": ["hypothesis", "pytest>=7"],
         "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={

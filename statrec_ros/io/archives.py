@@ -5,14 +5,13 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from statrec_ros.errors import InputError
+from statrec_ros.io.files import write_atomically
 from statrec_ros.io.records import INVALID, from_plain, to_plain
-
-T = TypeVar("T")
 
 VERSION = 1
 MAX_BYTES = 256 * 2**20  # packed or unpacked
@@ -38,6 +37,14 @@ def pack(tree: Any) -> bytes:
     return content.getvalue()
 
 
+def save(tree: Any, path: Path) -> None:
+    """Write the file atomically. One that was there stays, with `.previous` added to its name."""
+    content = pack(tree)
+    if path.is_file():
+        write_atomically(path.with_name(f"{path.name}.previous"), read(path))
+    write_atomically(path, content)
+
+
 def read(path: Path) -> bytes:
     """The file's content, unless it is too large."""
     try:
@@ -47,7 +54,7 @@ def read(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}", "Check the path.") from error
 
 
-def unpack(content: bytes, origin: Path, *kinds: type[T]) -> T:
+def unpack(content: bytes, origin: Path, *kinds: type) -> Any:
     """The tree in the content of the file `origin`, which must be of one of `kinds`."""
     by_name = {kind.__name__: kind for kind in kinds}
     try:
@@ -66,7 +73,7 @@ def unpack(content: bytes, origin: Path, *kinds: type[T]) -> T:
     except _DAMAGED as error:
         raise InputError(
             f"This statrec cannot use {origin}: {getattr(error, 'cause', error)}",
-            "Copy the file again, or train it again with this version.",
+            "Copy the file again, or make it again with this version.",
         ) from error
 
 

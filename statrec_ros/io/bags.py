@@ -13,18 +13,18 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import zstandard
-from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import naturally_sorted
+from statrec_ros.io.storage import Channel, Storage, open_storage
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 TF_TYPE = "tf2_msgs/msg/TFMessage"
 
 _TYPES = {name: name for name in (*IMAGE_TYPES, INFO_TYPE, TF_TYPE)} | {"tf/msg/tfMessage": TF_TYPE}
-_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag")
+_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
 
 
 @lru_cache(maxsize=1)
@@ -35,7 +35,7 @@ def typestore() -> Any:
 
 @dataclass(frozen=True)
 class Record:
-    """One message in CDR, with the time at which it was recorded."""
+    """One message and the time at which it was recorded. Camera and TF messages are in CDR."""
 
     topic: str
     type: str
@@ -46,7 +46,9 @@ class Record:
 def storage_files(path: Path) -> list[Path]:
     """The files of the bag at `path`, in order. There are none if it is no bag."""
     files = path.iterdir() if path.is_dir() else [path]
-    return naturally_sorted(f for f in files if f.name.endswith(_SUFFIXES) and f.is_file())
+    found = {f for f in files if f.name.endswith(_SUFFIXES) and f.is_file()}
+    # A recorder that dies while it packs a file leaves both.
+    return naturally_sorted(file for file in found if file.with_suffix("") not in found)
 
 
 def is_static(topic: str) -> bool:
@@ -55,33 +57,35 @@ def is_static(topic: str) -> bool:
 
 
 class Bag:
-    """An open bag. `types` and `counts` describe its camera and TF topics."""
+    """An open bag. `types` and `counts` describe its camera and TF topics.
 
-    def __init__(self, path: Path, readers: list[Any]) -> None:
-        self.path, self._readers = path, readers
+    `faults` says which files were cut off or unreadable. The bag is what is left of them.
+    """
+
+    def __init__(self, path: Path, storages: list[Storage], faults: list[str]) -> None:
+        self.path, self._storages, self.faults = path, storages, faults
         self.types: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
-        for connection in (c for reader in readers for c in reader.connections):
-            if connection.msgtype in _TYPES and connection.msgcount:
-                self.types[_topic_of(connection)] = _TYPES[connection.msgtype]
-                self.counts[_topic_of(connection)] += connection.msgcount
+        for channel, count in (entry for each in storages for entry in each.counts.items()):
+            if count and (kind := _known_type(channel)):
+                self.types[_topic_of(channel)] = kind
+                self.counts[_topic_of(channel)] += count
 
     def topics(self, *types: str) -> list[str]:
         """The topics that have messages of these types."""
         return sorted(topic for topic, kind in self.types.items() if kind in types)
 
-    def records(self, topics: Collection[str]) -> Iterator[Record]:
-        """The messages on these topics, in the order of their recording."""
-        for reader in self._readers:
-            wanted = [c for c in reader.connections if _topic_of(c) in topics]
+    def records(self, topics: Collection[str] | None = None) -> Iterator[Record]:
+        """The messages on these camera and TF topics, or else all, in the order of recording."""
+        for storage in self._storages:
+            wanted = {
+                channel
+                for channel in storage.counts
+                if topics is None or (_topic_of(channel) in topics and _known_type(channel))
+            }
             with _reading(self.path):
-                for connection, time_ns, data in reader.messages(wanted) if wanted else ():
-                    topic, kind = _topic_of(connection), _TYPES[connection.msgtype]
-                    if isinstance(reader, rosbag1.Reader):
-                        data = typestore().ros1_to_cdr(data, kind)
-                    elif data[:4] == zstandard.FRAME_HEADER:
-                        data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
-                    yield Record(topic, kind, time_ns, bytes(data))
+                for message in storage.messages(wanted) if wanted else ():
+                    yield _record(*message)
 
     def message(self, record: Record) -> Any:
         """The record's content, with the fields of its ROS 2 type."""
@@ -92,24 +96,55 @@ class Bag:
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
     """Open a bag's folder, or one storage file."""
+    with _reading(path):
+        files = storage_files(path)
+    if not files:
+        raise InputError(f"{path} is not a bag", "Name its folder, or a .mcap, .db3 or .bag.")
     with ExitStack() as stack:
-        with _reading(path):
-            readers = [stack.enter_context(_reader(file, stack)) for file in storage_files(path)]
-        if not readers:
-            raise InputError(f"{path} is not a bag", "Name its folder, or a .mcap, .db3 or .bag.")
-        yield Bag(path, readers)
+        storages, faults, refusals = [], [], []
+        for file in files:
+            try:
+                with _reading(file):
+                    storages.append(storage := open_storage(_unpacked(file, stack), stack))
+            except InputError as error:
+                refusals.append(error)
+                faults.append(f"{error.cause}. The bag's other files are used.")
+            else:
+                if storage.cut_off:
+                    whole = storage.counts.total()
+                    faults.append(f"{file} was cut off. Its {whole} whole messages are used.")
+        if not storages:
+            raise refusals[0]
+        yield Bag(path, storages, faults)
 
 
-def _reader(file: Path, stack: ExitStack) -> Any:
-    if file.suffix == ".zstd":
-        packed, file = file, Path(stack.enter_context(TemporaryDirectory()), file.stem)
-        with packed.open("rb") as source, file.open("wb") as target:
-            zstandard.ZstdDecompressor().copy_stream(source, target)
-    return rosbag1.Reader(file) if file.suffix == ".bag" else rosbag2.Reader(file)
+def _unpacked(file: Path, stack: ExitStack) -> Path:
+    if file.suffix != ".zstd":
+        return file
+    unpacked = Path(stack.enter_context(TemporaryDirectory()), file.stem)
+    with file.open("rb") as source, unpacked.open("wb") as target:
+        zstandard.ZstdDecompressor().copy_stream(source, target)
+    return unpacked
 
 
-def _topic_of(connection: Any) -> str:
-    return f"/{connection.topic.lstrip('/')}"
+def _topic_of(channel: Channel) -> str:
+    return f"/{channel.topic.lstrip('/')}"
+
+
+def _known_type(channel: Channel) -> str | None:
+    """The ROS 2 name of a camera or TF channel's type."""
+    name = channel.type if "/msg/" in channel.type else channel.type.replace("/", "/msg/")
+    return _TYPES.get(name) if channel.encoding in ("cdr", "ros1") else None
+
+
+def _record(channel: Channel, time_ns: int, data: bytes) -> Record:
+    kind = _known_type(channel)
+    if kind and channel.encoding == "ros1":
+        data = typestore().ros1_to_cdr(data, kind)
+    elif kind and data[:4] == zstandard.FRAME_HEADER:
+        data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    kind = kind or f"{channel.type} ({channel.encoding})"
+    return Record(_topic_of(channel), kind, time_ns, bytes(data))
 
 
 @contextmanager
@@ -119,6 +154,5 @@ def _reading(path: Path) -> Iterator[None]:
     except Exception as error:  # damaged bytes surface as the errors of many decoders
         raise InputError(
             f"Cannot read the bag {path}: {error}",
-            "Copy it again. If its recording was cut off, repair it with 'mcap recover' or "
-            "'rosbag reindex'.",
+            "Copy it again, or repair it with 'mcap recover' or 'rosbag reindex'.",
         ) from error

@@ -12,6 +12,7 @@ from tempfile import TemporaryFile
 
 from statrec_ros.errors import InputError
 
+DRAFT = ".draft"  # the suffix of a file that is being written, or that a crash has left
 _PLAIN_NAME = re.compile(r"[A-Za-z](_?[A-Za-z0-9]){0,48}")
 
 
@@ -55,7 +56,7 @@ def require_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Whatever happens meanwhile, `path` holds either all of `content` or what it held before."""
-    draft = path.parent / f".{uuid.uuid4().hex}.draft"
+    draft = path.parent / f".{uuid.uuid4().hex}{DRAFT}"
     with writing(path):
         try:
             with draft.open("wb") as file:

@@ -12,6 +12,7 @@ import numpy as np
 
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import MAX_PIXELS
 from statrec_ros.io.files import write_atomically
 
 # An encoding without its bit depth: its channels, and its conversion to grey or BGR.
@@ -52,7 +53,7 @@ def _layout_of(encoding: str) -> tuple[int, int, int | None] | None:
 def shows_light(message: Any) -> bool:
     """Whether an Image or CompressedImage is a picture, and not a depth map or the like."""
     if hasattr(message, "format"):
-        return "compressedDepth" not in message.format
+        return not re.search("compressedDepth|^16UC1|^32FC1", message.format)
     return _layout_of(message.encoding) is not None
 
 
@@ -75,6 +76,7 @@ def read_image(path: Path) -> Image:
     image = cv2.imread(str(path), _GREY_OR_BGR) if path.is_file() else None
     if image is None:
         raise InputError(f"{path} is missing or is no image", "Restore the file.")
+    _check(image)
     return _eight_bits(image)
 
 
@@ -105,6 +107,7 @@ def _decode_compressed(message: Any) -> Image:
     decoded = cv2.imdecode(np.frombuffer(message.data, np.uint8), _GREY_OR_BGR)
     if decoded is None:
         raise InputError(f"The image in format '{message.format}' is damaged", _CHECK_DRIVER)
+    _check(decoded)
     image = _eight_bits(decoded)
     # The format reads "ORIGINAL; CODEC compressed STORED". A mosaic is stored as it was.
     original, stored = message.format.partition(";")[0], message.format.rpartition(" ")[2]
@@ -112,6 +115,15 @@ def _decode_compressed(message: Any) -> Image:
     if layout and layout[2] is not None and layout[1] == np.atleast_3d(image).shape[2]:
         return cv2.cvtColor(image, layout[2])
     return image
+
+
+def _check(decoded: Image) -> None:
+    height, width = decoded.shape[:2]
+    if height * width > MAX_PIXELS or decoded.dtype not in (np.uint8, np.uint16):
+        raise InputError(
+            f"The image has {width}x{height} pixels of {decoded.dtype}",
+            f"Use up to {MAX_PIXELS // 10**6} megapixels of 8 or 16 bits.",
+        )
 
 
 def _eight_bits(image: Image) -> Image:

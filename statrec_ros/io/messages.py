@@ -22,7 +22,7 @@ _IS_FISHEYE = {
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A camera, and how rectification has turned it in the optical frame (None if not at all)."""
+    """A camera, and how rectification and a baseline move it in the optical frame, if at all."""
 
     camera: Camera
     optical_from_camera: Pose | None = None
@@ -43,8 +43,24 @@ def camera_info_topic(image_topic: str) -> str:
     return re.sub(r"[^/]*$", "camera_info", image_topic.removesuffix("/compressed"), count=1)
 
 
-def calibration_of(info: Any, rectified: bool) -> Calibration:
-    """The half of a CameraInfo that applies, after its region of interest and its binning."""
+def in_first_frame(choice: str, frame: str, info: Any, rectified: bool) -> bool:
+    """What the `stereo_frame` setting means for images in that frame.
+
+    CameraInfo defines the baseline as an offset from the first camera's frame, for rectified
+    images. Many drivers fill it in and give the second camera a frame of its own all the same.
+    """
+    if choice != "auto":
+        return choice == "first"
+    if re.search("right|infra2", frame) or info.header.frame_id.lstrip("/") not in ("", frame):
+        return False
+    return rectified or bool(re.search("left|infra1", frame))
+
+
+def calibration_of(info: Any, rectified: bool, baseline: bool = False) -> Calibration:
+    """The half of a CameraInfo that applies, after its region of interest and its binning.
+
+    With `baseline`, the optical frame is that of a stereo pair's first camera.
+    """
     matrix = np.reshape(info.p, (3, 4)) if rectified else np.reshape(info.k, (3, 3))
     roi, bin_x, bin_y = info.roi, info.binning_x or 1, info.binning_y or 1
     if not rectified and info.distortion_model not in _IS_FISHEYE:
@@ -62,15 +78,18 @@ def calibration_of(info: Any, rectified: bool) -> Calibration:
         distortion=() if rectified else tuple(map(float, info.d)),
         fisheye=not rectified and _IS_FISHEYE[info.distortion_model],
     )
-    return Calibration(camera, _rectification(np.reshape(info.r, (3, 3))) if rectified else None)
+    return Calibration(camera, _optical_from_camera(info, rectified, baseline))
 
 
-def _rectification(camera_from_optical: Any) -> Pose | None:
-    if not camera_from_optical.any() or np.array_equal(camera_from_optical, np.eye(3)):
+def _optical_from_camera(info: Any, rectified: bool, baseline: bool) -> Pose | None:
+    p, r = np.reshape(info.p, (3, 4)), np.reshape(info.r, (3, 3))
+    r, shifted = r if r.any() else np.eye(3), baseline and p[:, 3].any()
+    if not shifted and (not rectified or np.array_equal(r, np.eye(3))):
         return None
-    if not np.allclose(camera_from_optical @ camera_from_optical.T, np.eye(3), atol=1e-3):
-        raise InputError("CameraInfo's r is not a rotation", "Calibrate the camera again.")
-    return rigid(camera_from_optical.T)
+    if not (np.allclose(r @ r.T, np.eye(3), atol=1e-3) and p[0, 0] > 0 and p[1, 1] > 0):
+        raise InputError("CameraInfo's r and p do not rectify", "Calibrate the camera again.")
+    shift = (p[0, 3] / p[0, 0], p[1, 3] / p[1, 1], 0) if shifted else (0, 0, 0)
+    return rigid(r.T if rectified else np.eye(3), -r.T @ shift)
 
 
 def add_transform(buffer: TransformBuffer, stamped: Any, static: bool) -> None:

@@ -5,19 +5,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from statrec_ros.io import archives
-from statrec_ros.io.files import safe_name, write_atomically
+from statrec_ros.io.files import safe_name
+from statrec_ros.recognition.image_model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 
 SUFFIX = ".statrec"
+
+Model = ObjectModel | ImageModel
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
     """A model, where it came from, and the start of that file's SHA-256."""
 
-    model: ObjectModel
+    model: Model
     path: Path
     digest: str
+
+
+def name_of(model: Model) -> str:
+    """The model's class."""
+    return model.name if isinstance(model, ImageModel) else model.part.name
 
 
 def model_path(folder: Path, name: str) -> Path:
@@ -25,16 +33,13 @@ def model_path(folder: Path, name: str) -> Path:
     return folder / f"{safe_name(name)}{SUFFIX}"
 
 
-def save_model(model: ObjectModel, path: Path) -> None:
-    """Write the model atomically. One that was there stays, with `.previous` added to its name."""
-    content = archives.pack(model)
-    if path.is_file():
-        write_atomically(path.with_name(f"{path.name}.previous"), archives.read(path))
-    write_atomically(path, content)
+def save_model(model: Model, path: Path) -> None:
+    """Write it atomically, and keep the one before."""
+    archives.save(model, path)
 
 
 def load_model(path: Path) -> ModelFile:
     """Read a file that `save_model` wrote."""
     content = archives.read(path)
-    model = archives.unpack(content, path, ObjectModel)
+    model = archives.unpack(content, path, ObjectModel, ImageModel)
     return ModelFile(model, path, hashlib.sha256(content).hexdigest()[:12])

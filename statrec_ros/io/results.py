@@ -1,30 +1,48 @@
 """A frame's detections as one line of JSON."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.frames import AnyFrame
 from statrec_ros.geometry.poses import quaternion_of
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.image_localizer import ImageDetection
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What was found in a frame, best first, and how long all of it and the per-axis stage took."""
+    """What was found in a frame, and how long all of it and the per-axis stage took.
 
-    frame: Frame
+    Given a static background, `background` is "static", or "fallback" if the frame did not match.
+    `best_rejected` is the label and score of the best hypothesis that lost to "nothing".
+    """
+
+    frame: AnyFrame
     detections: Sequence[Detection]
-    seconds: float
-    search_seconds: float
+    image_detections: Sequence[ImageDetection] = ()
+    seconds: float = 0.0
+    search_seconds: float = 0.0
+    background: str = ""
+    best_rejected: tuple[str, float] | None = None
+
+    @property
+    def found(self) -> list[Detection | ImageDetection]:
+        """The detections of both kinds, best first."""
+        both: list[Detection | ImageDetection] = [*self.detections, *self.image_detections]
+        return sorted(both, key=lambda found: -found.score)
 
 
 def result_line(result: Result) -> str:
     """The line of a frame that was searched."""
-    frame, detections = result.frame, [_detection(found) for found in result.detections]
+    frame, detections = result.frame, [_detection(found) for found in result.found]
     entry = _entry(frame.name, frame.stamp_ns, frame.frame_id, result.seconds, detections)
-    return json.dumps(entry | {"search_seconds": result.search_seconds})
+    entry["search_seconds"] = result.search_seconds
+    if result.background:
+        entry["background"] = result.background
+    return json.dumps(entry)
 
 
 def dropped_line(name: str, stamp_ns: int, frame_id: str, why: str) -> str:
@@ -44,15 +62,26 @@ def _entry(
     }
 
 
-def _detection(found: Detection) -> dict[str, Any]:
+def _detection(found: Detection | ImageDetection) -> dict[str, Any]:
     return {
         "label": found.label,
         "score": float(found.score),
         "pickable": bool(found.pickable),
-        "position": found.pose[:3, 3].tolist(),
-        "orientation": quaternion_of(found.pose).tolist(),
-        "covariance": found.covariance.ravel().tolist(),
+        **(_metric_pose(found) if isinstance(found, Detection) else _image_pose(found)),
         "pixel": [float(coordinate) for coordinate in found.pixel],
         "instance": int(found.instance),
         "search": found.search,
     }
+
+
+def _metric_pose(found: Detection) -> dict[str, Any]:
+    return {
+        "position": found.pose[:3, 3].tolist(),
+        "orientation": quaternion_of(found.pose).tolist(),
+        "covariance": found.covariance.ravel().tolist(),
+    }
+
+
+def _image_pose(found: ImageDetection) -> dict[str, Any]:
+    turn = {} if found.turn is None else {"turn_deg": math.degrees(found.turn)}
+    return {"angle_deg": math.degrees(found.angle), "scale": found.scale, **turn}

@@ -3,17 +3,26 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from statrec_ros.geometry.frames import Frame
+from statrec_ros.appearance.background import StaticBackground
+from statrec_ros.geometry.frames import AnyFrame
 from statrec_ros.io import folders
+from statrec_ros.io.backgrounds import save_background
 from statrec_ros.settings import LocalizerSettings
 
-_SETTINGS = "snapshot.json"
+_SETTINGS, _BACKGROUND = "snapshot.json", "background"
 
 
-def write_snapshot(folder: Path, frames: Iterable[Frame], settings: LocalizerSettings) -> None:
+def write_snapshot(
+    folder: Path,
+    frames: Iterable[AnyFrame],
+    settings: LocalizerSettings,
+    background: StaticBackground | None,
+) -> None:
     """Fill a new folder."""
     for index, frame in enumerate(frames):
         folders.write_picture(folder / f"{index:06d}.json", frame)
+    if background:
+        save_background(background, folder / _BACKGROUND)
     folders.write_record(folder / _SETTINGS, settings)
 
 
@@ -25,3 +34,8 @@ def is_snapshot(folder: Path) -> bool:
 def snapshot_settings(folder: Path) -> LocalizerSettings:
     """The settings with which the frames were searched."""
     return folders.read_record(folder / _SETTINGS, LocalizerSettings)
+
+
+def snapshot_background(folder: Path) -> Path | None:
+    """The file of the background that they were searched with, if any."""
+    return folder / _BACKGROUND if (folder / _BACKGROUND).is_file() else None

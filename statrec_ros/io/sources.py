@@ -6,6 +6,7 @@ from pathlib import Path
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import storage_files
 from statrec_ros.io.bop import is_scene
+from statrec_ros.io.sequences import image_files, is_video
 from statrec_ros.io.snapshots import is_snapshot
 from statrec_ros.io.views import ViewsFolder
 
@@ -17,6 +18,8 @@ class Kind(Enum):
     VIEWS = auto()
     SCENE = auto()
     SNAPSHOT = auto()
+    IMAGES = auto()
+    VIDEO = auto()
 
 
 def kind_of(path: Path) -> Kind:
@@ -31,6 +34,11 @@ def kind_of(path: Path) -> Kind:
         return Kind.SNAPSHOT
     if storage_files(path):
         return Kind.BAG
+    if image_files(path):
+        return Kind.IMAGES
+    if is_video(path):
+        return Kind.VIDEO
     raise InputError(
-        f"{path} is not a source", "Name a bag, a views folder, a BOP scene or a snapshot."
+        f"{path} is not a source",
+        "Name a bag, a views folder, a BOP scene, a snapshot, a video, or images.",
     )

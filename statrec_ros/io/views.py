@@ -8,8 +8,8 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import folders
-from statrec_ros.io.files import writing
-from statrec_ros.recognition.training import MOST_VIEWS
+from statrec_ros.io.files import DRAFT, writing
+from statrec_ros.recognition.admission import MOST_VIEWS
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class ViewsFolder:
             if self.exists and self.records:
                 siblings = (here.with_name(f"{here.name}.{number}") for number in count(1))
                 aside = here.rename(next(path for path in siblings if not path.exists()))
-            elif not self.exists and any(here.iterdir()):
+            elif not self.exists and any(file.suffix != DRAFT for file in here.iterdir()):
                 raise InputError(f"{self.path} holds other files", "Choose a new or empty folder.")
         folders.write_record(here / self._lesson_file.name, lesson)
         return aside

@@ -1,14 +1,18 @@
 import shutil
+import sqlite3
+import tracemalloc
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import zstandard
+from mcap import writer as mcap
 from rosbags import rosbag2
 from rosbags.convert import convert
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import IMAGE_TYPES, open_bag, typestore
+from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, open_bag, storage_files, typestore
 from statrec_ros.io.images import decode_image
 from statrec_ros.simulation.recording import IMAGE_TOPIC, tour, write_bag
 
@@ -16,6 +20,11 @@ from statrec_ros.simulation.recording import IMAGE_TOPIC, tour, write_bag
 def content(path):
     with open_bag(path) as bag:
         return list(bag.records(bag.types))
+
+
+def as_ros1(source, path):
+    convert([source], path, "", 0, None, "", typestore(), None, [], [], [], [])
+    return path
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
@@ -28,7 +37,7 @@ def test_images_come_back_in_order(short_tour, tmp_path, storage):
 
 
 def test_a_ros1_bag_reads_as_its_ros2_twin(short_bag, tmp_path):
-    convert([short_bag], tmp_path / "old.bag", "", 0, None, "", typestore(), None, [], [], [], [])
+    as_ros1(short_bag, tmp_path / "old.bag")
     ros1, ros2 = (sorted(content(p), key=repr) for p in (tmp_path / "old.bag", short_bag))
     assert ros1 == ros2
 
@@ -64,8 +73,81 @@ def test_an_unreadable_bag_gives_one_message(tmp_path, name):
         content(tmp_path / name)
 
 
-def test_a_bag_that_was_cut_off_gives_the_remedy(short_bag, tmp_path):
-    (file,) = shutil.copytree(short_bag, tmp_path / "cut").glob("*.mcap")
-    file.write_bytes(file.read_bytes()[:500_000])
-    with pytest.raises(InputError, match="mcap recover"):
-        content(tmp_path / "cut")
+@pytest.mark.parametrize("suffix", [".mcap", ".db3", ".bag", ".mcap.zstd"])
+@pytest.mark.parametrize("share", [0.7, 0.999])
+def test_a_file_that_was_cut_off_gives_its_whole_messages(short_tour, tmp_path, suffix, share):
+    whole = tmp_path / "whole"
+    write_bag(whole, tour(short_tour * 2), "sqlite3" if suffix == ".db3" else "mcap")
+    (file,) = storage_files(whole)
+    if suffix == ".bag":
+        file = as_ros1(whole, tmp_path / "whole.bag")
+    data = zstandard.compress(file.read_bytes()) if "zstd" in suffix else file.read_bytes()
+    (tmp_path / f"cut{suffix}").write_bytes(data[: int(share * len(data))])
+    with open_bag(tmp_path / f"cut{suffix}") as bag:
+        records = list(bag.records())
+        assert bag.counts[IMAGE_TOPIC] >= 3 and len(records) == bag.counts.total()
+        assert "was cut off" in bag.faults[0]
+    recorded = content(file)
+    assert all(record in recorded for record in records)
+
+
+def test_a_crash_leaves_the_last_messages_in_sqlites_log(short_tour, short_bag, tmp_path):
+    write_bag(tmp_path / "bag", list(tour(short_tour))[:1], "sqlite3")
+    with closing(
+        sqlite3.connect(*storage_files(tmp_path / "bag"), isolation_level=None)
+    ) as recorder:
+        recorder.execute("PRAGMA journal_mode = WAL")
+        recorder.execute("INSERT INTO messages SELECT 2, topic_id, timestamp, data FROM messages")
+        shutil.copytree(tmp_path / "bag", tmp_path / "crashed")
+    assert content(tmp_path / "crashed") == content(short_bag)[:1] * 2
+
+
+def test_an_empty_last_file_costs_only_itself(short_bag, tmp_path):
+    (shutil.copytree(short_bag, tmp_path / "bag") / "zzz.mcap").touch()
+    with open_bag(tmp_path / "bag") as bag:
+        assert "zzz.mcap" in bag.faults[0] and list(bag.records()) == content(short_bag)
+
+
+def test_reading_writes_nothing_whatever_the_folder_is_called(short_tour, tmp_path):
+    write_bag(tmp_path / "bag", tour(short_tour), "sqlite3")
+    folder = (tmp_path / "bag").rename(tmp_path / "50% a?b#c")
+    folder.chmod(0o555)
+    before = folder.stat().st_mtime_ns
+    assert len(content(folder)) == 85 and folder.stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("chunked", [True, False])
+def test_an_mcap_file_of_another_profile(short_bag, tmp_path, chunked):
+    record = content(short_bag)[0]
+    with (tmp_path / "other.mcap").open("wb") as file:
+        writer = mcap.Writer(file, use_chunking=chunked)
+        writer.start(profile="other")
+        for topic, name, encoding, data in [
+            (
+                record.topic,
+                "tf2_msgs/TFMessage",
+                "ros1",
+                typestore().cdr_to_ros1(record.data, TF_TYPE),
+            ),
+            ("/text", TF_TYPE, "json", b"{}"),
+        ]:
+            channel = writer.register_channel(
+                topic, encoding, writer.register_schema(name, "", b"")
+            )
+            writer.add_message(channel, record.time_ns, bytes(data), record.time_ns)
+        writer.finish()
+    with open_bag(tmp_path / "other.mcap") as bag:
+        ours, foreign = bag.records()
+        assert (ours, foreign.data, bag.faults) == (record, b"{}", [])
+        assert list(bag.types) == [record.topic]
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_bag_streams(short_tour, tmp_path, storage):
+    write_bag(tmp_path / "bag", tour(short_tour * 20), storage)
+    tracemalloc.start()
+    with open_bag(tmp_path / "bag") as bag:
+        size = sum(len(record.data) for record in bag.records())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < size / 4
