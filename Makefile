@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
-.PHONY: setup demo test lint docs benchmark papers
+.PHONY: setup demo test soak lint docs benchmark papers
 
 setup: .venv/.ready
 
@@ -11,6 +11,9 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest
+
+soak: setup
+	$(BIN)/python -m pytest -s test/nodes/test_soak.py --soak-seconds 600
 
 lint: setup
 	$(BIN)/ruff check .

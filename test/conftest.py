@@ -1,5 +1,7 @@
 """What is costly to make, made once. Tests must not change these files."""
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -12,6 +14,10 @@ from statrec_ros.workflows.threads import limit_library_threads
 settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 limit_library_threads()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak-seconds", type=float, default=0, help="0 shows each fault once.")
 
 
 @pytest.fixture(scope="session")
@@ -54,3 +60,53 @@ def assert_near():
         assert angle_between(pose, truth) < 0.03
 
     return check
+
+
+@pytest.fixture(scope="session")
+def badge():
+    """A flat part of 70 x 50 pixels, on black."""
+    image = np.zeros((90, 110), np.uint8)
+    image[20:70, 20:90] = 200
+    cv2.circle(image, (37, 36), 9, 90, -1, cv2.LINE_AA)
+    cv2.fillConvexPoly(image, np.array([(55, 63), (83, 63), (83, 30)]), 120, cv2.LINE_AA)
+    return image
+
+
+@pytest.fixture(scope="session")
+def with_badge(badge):
+    """Pastes the badge with its centre at a pixel, turned counter-clockwise by degrees."""
+
+    def pasted(scene, pixel, angle=0, scale=1):
+        affine = cv2.getRotationMatrix2D((54.5, 44.5), angle, scale)
+        affine[:, 2] += np.subtract(pixel, (54.5, 44.5))
+        layer, alpha = (
+            cv2.warpAffine(x * 1.0, affine, scene.shape[::-1]) for x in (badge, badge > 0)
+        )
+        return (layer + (1 - alpha) * scene).round().astype(np.uint8)
+
+    return pasted
+
+
+@pytest.fixture(scope="session")
+def badge_file(badge, tmp_path_factory):
+    """A flat model of the badge, alone in its folder."""
+    from statrec_ros.cli.main import main
+
+    image = tmp_path_factory.mktemp("badge") / "badge.png"
+    cv2.imwrite(str(image), badge)
+    path = image.with_suffix(".statrec")
+    assert main(["train", str(image), "--flat", "--name", "badge", "--out", str(path)]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def shelves():
+    """A fixed camera's patchy scene, with that seed's noise, shifted by some pixels."""
+    patches = np.random.default_rng(0).uniform(30, 160, (12, 16))
+    scene = cv2.GaussianBlur(np.kron(patches, np.ones((20, 20))), (0, 0), 1)
+
+    def image(seed, shift=0):
+        noise = np.random.default_rng(seed).normal(0, 1.5, scene.shape)
+        return (np.roll(scene, shift, (0, 1)) + noise).round().astype(np.uint8)
+
+    return image

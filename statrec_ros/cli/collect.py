@@ -4,13 +4,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from statrec_ros.cli.console import counting, say
-from statrec_ros.cli.flags import add_bag_flags, add_flags, bag_camera, overridden
+from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import open_bag
 from statrec_ros.io.views import ViewsFolder
+from statrec_ros.recognition.admission import LEAST_VIEWS
 from statrec_ros.settings import PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.mistakes import MISTAKES
 from statrec_ros.workflows.selection import lesson_of, reference_frame
 
 
@@ -38,7 +40,7 @@ def run(options: Namespace) -> None:
 def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
     """Fill the folder `out` from the bag `options.source`."""
     part, drops = overridden(PartSettings(), options), Drops()
-    with open_bag(options.source) as bag:
+    with reading_bag(options.source) as bag:
         camera = bag_camera(bag, options, reference_frame(part))
         lesson = lesson_of(name, part, camera.pairer.rectified)
         selection = overridden(SelectionSettings(), options)
@@ -50,11 +52,14 @@ def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
                 if drop.reason == "not_stored":
                     raise
                 drops.add(drop)
-    if not collector.directions:
+    count = len(camera) - drops.counts.total()
+    if drops.counts:
         example = drops.commonest()
-        cause = f"No image on {camera.topic} makes a view ({drops}). {example.cause}"
-        raise InputError(cause, example.remedy)
+        mistaken = example.reason in MISTAKES and count < LEAST_VIEWS
+        if mistaken or not collector.directions:
+            made = f"{count or 'None'} of the images on {camera.topic} made a view ({drops})"
+            raise InputError(f"{made}. {example.cause}", example.remedy)
     kind = "rectified" if lesson.rectified else "unrectified"
-    kept = f"Kept {len(camera) - drops.counts.total()} of {len(camera)} {kind} images"
+    kept = f"Kept {count} of {len(camera)} {kind} images"
     say(f"{kept} on {camera.topic}{f'; left out {drops}' if drops.counts else ''}.")
     return collector.folder

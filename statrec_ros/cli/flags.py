@@ -4,16 +4,15 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import asdict, fields
 from typing import Any, get_args, get_origin, get_type_hints
 
-from statrec_ros.io.bags import Bag
-from statrec_ros.settings import CameraSettings, S, Settings
-from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.settings import S, Settings
 
-_FLAGS = {"distance_range": "distance"}
+_FLAGS = {"distance_range": "distance", "scale_range": "scale"}
 _VALUES = {
     "size": ("X", "Y", "Z"),
     "center": ("X", "Y", "Z"),
     "object_pose": ("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
     "distance_range": ("MIN", "MAX"),
+    "scale_range": ("MIN", "MAX"),
 }
 
 
@@ -35,19 +34,6 @@ def add_flags(parser: ArgumentParser, title: str, kind: type[Settings], *only: s
         flag = "--" + _FLAGS.get(entry.name, entry.name).replace("_", "-")
         group.add_argument(flag, dest=entry.name, default=SUPPRESS, help=text, **shape)
     return group
-
-
-def add_bag_flags(parser: ArgumentParser) -> None:
-    """The flags that choose a bag's camera and pair its images."""
-    group = add_flags(parser, "bags", CameraSettings)
-    group.add_argument("--image-topic", default="", help="The camera, if the bag has several.")
-    group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
-
-
-def bag_camera(bag: Bag, options: Namespace, target_frame: str) -> BagCamera:
-    """The camera that those flags describe."""
-    settings = overridden(CameraSettings(), options)
-    return BagCamera(bag, settings, target_frame, options.image_topic, options.camera_info_topic)
 
 
 def overridden(settings: S, options: Namespace) -> S:

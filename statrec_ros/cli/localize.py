@@ -1,39 +1,33 @@
-"""Find the taught parts in every frame of a bag, a views folder, a BOP scene or a snapshot."""
+"""Find the taught parts in every frame of a source."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from statrec_ros.cli.console import counting, say
-from statrec_ros.cli.flags import add_bag_flags, add_flags, bag_camera, overridden
+from statrec_ros.cli.console import say
+from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.sources import Item, add_bag_flags, add_source_flags, open_source
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.io import bop, folders
-from statrec_ros.io.bags import open_bag
+from statrec_ros.io.backgrounds import load_background
 from statrec_ros.io.files import writing
 from statrec_ros.io.images import write_image
 from statrec_ros.io.results import dropped_line, result_line
-from statrec_ros.io.snapshots import snapshot_settings
-from statrec_ros.io.sources import Kind, kind_of
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.report.overlay import draw_detections
+from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_settings
+from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.library import Library, model_files
-from statrec_ros.workflows.pairing import Shot
-from statrec_ros.workflows.searching import Tally, search
+from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
 from statrec_ros.workflows.threads import thread_count
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("source", type=Path, metavar="SOURCE")
+    add_source_flags(parser)
     parser.add_argument("--models", type=Path, nargs="+", required=True, metavar="FILE_OR_DIR")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
     parser.add_argument("--frame", default="", help="A bag's TF frame for the poses.")
+    parser.add_argument("--background", type=Path, metavar="FILE", help="Of 'statrec background'.")
     parser.add_argument("--overlays", type=Path, metavar="DIR", help="Save each frame with boxes.")
     add_flags(parser, "searching", LocalizerSettings)
     add_flags(parser, "speed", LocalizerNodeSettings, "threads")
@@ -42,29 +36,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    kind, library = kind_of(options.source), _library(options.models)
-    saved = snapshot_settings(options.source) if kind is Kind.SNAPSHOT else LocalizerSettings()
+    library, saved, scene = _library(options.models), LocalizerSettings(), options.background
+    if is_snapshot(options.source):
+        saved = snapshot_settings(options.source)
+        scene = scene or snapshot_background(options.source)
     settings, tally, drops = overridden(saved, options), Tally(), Drops()
+    background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
-    with _frames(kind, options) as (items, total), thread_pool(threads) as run_all:
-        localizer = Localizer(library.models, settings, run_all)
+    source = open_source(options, library.metric, options.frame)
+    with source as (items, _), thread_pool(threads) as run_all:
+        searcher = Searcher(library.models, settings, run_all, background)
 
-        def line_of(item: Frame | Shot) -> str:
+        def line_of(item: Item) -> str:
             try:
-                frame = item.frame() if isinstance(item, Shot) else item
+                frame = item.frame()
             except Dropped as drop:
                 drops.add(drop)
                 return dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop))
-            result = search(localizer, frame)
+            result = searcher.search(frame)
             tally.add(result)
             if options.overlays:
-                picture = draw_detections(frame, result.detections, library.parts)
+                picture = draw_result(result, library.parts)
                 write_image(options.overlays / f"{frame.name}.png", picture)
             return result_line(result)
 
         with writing(options.out), options.out.open("w") as out:
-            out.writelines(f"{line_of(item)}\n" for item in counting(items, total))
-    _summarise(tally, drops, options.out)
+            out.writelines(f"{line_of(item)}\n" for item in items)
+    _report_problems(tally, drops)
+    share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""
+    say(
+        f"{tally.answers} detections in {tally.frames} frames{share}. "
+        f"The results are in {options.out}."
+    )
 
 
 def _library(sources: list[Path]) -> Library:
@@ -79,38 +82,12 @@ def _library(sources: list[Path]) -> Library:
     return library
 
 
-@contextmanager
-def _frames(kind: Kind, options: Namespace) -> Iterator[tuple[Iterable[Frame | Shot], int]]:
-    """The source's frames, and their number."""
-    if kind is Kind.BAG:
-        with open_bag(options.source) as bag:
-            camera = bag_camera(bag, options, options.frame)
-            yield camera, len(camera)
-    elif options.frame:
-        raise InputError(f"{options.source} has no TF", "Leave out --frame, or use a bag.")
-    elif kind is Kind.SCENE:
-        scene = bop.Scene(options.source)
-        yield scene, len(scene)
-    else:
-        records = folders.numbered_records(options.source)
-        yield (_stored_frame(kind, record) for record in records), len(records)
-
-
-def _stored_frame(kind: Kind, record: Path) -> Frame:
-    if kind is Kind.SNAPSHOT:
-        return replace(folders.read_picture(record, Frame), name=record.stem)
-    view = folders.read_picture(record, View)
-    return Frame(view.image, view.camera, record.stem, frame_id=bop.CAMERA_FRAME)
-
-
-def _summarise(tally: Tally, drops: Drops, out: Path) -> None:
+def _report_problems(tally: Tally, drops: Drops) -> None:
     if drops.counts:
         example = drops.commonest()
         problem = InputError(f"Frames were dropped ({drops}). {example.cause}", example.remedy)
         if not tally.frames:
             raise problem
         say(str(problem))
-    say(
-        f"{tally.answers} detections in {tally.frames} frames, "
-        f"{tally.axes_share:.0%} of them by the per-axis search. The results are in {out}."
-    )
+    if tally.fallbacks:
+        say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")

@@ -6,11 +6,19 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from statrec_ros import __version__
-from statrec_ros.cli import collect, demo, localize, play, train
+from statrec_ros.cli import background, collect, demo, inspect, localize, play, train
 from statrec_ros.errors import InputError
 from statrec_ros.workflows.threads import limit_library_threads
 
-COMMANDS = {"demo": demo, "collect": collect, "train": train, "localize": localize, "play": play}
+COMMANDS = {
+    "demo": demo,
+    "collect": collect,
+    "train": train,
+    "background": background,
+    "localize": localize,
+    "inspect": inspect,
+    "play": play,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from statrec_ros.cli.console import progress_bar
 from statrec_ros.cli.ros import require_ros
+from statrec_ros.cli.sources import reading_bag
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import open_bag
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
     require_ros()
     from statrec_ros.nodes.player import open_player
 
-    with open_bag(options.bag) as bag, open_player(options.prefix, options.clock) as player:
+    with reading_bag(options.bag) as bag, open_player(options.prefix, options.clock) as player:
         player.advertise(bag, options.wait)
         with progress_bar() as progress:
             player.play(bag, options.rate, progress)

@@ -1,38 +1,51 @@
-"""Learn a part's model from a bag, a views folder or a BOP scene."""
+"""Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statrec_ros.cli.collect import add_teaching_flags, collect_views
 from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
+from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
+from statrec_ros.cli.sources import add_source_flags
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import bop
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
+from statrec_ros.recognition.training import train
+from statrec_ros.report.summaries import learned
 from statrec_ros.settings import PartSettings
 from statrec_ros.workflows.selection import part_of
-from statrec_ros.workflows.teaching import train_and_save
+from statrec_ros.workflows.teaching import M, train_and_save
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("source", type=Path, metavar="SOURCE")
+    add_source_flags(parser)
     parser.add_argument("--name", required=True, help="The part's class name.")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.statrec")
     parser.add_argument("--object-id", type=int, metavar="N", help="The part in a BOP scene.")
+    add_image_flags(parser)
     add_teaching_flags(parser)
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    views, part = _lesson(options)
+    if is_image_lesson(options):
+        _train(image_training(options), options.out)
+    else:
+        _train(partial(train, *_lesson(options)), options.out)
+
+
+def _train(training: Callable[..., M], out: Path) -> None:
     with progress_bar() as progress:
-        train_and_save(views, part, options.out, progress)
-    say(f"Learned '{part.name}' from {len(views)} views. The model is in {options.out}.")
+        model = train_and_save(training, out, progress)
+    say(f"{learned(model)} The model is in {out}.")
 
 
 def _lesson(options: Namespace) -> tuple[list[View], Part]:
@@ -40,8 +53,11 @@ def _lesson(options: Namespace) -> tuple[list[View], Part]:
     if kind is Kind.BAG:
         with TemporaryDirectory() as scratch:
             return _stored(collect_views(options, options.name, Path(scratch)), options)
-    if kind is Kind.SNAPSHOT:
-        raise InputError(f"{options.source} is a snapshot", "Train from a bag or collected views.")
+    if kind not in (Kind.VIEWS, Kind.SCENE):
+        raise InputError(
+            f"{options.source} does not say where the part is in its images",
+            "Train from a bag or collected views, or give --flat or --turntable.",
+        )
     if {"object_frame", "object_pose"} & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",

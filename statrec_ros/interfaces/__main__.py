@@ -52,10 +52,19 @@ def cmake(*arguments: str) -> None:
         sys.exit(f"{result.stdout}{result.stderr}\nCMake failed. It needs make and a C++ compiler.")
 
 
+def is_complete(package: str) -> bool:
+    """Whether the package can be imported, and has all of the messages that are defined here."""
+    spec = find_spec(package)
+    if not (spec and spec.origin):
+        return False
+    exports = Path(spec.origin).with_name("msg").joinpath("__init__.py").read_text().split()
+    return all(definition.stem in exports for definition in (HERE / package).iterdir())
+
+
 def main() -> None:
     """Generate only what is missing: a package that is present twice breaks type support."""
     for package in PACKAGES:
-        if find_spec(package):
+        if is_complete(package):
             continue
         if sys.prefix == sys.base_prefix:
             sys.exit(f"{package} is missing. Outside a virtual environment, install it by rosdep.")

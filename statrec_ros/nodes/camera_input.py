@@ -1,6 +1,7 @@
 """A node's camera: its image, CameraInfo and TF topics, fed into a pairer."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,10 +14,17 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.messages import is_rectified
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.subscriptions import MatchedSubscription
+from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.pairing import Pairer, Shot
 
 SILENCE = 3.0  # s without an image, after which the camera counts as missing
+UPKEEP = 0.2  # s between looks at the publishers
+MOST_LOST = 0.2  # of the recent images; more are a fault of the transport
+TRANSPORT = (
+    f"Set {PROFILE_VARIABLES[0]} to {PROFILE} for the camera's driver and this node, "
+    "or make the camera reliable."
+)
 STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 TF_DEPTH = 1000  # a few seconds of a fast arm's
 
@@ -38,30 +46,50 @@ class CameraInput:
             compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
         rectified = any(is_rectified(settings.rectified, name) for name in (self.topic, compressed))
         self.pairer = Pairer(settings, rectified, target_frame)
-        self._last_image = time.monotonic()
+        self._last_image, self._images = time.monotonic(), 0
+        self._totals: deque[tuple[int, int]] = deque([(0, 0)], round(SILENCE / UPKEEP))
 
         subscribe = partial(MatchedSubscription, node)
         self._compressed = subscribe(CompressedImage, compressed, self._on_image, depth)
+        self._raw = subscribe(Image, "image", self._on_raw_image, depth)
         self._subscriptions = [
             self._compressed,
-            subscribe(Image, "image", self._on_raw_image, depth),
+            self._raw,
             subscribe(CameraInfo, "camera_info", self._on_info, depth, latched=True),
             subscribe(TFMessage, "/tf", self._on_tf, TF_DEPTH),
         ]
         node.create_subscription(TFMessage, "/tf_static", self._on_static_tf, STATIC_TF)
-        node.every(0.2, self._maintain)
+        node.every(UPKEEP, self._maintain)
         kind = "rectified" if rectified else "not rectified"
         node.get_logger().info(f"Taking the images on {self.topic} or {compressed} as {kind}.")
 
     @property
     def problem(self) -> InputError | None:
-        """That no images come, if so."""
+        """That no images come, or that many get lost, if so."""
         if time.monotonic() - self._last_image < SILENCE:
-            return None
+            return self._loss
+        if self._raw.best_effort and self._raw.offers:
+            cause = f"No images arrive on {self.topic}, though it has a best-effort publisher"
+            return InputError(cause, f"If it is sending, they get lost. {TRANSPORT}")
         return InputError(
             f"No images arrive on {self.topic}",
             "Start the camera, or name its topic with image_topic or by remapping 'image'.",
         )
+
+    @property
+    def _loss(self) -> InputError | None:
+        (came_before, lost_before), (came, lost) = self._totals[0], self._totals[-1]
+        came, lost = came - came_before, lost - lost_before
+        if not (self._raw.best_effort and lost > MOST_LOST * (came + lost)):
+            return None
+        return InputError(
+            f"{lost} of the last {came + lost} images were lost on the way", TRANSPORT
+        )
+
+    @property
+    def values(self) -> dict[str, object]:
+        """The counts that diagnostics show."""
+        return {"images": self._images, "images_lost": self._raw.lost}
 
     def _on_raw_image(self, message: Any) -> None:
         if self._compressed in self._subscriptions:  # image_transport would send each image twice
@@ -70,7 +98,7 @@ class CameraInput:
         self._on_image(message)
 
     def _on_image(self, message: Any) -> None:
-        self._last_image = time.monotonic()
+        self._last_image, self._images = time.monotonic(), self._images + 1
         self.pairer.add_image(message, self._last_image)
         self._release()
 
@@ -89,6 +117,7 @@ class CameraInput:
     def _maintain(self) -> None:
         for subscription in self._subscriptions:
             subscription.refresh()
+        self._totals.append((self._images, self._raw.lost))
         self._release()
 
     def _release(self) -> None:

@@ -6,12 +6,13 @@ from geometry_msgs import msg as geometry
 from numpy.typing import ArrayLike
 from sensor_msgs import msg as sensor
 from std_msgs.msg import Header
-from vision_msgs.msg import Detection3D, ObjectHypothesisWithPose
+from vision_msgs.msg import Detection2D, Detection3D, ObjectHypothesisWithPose
 
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, quaternion_of, rigid
 from statrec_ros.recognition.detection import Detection, Rival
+from statrec_ros.recognition.image_localizer import ImageDetection
 
 
 def time_message(stamp_ns: int) -> Time:
@@ -69,9 +70,23 @@ def detection_message(stamp: Header, found: Detection, part: Part) -> Detection3
     return message
 
 
-def _hypothesis(candidate: Detection | Rival) -> ObjectHypothesisWithPose:
+def image_detection_message(stamp: Header, found: ImageDetection) -> Detection2D:
+    """The box lies about the reported pixel. Its hypothesis has no pose, since that is metric."""
+    message = Detection2D(header=stamp, results=[_scored(found)], id=str(found.instance))
+    centre = message.bbox.center
+    (centre.position.x, centre.position.y), centre.theta = found.pixel, found.angle
+    message.bbox.size_x, message.bbox.size_y = found.size
+    return message
+
+
+def _scored(candidate: Detection | Rival | ImageDetection) -> ObjectHypothesisWithPose:
     message = ObjectHypothesisWithPose()
     message.hypothesis.class_id, message.hypothesis.score = candidate.label, float(candidate.score)
+    return message
+
+
+def _hypothesis(candidate: Detection | Rival) -> ObjectHypothesisWithPose:
+    message = _scored(candidate)
     message.pose.pose = pose_message(candidate.pose)
     message.pose.covariance = candidate.covariance.astype(float).ravel()
     return message

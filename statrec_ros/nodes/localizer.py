@@ -11,17 +11,25 @@ from rclpy.executors import MultiThreadedExecutor
 from statrec_ros.errors import InputError
 from statrec_ros.io.results import Result, result_line
 from statrec_ros.io.snapshots import write_snapshot
-from statrec_ros.nodes.base import CellNode, Reply, Status, run
+from statrec_ros.nodes.background_service import BackgroundService
+from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
 from statrec_ros.nodes.executor_tasks import ExecutorTasks
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
-from statrec_ros.settings import CameraSettings, LocalizerNodeSettings, LocalizerSettings
+from statrec_ros.report.summaries import describe_result
+from statrec_ros.settings import (
+    CameraSettings,
+    LocalizerNodeSettings,
+    LocalizerSettings,
+    ServingSettings,
+)
 from statrec_ros.tasks import RunAll, run_serially
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.pairing import Shot
-from statrec_ros.workflows.searching import Tally, search
+from statrec_ros.workflows.searching import FALLBACK, Tally
 from statrec_ros.workflows.serving import WatchedModels
 from statrec_ros.workflows.threads import thread_count
+from statrec_ros.workflows.view_quality import blur_around, exposure_of
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
@@ -47,6 +55,7 @@ class LocalizerNode(CellNode):
         self._camera = CameraInput(
             self, self.settings[CameraSettings], settings.target_frame, self._on_shot, IMAGE_DEPTH
         )
+        self._background = BackgroundService(self)
         self.offer("~/localize", self._localize)
         self.offer("~/reload", self._reload)
         self.offer("~/snapshot", self._snapshot)
@@ -57,29 +66,26 @@ class LocalizerNode(CellNode):
             "threads": self._threads,
             "frames": self._tally.frames,
             "skipped": self._skipped,
+            **self._camera.values,
             **self._drops.by_name(),
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
         message = "Waiting for a frame." if self._reloads_done else "Loading the models."
         if self._tally.recent:
             last = self._tally.recent[-1]
-            message = _summary(last)
-            values |= {
-                "frame_seconds": f"{last.seconds:.6f}",
-                "search_seconds": f"{last.search_seconds:.6f}",
+            message = describe_result(last)
+            values |= _figures(last) | {
                 "latency_seconds": f"{self._latency:.3f}",
                 "axes_share": f"{self._tally.axes_share:.3f}",
             }
         return Status(message, self._problem, values)
 
-    def stop(self) -> bool:
-        if self._search_executor:
-            self._search_executor.shutdown(timeout_sec=0)
-        return super().stop()
-
     @property
     def _problem(self) -> InputError | None:
-        return self._camera.problem or self._last_drop or self._models.problem
+        recent = self._tally.recent
+        fallback = FALLBACK if recent and recent[-1].background == "fallback" else None
+        problems = self._camera.problem, self._last_drop, *self._models.problems, fallback
+        return next(filter(None, problems), None)
 
     def _start_run_all(self) -> RunAll:
         if self._threads == 1:
@@ -89,6 +95,7 @@ class LocalizerNode(CellNode):
         return ExecutorTasks(self._search_executor, self._threads)
 
     def _on_shot(self, shot: Shot) -> None:
+        self._background.see(shot)
         if shot.drop:
             self._drop(shot.drop)
             return
@@ -111,20 +118,20 @@ class LocalizerNode(CellNode):
                 "Check that the camera and this node share a clock (use_sim_time).",
             )
         result = recent[-1]
-        return any(found.pickable for found in result.detections), result_line(result)
+        return any(found.pickable for found in result.found), result_line(result)
 
     async def _reload(self) -> Reply:
         self._reloads_asked = ticket = self._reloads_asked + 1
         if not await self.until(lambda: self._reloads_done >= ticket, RELOAD_TIMEOUT):
             return False, "The models are still loading."
-        problem = self._models.problem
-        return not problem, f"{self._serving()} {problem or ''}".strip()
+        problems = self._models.problems
+        return not problems, " ".join([self._serving(), *map(str, problems)])
 
     def _snapshot(self) -> Reply:
         if not (frames := [result.frame for result in self._tally.recent.copy()]):
             raise self._problem or InputError("No frame has been searched yet", "Try again later.")
         folder = Path(self._own.snapshots_dir, f"{datetime.now():%Y%m%d-%H%M%S-%f}").expanduser()
-        write_snapshot(folder, frames, self._models.settings)
+        write_snapshot(folder, frames, self._models.settings, self._models.background)
         return True, str(folder)
 
     def _serving(self) -> str:
@@ -150,45 +157,58 @@ class LocalizerNode(CellNode):
                 self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
                 self._drop(Dropped("failed", f"The search failed: {error!r}", "Please report it."))
             self.announce()
+        if self._search_executor:
+            self._search_executor.shutdown(timeout_sec=0)
 
     def _watch_models(self) -> None:
         asked, models = self._reloads_asked, self._models
         try:
-            if models.refresh(self.settings[LocalizerSettings], force=asked > self._reloads_done):
-                self._outputs.announce(models.library.parts, models.settings.min_score)
+            settings = self.settings[LocalizerSettings], self.settings[ServingSettings]
+            if models.refresh(*settings, force=asked > self._reloads_done):
+                self._camera.pairer.metric = models.library.metric
+                self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
-                for refusal in models.library.refused[1:]:  # the first is the node's problem
-                    self.get_logger().warning(str(refusal))
+                for problem in models.problems:
+                    self.warn_of(problem)
         finally:
             self._reloads_done = asked
 
     def _search(self, shot: Shot) -> None:
-        if 0 < self._own.max_age < (age := self._age_of(shot)):
+        if 0 < self.settings[ServingSettings].max_age < (age := self._age_of(shot)):
             raise Dropped(
                 "too_old",
                 f"The frame is {age:.2f} s old",
                 "Check that the camera and this node share a clock, or raise max_age.",
             )
-        frame = shot.frame()
-        if self._models.localizer:
+        frame = shot.picture()
+        if self._models.searcher:
             with dropping("refused"):
-                result = search(self._models.localizer, frame)
+                result = self._models.searcher.search(frame)
             self._outputs.publish(result, shot.message.header.frame_id)
             self._latency = self._age_of(shot)
             self._tally.add(result)
+            if not any(found.pickable for found in result.found):
+                why = describe_result(result)
+                self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
         self._last_drop = None
 
     def _age_of(self, shot: Shot) -> float:
         return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9
 
 
-def _summary(result: Result) -> str:
-    if not result.detections:
-        return "No part is in sight."
-    if pickable := sum(found.pickable for found in result.detections):
-        return f"{pickable} of {len(result.detections)} detections are pickable."
-    best = result.detections[0]
-    return f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}."
+def _figures(result: Result) -> dict[str, object]:
+    """What diagnostics say of a frame. Blur is measured at the best detection, or in the middle."""
+    image, middle = result.frame.image, tuple(side / 2 for side in result.frame.image.shape[1::-1])
+    brightness, clipped = exposure_of(image)
+    blur = blur_around(result.found[0].pixel if result.found else middle, image)
+    return {
+        "frame_seconds": f"{result.seconds:.6f}",
+        "search_seconds": f"{result.search_seconds:.6f}",
+        "exposure_mean": f"{brightness:.3f}",
+        "exposure_clipped": f"{clipped:.3f}",
+        "blur_pixels": f"{blur:.1f}",
+        "background": result.background or "none",
+    }
 
 
 def main() -> None:

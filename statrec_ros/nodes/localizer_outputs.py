@@ -6,17 +6,24 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
-from vision_msgs.msg import Detection3DArray, LabelInfo, VisionClass
+from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo, VisionClass
 
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.results import Result
+from statrec_ros.io.results import Result, result_line
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.conversions import detection_message, header, pose_message, transform_message
+from statrec_ros.nodes.conversions import (
+    detection_message,
+    header,
+    image_detection_message,
+    pose_message,
+    transform_message,
+)
 from statrec_ros.nodes.markers import detection_markers
 from statrec_ros.nodes.pictures import Pictures
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.report.overlay import draw_detections
+from statrec_ros.report.overlay import draw_result
+from statrec_ros.workflows.library import Library
 
 DEPTH = 10
 
@@ -48,15 +55,17 @@ class LocalizerOutputs:
         self._by_class: dict[str, PoseTopic] = {}
         self._label = node.create_publisher(String, "~/label", DEPTH)
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
+        self._in_image = node.create_publisher(Detection2DArray, "~/detections_2d", DEPTH)
+        self._line = node.create_publisher(String, "~/result", DEPTH)
         self._label_info = node.create_publisher(LabelInfo, "~/label_info", LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf", DEPTH) if publish_tf else None
 
-    def announce(self, parts: Mapping[str, Part], min_score: float) -> None:
-        """Say which classes there are, and give each its topic."""
-        self._parts = parts
+    def announce(self, library: Library, min_score: float) -> None:
+        """Say which classes there are, and give each that has metric poses its topic."""
+        self._parts = parts = library.parts
         for name in parts.keys() - self._by_class.keys():
             self._by_class[name] = PoseTopic(self._node, f"~/objects/{safe_name(name)}/pose")
-        classes = [VisionClass(class_id=i, class_name=name) for i, name in enumerate(parts)]
+        classes = [VisionClass(class_id=i, class_name=name) for i, name in enumerate(library.files)]
         now = header(self._node.get_clock().now().nanoseconds, "")
         self._label_info.publish(LabelInfo(header=now, class_map=classes, threshold=min_score))
 
@@ -77,7 +86,10 @@ class LocalizerOutputs:
                 for found in pickable
             ]
             self._tf.publish(TFMessage(transforms=frames))
+        seen = header(frame.stamp_ns, optical_frame)
+        boxes = [image_detection_message(seen, found) for found in result.image_detections]
+        self._in_image.publish(Detection2DArray(header=seen, detections=boxes))
+        if self._line.get_subscription_count():
+            self._line.publish(String(data=result_line(result)))
         self._pictures.show_markers(lambda: detection_markers(stamp, detections, parts))
-        self._pictures.show_image(
-            header(frame.stamp_ns, optical_frame), lambda: draw_detections(frame, detections, parts)
-        )
+        self._pictures.show_image(seen, lambda: draw_result(result, parts))

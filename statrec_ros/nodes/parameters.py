@@ -5,7 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, fields
 from typing import Any, cast
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
+from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
@@ -53,4 +59,16 @@ def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
         read_only=not live,
         dynamic_typing=True,
     )
-    return node.declare_parameter(entry.name, default, descriptor)
+    if bounds := entry.metadata["bounds"]:
+        if isinstance(default, float):
+            descriptor.floating_point_range = [_range(FloatingPointRange, *bounds)]
+        elif isinstance(default, int):
+            descriptor.integer_range = [_range(IntegerRange, *bounds)]
+    try:
+        return node.declare_parameter(entry.name, default, descriptor)
+    except InvalidParameterValueException as error:
+        raise InputError(f"{entry.name} is out of range", limits_of(entry)) from error
+
+
+def _range(kind: type, least: float, most: float) -> Any:
+    return kind(from_value=least, to_value=most)

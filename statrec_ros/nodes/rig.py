@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,9 +44,11 @@ class Rig:
         self._clients: dict[str, Any] = {}
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
-    def start(self, name: str, /, **parameters: Any) -> None:
-        """Start one of the three nodes."""
-        command = [sys.executable, "-m", f"statrec_ros.nodes.{name}", "--ros-args"]
+    def start(self, name: str, wrapper: Sequence[str] = (), /, **parameters: Any) -> None:
+        """Start one of the three nodes, named with its namespace, through a wrapper command."""
+        namespace, _, module = name.rpartition("/")
+        command = [*wrapper, sys.executable, "-m", f"statrec_ros.nodes.{module}", "--ros-args"]
+        command += ["-r", f"__ns:=/{namespace}"]
         command += ["-r", f"image:={IMAGE_TOPIC}", "-r", f"camera_info:={INFO_TOPIC}"]
         for key, value in parameters.items():
             command += ["-p", f"{key}:={json.dumps(value, default=str, ensure_ascii=False)}"]
@@ -55,7 +57,7 @@ class Rig:
 
     def log_of(self, name: str) -> Path:
         """The file with a node's output."""
-        return self._logs / f"{name}.log"
+        return self._logs / f"{name.replace('/', '_')}.log"
 
     def stop(self) -> None:
         """End the nodes."""
@@ -104,7 +106,12 @@ class Rig:
     def await_status(self, name: str, key: str, text: str, seconds: float = PATIENCE) -> None:
         """Wait until that entry of a node's diagnostics holds the text."""
         what = f"'{text}' in the {name}'s {key}"
-        self.wait(what, lambda: text in self.next_status(name).get(key, ""), seconds)
+
+        def holds() -> bool:
+            status = self.next_status(name)
+            return key in status and text in status[key]
+
+        self.wait(what, holds, seconds)
 
     def wait(self, what: str, probe: Callable[[], T | None], seconds: float = PATIENCE) -> T:
         """The first true value of `probe`."""

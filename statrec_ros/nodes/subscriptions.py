@@ -1,17 +1,34 @@
-"""A subscription that fits its publishers' quality of service."""
+"""A subscription that fits its publishers' quality of service, unless parameters override it."""
 
 from collections.abc import Callable
 from typing import Any
 
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from statrec_ros.errors import InputError
+
+MAX_DEPTH = 10_000
+_POLICIES: dict[str, dict[Any, Any]] = {
+    "reliability": {
+        "reliable": ReliabilityPolicy.RELIABLE,
+        "best_effort": ReliabilityPolicy.BEST_EFFORT,
+    },
+    "durability": {
+        "volatile": DurabilityPolicy.VOLATILE,
+        "transient_local": DurabilityPolicy.TRANSIENT_LOCAL,
+    },
+    "depth": {},
+}
 
 
 class MatchedSubscription:
     """Reliable unless a publisher is not, since best effort loses large images.
 
-    With `latched`, it also asks for past messages if all publishers keep them.
+    With `latched`, it also asks for past messages if all publishers keep them. `lost` counts the
+    messages that the middleware knows to have missed.
     """
 
     def __init__(
@@ -23,20 +40,30 @@ class MatchedSubscription:
         depth: int,
         latched: bool = False,
     ) -> None:
-        self._node, self._latched = node, latched
-        self._arguments, self._topic = (kind, topic, callback), topic
-        self._subscription = self._subscribe(QoSProfile(depth=depth))
+        self._node, self._latched, self.lost = node, latched, 0
+        self._arguments, self._topic = (kind, topic, callback), node.resolve_topic_name(topic)
+        self._overrides = _declare_overrides(node, self._topic)
+        self._subscription = self._subscribe(QoSProfile(**{"depth": depth} | self._overrides))
+
+    @property
+    def best_effort(self) -> bool:
+        """Whether messages may be lost for good."""
+        return bool(self._subscription.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT)
+
+    @property
+    def offers(self) -> list[QoSProfile]:
+        """What each of the present publishers offers."""
+        return [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
 
     def refresh(self) -> None:
         """Subscribe anew if the present publishers call for it."""
-        offers = [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
-        current = self._subscription.qos_profile
-        wanted = QoSProfile(depth=current.depth)
+        offers, current = self.offers, self._subscription.qos_profile
+        policies = {"depth": current.depth}
         if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
-            wanted.reliability = ReliabilityPolicy.BEST_EFFORT
+            policies["reliability"] = ReliabilityPolicy.BEST_EFFORT
         if self._latched and all(o.durability == DurabilityPolicy.TRANSIENT_LOCAL for o in offers):
-            wanted.durability = DurabilityPolicy.TRANSIENT_LOCAL
-        if offers and wanted != current:
+            policies["durability"] = DurabilityPolicy.TRANSIENT_LOCAL
+        if offers and (wanted := QoSProfile(**policies | self._overrides)) != current:
             self.close()
             self._subscription = self._subscribe(wanted)
 
@@ -45,6 +72,29 @@ class MatchedSubscription:
         self._node.destroy_subscription(self._subscription)
 
     def _subscribe(self, qos: QoSProfile) -> Any:
-        # rclpy would warn of a mismatch that the next `refresh` resolves.
-        events = SubscriptionEventCallbacks(use_default_callbacks=False)
+        # By default, rclpy would warn of a mismatch that the next `refresh` resolves.
+        events = SubscriptionEventCallbacks(message_lost=self._on_lost, use_default_callbacks=False)
         return self._node.create_subscription(*self._arguments, qos, event_callbacks=events)
+
+    def _on_lost(self, event: Any) -> None:
+        self.lost += event.total_count_change
+
+
+def _declare_overrides(node: Node, topic: str) -> dict[str, Any]:
+    """ROS's usual parameters. rclpy's own would pin each policy to that of the first attempt."""
+    overrides = {}
+    for policy, choices in _POLICIES.items():
+        name = f"qos_overrides.{topic}.subscription.{policy}"
+        valid = f"Use auto, or {' or '.join(choices) or f'a number from 1 to {MAX_DEPTH}'}."
+        descriptor = ParameterDescriptor(
+            description=f"The {policy} of the subscription to {topic}.",
+            additional_constraints=valid,
+            read_only=True,
+            dynamic_typing=True,
+        )
+        value = node.declare_parameter(name, "auto", descriptor).value
+        if str(value) in choices or (not choices and value in range(1, MAX_DEPTH + 1)):
+            overrides[policy] = choices.get(value) or int(value)
+        elif value != "auto":
+            raise InputError(f"{name} is {value!r}", valid)
+    return overrides

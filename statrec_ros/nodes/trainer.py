@@ -3,6 +3,7 @@
 import threading
 import traceback
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from std_msgs.msg import Float32, String
@@ -12,6 +13,9 @@ from statrec_ros.io.files import safe_name
 from statrec_ros.io.models import model_path
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.training import train
+from statrec_ros.report.summaries import learned
 from statrec_ros.settings import TrainerNodeSettings
 from statrec_ros.workflows.teaching import train_and_save
 
@@ -55,9 +59,10 @@ class TrainerNode(CellNode):
 
     def _work(self, settings: TrainerNodeSettings) -> None:
         try:
-            path = self._make_model(settings)
+            path = model_path(Path(settings.models_dir).expanduser(), settings.name)
+            model = self._make_model(settings, path)
             self._ready.publish(String(data=str(path)))
-            self._status = Status(f"The model of '{settings.name}' is in {path}.")
+            self._status = Status(f"{learned(model)} The model is in {path}.")
         except Cancelled:
             self._status = Status(f"The training of '{settings.name}' was cancelled.")
         except InputError as error:
@@ -77,7 +82,7 @@ class TrainerNode(CellNode):
             self.exit_code = 2 if self._status.problem else 0
             self.stopping.set()
 
-    def _make_model(self, settings: TrainerNodeSettings) -> Path:
+    def _make_model(self, settings: TrainerNodeSettings, path: Path) -> ObjectModel:
         def report(fraction: float, step: str) -> None:
             if self._cancelled.is_set() or self.stopping.is_set():
                 raise Cancelled
@@ -86,10 +91,8 @@ class TrainerNode(CellNode):
             self._status = Status(f"Training '{settings.name}': {step}.", values=values)
 
         folder = ViewsFolder(Path(settings.views_dir).expanduser() / safe_name(settings.name))
-        path = model_path(Path(settings.models_dir).expanduser(), settings.name)
         part = replace(folder.lesson().part, name=settings.name)
-        train_and_save(folder.views(), part, path, report)
-        return path
+        return train_and_save(partial(train, folder.views(), part), path, report)
 
 
 def main() -> None:

@@ -51,10 +51,12 @@ class ViewCollectorNode(CellNode):
         try:
             collector = self._collector()
         except InputError as error:
-            return Status("", error)
+            return Status("", error, self._camera.values)
         drop, folder = self._last_drop, collector.folder.path
-        values = {"views": len(collector.directions), "folder": folder, **self._drops.by_name()}
-        problem = self._camera.problem or (drop if drop and drop.reason not in ORDINARY else None)
+        values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
+        values |= self._camera.values | self._drops.by_name()
+        unusual = drop if drop and drop.reason not in ORDINARY else None
+        problem = self._camera.problem or unusual
         return Status(f"{_count(collector)} {drop or ''}".strip(), problem, values)
 
     def _aim(self) -> None:

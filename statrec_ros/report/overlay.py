@@ -1,6 +1,6 @@
 """Boxes, axes and labels drawn into a camera's image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import combinations
 
 import cv2
@@ -11,7 +11,10 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.io.results import Result
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.image_localizer import ImageDetection
+from statrec_ros.recognition.tracking import camera_pose
 
 Colour = tuple[int, int, int]
 GOOD: Colour = (80, 220, 80)  # BGR
@@ -22,15 +25,15 @@ _SHIFT = 4  # bits of sub-pixel precision
 _FAR_OUTSIDE = 1e5  # px
 
 
-def draw_detections(
-    frame: Frame, detections: Sequence[Detection], parts: Mapping[str, Part]
-) -> Image:
+def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
     """The frame in BGR with each detection's box: green if it is pickable, else orange."""
-    canvas = _canvas(frame.image)
-    target_from_camera = np.eye(4) if frame.target_from_camera is None else frame.target_from_camera
-    for found in detections:
-        pose, colour = inverse(target_from_camera) @ found.pose, colour_of(found)
-        _draw_part(canvas, frame.camera, pose, parts[found.label], colour, caption_of(found))
+    frame, canvas = result.frame, _canvas(result.frame.image)
+    for found in result.found:
+        if isinstance(found, ImageDetection):
+            _draw_in_image(canvas, found)
+        elif isinstance(frame, Frame):
+            pose, colour = inverse(camera_pose(frame)) @ found.pose, colour_of(found)
+            _draw_part(canvas, frame.camera, pose, parts[found.label], colour, caption_of(found))
     return canvas
 
 
@@ -41,12 +44,12 @@ def draw_view(view: View, part: Part, caption: str) -> Image:
     return canvas
 
 
-def colour_of(found: Detection) -> Colour:
+def colour_of(found: Detection | ImageDetection) -> Colour:
     """How a detection is shown."""
     return GOOD if found.pickable else DOUBTFUL
 
 
-def caption_of(found: Detection) -> str:
+def caption_of(found: Detection | ImageDetection) -> str:
     """What is written beside a detection."""
     return f"{found.label} {found.score:.3f}"
 
@@ -66,7 +69,21 @@ def _draw_part(
     _draw_lines(canvas, pixels[_BOX_EDGES], colour)
     for tip, axis_colour in enumerate(_AXIS_COLOURS, start=9):
         _draw_lines(canvas, pixels[[[8, tip]]], axis_colour)
-    left, top = (pixels[:8].min(axis=0) - (0, 6)).clip((0, 14)).astype(int).tolist()
+    _draw_caption(canvas, pixels[:8], colour, text)
+
+
+def _draw_in_image(canvas: Image, found: ImageDetection) -> None:
+    """The box, and the taught image's x axis."""
+    outline = cv2.boxPoints((found.pixel, found.size, -np.degrees(found.angle))).astype(float)
+    _draw_lines(canvas, np.stack([outline, np.roll(outline, 1, axis=0)], axis=1), colour_of(found))
+    axis = np.array([np.cos(found.angle), -np.sin(found.angle)]) * found.size[0] / 2
+    _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), _AXIS_COLOURS[0])
+    turn = "" if found.turn is None else f" turn {np.degrees(found.turn):.0f}"
+    _draw_caption(canvas, outline, colour_of(found), caption_of(found) + turn)
+
+
+def _draw_caption(canvas: Image, corners: Floats, colour: Colour, text: str) -> None:
+    left, top = (corners.min(axis=0) - (0, 6)).clip((0, 14)).astype(int).tolist()
     cv2.putText(canvas, text, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
 
 

@@ -10,8 +10,9 @@ _INTRODUCTION = """\
 # Parameters
 
 Each is also an argument of its node's launch files. Those of the part, the choice of views, the
-camera and the search are flags of `statrec` too: `min_score` is `--min-score`, and
-`distance_range` is `--distance`. Live ones can be changed with `ros2 param set`.
+camera and the search are flags of `statrec` too: `min_score` is `--min-score`,
+`distance_range` is `--distance` and `scale_range` is `--scale`.
+Live ones can be changed with `ros2 param set`.
 
 `make docs` writes this page from `statrec_ros/settings.py`.
 """

@@ -1,4 +1,4 @@
-"""The bag that the cell's robot records while its arm goes from stop to stop.
+"""The bag that the cell's robot records while its arm moves.
 
 `base_link` to `tool0` moves, and `tool0` to the camera's optical frame is static.
 """
@@ -22,9 +22,10 @@ IMAGE_TOPIC, INFO_TOPIC = "/wrist/image_raw", "/wrist/camera_info"
 OPTICAL_FRAME = "camera_optical_frame"
 TOOL_FROM_CAMERA = from_rpy((0.05, 0.0, 0.03), 0.0, 0.1, np.pi / 2)
 START_NS = 1_700_000_000 * 10**9
-TICK_NS, REST_TICKS, MOVE_TICKS = 25_000_000, 8, 4
+TICK_NS, REST_TICKS, MOVE_TICKS = 25_000_000, 9, 3
+FRAME_NS = 10**9 // 30
 STOP_NS = (REST_TICKS + MOVE_TICKS) * TICK_NS
-IMAGE_NS = 160_000_000  # into a stop, and between two ticks
+IMAGE_NS = 110_000_000  # into a stop: between two ticks, and over 0.1 s from any move
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Event:
 
 def tour(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
     """The messages of an arm that rests for each of `take_frame`'s frames."""
-    hands = [_pose_of(frame) @ inverse(TOOL_FROM_CAMERA) for frame in frames]
-    yield Event(start_ns, "/tf_static", _tf(start_ns, "tool0", OPTICAL_FRAME, TOOL_FROM_CAMERA))
+    hands = [_hand_of(frame) for frame in frames]
+    yield _hand_eye(start_ns)
     for index, frame in enumerate(frames):
         begin_ns, here, there = start_ns + index * STOP_NS, *(hands + hands[-1:])[index : index + 2]
         turn = Slerp([0, 1], Rotation.from_matrix([here[:3, :3], there[:3, :3]]))
@@ -49,6 +50,15 @@ def tour(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
             yield Event(time_ns, "/tf", _tf(time_ns, BASE_FRAME, "tool0", hand))
             if tick == IMAGE_NS // TICK_NS:
                 yield from _exposure(begin_ns + IMAGE_NS, frame)
+
+
+def film(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
+    """The messages of an arm that passes through the frames at 30 Hz without waiting."""
+    yield _hand_eye(start_ns)
+    for index, frame in enumerate(frames):
+        time_ns = start_ns + index * FRAME_NS
+        yield Event(time_ns, "/tf", _tf(time_ns, BASE_FRAME, "tool0", _hand_of(frame)))
+        yield from _exposure(time_ns, frame)
 
 
 def write_bag(path: Path, events: Iterable[Event], storage: str = "mcap") -> None:
@@ -71,9 +81,13 @@ def camera_info(camera: Camera, stamp_ns: int = 0) -> Any:
     return _new("sensor_msgs/CameraInfo", header, camera.height, camera.width, *lens, 0, 0, roi)
 
 
-def _pose_of(frame: Frame) -> Pose:
+def _hand_of(frame: Frame) -> Pose:
     assert frame.target_from_camera is not None
-    return frame.target_from_camera
+    return frame.target_from_camera @ inverse(TOOL_FROM_CAMERA)
+
+
+def _hand_eye(stamp_ns: int) -> Event:
+    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, "tool0", OPTICAL_FRAME, TOOL_FROM_CAMERA))
 
 
 def _exposure(stamp_ns: int, frame: Frame) -> Iterator[Event]:

@@ -44,7 +44,7 @@ def find_info_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
 
 
 class BagCamera:
-    """Yields a shot for each image of the camera."""
+    """Yields a shot for each image of the camera. Unless `metric`, it reads nothing else."""
 
     def __init__(
         self,
@@ -53,12 +53,15 @@ class BagCamera:
         target_frame: str = "",
         image_topic: str = "",
         info_topic: str = "",
+        metric: bool = True,
     ) -> None:
         self._bag, self.topic = bag, find_image_topic(bag, image_topic)
-        self._topics = [self.topic, find_info_topic(bag, self.topic, info_topic)]
-        if target_frame:
-            self._topics += bag.topics(TF_TYPE)
+        self._topics = [self.topic]
+        if metric:
+            self._topics.append(find_info_topic(bag, self.topic, info_topic))
+            self._topics += bag.topics(TF_TYPE) if target_frame else []
         self.pairer = Pairer(settings, is_rectified(settings.rectified, self.topic), target_frame)
+        self.pairer.metric = metric
 
     def __len__(self) -> int:
         return self._bag.counts[self.topic]

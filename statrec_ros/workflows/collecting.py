@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import View
+from statrec_ros.io.folders import read_picture
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import SelectionSettings
-from statrec_ros.workflows.drops import dropping
+from statrec_ros.workflows.drops import Dropped, dropping
+from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, likeness
 from statrec_ros.workflows.pairing import Pairer, Shot
 from statrec_ros.workflows.selection import Selector
 
@@ -31,6 +36,8 @@ class Collector:
         self.directions: list[Floats] = []
         self._undone: list[Floats] = []
         self._begun = settings.resume and self.folder.exists
+        self._unconfirmed = 0  # earlier views, until a new one shows the part to be where it was
+        self._moved = False
         if self._begun:
             if self.folder.lesson() != lesson:
                 raise InputError(
@@ -38,10 +45,13 @@ class Collector:
                     "Give the values in its part.json, or start afresh without resume.",
                 )
             self.directions = [self.selector.direction_of(view) for view in self.folder.views()]
+            self._unconfirmed = len(self.directions)
             notify(f"Adding to the {len(self.directions)} views in {path}.")
 
     def capture(self, shot: Shot, on_request: bool = False) -> None:
         """Store the shot, or raise `Dropped`. What was just undone is retaken only on request."""
+        if self._unconfirmed:
+            self._compare_with_earlier(self.selector.select(shot, []))
         view = self.selector.select(shot, self.directions + ([] if on_request else self._undone))
         with dropping("not_stored"):
             if not self._begun and (aside := self.folder.begin(self.lesson)):
@@ -57,3 +67,20 @@ class Collector:
             raise InputError("There is no view to undo", "Capture one first.")
         self.folder.remove_last()
         self._undone.append(self.directions.pop())
+        self._unconfirmed = min(self._unconfirmed, len(self.directions))
+
+    def _compare_with_earlier(self, view: View) -> None:
+        """Raise `Dropped` if the last view that was near an earlier one did not look like it."""
+        cosines = np.array(self.directions[: self._unconfirmed]) @ self.selector.direction_of(view)
+        if cosines.max() > np.cos(COMPARABLE):
+            with dropping("not_stored"):
+                earlier = read_picture(self.folder.records[cosines.argmax()], View)
+            self._moved = likeness(earlier, view, self.lesson.part) < LEAST_LIKENESS
+            if not self._moved:
+                self._unconfirmed = 0
+        if self._moved:
+            raise Dropped(
+                "part_moved",
+                f"The part does not look as in the views in {self.folder.path}, so it has moved",
+                "Put it back, or start afresh without resume.",
+            )

@@ -1,21 +1,35 @@
 """Pairs each image with its calibration and the camera's pose at its stamp, live or from a bag."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame
+from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
 from statrec_ros.io.images import decode_image
-from statrec_ros.io.messages import Calibration, add_transform, calibration_of, stamp_of
+from statrec_ros.io.messages import (
+    Calibration,
+    add_transform,
+    calibration_of,
+    in_first_frame,
+    stamp_of,
+)
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.drops import Dropped, dropping
 
 MAX_WAITING = 64  # images, and so also the CameraInfo messages that are kept for them
+# Seconds before its stamp at which an image may really have been taken. An arm that had just
+# stopped, or was about to start, must not count as still.
+STAMP_ERRORS = (0.1, 0.05, 0.01, -0.025, -0.05, -0.075, -0.1)
+REACH = 0.5  # m to a part, at which turning and shifting the camera are weighed against each other
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +41,7 @@ class Shot:
     frame_id: str
     calibration: Calibration | None = None
     target_from_camera: Pose | None = None
+    camera_twist: Floats | None = None
     drop: Dropped | None = None
 
     @property
@@ -34,22 +49,32 @@ class Shot:
         """The image's stamp."""
         return stamp_of(self.message)
 
-    def frame(self) -> Frame:
-        """The decoded frame. Raises `Dropped` if there is none."""
+    def picture(self) -> AnyFrame:
+        """The decoded frame, with its calibration if it has one. Raises `Dropped` if unfit."""
         if self.drop:
             raise self.drop
-        assert self.calibration
         with dropping("bad_image"):
-            image, camera = decode_image(self.message), self.calibration.camera
-        if image.shape[:2] != (camera.height, camera.width):
-            raise Dropped(
-                "bad_calibration",
-                f"The image has {image.shape[1]}x{image.shape[0]} pixels, "
-                f"but CameraInfo describes {camera.width}x{camera.height}",
-                "Calibrate the camera at the resolution that it runs at.",
-            )
-        return Frame(
-            image, camera, self.name, self.stamp_ns, self.frame_id, self.target_from_camera
+            image, origin = decode_image(self.message), (self.name, self.stamp_ns, self.frame_id)
+        if not self.calibration:
+            return BareFrame(image, *origin)
+        require_size(image, camera := self.calibration.camera)
+        return Frame(image, camera, *origin, self.target_from_camera, self.camera_twist)
+
+    def frame(self) -> Frame:
+        """`picture`, of a pairer that is `metric`."""
+        frame = self.picture()
+        assert isinstance(frame, Frame)
+        return frame
+
+
+def require_size(image: Image, camera: Camera) -> None:
+    """Raise `Dropped` unless the camera is calibrated for images of this size."""
+    if image.shape[:2] != (camera.height, camera.width):
+        raise Dropped(
+            "bad_calibration",
+            f"The image has {image.shape[1]}x{image.shape[0]} pixels, "
+            f"but its calibration describes {camera.width}x{camera.height}",
+            "Calibrate the camera at the resolution that it runs at.",
         )
 
 
@@ -57,10 +82,12 @@ class Pairer:
     """Holds images back until their TF and CameraInfo have come, or `tf_timeout` has passed.
 
     Times are seconds on any clock of the caller's. An empty `target_frame` means the camera's.
+    While `metric` is off, images need neither, and stay in their own frame.
     """
 
     def __init__(self, settings: CameraSettings, rectified: bool, target_frame: str = "") -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
+        self.metric = True
         self._images = 0
         self._transforms = TransformBuffer()
         self._refused_transforms: dict[str, InputError] = {}  # by child frame
@@ -92,14 +119,14 @@ class Pairer:
         while self._waiting:
             deadline, shot = self._waiting[0]
             try:
-                shot = self._pair(shot)
+                shot = self._pair(shot) if self.metric else shot
             except Dropped as drop:
                 may_come = not self._infos or isinstance(drop.__cause__, TransformPending)
                 if may_come and now < deadline and len(self._waiting) <= MAX_WAITING:
                     break
-                shot = replace(shot, drop=drop)
+                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop)
             self._waiting.popleft()
-            shots.append(replace(shot, frame_id=self.target_frame.lstrip("/") or shot.frame_id))
+            shots.append(shot)
         return shots
 
     def target_from_optical(self, message: Any, seconds_before: float = 0.0) -> Pose:
@@ -114,20 +141,43 @@ class Pairer:
             cause = f"No TF for the image's stamp. {error.cause}"
             raise Dropped("no_tf", cause, error.remedy + refused) from error
 
+    def is_fixed(self, message: Any) -> bool:
+        """Whether nothing in TF can move a paired image's frame against the target."""
+        return self._transforms.is_fixed(self.target_frame, message.header.frame_id)
+
+    def _frame_of(self, shot: Shot) -> str:
+        return self.target_frame.lstrip("/") or shot.frame_id
+
     def _pair(self, shot: Shot) -> Shot:
-        calibration = self._calibration_at(shot.stamp_ns)
+        calibration, twist = self._calibration_of(shot), None
         pose = calibration.optical_from_camera
         if self.target_frame:
-            pose = self.target_from_optical(shot.message) @ (np.eye(4) if pose is None else pose)
-        return replace(shot, calibration=calibration, target_from_camera=pose)
+            offset = np.eye(4) if pose is None else pose
+            pose = self.target_from_optical(shot.message) @ offset
+            twist = self._twist(shot.message, pose, offset)
+        return Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist)
 
-    def _calibration_at(self, stamp_ns: int) -> Calibration:
+    def _twist(self, message: Any, pose: Pose, optical_from_camera: Pose) -> Floats | None:
+        """The fastest mean velocity from the stamp to any time around it that TF has reached."""
+        twists = []
+        for seconds in STAMP_ERRORS:
+            with suppress(Dropped):
+                then = self.target_from_optical(message, seconds) @ optical_from_camera
+                step = inverse(pose) @ then
+                turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
+                twists.append(np.r_[step[:3, 3], turn] / -seconds)
+        weights = np.repeat([1, REACH], 3)
+        return max(twists, key=lambda twist: float(np.linalg.norm(weights * twist)), default=None)
+
+    def _calibration_of(self, shot: Shot) -> Calibration:
         if not self._infos:
             raise Dropped(
                 "no_camera_info",
                 "No CameraInfo has come with the images",
                 "Check the name of its topic, and that the camera's driver publishes it.",
             )
-        earlier = (info for info in reversed(self._infos) if stamp_of(info) <= stamp_ns)
+        earlier = (info for info in reversed(self._infos) if stamp_of(info) <= shot.stamp_ns)
+        info = next(earlier, self._infos[-1])
+        baseline = in_first_frame(self.settings.stereo_frame, shot.frame_id, info, self.rectified)
         with dropping("bad_calibration"):
-            return calibration_of(next(earlier, self._infos[-1]), self.rectified)
+            return calibration_of(info, self.rectified, baseline)

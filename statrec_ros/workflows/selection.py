@@ -12,10 +12,9 @@ from statrec_ros.geometry.poses import Pose, from_rpy, inverse, transform
 from statrec_ros.io.views import Lesson
 from statrec_ros.settings import PartSettings, SelectionSettings
 from statrec_ros.workflows.drops import Dropped
+from statrec_ros.workflows.mistakes import FIXED_CAMERA, require_in_sight
 from statrec_ros.workflows.pairing import Pairer, Shot
-from statrec_ros.workflows.view_quality import blur_within, box_outline, share_in_sight
-
-MIN_IN_SIGHT = 0.75  # of the box's area; its corners hold little of the part
+from statrec_ros.workflows.view_quality import blur_within, box_outline
 
 
 def part_of(name: str, settings: PartSettings) -> Part:
@@ -43,7 +42,7 @@ def lesson_of(name: str, settings: PartSettings, rectified: bool) -> Lesson:
             "It is not clear where the part stands",
             "Give either its object frame, or its object pose in a fixed frame.",
         )
-    if len(settings.object_pose) not in (0, 6):
+    if len(settings.object_pose) not in (0, 6) or not np.isfinite(settings.object_pose).all():
         raise InputError(
             f"The object pose is {list(settings.object_pose)}", "Give x, y, z, roll, pitch and yaw."
         )
@@ -72,18 +71,14 @@ class Selector:
         """The shot as a view, given the directions so far. Raises `Dropped` if it is no good."""
         view = self.view_of(shot.frame())
         self._require_stillness(shot)
-        outline = box_outline(view, self.part)
-        if outline is None or share_in_sight(outline, view.image) < MIN_IN_SIGHT:
-            x, y, z = transform(view.camera_from_object, np.array(self.part.center))
-            raise Dropped(
-                "out_of_sight",
-                f"The box is not in sight: the camera has it at ({x:.2f}, {y:.2f}, {z:.2f}) m",
-                "Aim at the part. Check its pose and size, and that the images' frame is optical.",
-            )
+        fixed = self._pairer.is_fixed(shot.message)
+        require_in_sight(view, self.part, shot.message.header.frame_id, fixed)
         direction = self.direction_of(view)
         if any(direction @ other > np.cos(self._settings.min_view_angle) for other in taken):
+            if fixed:
+                raise Dropped(*FIXED_CAMERA)
             raise Dropped("not_new", "This direction has a view already", "Move the camera on.")
-        blur = blur_within(outline, view.camera.undistort(view.image))
+        blur = blur_within(box_outline(view, self.part), view.camera.undistort(view.image))
         if blur > self._settings.max_blur:
             raise Dropped(
                 "blurred",

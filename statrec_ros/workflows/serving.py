@@ -1,46 +1,57 @@
-"""A localizer that follows a folder of models."""
+"""A searcher that follows a folder of models and a background file."""
 
 from contextlib import suppress
 from pathlib import Path
 
+from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.settings import LocalizerSettings
+from statrec_ros.io.backgrounds import load_background
+from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import RunAll
 from statrec_ros.workflows.library import Library, model_files
+from statrec_ros.workflows.searching import Searcher
 
 
 class WatchedModels:
-    """`localizer` serves `library`, and is None while there are no models."""
+    """`searcher` serves `library`, and is None while there are no models."""
 
     def __init__(self, folder: Path, run_all: RunAll) -> None:
         self.folder, self._run_all = folder, run_all
         self.library, self.settings = Library({}), LocalizerSettings()
-        self.localizer: Localizer | None = None
-        self.problem: InputError | None = None
+        self.background: StaticBackground | None = None
+        self.searcher: Searcher | None = None
+        self.problems: list[InputError] = []
         self._seen: object = None
 
-    def refresh(self, settings: LocalizerSettings, force: bool = False) -> bool:
+    def refresh(
+        self, settings: LocalizerSettings, serving: ServingSettings, force: bool = False
+    ) -> bool:
         """Load anew if files or settings have changed, and say whether that was so.
 
-        If the localizer refuses the settings, the one before goes on.
+        If the searcher refuses the settings, the one before goes on.
         """
         paths = model_files([self.folder]) if self.folder.is_dir() else []
-        seen = (settings, [_version(path) for path in paths])
+        scene = Path(serving.background).expanduser() if serving.background else None
+        seen = (settings, serving.classes, [_version(path) for path in (*paths, scene) if path])
         if seen == self._seen and not force:
             return False
-        self._seen, library = seen, Library.load(paths)
+        self._seen, library, background = seen, Library.load(paths, serving.classes), None
+        problems, models = list(library.refused), library.models
+        if not models:
+            cause = f"There are no models in {self.folder}"
+            problems.append(InputError(cause, "Train one, or set models_dir to their folder."))
         try:
-            models = library.models
-            self.localizer = Localizer(models, settings, self._run_all) if models else None
+            background = load_background(scene) if scene else None
         except InputError as error:
-            self.problem = error
-            return True
-        self.library, self.settings = library, settings
-        empty = InputError(
-            f"There are no models in {self.folder}", "Train one, or set models_dir to their folder."
-        )
-        self.problem = next(iter(library.refused), None if models else empty)
+            problems.append(error)
+        try:
+            self.searcher = (
+                Searcher(models, settings, self._run_all, background) if models else None
+            )
+            self.library, self.settings, self.background = library, settings, background
+        except InputError as error:
+            problems.insert(0, error)
+        self.problems = problems
         return True
 
 

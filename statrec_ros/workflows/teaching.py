@@ -1,19 +1,43 @@
-"""From views to a model file."""
+"""From views, or from a fixed camera's images, to a file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
+import numpy as np
+
+from statrec_ros.appearance.background import learn_static
+from statrec_ros.arrays import Image
+from statrec_ros.errors import InputError
+from statrec_ros.io.backgrounds import save_background
 from statrec_ros.io.files import require_writable
 from statrec_ros.io.models import save_model
-from statrec_ros.recognition.training import train
+from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.tasks import Progress
 
+M = TypeVar("M", ObjectModel, ImageModel)
 
-def train_and_save(views: Sequence[View], part: Part, path: Path, progress: Progress) -> None:
+STEADY_SHARE = 0.8  # of a static scene's pixels; passers-by keep the others busy
+MAX_STEADY_SIGMA = 0.25  # log units; noise and flicker make 0.1, a moving camera 0.5
+
+
+def train_and_save(train: Callable[[Progress], M], path: Path, progress: Progress) -> M:
     """Whatever is at `path` stays as it is unless training ends well."""
     require_writable(path)
-    model = train(views, part, progress)
+    model = train(progress)
     progress(1.0, "saving")
     save_model(model, path)
+    return model
+
+
+def learn_and_save_background(images: Sequence[Image], path: Path) -> None:
+    """Refuses images that have too little in common."""
+    require_writable(path)
+    background = learn_static(images)
+    if np.quantile(background.sigma[..., 0], STEADY_SHARE) > MAX_STEADY_SIGMA:
+        raise InputError(
+            "The images do not show one and the same scene",
+            "Take them with a fixed camera, while little moves before it.",
+        )
+    save_background(background, path)

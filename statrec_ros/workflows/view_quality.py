@@ -1,4 +1,4 @@
-"""Measures of how good a view is to learn from."""
+"""Measures of how good an image is to learn from or to search."""
 
 import cv2
 import numpy as np
@@ -8,26 +8,42 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
 
+MIN_IN_SIGHT = 0.75  # of the box's area; its corners hold little of the part
 BOX_PIXELS = 200  # a larger box is shrunk to this, since training does not see finer detail
 FINE, COARSE = 1.0, 3.0  # px; the two smoothings whose edge slopes are compared
 STEEPEST = 0.995  # the quantile of the slopes that stands for the strongest edges
+CLIPPED = 5  # grey levels from black or white
 
 
-def box_outline(view: View, part: Part) -> Floats | None:
-    """The convex outline (N, 2) of the box in the undistorted image. None if it reaches behind."""
+def box_outline(view: View, part: Part) -> Floats:
+    """The convex outline (N, 2), in the undistorted image, of a box that is before the camera."""
     corners = transform(view.camera_from_object, part.corners)
-    if corners[:, 2].min() <= 0:
-        return None
     pixels = view.camera.pinhole.project(corners).astype(np.float32)
     return np.asarray(cv2.convexHull(pixels), np.float32).reshape(-1, 2)
 
 
-def share_in_sight(outline: Floats, image: Image) -> float:
-    """The share of a convex outline's area that lies in the image."""
-    height, width = image.shape[:2]
+def in_sight(view: View, part: Part) -> bool:
+    """Whether most of the box lies in the image."""
+    if transform(view.camera_from_object, part.corners)[:, 2].min() <= 0:
+        return False
+    outline, (height, width) = box_outline(view, part), view.image.shape[:2]
     border = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
     inside, _ = cv2.intersectConvexConvex(outline, border)
-    return inside / max(cv2.contourArea(outline), 1.0)
+    return inside >= MIN_IN_SIGHT * max(cv2.contourArea(outline), 1.0)
+
+
+def exposure_of(image: Image) -> tuple[float, float]:
+    """The mean brightness and the share of the values that are black or white, from 0 to 1."""
+    sample = image[::4, ::4]
+    clipped = (sample < CLIPPED) | (sample > 255 - CLIPPED)
+    return float(sample.mean() / 255), float(clipped.mean())
+
+
+def blur_around(pixel: tuple[float, ...], image: Image) -> float:
+    """`blur_within` a square about that pixel, which is small enough not to be shrunk."""
+    centre = np.clip(pixel, 0, np.array(image.shape[1::-1]) - 1)
+    corners = centre + np.array([[-1], [1]]) * (BOX_PIXELS / 2 - 1)
+    return blur_within(corners.astype(np.float32), image)
 
 
 def blur_within(outline: Floats, image: Image) -> float:

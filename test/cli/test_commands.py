@@ -1,12 +1,9 @@
-import json
 import shutil
 import subprocess
 import sys
 
 import numpy as np
-import pytest
 
-from statrec_ros.cli.main import main
 from statrec_ros.geometry.poses import from_quaternion
 from statrec_ros.io.models import load_model
 from statrec_ros.io.views import ViewsFolder
@@ -15,48 +12,19 @@ from statrec_ros.simulation.recording import tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 
-@pytest.fixture
-def part(elbow_settings):
-    return ["--size", *elbow_settings["size"], "--object-pose", *elbow_settings["object_pose"]]
-
-
-@pytest.fixture
-def refused(capsys):
-    """Runs a command that must fail, and gives its message."""
-
-    def message(*words):
-        assert statrec(*words) == 2
-        (line,) = (t for t in capsys.readouterr().err.splitlines() if t.startswith("statrec: "))
-        return line
-
-    return message
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def statrec(*words):
-    return main([str(word) for word in words])
-
-
-def lines_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def test_from_a_bag_to_poses_in_the_base_frame(tmp_path, part, short_bag, assert_near):
+def test_from_a_bag_to_poses_in_the_base_frame(
+    tmp_path, statrec, localize, part, short_bag, assert_near
+):
     write_bag(tmp_path / "teach", tour(teaching_frames(ELBOW)))
     assert statrec("collect", "teach", "--out", "views", *part) == 0
     assert len(ViewsFolder(tmp_path / "views").records) == 48
     assert statrec("train", "views", "--name", "coudé 1", "--out", "models/a.statrec") == 0
     assert load_model(tmp_path / "models/a.statrec").model.part.size == ELBOW.part.size
 
-    search = ["--models", "models", "--out", "out.jsonl", "--no-tracking", "--overlays", "pictures"]
-    assert statrec("localize", short_bag, *search, "--frame", "base_link") == 0
-    lines = lines_of(tmp_path / "out.jsonl")
+    flags = ["--no-tracking", "--overlays", "pictures", "--frame", "base_link"]
+    lines = localize(short_bag, "models", *flags)
     assert [line["frame"] for line in lines] == list("012345")
-    assert lines[0]["stamp"] == 1_700_000_000.16 and lines[0]["frame_id"] == "base_link"
+    assert lines[0]["stamp"] == 1_700_000_000.11 and lines[0]["frame_id"] == "base_link"
     for (found,) in (line["detections"] for line in lines):
         assert found["label"] == "coudé 1"
         assert np.linalg.eigvalsh(np.reshape(found["covariance"], (6, 6))).min() > 0
@@ -65,12 +33,12 @@ def test_from_a_bag_to_poses_in_the_base_frame(tmp_path, part, short_bag, assert
     assert len(list(tmp_path.glob("pictures/*.png"))) == 6
 
 
-def test_a_frame_without_tf_has_a_line_but_no_pose(tmp_path, short_tour, elbow_file, capsys):
+def test_a_frame_without_tf_has_a_line_but_no_pose(
+    tmp_path, localize, short_tour, elbow_file, capsys
+):
     events = list(tour(short_tour[:2]))
     write_bag(tmp_path / "bag", events[:15] + [e for e in events[15:] if e.topic != "/tf"])
-    search = ["--models", elbow_file, "--out", "out.jsonl", "--frame", "base_link"]
-    assert statrec("localize", "bag", *search) == 0
-    first, second = lines_of(tmp_path / "out.jsonl")
+    first, second = localize("bag", elbow_file, "--frame", "base_link")
     assert first["detections"] and not second["detections"] and "No TF" in second["dropped"]
     assert capsys.readouterr().err.count("No TF") == 1
 
@@ -95,7 +63,7 @@ def test_bad_input_to_localize(tmp_path, refused, short_bag, elbow_file):
 
 
 def test_a_refused_training_loses_neither_views_nor_model(
-    tmp_path, refused, part, short_tour, elbow_file
+    tmp_path, statrec, refused, part, short_tour, elbow_file
 ):
     write_bag(tmp_path / "bag", tour(short_tour[:2]))
     shutil.copy(elbow_file, "old.statrec")

@@ -1,6 +1,19 @@
-import pytest
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import cv2
+import pytest
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, CompressedImage
+
+from statrec_ros.io.bags import typestore
+from statrec_ros.nodes.base import LATCHED
+from statrec_ros.nodes.conversions import header
 from statrec_ros.nodes.rig import open_rig
+from statrec_ros.simulation.cell import CAMERA
+from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, camera_info
 
 
 @pytest.fixture
@@ -12,3 +25,37 @@ def rig(tmp_path):
         log = rig.log_of(name).read_text()
         print(log)
         assert process.returncode == 0 and "Traceback" not in log
+
+
+@pytest.fixture
+def live_camera(rig):
+    """A best-effort camera that sends one image compressed, and its CameraInfo once, latched."""
+
+    @contextmanager
+    def streaming(image, age=0.0, calibrated=True):
+        topic, done = f"{IMAGE_TOPIC}/compressed", threading.Event()
+        images = rig.node.create_publisher(CompressedImage, topic, qos_profile_sensor_data)
+        infos, info = (
+            rig.node.create_publisher(CameraInfo, INFO_TOPIC, LATCHED),
+            camera_info(CAMERA),
+        )
+        if calibrated:
+            infos.publish(bytes(typestore().serialize_cdr(info, info.__msgtype__)))
+        data = cv2.imencode(".jpg", image)[1].tobytes()
+
+        def stream():
+            while not done.wait(0.05):
+                stamp = header(time.time_ns() - int(age * 1e9), "optical")
+                images.publish(CompressedImage(header=stamp, format="jpeg", data=data))
+
+        with ThreadPoolExecutor(1) as pool:
+            sending = pool.submit(stream)
+            try:
+                yield
+            finally:
+                done.set()
+            sending.result()
+        for publisher in (images, infos):
+            rig.node.destroy_publisher(publisher)
+
+    return streaming

@@ -1,15 +1,8 @@
 import json
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import replace
 
-import cv2
 import pytest
 from geometry_msgs.msg import PoseStamped
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CameraInfo, CompressedImage
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray, LabelInfo
@@ -17,15 +10,14 @@ from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
 from statrec_ros.geometry.poses import from_quaternion, inverse
-from statrec_ros.io.bags import typestore
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.conversions import header
 from statrec_ros.nodes.rehearsal import COMPILING, Rehearsal, pose_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.simulation import recording
-from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
+from statrec_ros.simulation.cell import looking_at, take_frame
+from statrec_ros.simulation.faults import altered, late, lost
 from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW, RAMP
 
@@ -48,32 +40,6 @@ def command_line_pose(source, models, out, *flags):
     assert main(map(str, ["localize", source, "--models", models, "--out", out, *flags])) == 0
     (found,) = json.loads(out.read_text().splitlines()[-1])["detections"]
     return from_quaternion(found["position"], found["orientation"])
-
-
-@contextmanager
-def live_camera(rig, age=0.0):
-    """A best-effort camera that sends compressed images, and its CameraInfo once, latched."""
-    topic, done = f"{recording.IMAGE_TOPIC}/compressed", threading.Event()
-    images = rig.node.create_publisher(CompressedImage, topic, qos_profile_sensor_data)
-    infos = rig.node.create_publisher(CameraInfo, recording.INFO_TOPIC, LATCHED)
-    info = recording.camera_info(CAMERA)
-    infos.publish(bytes(typestore().serialize_cdr(info, info.__msgtype__)))
-    data = cv2.imencode(".jpg", FRAME.image)[1].tobytes()
-
-    def stream():
-        while not done.wait(0.05):
-            stamp = header(time.time_ns() - int(age * 1e9), "optical")
-            images.publish(CompressedImage(header=stamp, format="jpeg", data=data))
-
-    with ThreadPoolExecutor(1) as pool:
-        streaming = pool.submit(stream)
-        try:
-            yield
-        finally:
-            done.set()
-        streaming.result()
-    for publisher in (images, infos):
-        rig.node.destroy_publisher(publisher)
 
 
 def test_three_processes_take_a_part_from_camera_topics_to_a_pose_in_base_link(
@@ -114,6 +80,8 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
         assert pose == pytest.approx(expected.pose, abs=1e-9)
     status = rig.next_status("localizer")
     assert 0 < float(status["search_seconds"]) < float(status["frame_seconds"])
+    assert float(status["exposure_mean"]) == pytest.approx(FRAME.image.mean() / 255, abs=0.005)
+    assert float(status["exposure_clipped"]) == 0 and float(status["blur_pixels"]) < 1.5
     assert float(status["axes_share"]) == (expected.search == "axes")
 
 
@@ -124,25 +92,18 @@ def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_p
     transforms = rig.listen(TFMessage, "/tf")
     rig.await_status("localizer", "message", "No images arrive on /wrist/image_raw")
 
-    def play(number, frame, change=lambda events: events):
-        events = change(list(tour([frame], START_NS + number * STOP_NS)))
-        write_bag(tmp_path / f"bag{number}", sorted(events, key=lambda event: event.time_ns))
+    def play(number, frame, fault=list):
+        write_bag(tmp_path / f"bag{number}", fault(tour([frame], START_NS + number * STOP_NS)))
         rig.play(tmp_path / f"bag{number}")
 
-    def uncalibrated(events):
-        next(e for e in events if e.topic == recording.INFO_TOPIC).message.k[:] = 0
-        return events
-
-    def late_tf(events):
-        return [replace(e, time_ns=e.time_ns + 3 * 10**8 * (e.topic == "/tf")) for e in events]
-
-    play(0, FRAME, lambda events: [event for event in events if event.topic != "/tf"])
+    play(0, FRAME, lost("/tf"))
     rig.await_status("localizer", "message", "No TF for the image's stamp")
-    play(1, FRAME, uncalibrated)
+    play(1, FRAME, altered(recording.INFO_TOPIC, lambda info: info.k.fill(0)))
     rig.await_status("localizer", "message", "not calibrated")
     play(2, take_frame([]))
     assert rig.wait("an empty result", lambda: arrays)[0].detections == [] and not poses
-    play(3, FRAME, late_tf)
+    rig.await_status("localizer", "message", "best rejected")
+    play(3, FRAME, late("/tf", 0.3))
     assert_near(pose_of(rig.wait("a pose", lambda: poses)[0].pose), TRUTH)
 
     status = rig.next_status("localizer")
@@ -151,11 +112,11 @@ def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_p
     assert any(t.child_frame_id.startswith("elbow_") for m in transforms for t in m.transforms)
 
 
-def test_services_and_live_settings_with_a_best_effort_camera(rig, start, assert_near):
+def test_services_and_live_settings_with_a_best_effort_camera(rig, start, live_camera, assert_near):
     start(max_age=2)
-    with live_camera(rig, age=10):
+    with live_camera(FRAME.image, age=10):
         rig.await_status("localizer", "message", "s old")
-    with live_camera(rig):
+    with live_camera(FRAME.image):
         asked = time.time()
         success, line = rig.call("/localizer/localize")
         assert success, line
@@ -165,6 +126,7 @@ def test_services_and_live_settings_with_a_best_effort_camera(rig, start, assert
         pose = from_quaternion(found["position"], found["orientation"])
         assert_near(pose, inverse(FRAME.target_from_camera) @ TRUTH)
 
+        assert not rig.set("localizer", min_score=1.5)[0]
         assert rig.set("localizer", max_position_sigma=0)[0]
         assert rig.call("/localizer/reload") == (True, "Serving elbow.")
         success, line = rig.call("/localizer/localize")

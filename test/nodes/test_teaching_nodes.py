@@ -77,11 +77,20 @@ def test_the_trainer_survives_bad_views_and_can_be_cancelled(rig, tmp_path):
     assert not list(tmp_path.glob("models/*")) and len(folder.records) == 100
 
 
+def test_a_parameter_file_as_people_type_it(rig, tmp_path):
+    lines = ["/**:", "  ros__parameters:", "    name: 6 écrous", "    size: [1, 1, 1]"]
+    (tmp_path / "p.yaml").write_text("\r\n".join([*lines, "    object_frame: part"]), "utf-8-sig")
+    append = ["sh", "-c", 'exec "$@" --params-file "$0"', tmp_path / "p.yaml"]
+    rig.start("view_collector", append, views_dir=tmp_path)
+    rig.await_status("view_collector", "folder", safe_name("6 écrous"))
+
+
 @pytest.mark.parametrize(
     ("node", "parameter", "cause"),
     [
-        ("localizer", "min_score:=2", "min_score is 2.0"),
+        ("localizer", "min_score:=2.0", "min_score is out of range"),
         ("view_collector", "size:=[1, 0.5, 1]", "write 0.0"),
+        ("localizer", "qos_overrides./tf.subscription.depth:=0", "from 1 to"),
         ("trainer", "once:=true", "no views"),
     ],
 )

@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 
 from statrec_ros.geometry.poses import inverse, transform
+from statrec_ros.io.results import Result
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.report.overlay import DOUBTFUL, GOOD, draw_detections
+from statrec_ros.report.overlay import DOUBTFUL, GOOD, draw_result
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW
 
 
 def drawn(pose, pickable=True):
     found = Detection("elbow", 1.0, pickable, pose, np.eye(6), (0.0, 0.0), 0, "axes")
-    return draw_detections(take_frame([]), [found], {"elbow": ELBOW.part}).astype(int)
+    return draw_result(Result(take_frame([]), [found]), {"elbow": ELBOW.part}).astype(int)
 
 
 @pytest.mark.parametrize(("pickable", "colour"), [(True, GOOD), (False, DOUBTFUL)])

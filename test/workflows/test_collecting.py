@@ -75,7 +75,7 @@ def test_poor_views_are_left_out(collect, short_tour):
 
 
 def test_images_during_a_move_are_left_out(collect, short_tour):
-    assert collect(short_tour, time_offset=0.08)[:-1] == ["moving"] * 5
+    assert collect(short_tour, time_offset=0.13)[:-1] == ["moving"] * 5
 
 
 def test_teaching_again_sets_the_earlier_views_aside(collect, folder, notes, short_tour):

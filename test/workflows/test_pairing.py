@@ -6,9 +6,21 @@ import numpy as np
 import pytest
 
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag, typestore
 from statrec_ros.settings import CameraSettings
-from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, START_NS, tour, write_bag
+from statrec_ros.simulation.cell import looking_at
+from statrec_ros.simulation.faults import altered, late, lost, restamped
+from statrec_ros.simulation.recording import (
+    FRAME_NS,
+    IMAGE_TOPIC,
+    INFO_TOPIC,
+    START_NS,
+    STOP_NS,
+    film,
+    tour,
+    write_bag,
+)
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import Dropped
 
@@ -32,15 +44,6 @@ def on(events, topic):
     return [event for event in events if event.topic == topic]
 
 
-def without(events, topic):
-    return [event for event in events if event.topic != topic]
-
-
-def delayed(events, topic, seconds):
-    late = [replace(e, time_ns=e.time_ns + int(seconds * 1e9)) for e in on(events, topic)]
-    return without(events, topic) + late
-
-
 def assert_true_to(shots, frames):
     for shot, truth in zip(shots, frames, strict=True):
         frame = shot.frame()
@@ -59,7 +62,7 @@ def assert_all_dropped(shots, reason, cause):
 
 @pytest.mark.parametrize("topic", ["/tf", "/tf_static", INFO_TOPIC, IMAGE_TOPIC])
 def test_an_image_gets_the_pose_at_its_stamp_whatever_is_late(events, replay, short_tour, topic):
-    assert_true_to(replay(delayed(events, topic, 0.3)), short_tour)
+    assert_true_to(replay(late(topic, 0.3)(events)), short_tour)
 
 
 def test_camera_info_may_be_sent_once_and_unstamped(events, replay, short_tour):
@@ -67,13 +70,13 @@ def test_camera_info_may_be_sent_once_and_unstamped(events, replay, short_tour):
     header = deepcopy(first.message.header)
     header.stamp.sec = header.stamp.nanosec = 0
     once = replace(first, time_ns=START_NS, message=replace(first.message, header=header))
-    assert_true_to(replay([*without(events, INFO_TOPIC), once]), short_tour)
+    assert_true_to(replay([*lost(INFO_TOPIC)(events), once]), short_tour)
 
 
 def test_a_waiting_image_keeps_the_calibration_of_its_time(events, replay):
     for event in on(events, INFO_TOPIC)[3:]:
         event.message.k[0] = 700
-    shots = replay(delayed(events, "/tf", 0.5))
+    shots = replay(late("/tf", 0.5)(events))
     assert [shot.frame().camera.fx for shot in shots] == [620] * 3 + [700] * 3
 
 
@@ -88,16 +91,16 @@ def test_compressed_images(events, replay, short_tour):
     for event, frame in zip(on(events, IMAGE_TOPIC), short_tour, strict=True):
         message = kind(event.message.header, "png", cv2.imencode(".png", frame.image)[1].ravel())
         packed.append(replace(event, topic=f"{IMAGE_TOPIC}/compressed", message=message))
-    assert_true_to(replay(without(events, IMAGE_TOPIC) + packed), short_tour)
+    assert_true_to(replay(lost(IMAGE_TOPIC)(events) + packed), short_tour)
 
 
 def test_tf_that_stops_costs_only_the_later_images(events, replay):
-    shots = replay(without(events, "/tf") + on(events, "/tf")[:24])
+    shots = replay(lost("/tf")(events) + on(events, "/tf")[:24])
     assert [shot.drop and shot.drop.reason for shot in shots] == [None] * 2 + ["no_tf"] * 4
 
 
 def test_a_missing_link_is_named(events, replay):
-    assert_all_dropped(replay(without(events, "/tf_static")), "no_tf", "'camera_optical_frame'")
+    assert_all_dropped(replay(lost("/tf_static")(events)), "no_tf", "'camera_optical_frame'")
 
 
 def test_a_faulty_transform_is_named(events, replay):
@@ -124,3 +127,39 @@ def test_a_second_camera_needs_choosing(events, replay, wanted, cause):
     second = [replace(event, topic="/b/image") for event in on(events, IMAGE_TOPIC)]
     with pytest.raises(InputError, match=cause):
         replay(events + second, wanted)
+
+
+@pytest.mark.parametrize(
+    ("stamp_for", "cause"), [(lambda ns: 0, "is zero"), (lambda ns: ns - START_NS, "use_sim_time")]
+)
+def test_stamps_that_tf_cannot_have(events, replay, stamp_for, cause):
+    assert_all_dropped(replay(restamped(IMAGE_TOPIC, stamp_for)(events)), "no_tf", cause)
+
+
+def test_a_leading_slash(events, replay, short_tour):
+    slashed = altered(
+        IMAGE_TOPIC, lambda m: vars(m.header).update(frame_id="/" + m.header.frame_id)
+    )
+    assert_true_to(replay(slashed(events)), short_tour)
+
+
+def test_time_that_starts_again_with_other_poses(events, replay, short_tour):
+    again = [replace(e, time_ns=e.time_ns + 6 * STOP_NS) for e in tour(short_tour[::-1])]
+    assert_true_to(replay(events + again), short_tour + short_tour[::-1])
+
+
+@pytest.mark.parametrize("delay", [0.05, 0.3])
+def test_a_moving_arm_gives_its_pose_and_its_twist_however_late(replay, short_tour, delay):
+    times = np.arange(12) * FRAME_NS / 1e9
+    poses = [looking_at() @ from_rpy((0, 0, 0.2 * time), 0, 0, -0.5 * time) for time in times]
+    frames = [replace(short_tour[0], target_from_camera=pose) for pose in poses]
+    shots = replay(late("/tf", delay)(film(frames)))
+    assert_true_to(shots, frames)
+    for shot in shots[1:]:
+        assert shot.frame().camera_twist == pytest.approx([0, 0, 0.2, 0, 0, -0.5], abs=1e-3)
+
+
+def test_an_arm_that_has_only_just_stopped_is_not_still(replay, short_tour):
+    shots = replay(film([short_tour[0]] * 4 + [short_tour[1]] * 6))
+    moving = [np.abs(shot.camera_twist).max() > 1e-6 for shot in shots[4:]]
+    assert moving == [True] * 3 + [False] * 3

@@ -4,12 +4,13 @@ from dataclasses import replace
 import pytest
 
 from statrec_ros.io.models import load_model, model_path, save_model
-from statrec_ros.settings import LocalizerSettings
+from statrec_ros.recognition.known import MOST_CLASSES
+from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.library import MAX_CLASSES, Library
+from statrec_ros.workflows.library import Library
 from statrec_ros.workflows.serving import WatchedModels
 
-SETTINGS = LocalizerSettings()
+SETTINGS = LocalizerSettings(), ServingSettings()
 
 
 @pytest.fixture
@@ -23,34 +24,41 @@ def renamed(file, name):
 
 
 def test_the_folder_is_followed(watched, elbow_file, tmp_path):
-    assert watched.refresh(SETTINGS) and "no models" in watched.problem.cause
+    assert watched.refresh(*SETTINGS) and "no models" in watched.problems[0].cause
     shutil.copy(elbow_file, tmp_path)
-    assert watched.refresh(SETTINGS) and watched.localizer and not watched.problem
-    assert not watched.refresh(SETTINGS)
+    assert watched.refresh(*SETTINGS) and watched.searcher and not watched.problems
+    assert not watched.refresh(*SETTINGS)
     (tmp_path / elbow_file.name).unlink()
-    assert watched.refresh(SETTINGS) and watched.localizer is None
+    assert watched.refresh(*SETTINGS) and watched.searcher is None
 
 
 def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
     shutil.copy(elbow_file, tmp_path)
     shutil.copy(elbow_file, tmp_path / "twin.statrec")
     (tmp_path / "cut.statrec").write_bytes(elbow_file.read_bytes()[:1000])
-    watched.refresh(SETTINGS)
+    watched.refresh(*SETTINGS)
     cut, twin = watched.library.refused
     assert "cut.statrec" in cut.cause and "both 'elbow'" in twin.cause
-    assert list(watched.library.parts) == ["elbow"] and watched.localizer
+    assert list(watched.library.parts) == ["elbow"] and watched.searcher
 
 
 def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_file, tmp_path):
     path = model_path(tmp_path, "../6 é")
     for name in ("old", "../6 é"):
         save_model(renamed(elbow_file, name), path)
-    watched.refresh(SETTINGS)
+    watched.refresh(*SETTINGS)
     assert list(watched.library.parts) == ["../6 é"]
     (previous,) = tmp_path.glob("*.previous")
     assert load_model(previous).model.part.name == "old"
 
 
 def test_too_many_classes_are_refused_unread(tmp_path):
-    (refusal,) = Library.load([tmp_path / f"{n}" for n in range(MAX_CLASSES + 1)]).refused
+    (refusal,) = Library.load([tmp_path / f"{n}" for n in range(MOST_CLASSES + 1)]).refused
     assert "up to 100" in refusal.remedy
+
+
+def test_a_subset_of_the_classes(watched, elbow_file, tmp_path):
+    for name in "abc":
+        save_model(renamed(elbow_file, name), model_path(tmp_path, name))
+    watched.refresh(LocalizerSettings(), ServingSettings(classes=("b", "d")))
+    assert list(watched.library.files) == ["b"] and "no model of d" in watched.problems[0].cause

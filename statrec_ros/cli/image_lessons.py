@@ -1,0 +1,76 @@
+"""The part of `train` that needs no poses: --flat, --boxes and --turntable."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+
+from statrec_ros.appearance.individuals import Box
+from statrec_ros.cli.sources import open_source
+from statrec_ros.errors import InputError
+from statrec_ros.io.boxes import image_key, read_boxes
+from statrec_ros.recognition.admission import MOST_VIEWS
+from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.settings import PartSettings
+from statrec_ros.tasks import Progress
+
+Training = Callable[[Progress], ImageModel]
+
+
+def add_image_flags(parser: ArgumentParser) -> None:
+    """Declare the three flags."""
+    group = parser.add_argument_group("images without poses")
+    group.add_argument("--flat", action="store_true", help="The images show a flat part.")
+    group.add_argument(
+        "--boxes", type=Path, metavar="FILE.csv", help="Where they do: image,x,y,width,height."
+    )
+    group.add_argument("--turntable", action="store_true", help="They make one turn, evenly.")
+
+
+def is_image_lesson(options: Namespace) -> bool:
+    """Whether any of them was given."""
+    return bool(options.flat or options.boxes or options.turntable)
+
+
+def image_training(options: Namespace) -> Training:
+    """Read the images, and give the training that the flags ask for."""
+    if not options.name.strip():
+        raise InputError("The class has no name", "Give one with --name.")
+    if options.turntable and (options.flat or options.boxes):
+        raise InputError("--turntable goes with neither --flat nor --boxes", "Choose one kind.")
+    if metric := [entry.name for entry in fields(PartSettings) if entry.name in options]:
+        raise InputError(
+            "A flat or turntable model has no metric pose",
+            f"Leave out --{metric[0].replace('_', '-')}.",
+        )
+    if options.boxes:
+        return _from_boxes(options)
+    with open_source(options) as (items, total):
+        _require_few(total)
+        images = [item.frame().image for item in items]
+    return partial(ImageModel.flat if options.flat else ImageModel.turntable, options.name, images)
+
+
+def _from_boxes(options: Namespace) -> Training:
+    """Images that have no box are left out."""
+    rows = read_boxes(options.boxes)
+    if not (wanted := {row.image for row in rows}):
+        raise InputError(f"{options.boxes} has no boxes", "Add a row for each individual.")
+    _require_few(len(wanted))
+    with open_source(options) as (items, _):
+        images = {key: i.frame().image for i in items if (key := image_key(i.name)) in wanted}
+    indices = {key: index for index, key in enumerate(images)}
+    if stray := next((row for row in rows if row.image not in indices), None):
+        raise InputError(
+            f"Line {stray.line} of {options.boxes} names the image '{stray.image}', "
+            f"which is not in {options.source}",
+            "Name an image by its file, or by its index from 0 in a video or a bag.",
+        )
+    boxes = [Box(indices[row.image], *row.box) for row in rows]
+    return partial(ImageModel.boxed, options.name, list(images.values()), boxes)
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_VIEWS:
+        raise InputError(f"There are {count} teaching images", f"Give up to {MOST_VIEWS}.")

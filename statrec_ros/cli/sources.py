@@ -1,0 +1,132 @@
+"""Any SOURCE as a sequence of frames, and the flags that it needs."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from statrec_ros.cli.console import counting, say
+from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
+from statrec_ros.io import bop, folders
+from statrec_ros.io.bags import Bag, open_bag
+from statrec_ros.io.calibrations import read_calibration
+from statrec_ros.io.messages import Calibration
+from statrec_ros.io.sequences import Still, Video, image_files, stills_of
+from statrec_ros.io.sources import Kind, kind_of
+from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.workflows.drops import dropping
+from statrec_ros.workflows.pairing import require_size
+
+
+class Item(NamedTuple):
+    """A source's image. `frame` reads it, and raises `Dropped` if it cannot be used."""
+
+    name: str
+    stamp_ns: int
+    frame_id: str
+    frame: Callable[[], AnyFrame]
+
+
+def add_bag_flags(parser: ArgumentParser) -> None:
+    """The flags that choose a bag's camera and pair its images."""
+    group = add_flags(parser, "bags", CameraSettings)
+    group.add_argument("--image-topic", default="", help="The camera, if the bag has several.")
+    group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
+
+
+def add_source_flags(parser: ArgumentParser) -> None:
+    """SOURCE, and the calibration of one that holds none."""
+    parser.add_argument("source", type=Path, metavar="SOURCE")
+    parser.add_argument(
+        "--camera", type=Path, metavar="CALIBRATION.yaml", help="That of images or a video."
+    )
+
+
+@contextmanager
+def reading_bag(path: Path) -> Iterator[Bag]:
+    """The open bag. What is wrong with its files is said at once."""
+    with open_bag(path) as bag:
+        for fault in bag.faults:
+            say(fault)
+        yield bag
+
+
+def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = True) -> BagCamera:
+    """The camera that the bag flags describe."""
+    topics = options.image_topic, options.camera_info_topic
+    return BagCamera(bag, overridden(CameraSettings(), options), target_frame, *topics, metric)
+
+
+@contextmanager
+def open_source(
+    options: Namespace, metric: bool = False, target_frame: str = ""
+) -> Iterator[tuple[Iterable[Item], int]]:
+    """The source's items and their number. Unless `metric`, they need no calibration or TF."""
+    path, kind = options.source, kind_of(options.source)
+    bare = kind in (Kind.IMAGES, Kind.VIDEO)
+    if target_frame and kind is not Kind.BAG:
+        raise InputError(f"{path} has no TF", "Leave out --frame, or use a bag.")
+    if options.camera and not bare:
+        raise InputError(f"{path} brings its own calibration", "Leave out --camera.")
+    if metric and bare and not options.camera:
+        raise InputError(
+            f"A metric pose needs the calibration of the camera that took {path}",
+            "Give its file with --camera.",
+        )
+    if kind is Kind.BAG:
+        with reading_bag(path) as bag:
+            camera = bag_camera(bag, options, target_frame, metric)
+            shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
+            yield counting(shots, len(camera)), len(camera)
+    else:
+        items, total = _stills(kind, options) if bare else _stored(kind, path)
+        yield counting(items, total), total
+
+
+def _stills(kind: Kind, options: Namespace) -> tuple[Iterator[Item], int]:
+    rectified = overridden(CameraSettings(), options).rectified == "true"
+    calibration = read_calibration(options.camera, rectified) if options.camera else None
+    stills = Video(options.source) if kind is Kind.VIDEO else stills_of(image_files(options.source))
+
+    def items() -> Iterator[Item]:
+        for still in stills:
+            frame = partial(_frame_of, still, calibration)
+            yield Item(still.name, still.stamp_ns, bop.CAMERA_FRAME, frame)
+        if isinstance(stills, Video) and stills.frames_read < len(stills):
+            say(f"{options.source} ends after {stills.frames_read} of its {len(stills)} frames.")
+
+    return items(), len(stills)
+
+
+def _frame_of(still: Still, calibration: Calibration | None) -> AnyFrame:
+    with dropping("bad_image"):
+        image, origin = still.read(), (still.name, still.stamp_ns, bop.CAMERA_FRAME)
+    if calibration is None:
+        return BareFrame(image, *origin)
+    require_size(image, calibration.camera)
+    return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
+
+
+def _stored(kind: Kind, path: Path) -> tuple[Iterator[Item], int]:
+    if kind is Kind.SCENE:
+        scene = bop.Scene(path)
+        return map(_item_of, scene), len(scene)
+    records = folders.numbered_records(path)
+    return (_item_of(_stored_frame(kind, record)) for record in records), len(records)
+
+
+def _item_of(frame: AnyFrame) -> Item:
+    return Item(frame.name, frame.stamp_ns, frame.frame_id, lambda: frame)
+
+
+def _stored_frame(kind: Kind, record: Path) -> AnyFrame:
+    if kind is Kind.SNAPSHOT:
+        return replace(folders.read_frame(record), name=record.stem)
+    view = folders.read_picture(record, View)
+    return Frame(view.image, view.camera, record.stem, frame_id=bop.CAMERA_FRAME)

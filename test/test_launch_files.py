@@ -1,0 +1,40 @@
+"""Launch files name only real executables and parameters. This needs no `launch`."""
+
+import ast
+import re
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from statrec_ros.settings import NODE_SETTINGS
+
+ROOT = Path(__file__).parent.parent
+EXECUTABLES = dict(
+    re.findall(r'"(\w+) = \{NAME\}\.([\w.]+):main"', (ROOT / "setup.py").read_text())
+)
+
+
+def calls_of(file, name):
+    calls = (node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Call))
+    return [call for call in calls if ast.unparse(call.func) == name]
+
+
+def test_every_node_is_an_executable():
+    assert EXECUTABLES.keys() == {"statrec", *NODE_SETTINGS}
+    assert all(import_module(f"statrec_ros.{module}").main for module in EXECUTABLES.values())
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("launch/*.launch.py")), ids=lambda f: f.name)
+def test_a_launch_file_starts_what_it_declares(file):
+    (declaration,) = calls_of(file, "declare_arguments")
+    started = {call.args[1].value: call.keywords for call in calls_of(file, "node")}
+    assert started.keys() == {argument.value for argument in declaration.args}
+    for name, keywords in started.items():
+        real = {entry.name for group in NODE_SETTINGS[name] for entry in fields(group)}
+        assert {keyword.arg for keyword in keywords} <= real | {"remappings", "defaults"}
+    others = (keyword for call in calls_of(file, "Node") for keyword in call.keywords)
+    assert {k.value.value for k in others if k.arg == "executable"} <= EXECUTABLES.keys()
+    for name in re.findall(r'"(\w+\.yaml)"', file.read_text()):
+        assert (ROOT / "config" / name).is_file()
