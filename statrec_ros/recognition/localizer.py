@@ -16,7 +16,7 @@ from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.hypothesis import Hypothesis, contenders
 from statrec_ros.recognition.identification import identify, settled
 from statrec_ros.recognition.joint_stage import JointStage
-from statrec_ros.recognition.known import prepare
+from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of

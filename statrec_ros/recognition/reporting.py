@@ -8,7 +8,7 @@ from statrec_ros.recognition.detection import Detection, Rival
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
 from statrec_ros.recognition.tracking import Track, camera_pose
-from statrec_ros.recognition.uncertainty import largest_sigmas, pose_covariance
+from statrec_ros.recognition.uncertainty import largest_sigmas, pose_covariance, timing_covariance
 from statrec_ros.settings import LocalizerSettings
 
 LEAST_RIVAL = 0.001  # posterior from which a rival is reported
@@ -22,9 +22,11 @@ def detection_of(
     camera_from_target = inverse(target_from_camera)
 
     def covariance_of(hypothesis: Hypothesis, pose: Pose) -> Floats:
-        return rotate_covariance(
-            target_from_camera, pose_covariance(hypothesis, camera_from_target @ pose)
-        )
+        seen = camera_from_target @ pose
+        covariance = pose_covariance(hypothesis, seen)
+        if frame.camera_twist is not None:
+            covariance += timing_covariance(frame.camera_twist, seen, settings.stamp_uncertainty)
+        return rotate_covariance(target_from_camera, covariance)
 
     rivals = []
     for hypothesis, score in zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True):

@@ -30,6 +30,12 @@ def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     return (covariance + covariance.T) / 2
 
 
+def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:
+    """What an error in the stamp adds, along the camera's axes, while it moves with this twist."""
+    drift = np.concatenate([twist[:3] + np.cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
+    return stamp_uncertainty**2 * np.outer(drift, drift)
+
+
 def largest_sigmas(covariance: Floats, pose: Pose, part: Part) -> tuple[float, float]:
     """Of position and of orientation, leaving out turns about a symmetry axis."""
     turns = pose[:3, :3].T @ covariance[3:, 3:] @ pose[:3, :3]
