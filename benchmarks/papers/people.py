@@ -20,6 +20,7 @@ DETECTIONS, MAX_DISTANCE = 5, 8.0  # per frame; px
 # The mall's labels are points. Its heads are 10 px high at the top row and 22 px at the bottom.
 HEAD_AT_TOP, HEAD_PER_ROW = 10.0, 12.0 / 480
 WALKING_SHRINK = 0.25  # its heads then have the size of the mall's
+WALKING_EMPTY = 50  # frames before the first person; later, people stand on one spot half the time
 PAPER = Options(multiscale=True, dependent=False, expectation=True, spacing=2.0)
 GIRL_TAUGHT = 50
 
@@ -97,7 +98,7 @@ def _walking(data: Path, model: AppearanceModel) -> Image:
     video, frames = cv2.VideoCapture(str(next((data / "people" / "walking").glob("*.mp4")))), []
     while (frame := video.read()[1]) is not None:
         frames.append(cv2.resize(frame, None, None, WALKING_SHRINK, WALKING_SHRINK, cv2.INTER_AREA))
-    scene, tiles = learn_static(frames), []
+    scene, tiles = learn_static(frames[:WALKING_EMPTY]), []
     for index in np.linspace(0, len(frames) - 1, 48).astype(int):
         match = best_matches([model], Observation(frames[index], scene))[0]
         tiles.append(frames[index].copy())

@@ -132,6 +132,7 @@ def individual_ratio(before: Floats, node: Floats, previous: Floats, sample: Flo
         mean, variance = node[n] - before[n], node[2 * count + n] + before[2 * count + n]
         exponent += mean * (sample[n] - previous[n] - mean / 2) / variance
     if sample[-1] >= 0:
+        exponent *= max(previous[-1], sample[-1])  # where the scene shows, it explains the step
         mean = node[-1] - before[-1]
         exponent += mean * (sample[-1] - previous[-1] - mean / 2) / CHANGE_STEP_VARIANCE
     return float(np.exp(min(max(exponent, -MAX_EXPONENT), MAX_EXPONENT)))

@@ -130,5 +130,7 @@ def test_individuals_compare_normal_steps(seed):
             np.diff(samples[..., [0, 1, 4]], axis=axis),
             np.diff(nodes[..., [0, 1, 6]], axis=axis),
         )
-        expected += np.sum(norm.logpdf(steps, means, sigma) - norm.logpdf(steps, 0, sigma)) / 2
+        ratios = norm.logpdf(steps, means, sigma) - norm.logpdf(steps, 0, sigma)
+        hidden = np.maximum(*(np.delete(samples[..., 4:], end, axis) for end in (0, -1)))
+        expected += (np.sum(hidden * ratios[..., :2]) + np.sum(ratios[..., 2])) / 2
     assert compiled(nodes, samples, Options(individuals=True)) == pytest.approx(expected, abs=1e-2)
