@@ -54,9 +54,9 @@ def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
                 drops.add(drop)
     count = len(camera) - drops.counts.total()
     if drops.counts:
-        example = drops.commonest()
-        mistaken = example.reason in MISTAKES and count < LEAST_VIEWS
-        if mistaken or not collector.directions:
+        example = collector.moved or drops.commonest()
+        mistaken = example.reason in MISTAKES and len(collector.directions) < LEAST_VIEWS
+        if mistaken or collector.moved or not collector.directions:
             made = f"{count or 'None'} of the images on {camera.topic} made a view ({drops})"
             raise InputError(f"{made}. {example.cause}", example.remedy)
     kind = "rectified" if lesson.rectified else "unrectified"

@@ -20,7 +20,8 @@ from statrec_ros.workflows.selection import Selector
 class Collector:
     """Fills a views folder. Earlier views stay untouched until the first new one is good.
 
-    `notify` is told what became of them.
+    `notify` is told what became of them. `moved` is why views are refused, while the part seems
+    to have moved since the views that are being added to.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class Collector:
         self._undone: list[Floats] = []
         self._begun = settings.resume and self.folder.exists
         self._unconfirmed = 0  # earlier views, until a new one shows the part to be where it was
-        self._moved = False
+        self.moved: Dropped | None = None
         if self._begun:
             if self.folder.lesson() != lesson:
                 raise InputError(
@@ -70,17 +71,17 @@ class Collector:
         self._unconfirmed = min(self._unconfirmed, len(self.directions))
 
     def _compare_with_earlier(self, view: View) -> None:
-        """Raise `Dropped` if the last view that was near an earlier one did not look like it."""
+        """Raise `Dropped` if the last view that was near earlier ones looked like none of them."""
         cosines = np.array(self.directions[: self._unconfirmed]) @ self.selector.direction_of(view)
-        if cosines.max() > np.cos(COMPARABLE):
-            with dropping("not_stored"):
-                earlier = read_picture(self.folder.records[cosines.argmax()], View)
-            self._moved = likeness(earlier, view, self.lesson.part) < LEAST_LIKENESS
-            if not self._moved:
-                self._unconfirmed = 0
-        if self._moved:
-            raise Dropped(
+        records = [self.folder.records[i] for i in np.flatnonzero(cosines > np.cos(COMPARABLE))]
+        with dropping("not_stored"):
+            earlier = [read_picture(record, View) for record in records]
+        if any(likeness(other, view, self.lesson.part) > LEAST_LIKENESS for other in earlier):
+            self._unconfirmed, self.moved = 0, None
+        elif earlier or self.moved:
+            self.moved = Dropped(
                 "part_moved",
                 f"The part does not look as in the views in {self.folder.path}, so it has moved",
                 "Put it back, or start afresh without resume.",
             )
+            raise self.moved

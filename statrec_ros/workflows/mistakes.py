@@ -21,7 +21,7 @@ SIDE = 96  # px of the box's diagonal when views are compared
 SLACK = 2.0  # px at that size by which parallax moves an edge
 LEAST_LIKENESS = 0.4  # an unmoved part has about 0.8, one moved by a tenth of its size about 0
 
-MISTAKES = ("wrong_units", "not_optical", "fixed_camera", "part_moved")
+MISTAKES = ("wrong_units", "not_optical", "fixed_camera")
 FIXED_CAMERA = (
     "fixed_camera",
     "The camera cannot move around the part: TF links the two by static transforms only",
