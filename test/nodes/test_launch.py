@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -16,16 +17,25 @@ from statrec_ros.simulation.cell import WORKPLACE, teaching_frames
 from statrec_ros.simulation.recording import IMAGE_TOPIC, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
+ROS2 = shutil.which("ros2")
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("ros2") and "statrec_ros" in get_packages_with_prefixes()),
+    not (ROS2 and "statrec_ros" in get_packages_with_prefixes()),
     reason="needs ros2 launch and a sourced workspace",
 )
 
 
 @contextmanager
-def launched(name, **arguments):
+def launched(name, /, **arguments):
     words = [f"{key}:={value}" for key, value in arguments.items()]
-    command = ["ros2", "launch", "--noninteractive", "statrec_ros", f"{name}.launch.py", *words]
+    command = [
+        sys.executable,
+        ROS2,
+        "launch",
+        "--noninteractive",
+        "statrec_ros",
+        f"{name}.launch.py",
+        *words,
+    ]
     with subprocess.Popen(command) as process:
         try:
             yield process
