@@ -47,15 +47,26 @@ def best_matches(
     run_all: RunAll = run_serially,
 ) -> list[Match]:
     """The `count` best places of any of the models, best first, whether `present` or not."""
+    matches: list[Match] = []
+    for match in local_maxima(models, observation, count, scale_range, run_all):
+        if not any(overlap(models, match, better) for better in matches):
+            matches.append(match)
+    return matches[:count]
+
+
+def local_maxima(
+    models: Sequence[AppearanceModel],
+    observation: Observation,
+    count: int = 1,
+    scale_range: tuple[float, float] | None = None,
+    run_all: RunAll = run_serially,
+) -> list[Match]:
+    """The matches that `count` instances are chosen from, best first. Several may share a place."""
     if not models or count < 1:
         raise InputError("There is nothing to search for", "Give a model and a count from 1.")
     targets = [Target(Likelihood(m, observation), scale_range or m.scale_range) for m in models]
-    matches: list[Match] = []
-    for hypothesis in global_search(targets, RIVALS * count, run_all):
-        match = _match(targets[hypothesis.index], hypothesis.index, hypothesis)
-        if not any(_overlap(models, match, better) for better in matches):
-            matches.append(match)
-    return matches[:count]
+    found = global_search(targets, RIVALS * count, run_all)
+    return [_match(targets[each.index], each.index, each) for each in found]
 
 
 def follow(model: AppearanceModel, observation: Observation, previous: Match) -> Match:
@@ -88,7 +99,8 @@ def _match(target: Target, index: int, found: Hypothesis) -> Match:
     return Match(index, (x, y), angle, scale, turn, found.value, present, placement)
 
 
-def _overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
+def overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
+    """Whether two matches are too near to be different instances."""
     radius = max(models[match.index].radius * match.scale for match in (first, second))
     distance = np.linalg.norm(first.placement[PIXEL] - second.placement[PIXEL])
     broad = models[first.index].options.individuals

@@ -1,23 +1,21 @@
 """From an image to the flat and turntable parts in it. No calibration is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
 import numpy as np
 
-from statrec_ros.appearance.matching import Match, _overlap, best_matches, follow
+from statrec_ros.appearance.matching import Match, follow, local_maxima, overlap
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.recognition.image_decision import Candidate, decide
+from statrec_ros.recognition.image_decision import Candidate, decide, instances
 from statrec_ros.recognition.image_model import ImageModel
 from statrec_ros.recognition.tracking import SEARCH_PERIOD_NS
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
 
-INSTANCES = (5, 20, 80)  # that are searched for, each only if the search for fewer was crowded
-CROWDED = 0.5  # sure instances per match wanted; pieces of parts take up many of the others
-SURE = 0.99
+INSTANCES = (3, 12, 80)  # that are searched for, each only if the search for fewer ran full
 LEAST_KEPT = 0.7  # of its log ratio, below which a followed match may have slipped
 WARM_UP_SIDE = 64  # px
 
@@ -46,7 +44,7 @@ class ImageDetection:
 class ImageLocalizer:
     """Finds image models. One localizer serves one camera, a frame at a time.
 
-    `best_rejected` is the label and score of the last frame's best match that was not present.
+    `best_rejected` is the label and score of the last frame's best match that lost to "nothing".
     """
 
     def __init__(
@@ -57,54 +55,65 @@ class ImageLocalizer:
     ) -> None:
         self._models, self._settings = models, settings or LocalizerSettings()
         self._densities, self._run_all = [model.appearance for model in models], run_all
-        self._tracks: dict[int, Match] = {}  # by instance
+        self._tracks: dict[int, Candidate] = {}  # by instance
         self._numbers, self._searched_ns = count(), 0
         self.best_rejected: tuple[str, float] | None = None
         # Compiles or loads the kernels, so that the first frame need not.
-        best_matches(self._densities[:1], Observation(np.zeros((WARM_UP_SIDE,) * 2, np.uint8)))
+        local_maxima(self._densities[:1], Observation(np.zeros((WARM_UP_SIDE,) * 2, np.uint8)))
 
     def localize(self, observation: Observation, stamp_ns: int = 0) -> list[ImageDetection]:
         """The detections, best first. Images without stamps are always searched whole."""
         previous = self._tracks if self._settings.tracking else {}
-        followed = self._run_all(
-            [partial(follow, self._densities[m.index], observation, m) for m in previous.values()]
-        )
-        candidates = decide(self._models, followed, observation)
-        if not self._suffices(candidates, followed, stamp_ns):
-            candidates, self._searched_ns = self._search(observation, followed), stamp_ns
-        rejected = ((each.model.name, each.score) for each in candidates if each.margin <= 0)
-        self.best_rejected = next(rejected, None)
-        unclaimed = dict(zip(previous, followed, strict=True))
-        instances = {self._claim(each.match, unclaimed): each for each in _instances(candidates)}
-        self._tracks = {number: each.match for number, each in instances.items()}
-        return [self._detection(*numbered, followed) for numbered in instances.items()]
+        starts = {c.match: number for number, track in previous.items() for c in track.contenders}
+        tasks = [partial(follow, self._densities[m.index], observation, m) for m in starts]
+        followed = dict(zip(self._run_all(tasks), starts.values(), strict=True))
+        candidates = self._candidates(followed, observation)
+        decided = decide(self._models, candidates, observation.shape)
+        if not self._suffices(instances(decided), followed, stamp_ns):
+            candidates += self._search(observation)
+            decided = decide(self._models, candidates, observation.shape)
+            self._searched_ns = stamp_ns
+        rejected = ((each.model.name, each.score) for each in decided if each.margin <= 0)
+        self.best_rejected, self._tracks = next(rejected, None), {}
+        for each in instances(decided):
+            self._tracks[self._number_of(each.match, followed)] = each
+        return [
+            self._detection(n, each, each.match in followed) for n, each in self._tracks.items()
+        ]
 
-    def _suffices(self, decided: list[Candidate], followed: list[Match], stamp_ns: int) -> bool:
+    def _candidates(self, matches: Iterable[Match], observation: Observation) -> list[Candidate]:
+        priors = [self._settings.priors.get(model.name, 1.0) for model in self._models]
+        return [
+            Candidate.of(self._models[m.index], m, observation, priors[m.index]) for m in matches
+        ]
+
+    def _suffices(self, found: list[Candidate], followed: dict[Match, int], stamp_ns: int) -> bool:
         """Whether the local searches make a global one needless."""
         recent = 0 < stamp_ns - self._searched_ns < SEARCH_PERIOD_NS
-        if not (recent and 0 < len(followed) == len(_instances(decided))):
+        if not (recent and 0 < len(found) == len(self._tracks)):
             return False
-        pairs = zip(followed, self._tracks.values(), strict=True)
+        pairs = ((each.match, self._tracks[followed[each.match]].match) for each in found)
         return all(new.log_ratio > LEAST_KEPT * old.log_ratio for new, old in pairs)
 
-    def _search(self, observation: Observation, followed: list[Match]) -> list[Candidate]:
+    def _search(self, observation: Observation) -> list[Candidate]:
+        """The global search, widened until its weakest match loses to "nothing"."""
         scales = self._settings.scale_range if any(self._settings.scale_range) else None
         for wanted in INSTANCES:
-            matches = best_matches(self._densities, observation, wanted, scales, self._run_all)
-            candidates = decide(self._models, followed + matches, observation)
-            if sum(each.score > SURE for each in candidates) < wanted * CROWDED:
+            matches = local_maxima(self._densities, observation, wanted, scales, self._run_all)
+            candidates = self._candidates(matches, observation)
+            if min((each.margin for each in candidates), default=0) <= 0:
                 break
         return candidates
 
-    def _claim(self, match: Match, unclaimed: dict[int, Match]) -> int:
-        """The number of the followed instance that is in the match's place, or else a new one."""
-        for number, followed in unclaimed.items():
-            if followed.index == match.index and _overlap(self._densities, match, followed):
-                del unclaimed[number]
+    def _number_of(self, match: Match, followed: dict[Match, int]) -> int:
+        """That of the followed instance in the match's place, or else a new one."""
+        for other, number in followed.items():
+            same = other.index == match.index and overlap(self._densities, match, other)
+            if same and number not in self._tracks:
                 return number
         return next(self._numbers)
 
-    def _detection(self, number: int, instance: Candidate, followed: list[Match]) -> ImageDetection:
+    def _detection(self, number: int, instance: Candidate, followed: bool) -> ImageDetection:
         model, match = instance.model, instance.match
         width, height = (2 * np.abs(instance.offsets).max(axis=0)).tolist()
         return ImageDetection(
@@ -117,9 +126,5 @@ class ImageLocalizer:
             turn=match.turn if model.turns else None,
             size=(width, height),
             instance=number,
-            search="tracking" if match in followed else "appearance",
+            search="tracking" if followed else "appearance",
         )
-
-
-def _instances(candidates: list[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if candidate.margin > 0]

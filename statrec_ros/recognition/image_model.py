@@ -52,6 +52,11 @@ class ImageModel:
         """Whether it was taught on a turntable."""
         return self.appearance.freedom > 0
 
+    @property
+    def individuals(self) -> bool:
+        """Whether it was taught from boxes."""
+        return self.appearance.options.individuals
+
     def covered(self, direction: Floats) -> Floats:
         """The nodes (N, 2) that the part covers from there, in taught pixels from its reference."""
         grid = self.appearance.grids[-1]

@@ -33,9 +33,10 @@ def describe_model(file: ModelFile) -> list[str]:
     """The lines that `statrec inspect` prints for a model."""
     model, title = file.model, f"Model {file.path}, hash {file.digest}"
     if isinstance(model, ImageModel):
-        density = model.appearance
-        kind = "turntable" if model.turns else "upright, from boxes" if density.upright else "flat"
-        least, most = density.scale_range
+        kind = (
+            "turntable" if model.turns else "upright, from boxes" if model.individuals else "flat"
+        )
+        least, most = model.appearance.scale_range
         searched = f"Poses in the image ({kind}), at scales from {least:.2f} to {most:.2f}"
         return [title, learned(model), searched]
     near, far = model.distances

@@ -22,6 +22,13 @@ def write(folder, images):
     return folder
 
 
+def film(name, images):
+    video = cv2.VideoWriter(name, cv2.VideoWriter.fourcc(*"MJPG"), 25, (320, 240), False)
+    for image in images:
+        video.write(image)
+    video.release()
+
+
 def assert_at(found, pixel, angle=0, scale=1):
     assert found["pixel"] == pytest.approx(pixel, abs=1.5) and found["pickable"]
     assert found["angle_deg"] == pytest.approx(angle, abs=2)
@@ -49,11 +56,8 @@ def test_more_parts_than_the_first_search_looks_for(localize, badge_file, with_b
 
 
 def test_a_video_is_followed_by_local_search(localize, badge_file, with_badge):
-    video = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 25, (320, 240), False)
     path = [((100 + 4 * step, 120), 3 * step) for step in range(5)] + [((250, 70), -90)]
-    for place in path:
-        video.write(with_badge(TABLE, *place))
-    video.release()
+    film("clip.avi", [with_badge(TABLE, *place) for place in path])
     lines = localize("clip.avi", badge_file)
     assert [line["frame"] for line in lines] == list("012345")
     assert [line["stamp"] for line in lines] == pytest.approx(np.arange(6) / 25)
@@ -147,3 +151,15 @@ def test_bad_input_without_poses(refused, badge, badge_file):
         ([*search, badge_file, "--frame", "base_link", "one"], "has no TF"),
     ]:
         assert cause in refused(*words)
+
+
+def test_rivals_share_the_score_while_they_are_followed(statrec, localize, badge, with_badge):
+    write("one", [badge])
+    for name in ("a", "b"):
+        assert statrec("train", "one", "--flat", "--name", name, "--out", f"m/{name}.statrec") == 0
+    film("clip.avi", [with_badge(TABLE, (150, 120))] * 2)
+    for line in localize("clip.avi", "m", "--class-priors", "b=3"):
+        (found,) = line["detections"]
+        assert (found["label"], found["pickable"]) == ("b", False)
+        assert found["score"] == pytest.approx(0.75, abs=0.05)
+    assert found["search"] == "tracking"
