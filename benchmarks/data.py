@@ -1,0 +1,140 @@
+"""The benchmark's data sets: their models, their scenes, and the scorer and peers beside them."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from statrec_ros.cli.main import main as statrec
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.part import Part
+from statrec_ros.io.bop import Scene
+from statrec_ros.io.models import load_model
+from statrec_ros.io.results import Result, result_line
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.training import train
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A scene, with these classes loaded and scored; none means all of its set's."""
+
+    scene: str
+    classes: tuple[str, ...] = ()
+    grey: bool = False
+    views: int | None = None  # teach on only this many, evenly spread
+    method: str = "auto"
+
+    @property
+    def group(self) -> str:
+        """The folder of the scene's set."""
+        return self.scene.split("/")[0]
+
+    def __str__(self) -> str:
+        notes = [*self.classes, *["grey"] * self.grey]
+        notes += [f"{self.views} views"] * bool(self.views) + [self.method] * (
+            self.method != "auto"
+        )
+        return ", ".join([f"`{self.scene}`", *notes])
+
+
+@dataclass
+class Data:
+    """`folder` holds the sets, and `tools` beside it `score.py` and `peers.py`."""
+
+    folder: Path
+    out: Path
+    _models: dict[tuple[str, str, int | None], ObjectModel] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.out.mkdir(parents=True, exist_ok=True)
+
+    def objects(self, run: Run) -> dict[str, Any]:
+        """The descriptions of the run's classes."""
+        known = json.loads((self.folder / run.group / "objects.json").read_text())
+        return {name: known[name] for name in run.classes or known}
+
+    def models(self, run: Run) -> list[ObjectModel]:
+        """The run's models, each trained once."""
+        for name, described in self.objects(run).items():
+            if (run.group, name, run.views) not in self._models:
+                self._models[run.group, name, run.views] = self._train(run, name, described)
+        return [self._models[run.group, name, run.views] for name in self.objects(run)]
+
+    def frames(self, run: Run) -> Iterator[Frame]:
+        """The scene's frames, without their truth."""
+        for frame in Scene(self.folder / run.scene):
+            yield (
+                replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY))
+                if run.grey
+                else frame
+            )
+
+    def search(self, run: Run, localizer: Localizer) -> list[Result]:
+        """Localize and time each frame."""
+        results = []
+        for frame in self.frames(run):
+            start = time.perf_counter()
+            detections = localizer.localize(frame)
+            seconds = time.perf_counter() - start
+            results.append(Result(frame, detections, (), seconds, localizer.search_seconds))
+        return results
+
+    def score(self, run: Run, results: list[Result]) -> dict[str, Figures]:
+        """The scorer's figures, for each class and for "all"."""
+        file = self.out / "statrec.jsonl"
+        file.write_text("\n".join(map(result_line, results)))
+        return self._score(run, file)
+
+    def peer(self, python: str, name: str, run: Run) -> Figures:
+        """The figures of `line2d` or `sift` on a run with one class."""
+        file = self.out / f"{name}.jsonl"
+        self._tool(python, "peers.py", name, self.folder / run.scene, *run.classes, file)
+        return self._score(run, file)["all"]
+
+    def _score(self, run: Run, file: Path) -> dict[str, Figures]:
+        return json.loads(
+            self._tool(sys.executable, "score.py", self.folder / run.scene, file, *run.classes)
+        )
+
+    def _tool(self, python: str, name: str, *arguments: object) -> str:
+        command = [python, self.folder.resolve().parent / "tools" / name, *arguments]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        if done.returncode:
+            raise InputError(f"{name} has failed: {done.stderr.strip()}", "Check --data.")
+        return done.stdout
+
+    def _train(self, run: Run, name: str, described: Any) -> ObjectModel:
+        """From the part's teaching bag where there is one, as a user would."""
+        part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
+        if (bag := self.folder / "bags" / f"teach_{name}").exists():
+            file = self.out / f"{name}.statrec"
+            words = ["train", bag, "--name", name, "--out", file, "--object-frame", "part"]
+            statrec(list(map(str, [*words, "--size", *part.size])))
+            model = load_model(file).model
+            assert isinstance(model, ObjectModel)
+            return model
+        scene = Scene(self.folder / run.group / described.get("teach", f"teach_{name}"))
+        views = scene.views(described["id"])
+        return train(_spread(views, part, run.views) if run.views else views, part)
+
+
+def _spread(views: list[View], part: Part, count: int) -> list[View]:
+    """Views that are each the farthest from those chosen before, in their given order."""
+    directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
+    between, chosen = angles(directions, directions), [0]
+    while len(chosen) < count:
+        chosen.append(int(between[chosen].min(axis=0).argmax()))
+    return [views[index] for index in sorted(chosen)]

@@ -1,0 +1,120 @@
+"""Print accuracy and time for each scene, beside OpenCV's LINE-2D and SIFT + PnP."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from benchmarks import threads
+from benchmarks.data import Data, Figures, Run
+from statrec_ros.errors import InputError
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.workflows.threads import limit_library_threads
+
+CAT = ("cat",)
+ACCURACY = (
+    Run("machined/plain"),
+    Run("machined/plain", ("bracket",)),
+    Run("machined/cluttered"),
+    Run("machined/absent"),
+    Run("gantry/plain"),
+    Run("gantry/plain", method="appearance"),
+    Run("gantry/pasted"),
+    Run("linemod/cat_same_room", CAT),
+    Run("linemod/cat_same_room", CAT, views=50),
+    Run("linemod/cat_same_room", CAT, grey=True),
+    Run("linemod/cat_pasted", CAT),
+    Run("linemod/cat_pasted", CAT, grey=True),
+    Run("linemod/occluded"),
+    Run("linemod/absent"),
+)
+AGAINST_PEERS = (
+    Run("machined/plain", ("l_piece",)),
+    Run("machined/cluttered", ("bracket",)),
+    Run("gantry/plain", ("dino",)),
+    Run("gantry/pasted", ("dino",)),
+    Run("linemod/cat_same_room", CAT),
+    Run("linemod/cat_pasted", CAT),
+    Run("linemod/occluded", CAT),
+)
+BY_CLASS = "linemod/occluded"  # its cat comes from another room, the others from this one
+COLUMNS = (
+    *("add", "proj5", "wrong", "false_frames", "pickable", "unsafe", "mm", "degrees"),
+    *("covered", "chi2_position", "chi2_rotation", "ms"),
+)
+
+
+def accuracy(data: Data, runs: list[Run]) -> None:
+    """The scorer's figures, and the share of the answers that the per-axis search gave."""
+    _header("Scene", *COLUMNS, "per-axis %")
+    for run in runs:
+        figures, share = _measure(data, run)
+        _row(run, *(figures["all"][column] for column in COLUMNS), share)
+        for name in data.objects(run) if run.scene == BY_CLASS else ():
+            _row(f"… {name}", *(figures[name][column] for column in COLUMNS), None)
+
+
+def against_peers(data: Data, runs: list[Run], python: str) -> None:
+    """One class and one thread each."""
+    _header(
+        "Scene", "add", "ms", "LINE-2D add", "ms", "SIFT add", "ms", "Time against the faster peer"
+    )
+    for run in runs:
+        own = _measure(data, run)[0]["all"]
+        peers = [data.peer(python, name, run) for name in ("line2d", "sift")]
+        ratio = own["ms"] / min(peer["ms"] for peer in peers)
+        _row(run, *(each[key] for each in (own, *peers) for key in ("add", "ms")), f"{ratio:.2f}")
+
+
+def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
+    settings = LocalizerSettings(method=run.method, tracking=False)
+    results = data.search(run, Localizer(data.models(run), settings))
+    searches = Counter(found.search for result in results for found in result.detections)
+    return data.score(run, results), round(
+        100 * searches["axes"] / searches.total()
+    ) if searches else None
+
+
+def _header(*names: str) -> None:
+    print()
+    _row(*names)
+    print("|---" * len(names) + "|")
+
+
+def _row(*cells: object) -> None:
+    print(
+        "| " + " | ".join("-" if cell is None else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def main() -> int:
+    """Run the chosen tables on the chosen scenes."""
+    tables = ["accuracy", "peers", "threads"]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scenes", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser.add_argument("--peer-python", default=sys.executable, help="one with opencv-contrib")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--only", default="", help="scenes whose name holds this text")
+    arguments = parser.parse_args()
+    limit_library_threads()
+    data = Data(arguments.data, arguments.out)
+    try:
+        if "accuracy" in arguments.tables:
+            accuracy(data, [run for run in ACCURACY if arguments.only in run.scene])
+        if "peers" in arguments.tables:
+            runs = [run for run in AGAINST_PEERS if arguments.only in run.scene]
+            against_peers(data, runs, arguments.peer_python)
+        if "threads" in arguments.tables:
+            _header("`machined/plain`", "1 thread, ms", "2 threads, ms", "Speed-up", "Same poses")
+            for row in threads.scaling(data, Run("machined/plain")):
+                _row(*row)
+    except (InputError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

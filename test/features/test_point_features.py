@@ -1,0 +1,111 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import ndtr
+
+from statrec_ros.features.colour import colour_bins, palette_of
+from statrec_ros.features.edges import find_edges
+from statrec_ros.features.nearest import nearest
+from statrec_ros.features.points import CELL
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.camera import Camera
+
+SIDE = 96
+CAMERA = Camera(SIDE, SIDE, 100.0, 100.0, 48.0, 48.0)
+Y, X = np.mgrid[:SIDE, :SIDE]
+ANGLES = st.floats(0, 2 * np.pi)
+
+
+def beyond(angle, point, blur=0.7):
+    """The blurred half plane whose normal has this angle."""
+    return ndtr(((X - point[0]) * np.cos(angle) + (Y - point[1]) * np.sin(angle)) / blur)
+
+
+def grey(share):
+    return np.rint(60 + 120 * share).astype(np.uint8)
+
+
+def central(points):
+    return np.abs(points - 48).max(axis=1) < 40
+
+
+@given(ANGLES, st.floats(47, 49))
+def test_edge_points_lie_on_the_edge_with_its_normal(angle, x):
+    edges = find_edges(grey(beyond(angle, (x, 48))))
+    normal, kept = np.array([np.cos(angle), np.sin(angle)]), central(edges.points)
+    assert kept.sum() > 70
+    assert np.abs((edges.points[kept] - (x, 48)) @ normal).max() < 0.05
+    assert (edges.normals[kept] @ normal).min() > np.cos(np.radians(2))
+
+
+@given(ANGLES)
+def test_weights_add_up_to_the_contours_length(angle):
+    radius = 25 + angle
+    disc = ndtr((radius - np.hypot(X - 48 - np.cos(angle), Y - 48)) / 0.7)
+    features = Level.of(grey(disc), CAMERA).features
+    assert features.is_edge.all()
+    assert features.weights.sum() == pytest.approx(2 * np.pi * radius, rel=0.05)
+
+
+def test_corners_lie_where_their_arms_cross():
+    found = []
+    for angle in np.arange(0.1, 6.2, 0.3):
+        apex = (48 + np.sin(5 * angle), 48.3)
+        image = grey(beyond(angle, apex) * beyond(angle + np.pi / 2, apex))
+        features = Level.of(image, CAMERA).features
+        found += [np.linalg.norm(corner - apex) for corner in features.points[~features.is_edge]]
+    assert len(found) >= 15
+    assert max(found) < 0.4
+
+
+def test_a_soft_shadow_and_noise_give_no_features():
+    shadow = 0.4 * beyond(np.pi, (25, 0), blur=4)
+    noise = np.random.default_rng(0).normal(0, 0.015, X.shape)
+    features = Level.of(grey(beyond(0, (70, 0)) - shadow + noise), CAMERA).features
+    assert np.abs(features.points[:, 0] - 70).max() < 1
+
+
+def test_an_image_that_is_out_of_focus_keeps_its_edges():
+    assert Level.of(grey(beyond(0.3, (48, 48), blur=2.5)), CAMERA).features.weights.sum() > 80
+
+
+def test_a_blank_image_has_no_features():
+    assert len(Level.of(grey(0 * X), CAMERA).features.points) == 0
+
+
+@given(st.integers(0, 1000))
+def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
+    rng = np.random.default_rng(seed)
+    image = grey(cv2.GaussianBlur(rng.normal(size=X.shape), (0, 0), 4) > 0)
+    features = Level.of(image, CAMERA).features
+    features = features.subset(rng.random(len(features.points)) < 0.5)
+    columns, rows = np.clip(features.points // CELL, 0, SIDE // CELL - 1).astype(int).T
+    index = np.arange(len(rows))
+    assert np.all(
+        (features.starts[rows, columns] <= index) & (index < features.starts[rows, columns + 1])
+    )
+
+
+@given(ANGLES, st.floats(-8, 8))
+def test_the_table_finds_a_parallel_edge_and_no_crossing_one(angle, offset):
+    level = Level.of(grey(beyond(angle, (48, 48))), CAMERA)
+    nx, ny = np.cos(angle), np.sin(angle)
+    place = (48 + offset * nx, 48 + offset * ny)
+    k = nearest(level.nearest, *place, -nx, -ny)
+    assert k >= 0
+    assert np.linalg.norm(level.features.points[k] - 48) < 2.5
+    assert nearest(level.nearest, *place, ny, -nx) == -1
+
+
+def test_a_palette_keeps_only_the_edges_of_its_colour():
+    image = np.full((SIDE, SIDE, 3), 120, np.uint8)
+    cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
+    cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
+    level, red = Level.of(image, CAMERA), palette_of(colour_bins(image[44:52, 20:30]))
+    points = level.for_palette(red).features.points
+    assert len(points) > 70
+    assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
+    colourless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
+    assert colourless.for_palette(red) is colourless

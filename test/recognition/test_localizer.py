@@ -1,0 +1,190 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.poses import distance_between
+from statrec_ros.geometry.symmetry import nearest_equivalent
+from statrec_ros.io.models import load_model
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.training import train
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.simulation.cell import looking_at, take_frame, teaching_views
+from statrec_ros.simulation.render import render
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
+from statrec_ros.tasks import thread_pool
+
+UNTRACKED = LocalizerSettings(tracking=False)
+HERE = ELBOW.resting(0.5, 0.01, 0.7)
+FRAME = take_frame([(ELBOW, HERE)])
+
+
+@pytest.fixture(scope="module")
+def elbow(elbow_file):
+    return load_model(elbow_file)
+
+
+@pytest.fixture(scope="module")
+def models(elbow):
+    return [elbow, train(teaching_views(CROSS), CROSS.part)]
+
+
+@pytest.fixture(scope="module")
+def localizer(models):
+    return Localizer(models, UNTRACKED)
+
+
+def on_a_printed_table(frame, seed=0):
+    rng, print_ = np.random.default_rng(seed), np.full(frame.image.shape, 62, np.uint8)
+    for x, y, u, v, grey in rng.integers(
+        (0, 0, 0, 0, 20), (640, 480, 640, 480, 100), (60, 5)
+    ).tolist():
+        cv2.line(print_, (x, y), (u, v), grey, 7, cv2.LINE_AA)
+    table = cv2.GaussianBlur(np.float32(frame.image < 80), (0, 0), 0.6)
+    return replace(frame, image=np.uint8(frame.image + table * (print_ - 62.0).clip(-35, 35)))
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10_000))
+def test_a_lone_part_is_found_from_anywhere_in_any_light(localizer, assert_near, seed):
+    rng = np.random.default_rng(seed)
+    camera = looking_at((0.5, 0, 0.02), *rng.uniform((0, 0.6, 0.3, 0), (6.3, 1.3, 0.55, 6.3)))
+    truth, light = (
+        ELBOW.resting(*rng.normal((0.5, 0, 0), (0.02, 0.02, 2))),
+        (*rng.normal(0, 0.4, 2), 1),
+    )
+    (found,) = localizer.localize(take_frame([(ELBOW, truth)], camera, seed, light))
+    assert found.label == "elbow"
+    assert_near(found.pose, truth)
+
+
+def test_the_covariance_is_of_the_errors_size(localizer):
+    distances = []
+    for step in range(20):
+        (found,) = localizer.localize(
+            take_frame([(ELBOW, HERE)], looking_at(azimuth=0.31 * step), step)
+        )
+        turn = Rotation.from_matrix(found.pose[:3, :3] @ HERE[:3, :3].T).as_rotvec()
+        error = np.concatenate([found.pose[:3, 3] - HERE[:3, 3], turn])
+        distances.append(error @ np.linalg.solve(found.covariance, error))
+    assert 0.5 < np.median(distances) < 12
+
+
+def test_several_instances_and_classes_are_found_but_no_stranger(localizer, assert_near):
+    truths = [(ELBOW, ELBOW.resting(0.42, -0.09, 2.0)), (ELBOW, ELBOW.resting(0.58, 0.07, 0.3))]
+    truths.append((CROSS, CROSS.resting(0.56, -0.09, 1.0)))
+    frame = take_frame([*truths, (RAMP, RAMP.resting(0.43, 0.08))], looking_at(distance=0.5))
+    detections = localizer.localize(frame)
+    assert len(detections) == len({found.instance for found in detections}) == 3
+    for solid, truth in truths:
+        found = min(detections, key=lambda found: distance_between(found.pose, truth))
+        assert (found.label, found.pickable, found.search) == (solid.name, True, "axes")
+        assert_near(nearest_equivalent(found.pose, truth, solid.part), truth)
+
+
+def test_the_joint_search_finds_a_part_in_clutter(localizer, assert_near):
+    (found,) = localizer.localize(on_a_printed_table(FRAME))
+    assert found.search == "joint"
+    assert_near(found.pose, HERE)
+
+
+@pytest.mark.parametrize("solids", [[], [ANVIL], [RAMP]])
+def test_strangers_and_clutter_are_nothing(localizer, solids):
+    frame = take_frame([(solid, solid.resting(0.5, 0, 0.4)) for solid in solids])
+    assert localizer.localize(frame) == []
+    assert localizer.localize(on_a_printed_table(frame)) == []
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (33, 65, 3), (481, 639)])
+def test_noise_of_any_size_is_nothing(localizer, shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    assert localizer.localize(Frame(image, Camera(shape[1], shape[0], 620, 620, 0, 0))) == []
+
+
+def test_another_camera_gives_the_same_pose(localizer, assert_near):
+    camera = Camera(1280, 720, 1400.0, 1380.0, 600.0, 380.0)
+    image = render(camera, looking_at(), [(ELBOW, HERE)])
+    (found,) = localizer.localize(Frame(image, camera, target_from_camera=looking_at()))
+    assert_near(found.pose, HERE)
+
+
+def test_the_appearance_density_alone_proposes_the_pose(elbow, assert_near):
+    (found,) = Localizer([elbow], replace(UNTRACKED, method="appearance")).localize(FRAME)
+    assert found.search == "appearance"
+    assert_near(found.pose, HERE)
+
+
+def test_threads_do_not_change_the_result(models, localizer):
+    frame = on_a_printed_table(take_frame([(ELBOW, HERE), (CROSS, CROSS.resting(0.55, -0.12))]))
+    with thread_pool(3) as run_all:
+        threaded = Localizer(models, UNTRACKED, run_all).localize(frame)
+    assert len(threaded) == 2
+    for first, second in zip(threaded, localizer.localize(frame), strict=True):
+        assert np.array_equal(first.pose, second.pose)
+
+
+def test_priors_decide_between_classes_that_look_the_same(elbow):
+    twins = [elbow, replace(elbow, part=replace(elbow.part, name="twin"))]
+    (found,) = Localizer(twins, replace(UNTRACKED, class_priors=("twin=3",))).localize(FRAME)
+    assert (found.label, found.pickable) == ("twin", False)
+    assert found.score == pytest.approx(0.75, abs=0.01)
+    assert [(rival.label, round(rival.score, 2)) for rival in found.rivals] == [("elbow", 0.25)]
+
+
+def test_a_moving_arm_widens_the_covariance_along_its_path(localizer):
+    (resting,) = localizer.localize(replace(FRAME, camera_twist=np.zeros(6)))
+    (moving,) = localizer.localize(replace(FRAME, camera_twist=np.array([0.2, 0, 0, 0, 0, 0])))
+    path = looking_at()[:3, 0]
+    added = (moving.covariance - resting.covariance)[:3, :3]
+    assert added == pytest.approx(np.outer(path, path) * (0.2 * 0.05) ** 2, abs=1e-9)
+    assert (resting.pickable, moving.pickable) == (True, False)
+
+
+def test_the_distance_range_is_kept(elbow):
+    assert Localizer([elbow], replace(UNTRACKED, distance_range=(0.7, 1.0))).localize(FRAME) == []
+
+
+def test_unusable_input_is_refused(localizer, elbow):
+    with pytest.raises(InputError, match="calibrated for 640x480"):
+        localizer.localize(replace(FRAME, image=FRAME.image[:100]))
+    with pytest.raises(InputError, match="8-bit"):
+        localizer.localize(replace(FRAME, image=FRAME.image / 255))
+    with pytest.raises(InputError, match="Several models are named 'elbow'"):
+        Localizer([elbow, elbow])
+
+
+def test_a_part_is_tracked_while_the_arm_moves_and_leaves_no_ghost(models, assert_near):
+    there, back = ELBOW.resting(0.51, 0.02, 0.8), ELBOW.resting(0.46, -0.03, 2.5)
+    cross = (CROSS, CROSS.resting(0.56, -0.11, np.pi / 2 - 0.001))
+    acts = [
+        [(ELBOW, HERE)],
+        [(ELBOW, there)],
+        [],
+        [(ANVIL, ANVIL.resting(0.51, 0.02, 0.8))],
+        [(ELBOW, back)],
+    ]
+    tracker, elbows, crosses = Localizer(models), [], []
+    for step in range(6 * len(acts)):
+        frame = take_frame(
+            [*acts[step // 6], cross], looking_at(azimuth=2 + 0.06 * step, distance=0.45), step
+        )
+        detections = tracker.localize(replace(frame, stamp_ns=(1 + step) * 10**8))
+        elbows.append([found for found in detections if found.label == "elbow"])
+        crosses += [found for found in detections if found.label == "cross"]
+    assert [len(found) for found in elbows[:24]] == [1] * 12 + [0] * 12
+    for (found,), truth in zip(
+        elbows[:12] + elbows[-2:], [HERE] * 6 + [there] * 6 + [back] * 2, strict=True
+    ):
+        assert_near(found.pose, truth)
+    assert len({found.instance for (found,) in elbows[:12]}) == 1
+    assert elbows[-1][0].instance != elbows[0][0].instance
+    assert [found.instance for found in crosses] == [crosses[0].instance] * len(elbows)
+    assert sum(found.search == "tracking" for found in crosses) > len(crosses) / 2
+    assert min(found.pose[:3, 0] @ crosses[0].pose[:3, 0] for found in crosses) > 0.99

@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from statrec_ros.errors import Cancelled, InputError
+from statrec_ros.geometry.poses import from_rpy, rigid, transform
+from statrec_ros.io.models import load_model
+from statrec_ros.points.isolation import FIRM, firmness
+from statrec_ros.recognition.training import train
+from statrec_ros.simulation.cell import CAMERA, teaching_views
+from statrec_ros.simulation.solids import CROSS, ELBOW
+
+PART = ELBOW.part
+
+
+@pytest.fixture(scope="module")
+def views():
+    return teaching_views(ELBOW, 36)
+
+
+def to_nearest_edge(points):
+    """Of the elbow, in metres."""
+    starts = np.concatenate(ELBOW.faces)
+    steps = np.concatenate([np.roll(face, -1, axis=0) for face in ELBOW.faces]) - starts
+    offsets = points[:, None] - starts
+    along = np.clip(np.sum(offsets * steps, axis=2) / np.sum(steps**2, axis=1), 0, 1)
+    return np.linalg.norm(offsets - along[..., None] * steps, axis=2).min(axis=1)
+
+
+def firm_errors(model):
+    states = model.points.octaves[0]
+    return to_nearest_edge(states.means[firmness(states) > FIRM])
+
+
+def moved(view, pose):
+    return replace(view, camera_from_object=view.camera_from_object @ pose)
+
+
+def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
+    model = load_model(elbow_file)
+    assert len(firm_errors(model)) > 150
+    assert np.median(firm_errors(model)) < 1e-4
+    states = model.points.octaves[0]
+    corners = states.means[~states.is_edge]
+    assert len(corners) >= 5
+    assert np.linalg.norm(corners[:, None] - ELBOW.vertices, axis=2).min(axis=1).max() < 1e-3
+    assert model.part.symmetry == 1
+    assert model.set_aside == ()
+
+
+def test_weights_follow_what_shows_from_each_direction(elbow_file):
+    states = load_model(elbow_file).points.octaves[0]
+    low, high = ELBOW.vertices.min(axis=0), ELBOW.vertices.max(axis=0)
+    foot = (np.abs(states.means[:, 1:] - low[1:]).max(axis=1) < 1e-3) & (
+        states.means[:, 0] < high[0] - 0.01
+    )
+    front, back = (states.rates(np.array([0, y, 0.6]))[foot].sum() for y in (-0.8, 0.8))
+    assert front > 10 * back
+
+
+def test_marks_on_the_table_and_a_hard_shadow_stay_out(views):
+    table, marked = ELBOW.vertices[:, 2].min(), []
+    outline = np.array([[-0.06, -0.036], [0.06, -0.036], [0.06, -0.08], [-0.06, -0.08]])
+    spot = np.array([[0.0, 0.01], [0.02, 0.01], [0.02, 0.022], [0.0, 0.022]])
+    for view in views:
+
+        def mask(polygons, view=view):
+            canvas = np.zeros(view.image.shape, np.uint8)
+            for polygon in polygons:
+                pixels = CAMERA.project(transform(view.camera_from_object, polygon))
+                cv2.fillPoly(canvas, [np.rint(16 * pixels).astype(np.int32)], 255, cv2.LINE_AA, 4)
+            return canvas / 255
+
+        marks = mask([np.column_stack([flat, np.full(4, table)]) for flat in (outline, spot)])
+        marked.append(
+            replace(view, image=np.uint8(view.image * (1 - 0.6 * marks * (1 - mask(ELBOW.faces)))))
+        )
+    errors = firm_errors(train(marked, replace(PART, size=(0.11, 0.085, 0.04))))
+    assert len(errors) > 150
+    assert np.mean(errors > 0.002) < 0.02
+
+
+def test_an_inexact_robot_is_corrected(views):
+    rng = np.random.default_rng(0)
+    shaky = [moved(view, rigid(np.eye(3), rng.normal(0, 5e-4, 3))) for view in views]
+    assert np.median(firm_errors(train(shaky, PART))) < 3e-4
+
+
+def test_views_with_wrong_poses_are_set_aside_and_named(views):
+    wrong = from_rpy((0.012, -0.01, 0.005), 0.1, 0, 0.3)
+    model = train([moved(v, wrong) if i in (5, 20) else v for i, v in enumerate(views)], PART)
+    assert model.set_aside == (views[5].name, views[20].name)
+    assert np.median(firm_errors(model)) < 1e-4
+
+
+def test_undeclared_symmetry_is_found():
+    model = train(teaching_views(CROSS, 36), replace(CROSS.part, symmetry=1, center=(0.002, 0, 0)))
+    assert (model.part.symmetry, model.symmetry_found) == (2, True)
+    assert model.part.center == pytest.approx((0, 0, 0), abs=3e-4)
+
+
+def test_a_part_that_moved_is_refused(views):
+    nudge = from_rpy((0.003, 0.003, 0), 0, 0, 0.05)
+    with pytest.raises(InputError, match="moved before view 00001[789]"):
+        train(views[:18] + [moved(view, nudge) for view in views[18:]], PART)
+
+
+@pytest.mark.parametrize(
+    ("choose", "changes", "cause"),
+    [
+        (lambda views: views[:5], {}, "There are 5 views"),
+        (lambda views: [views[0]] * 20, {}, "never moved"),
+        (list, {"center": (3.0, 0.0, 5.0)}, "None of the 36 views see the box"),
+        (list, {"size": (0.06, 0.07, 0.038)}, "cuts the part"),
+        (list, {"size": (0.098, 0.07, 0.02), "center": (0, 0, -0.009)}, "cuts the part"),
+        (list, {"size": (0.04, 0.04, 0.04), "center": (0.0, 0.09, 0.0)}, "[Nn]othing"),
+    ],
+)
+def test_hopeless_sets_are_refused_with_their_cause(views, choose, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        train(choose(views), replace(PART, **changes))
+
+
+def test_progress_rises_and_can_cancel(views):
+    fractions = []
+
+    def progress(fraction, step):
+        fractions.append(fraction)
+        if fraction > 0.2:
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        train(views, PART, progress)
+    assert len(fractions) > 30
+    assert fractions == sorted(fractions)
