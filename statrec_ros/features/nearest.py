@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statrec_ros.arrays import Integers
+from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.points import CELL, PointFeatures
 
@@ -44,6 +44,19 @@ def nearest(table: Integers, x: float, y: float, nx: float, ny: float) -> int:
         return -1
     entry = table[np.uint32(y / PITCH), np.uint32(x / PITCH), _direction(nx, ny)]
     return -1 if entry == NOTHING else int(entry) & (1 << INDEX_BITS) - 1
+
+
+@kernel
+def gaps_to(table: Integers, features: PointFeatures, points: Floats, normals: Floats) -> Floats:
+    """Each point's distance to the nearest edge point of about its direction; inf beyond reach."""
+    gaps = np.full(len(points), np.inf)
+    for i in range(len(points)):
+        k = nearest(table, points[i, 0], points[i, 1], normals[i, 0], normals[i, 1])
+        if k >= 0:
+            gaps[i] = np.hypot(
+                points[i, 0] - features.points[k, 0], points[i, 1] - features.points[k, 1]
+            )
+    return gaps
 
 
 @formula

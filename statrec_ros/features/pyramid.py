@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
-from statrec_ros.compiled import kernel
-from statrec_ros.features.colour import SAMPLING, affinities, colour_bins, has_colour, palette_of
+from statrec_ros.features.colour import SAMPLING, colour_bins, palette_of
 from statrec_ros.features.nearest import nearest_table
 from statrec_ros.features.points import (
     Candidates,
@@ -77,14 +76,6 @@ class Level:
             level = level.halved
         return level
 
-    def for_palette(self, palette: Floats | None) -> "Level":
-        """The image as a part of these colours sees it. If either is grey, that is as it is."""
-        if palette is None or not has_colour(self.image):
-            return self
-        return TintedLevel(
-            self.image, self.camera, self.shrinkage, self, affinities(palette, self._palette)
-        )
-
     @cached_property
     def colours(self) -> Integers:
         """Each pixel's colour bin."""
@@ -96,47 +87,6 @@ class Level:
         return self.colours[side_pixels(*self.candidates[:2], self.image.shape)]
 
     @cached_property
-    def _palette(self) -> Floats:
+    def palette(self) -> Floats:
+        """The distribution of the image's colours."""
         return palette_of(self.colours[::SAMPLING, ::SAMPLING])
-
-
-@dataclass(frozen=True, eq=False)
-class TintedLevel(Level):
-    """A level with only the features that have one of a part's colours on a side."""
-
-    plain: Level
-    affinities: Floats  # (bins,)
-    tinted: ClassVar[bool] = True
-
-    @cached_property
-    def features(self) -> PointFeatures:
-        """Where the part's colour ends is its outline, however soft or ragged the edge."""
-        candidates, (first, second) = (
-            self.plain.candidates,
-            self.affinities[self.plain.side_colours],
-        )
-        salience = np.maximum(
-            candidates.salience * np.maximum(first, second), np.abs(first - second)
-        )
-        return filed(candidates, salience, self.image.shape)
-
-    def suitability(self, pixels: Floats) -> Floats:
-        """The affinity at the nearest pixel within the image."""
-        found = _affinities_at(self.affinities, self.plain.colours, pixels.reshape(-1, 2))
-        return found.reshape(pixels.shape[:-1])
-
-    @cached_property
-    def halved(self) -> Level:
-        """The plain level's next octave, tinted alike."""
-        plain = self.plain.halved
-        return TintedLevel(plain.image, plain.camera, plain.shrinkage, plain, self.affinities)
-
-
-@kernel
-def _affinities_at(affinities: Floats, colours: Integers, pixels: Floats) -> Floats:
-    found = np.empty(len(pixels))
-    for k in range(len(pixels)):
-        x = min(max(int(pixels[k, 0] + 0.5), 0), colours.shape[1] - 1)
-        y = min(max(int(pixels[k, 1] + 0.5), 0), colours.shape[0] - 1)
-        found[k] = affinities[colours[y, x]]
-    return found

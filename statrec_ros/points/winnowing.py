@@ -52,13 +52,20 @@ SPILL = 1.2  # likewise against it, if the surroundings have that colour
 SEEN_SHARE = 0.3  # of a part's inside shows its colour, at the least
 FINALISTS = 3
 BEHIND = 0.25  # of the best merit, within which a pose may still win
-LEAST_GAIN = 0.45  # nats for each state above chance; a half hidden part has more
 
 
 def winnow(
-    level: Level, part: Part, aspects: Aspects, poses: Floats, heats: tuple[Heat, ...]
+    level: Level,
+    part: Part,
+    aspects: Aspects,
+    poses: Floats,
+    heats: tuple[Heat, ...],
+    least_gain: float,
 ) -> list[Pose]:
-    """Refine ranked poses (N, 4, 4), ever fewer with ever more care; give the best distinct ones."""
+    """Refine ranked poses (N, 4, 4), ever fewer with ever more care; give the best distinct ones.
+
+    `least_gain` is what they have to reach, in nats for each state above chance.
+    """
     if not len(poses):
         return []
     scene, bodies = (
@@ -80,7 +87,7 @@ def winnow(
         order = np.argsort(-merits, kind="stable")[: 5 * following.entries]
         order = order[distinct(poses[order], bodies.centre, part.diameter, part.symmetry)]
         poses, gains, merits = poses[order], gains[order], merits[order]
-    return list(poses[(gains > LEAST_GAIN) & (merits >= (1 - BEHIND) * merits[0])][:FINALISTS])
+    return list(poses[(gains > least_gain) & (merits >= (1 - BEHIND) * merits[0])][:FINALISTS])
 
 
 def _colour_gains(level: Level, aspects: Aspects, chosen: Integers, poses: Floats) -> Floats:

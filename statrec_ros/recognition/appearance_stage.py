@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from statrec_ros.appearance.posed import propose
-from statrec_ros.points.winnowing import FROM_APPEARANCE
-from statrec_ros.recognition.hypothesis import Hypothesis, contenders
+from statrec_ros.recognition.contenders import contenders
+from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
@@ -33,7 +33,6 @@ def search_by_appearance(
                 known,
                 picture,
                 proposal.camera_from_object[None],
-                FROM_APPEARANCE,
                 "appearance",
             )
             for proposal in found

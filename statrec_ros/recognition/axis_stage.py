@@ -13,8 +13,8 @@ from statrec_ros.geometry.poses import rigid
 from statrec_ros.points import axes
 from statrec_ros.points.recombination import recombine
 from statrec_ros.points.regions import Region, connected, halves, region_of
-from statrec_ros.points.winnowing import FROM_AXES
-from statrec_ros.recognition.hypothesis import Hypothesis, contenders, uncovered
+from statrec_ros.recognition.contenders import contenders
+from statrec_ros.recognition.hypothesis import Hypothesis, uncovered
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
@@ -56,7 +56,9 @@ class AxisStage:
         ])  # fmt: skip
         self.seconds += time.perf_counter() - start
         return [
-            h for fits in self._run_all([partial(self._finish, job) for job in jobs]) for h in fits
+            h
+            for fits in self._run_all([partial(self._finish, job, found) for job in jobs])
+            for h in fits
         ]
 
     def _jobs(self, level: Level, found: Sequence[Hypothesis]) -> list[_Job]:
@@ -76,9 +78,9 @@ class AxisStage:
                 ]
         return jobs
 
-    def _finish(self, job: _Job) -> list[Hypothesis]:
+    def _finish(self, job: _Job, found: Sequence[Hypothesis]) -> list[Hypothesis]:
         known = job.known
         placements = recombine(job.scores, known.profiles, job.shape, known.distances)
         poses = known.aspects.poses(placements, np.array(known.part.center))
         poses = rigid(job.region.virtual_from_real.T) @ poses
-        return contenders(known, self._picture, poses, FROM_AXES, "axes")
+        return contenders(known, self._picture, poses, "axes", found)

@@ -1,5 +1,6 @@
 """What speaks for a fitted pose and against it, in measures that compare across parts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.compiled import kernel
 from statrec_ros.features.points import PointFeatures
+from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.silhouette import CELLS, Silhouette
 from statrec_ros.points.assignment import Match
 from statrec_ros.points.fitting import Fit
@@ -19,6 +21,7 @@ LINE_LENGTH = 1.5  # cells of edge from which a line counts in full
 LEAST_EXPECTED = 5.0  # features; keeps the measures finite for a part that is out of sight
 FIRM = 0.6  # of the heaviest states' weight, from which a state should show in any light
 ABSENT = 0.25  # of its weight, below which it does not
+EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
 TINY = 1e-9
 
 
@@ -31,23 +34,28 @@ class Cues(NamedTuple):
     roughness: float  # px^2; the mean squared offset of edges from their states
     intrusion: float  # foreign edges inside the part, for each expected feature
     closure: float  # the share of the matched contours that is the part's; clutter's run on
-    marks: (
-        float  # box diagonals of strong foreign contours wholly inside the part, as a lookalike's
-    )
+    marks: float  # box diagonals of strong foreign contours wholly inside, as on a lookalike
     gaps: float  # box diagonals of the part's inner edges that are missing
+    colour: float  # how well the inside's colours suit the part, less those around it; 0 in grey
 
 
-def cues_of(fit: Fit, silhouette: Silhouette) -> Cues:
-    """Measure a fit. The silhouette is in the frame's pixels."""
+def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> Cues:
+    """Measure a fit. Silhouettes are in the frame's pixels; `others` are of the parts found so far."""
     match, level = fit.match, fit.level
     far_corner = np.subtract(level.image.shape[1::-1], BORDER)
     within = (match.pixels > BORDER) & (match.pixels < far_corner)
     expected = match.expected * (within[:, 0] & within[:, 1])
-    found, total = np.minimum(match.found, expected), expected.sum() + LEAST_EXPECTED
+    found, known = np.minimum(match.found, expected), fit.explained
+    for other in others:
+        expected = expected - EXCUSED * (expected - found) * other.covers(
+            match.pixels * level.shrinkage
+        )
+        known = known | other.covers(level.features.points * level.shrinkage)
+    total = expected.sum() + LEAST_EXPECTED
     lines, all_lines = _line_elements(match, found, expected, silhouette.cell / level.shrinkage)
     inner, diagonal = silhouette.grown(-RIM), CELLS * silhouette.cell / level.shrinkage
     foreign, marks = _foreign_lengths(
-        level.features, fit.explained, inner.covers(level.features.points * level.shrinkage)
+        level.features, fit.explained, known, inner.covers(level.features.points * level.shrinkage)
     )
     firm = expected > FIRM * np.quantile(match.expected, 0.9)
     absent = inner.covers(match.pixels * level.shrinkage) & firm & (found < ABSENT * expected)
@@ -58,6 +66,7 @@ def cues_of(fit: Fit, silhouette: Silhouette) -> Cues:
         roughness=found @ (match.offsets[:, 0] / (match.found + TINY)) ** 2 / (found.sum() + TINY),
         intrusion=foreign / total,
         closure=_closure(level.features, fit.explained),
+        colour=_colour_contrast(level, silhouette) if level.tinted else 0.0,
         marks=marks / diagonal,
         gaps=expected[absent].sum() / diagonal,
     )
@@ -84,12 +93,20 @@ def _line_elements(
     return filled[0].sum(), filled[1].sum()
 
 
-def _foreign_lengths(features: PointFeatures, own: Flags, inside: Flags) -> tuple[float, float]:
+def _colour_contrast(level: Level, silhouette: Silhouette) -> float:
+    areas = silhouette.grown(-1), silhouette.grown(RIM + 1).without(silhouette.grown(1))
+    inside, around = (level.suitability(area.pixels / level.shrinkage) for area in areas)
+    return float(inside.sum() / (len(inside) + TINY) - around.sum() / (len(around) + TINY))
+
+
+def _foreign_lengths(
+    features: PointFeatures, own: Flags, known: Flags, inside: Flags
+) -> tuple[float, float]:
     """Of all foreign edges inside, and of the strong ones that do not run out of the part.
 
     Edges much fainter than the part's own count less: they may be its grain or its shading.
     """
-    foreign = np.flatnonzero(inside & ~own)
+    foreign = np.flatnonzero(inside & ~known)
     steep = np.quantile(features.slopes[own], 0.6) if own.any() else 1.0
     strengths = np.minimum(features.slopes[foreign] / (0.5 * steep), 1)
     leaving = np.bincount(features.stretches, ~inside)[features.stretches[foreign]] > 0

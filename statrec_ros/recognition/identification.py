@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
@@ -28,17 +27,24 @@ class Instance:
 
 
 def identify(hypotheses: Sequence[Hypothesis]) -> list[Instance]:
+    """The instances that beat "nothing", best first."""
+    groups = rivalries(
+        [hypothesis for hypothesis in hypotheses if hypothesis.log_odds > LEAST_ODDS]
+    )
+    instances = [_instance(group) for group in groups if group[0].log_odds > 0]
+    return sorted(instances, key=lambda instance: -instance.posteriors[0])
+
+
+def rivalries(hypotheses: Sequence[Hypothesis]) -> list[list[Hypothesis]]:
     """Each feature has one cause: the best hypothesis takes its features, and so on down."""
     groups: list[list[Hypothesis]] = []
-    plausible = [hypothesis for hypothesis in hypotheses if hypothesis.log_odds > LEAST_ODDS]
-    for hypothesis in sorted(plausible, key=lambda h: -h.support):
+    for hypothesis in sorted(hypotheses, key=lambda h: -h.support):
         group = next((g for g in groups if _compete(g[0], hypothesis)), None)
         if group is None:
             groups.append([hypothesis])
         elif not any(_same(hypothesis, other) for other in group):
             group.append(hypothesis)
-    instances = [_instance(group) for group in groups if group[0].log_odds > 0]
-    return sorted(instances, key=lambda instance: -instance.posteriors[0])
+    return groups
 
 
 def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
@@ -47,12 +53,12 @@ def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
 
 
 def _instance(group: list[Hypothesis]) -> Instance:
-    posteriors = expit(group[0].log_odds) * softmax([hypothesis.support for hypothesis in group])
+    posteriors = group[0].probability * softmax([hypothesis.support for hypothesis in group])
     return Instance(tuple(group), tuple(posteriors.tolist()))
 
 
 def _compete(better: Hypothesis, worse: Hypothesis) -> bool:
-    return bool(np.mean(better.claims(worse.explained)) > SHARED)
+    return bool(better.claims(worse.explained).sum() > SHARED * len(worse.explained))
 
 
 def _same(first: Hypothesis, second: Hypothesis) -> bool:

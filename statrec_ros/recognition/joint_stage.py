@@ -10,8 +10,8 @@ from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import Level
 from statrec_ros.points.joint import ladder, search_jointly
 from statrec_ros.points.regions import LEAST_EDGE
-from statrec_ros.points.winnowing import FROM_JOINT
-from statrec_ros.recognition.hypothesis import Hypothesis, contenders, uncovered
+from statrec_ros.recognition.contenders import contenders
+from statrec_ros.recognition.hypothesis import Hypothesis, uncovered
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
@@ -57,9 +57,9 @@ class JointStage:
         full, poses = self._picture.levels[known], self._ranked[known]
         rays = (poses[:, :3, :3] @ known.part.center + poses[:, :3, 3]) @ full.camera.matrix.T
         for hypothesis in found:
-            keep = ~hypothesis.covers(rays[:, :2] / rays[:, 2:])
+            keep = ~hypothesis.surroundings.covers(rays[:, :2] / rays[:, 2:])
             poses, rays = poses[keep], rays[keep]
-        return contenders(known, self._picture, poses, FROM_JOINT, "joint")
+        return contenders(known, self._picture, poses, "joint", found)
 
 
 def _place(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 
 BEYOND_TAUGHT = (0.7, 1.5)  # times the nearest and the farthest taught distance
+REPEATABILITY = (0.4, 0.75)  # of a smooth toy taught in clutter, and of a machined part
 MOST_CLASSES = 100
 
 
@@ -33,6 +35,11 @@ class KnownClass:
     def part(self) -> Part:
         """The model's."""
         return self.model.part
+
+    @cached_property
+    def crispness(self) -> float:
+        """1 for a part whose edges show alike in neighbouring views, and 0 for a smooth one."""
+        return float(np.interp(self.model.repeatability, REPEATABILITY, (0, 1)))
 
     @property
     def usual_distance(self) -> float:

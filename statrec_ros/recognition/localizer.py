@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from scipy.special import expit
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.points.winnowing import FROM_TRACK
 from statrec_ros.recognition.appearance_stage import search_by_appearance
 from statrec_ros.recognition.axis_stage import AxisStage
+from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.hypothesis import Hypothesis, contenders
+from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import identify, settled
 from statrec_ros.recognition.joint_stage import JointStage
 from statrec_ros.recognition.known import KnownClass, prepare
@@ -21,7 +20,6 @@ from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
 from statrec_ros.recognition.tracking import Tracker
-from statrec_ros.recognition.verification import crispness
 from statrec_ros.recognition.warm_up import sketch
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
@@ -60,7 +58,7 @@ class Localizer:
         predictions = self._tracker.predictions(frame) if self._settings.tracking else []
         followed = self._run_all(
             [
-                partial(contenders, known, picture, pose[None], FROM_TRACK, "tracking")
+                partial(contenders, known, picture, pose[None], "tracking")
                 for known, pose in predictions
             ]
         )
@@ -71,7 +69,7 @@ class Localizer:
             instances = identify(hypotheses)
         rejected = [h for h in hypotheses if h.log_odds <= 0]
         best = max(rejected, key=lambda h: h.log_odds, default=None)
-        self.best_rejected = (best.known.part.name, float(expit(best.log_odds))) if best else None
+        self.best_rejected = (best.known.part.name, best.probability) if best else None
         if not self._settings.tracking:
             self._tracker = Tracker()
         tracks = self._tracker.update(frame, instances)
@@ -90,17 +88,17 @@ class Localizer:
                     hypotheses += new
                     found = settled(identify(hypotheses))
             self.search_seconds = axes.seconds
-        missing = [known for known in picture.levels if self._looks_for(known, found)]
+        missing = [known for known in picture.levels if self._looks_for(known, picture, found)]
         hypotheses += search_by_appearance(picture, missing, self._run_all)
         return hypotheses
 
-    def _looks_for(self, known: KnownClass, found: Sequence[Hypothesis]) -> bool:
+    def _looks_for(self, known: KnownClass, picture: Picture, found: Sequence[Hypothesis]) -> bool:
         """Whether the appearance density searches for this class. It is slow, and finds no part
         with crisp edges that the point mixture has missed.
         """
         if self._settings.method != "auto":
             return self._settings.method == "appearance"
-        soft = crispness(known.model.repeatability) < 0.5
+        soft = known.crispness < 0.5 and not picture.levels[known].tinted
         return soft and not any(hypothesis.known is known for hypothesis in found)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.features.pyramid import Level
+from statrec_ros.features.tint import tinted
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.recognition.known import KnownClass
 
@@ -18,9 +19,7 @@ class Picture:
     ) -> None:
         self._full, self._background = Level.of(frame.image, frame.camera), background
         self.camera = self._full.camera
-        self.levels = {
-            known: self._full.for_palette(known.model.points.palette) for known in classes
-        }
+        self.levels = {known: tinted(self._full, known.model.points.palette) for known in classes}
 
     @cached_property
     def observation(self) -> Observation:

@@ -4,11 +4,13 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 INFLATION = 40.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
 MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
+SWELL = (0.7, 0.12)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
+SHIFT = 0.2  # of the swell
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
 
@@ -18,6 +20,7 @@ def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     inflation = INFLATION * (hypothesis.cues.roughness + MODEL_ERROR)
     vague = np.diag([part.diameter**-2] * 3 + [1 / ANY_TURN] * 3)
     covariance = np.linalg.inv(hypothesis.fit.information / inflation + vague)
+    covariance[:3, :3] += _outline_covariance(hypothesis)
     if part.symmetry == CONTINUOUS:
         axis = np.concatenate([np.zeros(3), pose[:3, 2]])
         across = np.eye(6) - np.outer(axis, axis)
@@ -28,6 +31,18 @@ def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     if part.symmetry == CONTINUOUS:
         covariance += ANY_TURN * np.outer(axis, axis)
     return (covariance + covariance.T) / 2
+
+
+def _outline_covariance(hypothesis: Hypothesis) -> Floats:
+    """Blur, exposure and the background shift or swell the whole outline, and leave no residual."""
+    fit, known = hypothesis.fit, hypothesis.known
+    centre = transform(fit.pose, np.array(known.part.center))
+    pixel = np.linalg.norm(centre) / fit.level.camera.fx  # m
+    swell = pixel * np.interp(known.crispness, (0, 1), SWELL)
+    return np.asarray(
+        (SHIFT * swell) ** 2 * np.eye(3)
+        + np.outer(centre, centre) * (swell / known.part.diameter) ** 2
+    )
 
 
 def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:

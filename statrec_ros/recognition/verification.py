@@ -1,4 +1,4 @@
-"""The odds that a fitted pose is the part, and not clutter or a stranger that resembles it.
+"""The odds that a fitted pose is the part, and not clutter, a stranger or a lookalike.
 
 Both densities treat features as nearly independent, so their raw likelihood ratios are far too sure
 of themselves. A logistic model turns them, and the other cues, into calibrated odds. Its weights
@@ -10,36 +10,32 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
-REPEATABILITY = (0.4, 0.75)  # from a smooth toy in clutter to a machined part
-APPEARANCE_RANGE = (-100.0, 200.0)  # nats; beyond it, the log ratio says nothing more
 WEIGHTS = {
-    "constant": -24.7,
-    "gain": 1.3,
-    "lines": 4.3,
-    "completeness": 13.1,
-    "roughness": -3.8,
-    "intrusion": -0.7,
-    "openness": -1.3,
-    "crispness": -3.5,
-    "appearance": 2.0,
-    "soft appearance": 0.9,
+    "constant": -24.3,
+    "gain": 0.7,
+    "lines": 5.2,
+    "completeness": 6.6,
+    "roughness": -0.5,
+    "intrusion": -0.3,
+    "openness": -0.6,
+    "crispness": -4.8,
+    "appearance": 2.1,
+    "colour if soft": 2.6,
+    "roughness if crisp": -15.9,
+    "completeness if crisp": 14.2,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
+LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
+# Box diagonals of foreign marks and missing edges. Light and shadow give nineteen of twenty true
+# parts less than the first, which is odds of 99 to 1; one hole that differs gives more.
+TOLERATED, EVEN_ODDS = 0.16, 0.35
 
 
-def crispness(repeatability: float) -> float:
-    """1 for a part whose edges show alike in neighbouring views, and 0 for a smooth one."""
-    return float(np.interp(repeatability, REPEATABILITY, (0, 1)))
+def terms(cues: Cues, looks: float, crispness: float) -> Floats:
+    """What `WEIGHTS` multiply. `looks` is the appearance density's log ratio.
 
-
-def terms(cues: Cues, appearance: float, repeatability: float) -> Floats:
-    """What `WEIGHTS` multiply. `appearance` is the appearance density's log ratio.
-
-    More is asked of a part whose edges showed reliably when it was taught. The softer a part's
-    edges, the more its shading counts.
+    More is asked of a part whose edges showed reliably when it was taught.
     """
-    crisp = crispness(repeatability)
-    looks = min(max(appearance, APPEARANCE_RANGE[0]), APPEARANCE_RANGE[1]) / 100
     return np.array([
         1.0,
         cues.gain,
@@ -48,12 +44,20 @@ def terms(cues: Cues, appearance: float, repeatability: float) -> Floats:
         cues.roughness,
         np.log(cues.intrusion + 0.03),
         np.log(1.02 - cues.closure),
-        crisp,
-        looks,
-        looks * (1 - crisp),
+        crispness,
+        min(max(looks / 100, LOOKS_RANGE[0]), LOOKS_RANGE[1]),
+        cues.colour * (1 - crispness),
+        cues.roughness * crispness,
+        cues.completeness * crispness,
     ])  # fmt: skip
 
 
-def log_odds(values: Floats) -> float:
-    """From the `terms`."""
+def presence(values: Floats) -> float:
+    """The log odds against clutter and strangers, from the `terms`."""
     return float(_WEIGHTS @ values)
+
+
+def genuineness(cues: Cues, crispness: float) -> float:
+    """The log odds against an untaught part with the same outline, but other holes or marks."""
+    oddity = crispness * (cues.marks + cues.gaps / 2)
+    return float(np.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED))

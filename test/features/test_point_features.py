@@ -10,6 +10,7 @@ from statrec_ros.features.edges import find_edges
 from statrec_ros.features.nearest import nearest
 from statrec_ros.features.points import CELL
 from statrec_ros.features.pyramid import Level
+from statrec_ros.features.tint import tinted
 from statrec_ros.geometry.camera import Camera
 
 SIDE = 96
@@ -104,8 +105,8 @@ def test_a_palette_keeps_only_the_edges_of_its_colour():
     cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
     cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
     level, red = Level.of(image, CAMERA), palette_of(colour_bins(image[44:52, 20:30]))
-    points = level.for_palette(red).features.points
+    points = tinted(level, red).features.points
     assert len(points) > 70
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
     colourless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
-    assert colourless.for_palette(red) is colourless
+    assert tinted(colourless, red) is colourless

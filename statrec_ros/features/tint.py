@@ -1,0 +1,89 @@
+"""A colour image as one part sees it: with only the features that border on the part's colours."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import cv2
+import numpy as np
+
+from statrec_ros.arrays import Floats, Integers
+from statrec_ros.compiled import kernel
+from statrec_ros.features.colour import affinities, has_colour
+from statrec_ros.features.nearest import gaps_to, nearest_table
+from statrec_ros.features.points import (
+    Candidates,
+    PointFeatures,
+    filed,
+    find_candidates,
+    side_pixels,
+)
+from statrec_ros.features.pyramid import Level
+
+SMOOTHING = 0.8  # px; against the steps between colour bins
+SAME_EDGE = 2.5  # px within which the colour's border is an edge that the image has anyway
+
+
+def tinted(level: Level, palette: Floats | None) -> Level:
+    """The level as a part of these colours sees it. If either is grey, that is as it is."""
+    if palette is None or not has_colour(level.image):
+        return level
+    return TintedLevel(
+        level.image, level.camera, level.shrinkage, level, affinities(palette, level.palette)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TintedLevel(Level):
+    """`plain` is the same octave as every part sees it."""
+
+    plain: Level
+    affinities: Floats  # (bins,)
+    tinted: ClassVar[bool] = True
+
+    @cached_property
+    def features(self) -> PointFeatures:
+        """The image's edges beside the part's colours, and the colour's own border in their gaps.
+
+        That border is complete, but where it lies depends on what is behind the part.
+        """
+        edges, (first, second) = self.plain.candidates, self.affinities[self.plain.side_colours]
+        salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
+        found = filed(edges, salience, self.image.shape)
+        border = self._border(found, first_stretch=len(salience))
+        both = Candidates._make(map(np.concatenate, zip(edges, border, strict=True)))
+        return filed(both, np.concatenate([salience, border.salience]), self.image.shape)
+
+    @cached_property
+    def halved(self) -> Level:
+        """The plain level's next octave, tinted alike."""
+        plain = self.plain.halved
+        return TintedLevel(plain.image, plain.camera, plain.shrinkage, plain, self.affinities)
+
+    def suitability(self, pixels: Floats) -> Floats:
+        """The affinity at the nearest pixel within the image."""
+        found = _affinities_at(self.affinities, self.plain.colours, pixels.reshape(-1, 2))
+        return found.reshape(pixels.shape[:-1])
+
+    def _border(self, found: PointFeatures, first_stretch: int) -> Candidates:
+        """The edges of the affinity image, which are salient only away from `found`."""
+        levels = (255 * self.affinities).astype(np.uint8)
+        suited = cv2.GaussianBlur(levels.take(self.plain.colours), (0, 0), SMOOTHING)
+        border = find_candidates(suited)
+        outer, inner = suited[side_pixels(border.points, border.normals, suited.shape)] / 255
+        new = gaps_to(nearest_table(found), found, border.points, border.normals) > SAME_EDGE
+        return border._replace(
+            slopes=np.full(len(new), np.median(found.slopes) if len(found.slopes) else 1.0),
+            stretches=border.stretches + np.int32(first_stretch),
+            salience=new * (inner - outer) * inner * (1 + border.salience) / 2,
+        )
+
+
+@kernel
+def _affinities_at(affinities: Floats, colours: Integers, pixels: Floats) -> Floats:
+    found = np.empty(len(pixels))
+    for k in range(len(pixels)):
+        x = min(max(int(pixels[k, 0] + 0.5), 0), colours.shape[1] - 1)
+        y = min(max(int(pixels[k, 1] + 0.5), 0), colours.shape[0] - 1)
+        found[k] = affinities[colours[y, x]]
+    return found
