@@ -59,7 +59,6 @@ def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
         if mistaken or collector.moved or not collector.directions:
             made = f"{count or 'None'} of the images on {camera.topic} made a view ({drops})"
             raise InputError(f"{made}. {example.cause}", example.remedy)
-    kind = "rectified" if lesson.rectified else "unrectified"
-    kept = f"Kept {count} of {len(camera)} {kind} images"
+    kept = f"Kept {count} of {len(camera)} {camera.pairer.kind} images"
     say(f"{kept} on {camera.topic}{f'; left out {drops}' if drops.counts else ''}.")
     return collector.folder

@@ -15,7 +15,7 @@ from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
-from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.library import Library, model_files
 from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
 from statrec_ros.workflows.threads import thread_count
@@ -50,10 +50,11 @@ def run(options: Namespace) -> None:
         def line_of(item: Item) -> str:
             try:
                 frame = item.frame()
+                with dropping("refused"):
+                    result = searcher.search(frame)
             except Dropped as drop:
                 drops.add(drop)
                 return dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop))
-            result = searcher.search(frame)
             tally.add(result)
             if options.overlays:
                 picture = draw_result(result, library.parts)

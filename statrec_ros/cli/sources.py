@@ -82,6 +82,8 @@ def open_source(
     if kind is Kind.BAG:
         with reading_bag(path) as bag:
             camera = bag_camera(bag, options, target_frame, metric)
+            if metric:
+                say(f"Taking the images on {camera.topic} as {camera.pairer.kind}.")
             shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
             yield counting(shots, len(camera)), len(camera)
     else:

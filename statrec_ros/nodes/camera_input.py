@@ -60,7 +60,7 @@ class CameraInput:
         ]
         node.create_subscription(TFMessage, "/tf_static", self._on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
-        kind = "rectified" if rectified else "not rectified"
+        kind = self.pairer.kind
         node.get_logger().info(f"Taking the images on {self.topic} or {compressed} as {kind}.")
 
     @property

@@ -94,6 +94,11 @@ class Pairer:
         self._infos: deque[Any] = deque(maxlen=MAX_WAITING)
         self._waiting: deque[tuple[float, Shot]] = deque()
 
+    @property
+    def kind(self) -> str:
+        """What the images are taken to be, in a word."""
+        return "rectified" if self.rectified else "unrectified"
+
     def add_image(self, message: Any, now: float) -> None:
         """Take an Image or a CompressedImage."""
         shot = Shot(str(self._images), message, message.header.frame_id.lstrip("/"))

@@ -1,8 +1,11 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pytest
+from scipy.linalg import block_diag
 
 from statrec_ros.geometry.poses import from_quaternion
 from statrec_ros.io.models import load_model
@@ -85,3 +88,13 @@ def test_the_process_ends_with_one_message_and_no_traceback():
     command = [sys.executable, "-m", "statrec_ros", "collect", "no.mcap", "--out", "views"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2 and len(result.stderr.splitlines()) == 1
+
+
+def test_the_covariance_is_turned_into_the_target_frame(localize, short_tour, elbow_file):
+    write_bag(Path("bag"), tour(short_tour[:1]))
+    in_camera, in_base = (
+        np.reshape(localize("bag", elbow_file, *flags)[0]["detections"][0]["covariance"], (6, 6))
+        for flags in ([], ["--frame", "base_link"])
+    )
+    turn = block_diag(*[short_tour[0].target_from_camera[:3, :3]] * 2)
+    assert in_base == pytest.approx(turn @ in_camera @ turn.T, rel=1e-6, abs=1e-15)
