@@ -8,12 +8,13 @@ import numpy as np
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood, shifted
-from statrec_ros.appearance.search import Hypothesis, Target, global_search, local_search
+from statrec_ros.appearance.search import STARTS, Hypothesis, Target, global_search, local_search
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.tasks import RunAll, run_serially
 
 RIVALS = 3  # hypotheses that are finished for each instance wanted
+FLAT_STARTS = 200  # a thin, crisp part scores poorly on the lattice until it has been refined
 MIN_SEPARATION = 0.75  # radii; nearer matches explain the same features
 INDIVIDUALS_SEPARATION = 1.0  # radii; their density is broad enough to fit one of them twice
 MIN_TYPICAL_SHARE = 0.15  # of the teaching images' log ratio; clutter stays below it
@@ -65,7 +66,8 @@ def local_maxima(
     if not models or count < 1:
         raise InputError("There is nothing to search for", "Give a model and a count from 1.")
     targets = [Target(Likelihood(m, observation), scale_range or m.scale_range) for m in models]
-    found = global_search(targets, RIVALS * count, run_all)
+    flat = any(not (model.freedom or model.upright) for model in models)
+    found = global_search(targets, RIVALS * count, run_all, FLAT_STARTS if flat else STARTS)
     return [_match(targets[each.index], each.index, each) for each in found]
 
 

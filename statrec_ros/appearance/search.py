@@ -81,11 +81,13 @@ def lattice_search(targets: Sequence[Target], count: int, run_all: RunAll) -> li
     return found + [Hypothesis(h.index, *top) for h, top in zip(best, tops, strict=True)]
 
 
-def global_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[Hypothesis]:
+def global_search(
+    targets: Sequence[Target], count: int, run_all: RunAll, starts: int = STARTS
+) -> list[Hypothesis]:
     """Up to `count` distinct local maxima over all targets, best first, with their log ratios."""
     hypotheses = lattice_search(targets, count, run_all)
     for level in range(max(len(target.likelihood.model.grids) for target in targets)):
-        kept = _distinct(targets, hypotheses, count + STARTS // NARROWING**level)
+        kept = _distinct(targets, hypotheses, count + starts // NARROWING**level)
         hypotheses = run_all([partial(targets[h.index].refine, level, h) for h in kept])
     kept = _distinct(targets, hypotheses, count)
     return _distinct(targets, run_all([partial(_finish, targets[h.index], h) for h in kept]), count)
