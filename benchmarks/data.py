@@ -52,7 +52,7 @@ class Run:
 
 @dataclass
 class Data:
-    """`folder` holds the sets, and `tools` beside it `score.py` and `peers.py`."""
+    """`folder` holds the sets, and `out` takes scratch files."""
 
     folder: Path
     out: Path
@@ -60,6 +60,11 @@ class Data:
 
     def __post_init__(self) -> None:
         self.out.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def tools(self) -> Path:
+        """The folder of the scorer and the peers."""
+        return self.folder.resolve().parent / "tools"
 
     def objects(self, run: Run) -> dict[str, Any]:
         """The descriptions of the run's classes."""
@@ -110,7 +115,7 @@ class Data:
         )
 
     def _tool(self, python: str, name: str, *arguments: object) -> str:
-        command = [python, self.folder.resolve().parent / "tools" / name, *arguments]
+        command = [python, self.tools / name, *arguments]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         if done.returncode:
             raise InputError(f"{name} has failed: {done.stderr.strip()}", "Check --data.")

@@ -35,8 +35,11 @@ class Level:
 
     @classmethod
     def of(cls, image: Image, camera: Camera) -> "Level":
-        """The finest level of an image as the camera gave it."""
-        return cls(camera.undistort(image), camera.pinhole, 1)
+        """The finest level of an image as the camera gave it.
+
+        Kernels would be compiled anew for a read-only or strided array.
+        """
+        return cls(np.require(camera.undistort(image), requirements="CW"), camera.pinhole, 1)
 
     @cached_property
     def candidates(self) -> Candidates:

@@ -32,6 +32,7 @@ SPREAD = np.array([0.65, 1.0, 0.65], np.float32)  # how well an edge fits a cell
 AROUND = 7
 LEAST_SUITED = 0.15
 COLOUR_BONUS = 60
+PICKED = 4  # at most one place in that many; its neighbours mostly repeat it
 LEAST_FILL = 0.2  # of a template's edge length has to be near a place, for it to be scored
 
 
@@ -104,7 +105,7 @@ def search_jointly(
     best = (
         best + ((COLOUR_BONUS * suited.take(scored, mode="clip")).astype(np.uint32) << 16)
     ) * worthy.take(scored, mode="clip")
-    top = np.argsort(best)[::-1][: min(count, np.count_nonzero(best))]
+    top = np.argsort(best)[::-1][: min(count, -(-np.count_nonzero(best) // PICKED))]
     centres = distance * rays.reshape(-1, 3)[scored[top]]
     scores, chosen = np.divmod(best[top], 1 << 16)
     return Placements(templates.aspects[chosen], templates.rolls[chosen], centres), scores

@@ -35,6 +35,7 @@ def curvature(scene: Scene, body: Body, pose: Floats, match: Match) -> tuple[Flo
     """Q's curvature (6, 6) and gradient (6,), for the E step in `match`."""
     hessian, gradient = np.empty((6, 6)), np.empty((2, 6))
     _normal_equations(scene, body, pose, match, hessian, gradient)
+    _mirror(hessian)
     return hessian, gradient[0]
 
 
@@ -60,6 +61,14 @@ def _normal_equations(
 
 
 @formula
+def _mirror(hessian: Floats) -> None:
+    """Constraints fill only the lower half."""
+    for i in range(6):
+        for j in range(i):
+            hessian[j, i] = hessian[i, j]
+
+
+@formula
 def clear(hessian: Floats, gradient: Floats) -> None:
     """Start the normal equations anew."""
     for i in range(6):
@@ -75,12 +84,11 @@ def add_constraint(
 ) -> None:  # fmt: skip
     """Ask that a point's projection move by `offset` px along an axis; `slope` is its px per m."""
     turn = cross((point[0] - centre[0], point[1] - centre[1], point[2] - centre[2]), slope)
-    row = gradient[1]
-    row[0], row[1], row[2], row[3], row[4], row[5] = slope + turn
+    row = slope + turn
     for i in range(6):
         weighted = precision * row[i]
         gradient[0, i] += weighted * offset
-        for j in range(6):
+        for j in range(i + 1):
             hessian[i, j] += weighted * row[j]
 
 
@@ -96,6 +104,7 @@ def step(
         (1.0, 1.0, body.radius / centre[2], body.radius, body.radius, body.radius)
     ):
         hessian[i, i] += damping * lever**2
+    _mirror(hessian)
     invert(hessian)
     for i in range(6):
         change[i] = 0.0

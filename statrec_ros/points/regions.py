@@ -19,7 +19,6 @@ FULL_SLOPE = 3.0  # times the faintest; fainter edges are often a shadow's, and 
 class Region:
     """Edge points in the normalised image plane of a camera that looks at their middle."""
 
-    members: Integers  # (N,) among the level's features
     virtual_from_real: Floats  # (3, 3)
     points: Floats  # (N, 2)
     normals: Floats  # (N, 2)
@@ -40,16 +39,6 @@ def connected(features: PointFeatures, free: Flags) -> list[Integers]:
     return [chosen[labels == label] for label in ranked]
 
 
-def halves(features: PointFeatures, members: Integers) -> list[Integers]:
-    """A group cut in two, across its long axis, where that leaves the halves most compact."""
-    points = features.points[members] - features.points[members].mean(axis=0)
-    along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
-    order = np.argsort(along)
-    count, sums = np.arange(1, len(order)), np.cumsum(along[order])[:-1]
-    cut = int(np.argmax(sums**2 / (count * count[::-1]))) + 1
-    return [members[order[:cut]], members[order[cut:]]]
-
-
 def region_of(features: PointFeatures, members: Integers, camera: Camera) -> Region:
     """Turn the camera towards these features. Their normals hardly change by that."""
     pixels = np.column_stack([features.points[members], np.ones(len(members))])
@@ -57,6 +46,4 @@ def region_of(features: PointFeatures, members: Integers, camera: Camera) -> Reg
     turn = facing(rays.mean(axis=0))
     rays = rays @ turn.T
     weights = features.weights[members] * np.minimum(features.slopes[members] / FULL_SLOPE, 1)
-    return Region(
-        members, turn, rays[:, :2] / rays[:, 2:], unit(features.normals[members]), weights
-    )
+    return Region(turn, rays[:, :2] / rays[:, 2:], unit(features.normals[members]), weights)

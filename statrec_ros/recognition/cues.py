@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.compiled import kernel
@@ -22,6 +23,7 @@ LEAST_EXPECTED = 5.0  # features; keeps the measures finite for a part that is o
 FIRM = 0.6  # of the heaviest states' weight, from which a state should show in any light
 ABSENT = 0.25  # of its weight, below which it does not
 EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
+ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
 TINY = 1e-9
 
 
@@ -29,6 +31,7 @@ class Cues(NamedTuple):
     """Only states within the image are expected to show."""
 
     gain: float  # the point mixture's log ratio, for each expected feature
+    coverage: float  # the share of those features that is there
     lines: float  # distinct line elements found; one straight edge is one coincidence, however long
     completeness: float  # their share of the expected ones
     roughness: float  # px^2; the mean squared offset of edges from their states
@@ -57,10 +60,11 @@ def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> C
     foreign, marks = _foreign_lengths(
         level.features, fit.explained, known, inner.covers(level.features.points * level.shrinkage)
     )
-    firm = expected > FIRM * np.quantile(match.expected, 0.9)
+    firm = expected > FIRM * _quantile(match.expected, 0.9)
     absent = inner.covers(match.pixels * level.shrinkage) & firm & (found < ABSENT * expected)
     return Cues(
         gain=(fit.log_ratio + match.expected.sum()) / total - 1,
+        coverage=found.sum() / total,
         lines=lines,
         completeness=lines / (all_lines + 1),
         roughness=found @ (match.offsets[:, 0] / (match.found + TINY)) ** 2 / (found.sum() + TINY),
@@ -68,7 +72,7 @@ def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> C
         closure=_closure(level.features, fit.explained),
         colour=_colour_contrast(level, silhouette) if level.tinted else 0.0,
         marks=marks / diagonal,
-        gaps=expected[absent].sum() / diagonal,
+        gaps=_roundabout(expected[absent], (match.normals[absent] @ [1, 1j]) ** 2) / diagonal,
     )
 
 
@@ -107,11 +111,23 @@ def _foreign_lengths(
     Edges much fainter than the part's own count less: they may be its grain or its shading.
     """
     foreign = np.flatnonzero(inside & ~known)
-    steep = np.quantile(features.slopes[own], 0.6) if own.any() else 1.0
+    steep = _quantile(features.slopes[own], 0.6)
     strengths = np.minimum(features.slopes[foreign] / (0.5 * steep), 1)
     leaving = np.bincount(features.stretches, ~inside)[features.stretches[foreign]] > 0
     weights = features.weights[foreign]
-    return float(weights @ strengths), float(weights @ (strengths**4 * ~leaving))
+    marks = _roundabout(weights * strengths**4 * ~leaving, features.normals[foreign] @ [1, 1j])
+    return float(weights @ strengths), marks
+
+
+def _roundabout(lengths: Floats, directions: NDArray[np.complex128]) -> float:
+    """The length of edges whose directions cancel, as around a hole but not along a shadow or crease."""
+    return float(max(lengths.sum() - ONE_SIDED * abs(lengths @ directions), 0))
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """Ten times as fast as NumPy's, which interpolates."""
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank]) if len(values) else 1.0
 
 
 def _closure(features: PointFeatures, own: Flags) -> float:

@@ -20,8 +20,7 @@ from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.verification import genuineness, presence, terms
 
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
-HOPELESS = -7.0  # log odds even with good looks; below them, the appearance is not read
-GOOD_LOOKS = 100.0  # nats of the appearance density
+IN_DOUBT = (-6.5, 9.0)  # log odds by the edges, between which the appearance can change the outcome
 EDGE_MEMORY = 15.0  # px along a contour, over which features are far from independent
 
 
@@ -34,7 +33,7 @@ class Hypothesis:
     search: str
     silhouette: Silhouette
     cues: Cues
-    terms: Floats | None  # of the verification, unless the fit is hopeless
+    terms: Floats  # of the verification
 
     @classmethod
     def fitted(
@@ -49,16 +48,15 @@ class Hypothesis:
         model = known.model
         fit = fit_pose(picture.levels[known], model.points, model.part, start)
         silhouette = Silhouette.of(model.hull, model.part, fit.pose, picture.camera)
-        cues, values = cues_of(fit, silhouette, [other.surroundings for other in found]), None
-        if presence(terms(cues, GOOD_LOOKS, known.crispness)) > HOPELESS:
+        cues, looks = cues_of(fit, silhouette, [other.surroundings for other in found]), 0.0
+        if IN_DOUBT[0] < presence(terms(cues, looks, known.crispness)) < IN_DOUBT[1]:
             looks = log_ratio(model.appearance, picture.observation, picture.camera, fit.pose)
-            values = terms(cues, looks, known.crispness)
-        return cls(known, fit, search, silhouette, cues, values)
+        return cls(known, fit, search, silhouette, cues, terms(cues, looks, known.crispness))
 
     @cached_property
     def log_odds(self) -> float:
         """That the part or a lookalike is there, against clutter and strangers."""
-        return (HOPELESS if self.terms is None else presence(self.terms)) + self.known.log_prior
+        return presence(self.terms) + self.known.log_prior
 
     @property
     def probability(self) -> float:

@@ -9,7 +9,7 @@ from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
-SETTLED_ODDS = 4.0
+SETTLED = 0.95  # probability
 LEAST_ODDS = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
 
 
@@ -49,7 +49,7 @@ def rivalries(hypotheses: Sequence[Hypothesis]) -> list[list[Hypothesis]]:
 
 def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
     """The parts that are surely there, so that their features need no further search."""
-    return [instance.best for instance in instances if instance.best.log_odds > SETTLED_ODDS]
+    return [instance.best for instance in instances if instance.best.probability > SETTLED]
 
 
 def _instance(group: list[Hypothesis]) -> Instance:

@@ -27,6 +27,11 @@ class JointStage:
         self._ranked: dict[KnownClass, Floats] = {}
         self._found = -1
 
+    @property
+    def searched(self) -> list[KnownClass]:
+        """The classes for which enough unexplained edges were left somewhere."""
+        return [known for known, poses in self._ranked.items() if len(poses)]
+
     def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
         """New hypotheses; none if the last pass found no new part."""
         if len(found) <= self._found:

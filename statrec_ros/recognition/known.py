@@ -42,6 +42,11 @@ class KnownClass:
         return float(np.interp(self.model.repeatability, REPEATABILITY, (0, 1)))
 
     @property
+    def is_soft(self) -> bool:
+        """Whether its edges are nearer to a smooth toy's than to a machined part's."""
+        return self.crispness < 0.5
+
+    @property
     def usual_distance(self) -> float:
         """The middle of the searched distances."""
         return float(np.sqrt(self.distances[0] * self.distances[1]))

@@ -8,24 +8,18 @@ import numpy as np
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.recognition.appearance_stage import search_by_appearance
-from statrec_ros.recognition.axis_stage import AxisStage
 from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import identify, settled
-from statrec_ros.recognition.joint_stage import JointStage
-from statrec_ros.recognition.known import KnownClass, prepare
+from statrec_ros.recognition.known import prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
+from statrec_ros.recognition.search import search_frame
 from statrec_ros.recognition.tracking import Tracker
-from statrec_ros.recognition.warm_up import sketch
+from statrec_ros.recognition.warm_up import warm_up
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
-
-AXIS_PASSES = 2  # whole regions; then their halves, and what the parts found in them leave over
-JOINT_PASSES = 8  # at most; each has to find a new part for the next to run
 
 
 class Localizer:
@@ -46,10 +40,9 @@ class Localizer:
         self._classes, self._tracker = prepare(models, self._settings), Tracker()
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
-        self._run_all: RunAll = run_serially
-        for known in self._classes:  # compiles or loads every kernel, so that no frame has to
-            self._search(Picture(sketch(known), [known], None), [])
         self._run_all = run_all
+        for known in self._classes:
+            warm_up(known, self._settings.method, background)
 
     def localize(self, frame: Frame) -> list[Detection]:
         """The frame's detections, best first."""
@@ -65,7 +58,9 @@ class Localizer:
         hypotheses, self.search_seconds = [h for fits in followed for h in fits], 0.0
         instances = identify(hypotheses)
         if not self._tracker.suffices(frame, settled(instances)):
-            hypotheses = self._search(picture, hypotheses)
+            hypotheses, self.search_seconds = search_frame(
+                picture, self._settings.method, self._run_all, hypotheses
+            )
             instances = identify(hypotheses)
         rejected = [h for h in hypotheses if h.log_odds <= 0]
         best = max(rejected, key=lambda h: h.log_odds, default=None)
@@ -77,29 +72,6 @@ class Localizer:
             detection_of(i, t, frame, self._settings)
             for i, t in zip(instances, tracks, strict=True)
         ]
-
-    def _search(self, picture: Picture, followed: list[Hypothesis]) -> list[Hypothesis]:
-        """Search the whole frame, the cheapest way first; each pass skips the parts found so far."""
-        hypotheses, found = list(followed), list[Hypothesis]()
-        if self._settings.method != "appearance":
-            axes, joint = AxisStage(picture, self._run_all), JointStage(picture, self._run_all)
-            for stage in [axes] * AXIS_PASSES + [joint] * JOINT_PASSES:
-                if new := stage.search(found):
-                    hypotheses += new
-                    found = settled(identify(hypotheses))
-            self.search_seconds = axes.seconds
-        missing = [known for known in picture.levels if self._looks_for(known, picture, found)]
-        hypotheses += search_by_appearance(picture, missing, self._run_all)
-        return hypotheses
-
-    def _looks_for(self, known: KnownClass, picture: Picture, found: Sequence[Hypothesis]) -> bool:
-        """Whether the appearance density searches for this class. It is slow, and finds no part
-        with crisp edges that the point mixture has missed.
-        """
-        if self._settings.method != "auto":
-            return self._settings.method == "appearance"
-        soft = known.crispness < 0.5 and not picture.levels[known].tinted
-        return soft and not any(hypothesis.known is known for hypothesis in found)
 
 
 def _check(frame: Frame) -> None:

@@ -23,6 +23,7 @@ WEIGHTS = {
     "colour if soft": 2.6,
     "roughness if crisp": -15.9,
     "completeness if crisp": 14.2,
+    "coverage if crisp": 0.0,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
@@ -49,6 +50,7 @@ def terms(cues: Cues, looks: float, crispness: float) -> Floats:
         cues.colour * (1 - crispness),
         cues.roughness * crispness,
         cues.completeness * crispness,
+        cues.coverage * crispness,
     ])  # fmt: skip
 
 

@@ -1,0 +1,102 @@
+"""Fit the verification's weights, and show how well they hold for objects left out of the fit.
+
+Samples are the hypotheses that win their features in each frame, whatever their odds. The scorer
+tells which are near a true instance.
+"""
+
+import argparse
+import json
+import runpy
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from benchmarks.data import Data, Run
+from statrec_ros.arrays import Flags, Floats
+from statrec_ros.geometry.poses import quaternion_of
+from statrec_ros.recognition.identification import rivalries
+from statrec_ros.recognition.known import prepare
+from statrec_ros.recognition.picture import Picture
+from statrec_ros.recognition.search import search_frame
+from statrec_ros.recognition.verification import WEIGHTS
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import RunAll, thread_pool
+from statrec_ros.workflows.threads import limit_library_threads
+
+RUNS = (
+    *(Run(f"machined/{scene}") for scene in ("plain", "cluttered", "absent")),
+    *(Run(f"gantry/{scene}") for scene in ("plain", "pasted")),
+    *(Run(f"linemod/{scene}", ("cat",)) for scene in ("cat_same_room", "cat_pasted")),
+    *(Run(f"linemod/{scene}") for scene in ("occluded", "absent")),
+)
+LEAST_ODDS = -8.0  # log odds; the hopeless say nothing about the threshold
+RIDGE = 0.1  # on the weights of standardised terms
+BANDS = (0.0, 0.1, 0.5, 0.9, 0.99, 1.0)
+
+
+def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, Floats]]:
+    """Each winner's class, whether it is right, and its terms."""
+    claim = runpy.run_path(str(data.tools / "score.py"))["claim"]
+    truth = json.loads((data.folder / run.scene / "scene_gt.json").read_text())
+    classes, objects = prepare(data.models(run), LocalizerSettings()), data.objects(run)
+    for frame in data.frames(run):
+        hypotheses = search_frame(Picture(frame, classes, None), "auto", run_all).hypotheses
+        for best, *_ in rivalries([h for h in hypotheses if h.log_odds > LEAST_ODDS]):
+            name, pose = best.known.part.name, best.fit.pose
+            shown = truth[str(int(frame.name))]
+            own = [
+                each | {"visib_fract": 1} for each in shown if each["obj_id"] == objects[name]["id"]
+            ]
+            found = {"position": pose[:3, 3].tolist(), "orientation": quaternion_of(pose).tolist()}
+            yield (
+                name,
+                claim(objects[name], frame.camera.matrix, own, found) is not None,
+                best.terms,
+            )
+
+
+def fit(terms: Floats, right: Flags) -> Floats:
+    """Logistic regression. The first term is the constant."""
+    penalty = RIDGE * terms.var(axis=0)
+
+    def cost(weights: Floats) -> tuple[float, Floats]:
+        odds = terms @ weights
+        value = np.logaddexp(0, np.where(right, -odds, odds)).sum() + penalty @ weights**2
+        return value, terms.T @ (expit(odds) - right) + 2 * penalty * weights
+
+    return minimize(cost, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
+
+
+def main() -> None:
+    """Print the weights to paste, and the reliability table."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    arguments = parser.parse_args()
+    limit_library_threads()
+    data = Data(arguments.data, arguments.out)
+    with thread_pool(2) as run_all:
+        rows = [row for run in RUNS for row in samples(data, run, run_all)]
+    names, right, terms = (np.array(column) for column in zip(*rows, strict=True))
+    np.savez(data.out / "calibration.npz", names=names, right=right, terms=terms)
+    print(
+        json.dumps(dict(zip(WEIGHTS, fit(terms, right).round(1).tolist(), strict=True)), indent=4)
+    )
+    scores = np.empty(len(right))
+    for name in set(names):
+        scores[names == name] = expit(
+            terms[names == name] @ fit(terms[names != name], right[names != name])
+        )
+    print(
+        "| Probability, by weights fitted to the other objects | Hypotheses | Right, % |\n|---|---|---|"
+    )
+    counts, hits = (np.histogram(scores[kept], BANDS)[0] for kept in (slice(None), right))
+    for low, high, count, hit in zip(BANDS, BANDS[1:], counts, hits, strict=False):
+        print(f"| {low} to {high} | {count} | {100 * hit / max(count, 1):.1f} |")
+
+
+if __name__ == "__main__":
+    main()

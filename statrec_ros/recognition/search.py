@@ -1,0 +1,45 @@
+"""The full search of a frame: the cheapest stage first, each skipping the parts found so far."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from statrec_ros.recognition.appearance_stage import search_by_appearance
+from statrec_ros.recognition.axis_stage import AxisStage
+from statrec_ros.recognition.contenders import challengers
+from statrec_ros.recognition.hypothesis import Hypothesis
+from statrec_ros.recognition.identification import identify, settled
+from statrec_ros.recognition.joint_stage import JointStage
+from statrec_ros.recognition.picture import Picture
+from statrec_ros.tasks import RunAll
+
+AXIS_PASSES = 2  # regions; then what the parts found in them leave over
+JOINT_PASSES = 8  # at most; each has to find a new part for the next to run
+
+
+class Searched(NamedTuple):
+    """All that a search came up with, and the wall time of its per-axis tasks."""
+
+    hypotheses: list[Hypothesis]
+    axis_seconds: float
+
+
+def search_frame(
+    picture: Picture, method: str, run_all: RunAll, followed: Sequence[Hypothesis] = ()
+) -> Searched:
+    """Search for all classes. What tracking has `followed` competes, and spares the joint search."""
+    hypotheses, found = list(followed), settled(identify(followed))
+    axes, joint = AxisStage(picture, run_all), JointStage(picture, run_all)
+    for stage in [] if method == "appearance" else [axes] * AXIS_PASSES + [joint] * JOINT_PASSES:
+        if new := stage.search(found):
+            hypotheses += new
+            found = settled(identify(hypotheses))
+    if method == "appearance":
+        hypotheses += search_by_appearance(picture, list(picture.levels), run_all)
+    elif method == "auto":
+        missing = [known for known in joint.searched if all(h.known is not known for h in found)]
+        # It is slow, and finds nothing that crisp edges or a part's colours have not given away.
+        subtle = [known for known in missing if known.is_soft and not picture.levels[known].tinted]
+        hypotheses += search_by_appearance(picture, subtle, run_all)
+    tasks = [partial(challengers, each.best, picture, hypotheses) for each in identify(hypotheses)]
+    return Searched(hypotheses + [h for fits in run_all(tasks) for h in fits], axes.seconds)
