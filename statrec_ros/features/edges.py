@@ -13,6 +13,7 @@ FAINTEST_SLOPE = 1.5  # levels/px: a step of four levels, the least that 8 bits 
 NOISE_FACTOR = 5.0  # times the flat areas' slope; noise alone exceeds it in few pixels
 START_FACTOR = 1.8  # a contour needs one point this many times steeper than its faintest
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
+LONGEST_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbour's
 WIDTH_PROBE = 2  # px from an edge, where a step's slope has fallen to a quarter but a ramp's not
 
 
@@ -37,7 +38,11 @@ def find_edges(image: Image) -> Edges:
     found = cv2.findNonZero(ridge[WIDTH_PROBE:-WIDTH_PROBE, WIDTH_PROBE:-WIDTH_PROBE])
     pixels = np.empty((0, 2), np.int32) if found is None else found.reshape(-1, 2) + WIDTH_PROBE
     points, normals, slopes, sharpness = _locate_peaks(dx, dy, pixels)
-    return Edges(points, normals, slopes / faintest, sharpness, pixels)
+    offsets = np.abs(points - pixels)
+    kept = np.flatnonzero(offsets[:, 0] + offsets[:, 1] < LONGEST_SHIFT)
+    return Edges._make(
+        column.take(kept, 0) for column in (points, normals, slopes / faintest, sharpness, pixels)
+    )
 
 
 @kernel

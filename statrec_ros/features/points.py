@@ -61,7 +61,10 @@ def find_candidates(image: Image) -> Candidates:
     edges = find_edges(image)
     before, after = link(edges, image.shape)
     spans, runs, stretches = smooth_runs(edges, before, after)
-    salience = _ramp(runs, *RUN) * _ramp(edges.sharpness / _focus(edges), *SHARPNESS)
+    sharpness = (
+        np.bincount(stretches, edges.sharpness * spans)[stretches] / runs
+    )  # steadier than a point's
+    salience = _ramp(runs, *RUN) * _ramp(sharpness / _focus(edges), *SHARPNESS)
     corners = find_corners(edges, before, after)
     ones = np.ones(len(corners))
     of_edges = (edges.points, edges.normals, spans, edges.slopes, stretches, salience)

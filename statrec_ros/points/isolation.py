@@ -28,6 +28,7 @@ def part_states(states: States, part: Part) -> Flags:
     """The states in the box that are neither on the table nor cast on it.
 
     A bottom edge lies on the table just as a marking does, but it borders on what stands up.
+    The outline of a thin base also lies there: it reaches far out, but stays within the box.
     """
     points = states.means / states.resolution
     inside, firm = _outside_by(states, part) < BOX_SLACK, firmness(states) > FIRM
@@ -47,10 +48,13 @@ def part_states(states: States, part: Part) -> Flags:
     keep = inside.copy()
     keep[loose] = False
     flat = loose[firm[loose]]
-    groups = groups_of(points[flat])
-    for group in np.unique(groups[to_standing[flat] > THIN_FLANGE]):
-        members = flat[groups == group]
-        keep[members] = inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
+    groups, middle = groups_of(points[flat]), points[standing, :2].mean(axis=0)
+    for members in (flat[groups == group] for group in np.unique(groups)):
+        around = np.all(np.ptp(np.sign(points[members, :2] - middle), axis=0) == 2)
+        joined = around or np.sum(to_standing[members] < 2 * LINK) >= 2
+        keep[members] = (
+            joined and inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
+        )
     return keep
 
 

@@ -11,19 +11,19 @@ from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -24.3,
-    "gain": 0.7,
-    "lines": 5.2,
-    "completeness": 6.6,
-    "roughness": -0.5,
-    "intrusion": -0.3,
+    "constant": -25.5,
+    "gain": 0.3,
+    "lines": 5.0,
+    "completeness": 11.9,
+    "roughness": -0.2,
+    "intrusion": -0.6,
     "openness": -0.6,
-    "crispness": -4.8,
-    "appearance": 2.1,
-    "colour if soft": 2.6,
-    "roughness if crisp": -15.9,
-    "completeness if crisp": 14.2,
-    "coverage if crisp": 0.0,
+    "crispness": -5.4,
+    "appearance": 2.3,
+    "colour if soft": 0.7,
+    "roughness if crisp": -10.6,
+    "completeness if crisp": 7.0,
+    "coverage if crisp": 5.2,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more

@@ -20,7 +20,7 @@ from statrec_ros.simulation.solids import ELBOW
 
 @pytest.fixture(scope="module")
 def elbow(elbow_file):
-    return prepare([load_model(elbow_file)], LocalizerSettings())[0]
+    return prepare([load_model(elbow_file).model], LocalizerSettings())[0]
 
 
 def lone_elbow(seed):

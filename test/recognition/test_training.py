@@ -39,7 +39,7 @@ def moved(view, pose):
 
 
 def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
-    model = load_model(elbow_file)
+    model = load_model(elbow_file).model
     assert len(firm_errors(model)) > 150
     assert np.median(firm_errors(model)) < 1e-4
     states = model.points.octaves[0]
@@ -51,7 +51,7 @@ def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
 
 
 def test_weights_follow_what_shows_from_each_direction(elbow_file):
-    states = load_model(elbow_file).points.octaves[0]
+    states = load_model(elbow_file).model.points.octaves[0]
     low, high = ELBOW.vertices.min(axis=0), ELBOW.vertices.max(axis=0)
     foot = (np.abs(states.means[:, 1:] - low[1:]).max(axis=1) < 1e-3) & (
         states.means[:, 0] < high[0] - 0.01
