@@ -8,6 +8,7 @@ from itertools import takewhile
 from statrec_ros import __version__
 from statrec_ros.cli import background, collect, demo, inspect, localize, play, train
 from statrec_ros.errors import InputError
+from statrec_ros.io.files import CHECK_DISK
 from statrec_ros.workflows.threads import limit_library_threads
 
 COMMANDS = {
@@ -36,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return COMMANDS[options.command].run(options) or 0
     except InputError as error:
         print(f"statrec: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:  # such as a full disk under the kernels' cache
+        print(f"statrec: {error}. {CHECK_DISK}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

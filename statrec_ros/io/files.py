@@ -12,6 +12,7 @@ from tempfile import TemporaryFile
 
 from statrec_ros.errors import InputError
 
+CHECK_DISK = "Check the path, its permissions and the free space."
 DRAFT = ".draft"  # the suffix of a file that is being written, or that a crash has left
 _PLAIN_NAME = re.compile(r"[A-Za-z](_?[A-Za-z0-9]){0,48}")
 
@@ -40,10 +41,7 @@ def writing(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}",
-            "Check the path, its permissions and the free space.",
-        ) from error
+        raise InputError(f"Cannot write {path}: {error.strerror}", CHECK_DISK) from error
 
 
 def require_writable(path: Path) -> None:
