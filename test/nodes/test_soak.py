@@ -45,7 +45,8 @@ FAULTS = {
     "black images": altered(IMAGE_TOPIC, lambda m: m.data.fill(0)),
     "another size": altered(INFO_TOPIC, lambda m: vars(m).update(width=1280)),
 }
-WITHOUT_POSE = ("cut-off images", "black images", "another size")
+# An image that overtakes its faulty CameraInfo gets the one before, and so the right pose.
+WITHOUT_POSE = ("cut-off images", "black images")
 LOOP = 3 * len(FAULTS)  # rounds after which time starts again
 
 
