@@ -13,7 +13,7 @@ LOG_LEVELS = np.log(np.arange(256) + DARK) - np.log(DARK)
 BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / SHAPE[2]
 LIGHT = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a colour
 SAMPLING = 3  # px between the pixels that a frame's own colours are counted from
-ATYPICAL = 0.1  # of a part's pixels: glints, shade, its blurred outline and what hid it
+ATYPICAL = 0.04  # of a part's pixels: glints, shade, its blurred outline and what hid it
 LEAST_SHARE = 1e-5  # of the pixels in a bin
 
 

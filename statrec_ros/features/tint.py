@@ -21,7 +21,7 @@ from statrec_ros.features.points import (
 from statrec_ros.features.pyramid import Level
 
 SMOOTHING = 0.8  # px; against the steps between colour bins
-SAME_EDGE = 2.5  # px within which the colour's border is an edge that the image has anyway
+SAME_EDGE = 5.0  # px within which the colour's border is an edge that the image has anyway
 
 
 def tinted(level: Level, palette: Floats | None) -> Level:

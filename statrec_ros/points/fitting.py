@@ -9,13 +9,16 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, transform
-from statrec_ros.points.assignment import Body, Match, assign, empty_match, scene_of
+from statrec_ros.points.assignment import Body, Match, Scene, assign, empty_match, scene_of
 from statrec_ros.points.model import PointModel
 from statrec_ros.points.refine import curvature, refine
+from statrec_ros.points.states import States
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught
-APPROACH = np.array([1.8, 1.3, 1.0])  # px of blur
-FINISH = np.array([0.8, 0.6, 0.4, 0.4, 0.4])  # px, with the weights of the direction then reached
+APPROACH = np.array([1.8, 1.3, 1.0, 0.8])  # px of blur
+FINISH = np.array([0.6, 0.4, 0.0, 0.0, 0.0])  # px, but no less than the fit's own misses call for
+FINISHING_BLUR = (0.25, 1.0)  # px
+BLUR_GAIN = 1.8  # px for each px^2 of roughness
 JUDGING_BLUR = 0.7  # px; an edge in another light or at another distance may be off by this
 OWN_SHARE = 0.3  # of a feature's responsibility, from which it is the part's
 
@@ -46,10 +49,25 @@ def fit_pose(full: Level, model: PointModel, part: Part, start: Pose) -> Fit:
         scene_of(level.features, level.camera),
         model.nearest(distance / level.camera.fx),
     )
-    for blurs in (APPROACH, FINISH):
-        body = Body.of(states.seen_from(part.direction_to_camera(pose)), part, states.resolution)
-        match = empty_match(len(body.states.weights), len(scene.features.weights))
-        refine(scene, body, pose, blurs, match)
+    body, match = _seen(states, part, pose, scene)
+    refine(scene, body, pose, APPROACH, match)
+    blur = np.clip(BLUR_GAIN * roughness(match), *FINISHING_BLUR)
+    body, match = _seen(states, part, pose, scene)
+    refine(scene, body, pose, np.maximum(FINISH, blur), match)
     log_ratio, count = assign(scene, body, pose, JUDGING_BLUR, match)
     match = match._replace(pairs=match.pairs[:count].copy(), shares=match.shares[:count].copy())
     return Fit(pose, level, log_ratio, match, curvature(scene, body, pose, match)[0])
+
+
+def roughness(match: Match) -> float:
+    """The mean squared offset of edges from their states, in px^2."""
+    found = np.minimum(match.found, match.expected)
+    return float(found @ (match.offsets[:, 0] / (match.found + 1e-9)) ** 2 / (found.sum() + 1e-9))
+
+
+def _seen(states: States, part: Part, pose: Pose, scene: Scene) -> tuple[Body, Match]:
+    """The states that show at this pose, and room for their E steps."""
+    visible = states.seen_from(part.direction_to_camera(pose))
+    return Body.of(visible, part, states.resolution), empty_match(
+        len(visible.weights), len(scene.features.weights)
+    )

@@ -19,7 +19,7 @@ from statrec_ros.tasks import Progress, part_of
 SURROUNDINGS = 0.65  # box diagonals from its centre, within which depths are tried
 NODE_SPACING = np.radians(9.0)  # closer views add little parallax, and no new side
 ROUNDS = 3  # between rounds, weak states go and the others find their features anew
-ITERATIONS = 4  # a round
+ITERATIONS = 6  # a round
 LEAST_SUPPORT = 2.0  # views' worth of features that a state has to explain
 TANGENT_INERTIA = 0.05  # of a state's features; holds the tangent where the views leave it open
 

@@ -12,6 +12,8 @@ from statrec_ros.geometry.vectors import unit
 from statrec_ros.geometry.virtual_camera import facing
 
 LEAST_EDGE = 60.0  # px of contour in a region
+SLICES = 20  # along a region's long axis
+WAIST = 0.7  # of the width on either side
 FULL_SLOPE = 3.0  # times the faintest; fainter edges are often a shadow's, and count less
 
 
@@ -37,6 +39,19 @@ def connected(features: PointFeatures, free: Flags) -> list[Integers]:
     lengths = np.bincount(labels, features.weights[chosen])
     ranked = np.argsort(-lengths, kind="stable")[: np.sum(lengths > LEAST_EDGE)]
     return [chosen[labels == label] for label in ranked]
+
+
+def parted(features: PointFeatures, members: Integers) -> list[Integers]:
+    """A group cut at its waist, as between two parts that touch; nothing if it has none."""
+    points = features.points[members] - features.points[members].mean(axis=0)
+    across, along = (points @ np.linalg.eigh(points.T @ points)[1]).T
+    slices = ((along - along.min()) * (SLICES - 1e-6) / np.ptp(along)).astype(int)
+    widths = np.array([np.ptp(across[slices == i]) if i in slices else 0 for i in range(SLICES)])
+    bellies = np.minimum(np.maximum.accumulate(widths), np.maximum.accumulate(widths[::-1])[::-1])
+    waist = int(np.argmax(bellies - widths))
+    if widths[waist] >= WAIST * bellies[waist]:
+        return []
+    return [members[slices < waist], members[slices > waist]]
 
 
 def region_of(features: PointFeatures, members: Integers, camera: Camera) -> Region:

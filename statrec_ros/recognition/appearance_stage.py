@@ -10,7 +10,7 @@ from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
 
-PROPOSALS = 6  # for each class
+PROPOSALS = 10  # for each class
 
 
 def search_by_appearance(

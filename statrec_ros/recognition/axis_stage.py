@@ -12,7 +12,7 @@ from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.poses import rigid
 from statrec_ros.points import axes
 from statrec_ros.points.recombination import recombine
-from statrec_ros.points.regions import Region, connected, region_of
+from statrec_ros.points.regions import Region, connected, parted, region_of
 from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.hypothesis import Hypothesis, uncovered
 from statrec_ros.recognition.known import KnownClass
@@ -46,7 +46,7 @@ class AxisStage:
         self.seconds = 0.0
 
     def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
-        """Look at the new regions that `found` leaves unexplained."""
+        """Look at what `found` leaves unexplained. A region that comes up again is cut in two."""
         jobs = [job for level in self._classes for job in self._jobs(level, found)]
         start = time.perf_counter()
         self._run_all([
@@ -64,18 +64,18 @@ class AxisStage:
     def _jobs(self, level: Level, found: Sequence[Hypothesis]) -> list[_Job]:
         features, jobs = level.features, []
         free = uncovered(level, found)
-        for members in connected(features, free)[:MOST_REGIONS]:
-            if any(np.array_equal(members, other) for other in self._tried[level]):
-                continue
-            self._tried[level].append(members)
-            region = region_of(features, members, level.camera)
-            shape = axes.normalised(region.points, region.normals, region.weights)
-            length = region.weights.sum() / (shape.radius * level.camera.fx)
-            jobs += [
-                _Job(known, region, shape, axes.empty_scores(known.profiles))
-                for known in self._classes[level]
-                if known.profiles.suits(shape.radius, length, known.distances)
-            ]
+        for group in connected(features, free)[:MOST_REGIONS]:
+            again = any(np.array_equal(group, other) for other in self._tried[level])
+            self._tried[level].append(group)
+            for members in parted(features, group) if again else [group]:
+                region = region_of(features, members, level.camera)
+                shape = axes.normalised(region.points, region.normals, region.weights)
+                length = region.weights.sum() / (shape.radius * level.camera.fx)
+                jobs += [
+                    _Job(known, region, shape, axes.empty_scores(known.profiles))
+                    for known in self._classes[level]
+                    if known.profiles.suits(shape.radius, length, known.distances)
+                ]
         return jobs
 
     def _finish(self, job: _Job, found: Sequence[Hypothesis]) -> list[Hypothesis]:

@@ -12,7 +12,7 @@ from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.silhouette import CELLS, Silhouette
 from statrec_ros.points.assignment import Match
-from statrec_ros.points.fitting import Fit
+from statrec_ros.points.fitting import Fit, roughness
 
 BORDER = 3  # px; no edge is found nearer to the image's border
 RIM = 2  # cells of a silhouette by which the hull may be off
@@ -67,7 +67,7 @@ def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> C
         coverage=found.sum() / total,
         lines=lines,
         completeness=lines / (all_lines + 1),
-        roughness=found @ (match.offsets[:, 0] / (match.found + TINY)) ** 2 / (found.sum() + TINY),
+        roughness=roughness(match),
         intrusion=foreign / total,
         closure=_closure(level.features, fit.explained),
         colour=_colour_contrast(level, silhouette) if level.tinted else 0.0,

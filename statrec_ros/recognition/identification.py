@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import softmax
 
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
+REPORTED = float(np.log(3))  # log odds; a wrong pose costs three times as much as none
 SETTLED = 0.95  # probability
 LEAST_ODDS = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
 
@@ -31,7 +33,7 @@ def identify(hypotheses: Sequence[Hypothesis]) -> list[Instance]:
     groups = rivalries(
         [hypothesis for hypothesis in hypotheses if hypothesis.log_odds > LEAST_ODDS]
     )
-    instances = [_instance(group) for group in groups if group[0].log_odds > 0]
+    instances = [_instance(group) for group in groups if group[0].log_odds > REPORTED]
     return sorted(instances, key=lambda instance: -instance.posteriors[0])
 
 

@@ -10,7 +10,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.identification import identify, settled
+from statrec_ros.recognition.identification import REPORTED, identify, settled
 from statrec_ros.recognition.known import prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
@@ -62,7 +62,7 @@ class Localizer:
                 picture, self._settings.method, self._run_all, hypotheses
             )
             instances = identify(hypotheses)
-        rejected = [h for h in hypotheses if h.log_odds <= 0]
+        rejected = [h for h in hypotheses if h.log_odds <= REPORTED]
         best = max(rejected, key=lambda h: h.log_odds, default=None)
         self.best_rejected = (best.known.part.name, best.probability) if best else None
         if not self._settings.tracking:

@@ -13,7 +13,7 @@ from statrec_ros.recognition.joint_stage import JointStage
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
 
-AXIS_PASSES = 2  # regions; then what the parts found in them leave over
+AXIS_PASSES = 2  # regions; then their halves, and what the parts found in them leave over
 JOINT_PASSES = 8  # at most; each has to find a new part for the next to run
 
 

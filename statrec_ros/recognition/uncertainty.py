@@ -9,7 +9,7 @@ from statrec_ros.recognition.hypothesis import Hypothesis
 
 INFLATION = 40.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
 MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
-SWELL = (0.7, 0.12)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
+SWELL = (0.9, 0.15)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
 SHIFT = 0.2  # of the swell
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
