@@ -13,7 +13,6 @@ LOG_LEVELS = np.log(np.arange(256) + DARK) - np.log(DARK)
 BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / SHAPE[2]
 LIGHT = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a colour
 SAMPLING = 3  # px between the pixels that a frame's own colours are counted from
-ATYPICAL = 0.04  # of a part's pixels: glints, shade, its blurred outline and what hid it
 LEAST_SHARE = 1e-5  # of the pixels in a bin
 
 
@@ -41,15 +40,16 @@ def palette_of(bins: Integers) -> Floats:
     return np.asarray(smooth / max(smooth.sum(), 1))
 
 
-def affinities(part: Floats, frame: Floats) -> Floats:
+def affinities(part: Floats, frame: Floats, atypical: float) -> Floats:
     """How well each bin suits the part, from 0 to 1, given the part's palette and the frame's.
 
-    It is p(colour | part) / p(colour | frame), over the value that most of the part reaches.
+    It is p(colour | part) / p(colour | frame), over the value that all but the `atypical`
+    share of the part reaches: glints, shade, its blurred outline and what hid it.
     """
     ratios = part / (frame + LEAST_SHARE)
     own = np.flatnonzero(part > LEAST_SHARE)
     order = own[np.argsort(ratios[own])]
-    usual = ratios[order[np.searchsorted(np.cumsum(part[order]), ATYPICAL)]]
+    usual = ratios[order[np.searchsorted(np.cumsum(part[order]), atypical)]]
     return np.asarray(np.minimum(ratios / usual, 1))
 
 

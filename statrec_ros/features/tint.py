@@ -20,16 +20,23 @@ from statrec_ros.features.points import (
 )
 from statrec_ros.features.pyramid import Level
 
+# The share of a part that may look foreign. A search gains from dropping all that is in doubt,
+# while an exact fit needs the whole outline.
+STRICT, LENIENT = 0.2, 0.04
 SMOOTHING = 0.8  # px; against the steps between colour bins
 SAME_EDGE = 5.0  # px within which the colour's border is an edge that the image has anyway
 
 
-def tinted(level: Level, palette: Floats | None) -> Level:
+def tinted(level: Level, palette: Floats | None, atypical: float) -> Level:
     """The level as a part of these colours sees it. If either is grey, that is as it is."""
     if palette is None or not has_colour(level.image):
         return level
     return TintedLevel(
-        level.image, level.camera, level.shrinkage, level, affinities(palette, level.palette)
+        level.image,
+        level.camera,
+        level.shrinkage,
+        level,
+        affinities(palette, level.palette, atypical),
     )
 
 

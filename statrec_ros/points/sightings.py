@@ -8,7 +8,7 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats, Image
 from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import Level
-from statrec_ros.features.tint import tinted
+from statrec_ros.features.tint import LENIENT, tinted
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
@@ -62,7 +62,7 @@ def sight(view: View, part: Part, palette: Floats | None, largest: float) -> Sig
     """The view's features around the box, at an octave where that is at most `largest` px across."""
     centre = transform(view.camera_from_object, np.array(part.center))
     distance = float(np.linalg.norm(centre))
-    full = tinted(Level.of(view.image, view.camera), palette)
+    full = tinted(Level.of(view.image, view.camera), palette, LENIENT)
     level = full.at_most(largest * distance / part.diameter)
     resolution = distance / level.camera.fx
     radius = MARGIN * part.diameter / resolution

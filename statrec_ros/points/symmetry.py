@@ -16,6 +16,7 @@ SURE = 0.7  # the firmness of a state that has to have a counterpart
 FAINT = 0.15  # and that of a counterpart, which the light may not favour
 OFF_EDGE = 1.5  # px across an edge
 SAME_TANGENT = np.cos(np.radians(30.0))
+CIRCLING = np.cos(np.radians(12.0))
 LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
 MOST_STRAYS = 0.05  # of the sure states
 AXIS_STEPS = 12
@@ -31,7 +32,9 @@ def with_found_symmetry(states: States, part: Part) -> Part:
     for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
         turns = ODD_TURNS if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
         axis = _axis(sure, tree, max(turns, key=lambda turn: -np.cos(turn)))
-        if all(_maps_onto_itself(sure, faint, tree, axis, turn) for turn in turns):
+        telling = sure.subset(~_circling(sure, axis)) if order == CONTINUOUS else sure
+        strays = (_strays(telling, faint, tree, axis, turn) for turn in turns)
+        if all(_negligible(each, sure) for each in strays):
             return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
     return part
 
@@ -51,17 +54,22 @@ def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
     return axis
 
 
-def _maps_onto_itself(
-    sure: States, faint: States, tree: cKDTree, axis: complex, turn: float
-) -> bool:
-    alone = ~_has_counterpart(
-        _turned(sure.means, axis, turn), _turned(sure.tangents, 0j, turn), faint, tree
-    )
-    if alone.mean() > MOST_STRAYS:
-        return False
-    return bool(
-        np.bincount(groups_of(sure.means[alone] / sure.resolution)).max(initial=0) < LEAST_FEATURE
-    )
+def _circling(states: States, axis: complex) -> Flags:
+    """The edges that run around the axis. They fit any turn, though the light may show only an arc."""
+    around = 1j * (states.means[:, :2] @ [1, 1j] - axis)
+    along = (np.conj(around) * (states.tangents[:, :2] @ [1, 1j])).real
+    return np.asarray(np.abs(along) > CIRCLING * np.abs(around))
+
+
+def _strays(states: States, faint: States, tree: cKDTree, axis: complex, turn: float) -> Floats:
+    """The places of the states that have no counterpart after the turn."""
+    points, tangents = _turned(states.means, axis, turn), _turned(states.tangents, 0j, turn)
+    return np.asarray(states.means[~_has_counterpart(points, tangents, faint, tree)])
+
+
+def _negligible(strays: Floats, sure: States) -> bool:
+    few = len(strays) <= MOST_STRAYS * len(sure.means)
+    return few and np.bincount(groups_of(strays / sure.resolution)).max(initial=0) < LEAST_FEATURE
 
 
 def _has_counterpart(points: Floats, tangents: Floats, faint: States, tree: cKDTree) -> Flags:

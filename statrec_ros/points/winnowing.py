@@ -50,8 +50,8 @@ CHANCE = 0.3  # nats for each state, which clutter gives too
 COLOUR = 1.0  # nats for each state if the inside has the part's colour, and against it if not
 SPILL = 1.2  # likewise against it, if the surroundings have that colour
 SEEN_SHARE = 0.3  # of a part's inside shows its colour, at the least
-FINALISTS = 3
-BEHIND = 0.25  # of the best merit, within which a pose may still win
+FINALISTS = 4
+BEHIND = 0.3  # of the best merit, within which a pose may still win
 
 
 def winnow(

@@ -46,7 +46,7 @@ class Hypothesis:
     ) -> "Hypothesis":
         """Refine a pose, and gather the evidence for it beside the parts `found` so far."""
         model = known.model
-        fit = fit_pose(picture.levels[known], model.points, model.part, start)
+        fit = fit_pose(picture.fitting_levels[known], model.points, model.part, start)
         silhouette = Silhouette.of(model.hull, model.part, fit.pose, picture.camera)
         cues, looks = cues_of(fit, silhouette, [other.surroundings for other in found]), 0.0
         if IN_DOUBT[0] < presence(terms(cues, looks, known.crispness)) < IN_DOUBT[1]:

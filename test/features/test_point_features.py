@@ -107,8 +107,8 @@ def test_a_palette_keeps_only_the_edges_of_its_colour():
     cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
     cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
     level, red = Level.of(image, CAMERA), palette_of(colour_bins(image[44:52, 20:30]))
-    points = tinted(level, red).features.points
+    points = tinted(level, red, 0.1).features.points
     assert len(points) > 70
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
     colourless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
-    assert tinted(colourless, red) is colourless
+    assert tinted(colourless, red, 0.1) is colourless
