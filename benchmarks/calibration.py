@@ -90,9 +90,8 @@ def main() -> None:
         scores[names == name] = expit(
             terms[names == name] @ fit(terms[names != name], right[names != name])
         )
-    print(
-        "| Probability, by weights fitted to the other objects | Hypotheses | Right, % |\n|---|---|---|"
-    )
+    print("| Probability, by weights fitted to the other objects | Hypotheses | Right, % |")
+    print("|---|---|---|")
     counts, hits = (np.histogram(scores[kept], BANDS)[0] for kept in (slice(None), right))
     for low, high, count, hit in zip(BANDS, BANDS[1:], counts, hits, strict=False):
         print(f"| {low} to {high} | {count} | {100 * hit / max(count, 1):.1f} |")

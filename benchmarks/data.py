@@ -35,7 +35,6 @@ class Run:
     classes: tuple[str, ...] = ()
     grey: bool = False
     views: int | None = None  # teach on only this many, evenly spread
-    method: str = "auto"
 
     @property
     def group(self) -> str:
@@ -43,10 +42,7 @@ class Run:
         return self.scene.split("/")[0]
 
     def __str__(self) -> str:
-        notes = [*self.classes, *["grey"] * self.grey]
-        notes += [f"{self.views} views"] * bool(self.views) + [self.method] * (
-            self.method != "auto"
-        )
+        notes = [*self.classes, *["grey"] * self.grey, *[f"{self.views} views"] * bool(self.views)]
         return ", ".join([f"`{self.scene}`", *notes])
 
 

@@ -19,7 +19,6 @@ ACCURACY = (
     Run("machined/cluttered"),
     Run("machined/absent"),
     Run("gantry/plain"),
-    Run("gantry/plain", method="appearance"),
     Run("gantry/pasted"),
     Run("linemod/cat_same_room", CAT),
     Run("linemod/cat_same_room", CAT, views=50),
@@ -68,7 +67,7 @@ def against_peers(data: Data, runs: list[Run], python: str) -> None:
 
 
 def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
-    settings = LocalizerSettings(method=run.method, tracking=False)
+    settings = LocalizerSettings(tracking=False)
     results = data.search(run, Localizer(data.models(run), settings))
     searches = Counter(found.search for result in results for found in result.detections)
     return data.score(run, results), round(

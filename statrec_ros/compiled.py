@@ -18,6 +18,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
 }
+_INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
 
 
 def _cache_folder() -> Path:
@@ -45,4 +46,4 @@ def formula(function: F) -> F:
 
     It is inlined and counts no references, which makes a call with arrays several times cheaper.
     """
-    return cast(F, numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function))
+    return cast(F, numba.njit(**_OPTIONS, **_INLINE)(function))

@@ -20,7 +20,7 @@ EXPERIMENTS = {
         people.heads,
         people.girl,
         filtering.filtering,
-        posed.proposals,
+        posed.gantry,
     )
 }
 

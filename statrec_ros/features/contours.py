@@ -53,7 +53,7 @@ def _cosine(normals: Floats, k: int, j: int) -> float:
 
 @kernel
 def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats, Floats, Integers]:
-    """For each point: the contour's length that it stands for, and its smooth stretch's length and label.
+    """Each point's share of its contour's length, and its smooth stretch's length and label.
 
     Noise and grain make short stretches; a part's edges make long ones.
     """

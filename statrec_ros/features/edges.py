@@ -36,7 +36,7 @@ def find_edges(image: Image) -> Edges:
     faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * float(flat))
     ridge = cv2.Canny(dx, dy, faintest, START_FACTOR * faintest, L2gradient=True)
     found = cv2.findNonZero(ridge[WIDTH_PROBE:-WIDTH_PROBE, WIDTH_PROBE:-WIDTH_PROBE])
-    pixels = np.empty((0, 2), np.int32) if found is None else found.reshape(-1, 2) + WIDTH_PROBE
+    pixels = np.asarray(() if found is None else found, np.int32).reshape(-1, 2) + WIDTH_PROBE
     points, normals, slopes, sharpness = _locate_peaks(dx, dy, pixels)
     offsets = np.abs(points - pixels)
     kept = np.flatnonzero(offsets[:, 0] + offsets[:, 1] < LONGEST_SHIFT)

@@ -55,6 +55,10 @@ class Candidates(NamedTuple):
     stretches: Integers  # (N,)
     salience: Floats  # (N,) 1 on a sharp, smooth contour; 0 for noise and soft shadows
 
+    def joined(self, other: "Candidates") -> "Candidates":
+        """These, then the others."""
+        return Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+
 
 def find_candidates(image: Image) -> Candidates:
     """The edge points, then the corners."""
@@ -67,16 +71,10 @@ def find_candidates(image: Image) -> Candidates:
     salience = _ramp(runs, *RUN) * _ramp(sharpness / _focus(edges), *SHARPNESS)
     corners = find_corners(edges, before, after)
     ones = np.ones(len(corners))
-    of_edges = (edges.points, edges.normals, spans, edges.slopes, stretches, salience)
-    of_corners = (
-        corners,
-        np.zeros_like(corners),
-        ones,
-        ones,
-        np.zeros(len(corners), np.int32),
-        ones,
+    of_corners = Candidates(corners, 0 * corners, ones, ones, np.zeros(len(ones), np.int32), ones)
+    return Candidates(edges.points, edges.normals, spans, edges.slopes, stretches, salience).joined(
+        of_corners
     )
-    return Candidates._make(map(np.concatenate, zip(of_edges, of_corners, strict=True)))
 
 
 def filed(candidates: Candidates, salience: Floats, shape: tuple[int, ...]) -> PointFeatures:
@@ -84,12 +82,12 @@ def filed(candidates: Candidates, salience: Floats, shape: tuple[int, ...]) -> P
     rows, columns = -(-shape[0] // CELL), -(-shape[1] // CELL)
     kept = np.flatnonzero(salience > LEAST_SALIENCE)
     order, cells, starts = _sort_by_cell(candidates.points.take(kept, 0), rows, columns)
-    points, normals, spans, slopes, stretches = (
-        column.take(kept[order], 0) for column in candidates[:5]
+    chosen = Candidates._make(column.take(kept[order], 0) for column in candidates)
+    weights = chosen.spans * salience[kept[order]]
+    clutter = _clutter(chosen.normals, weights, cells[order], (rows, columns))
+    return PointFeatures(
+        chosen.points, chosen.normals, weights, chosen.slopes, chosen.stretches, clutter, starts
     )
-    weights, cells = spans * salience[kept[order]], cells[order]
-    clutter = _clutter(normals, weights, cells, (rows, columns))
-    return PointFeatures(points, normals, weights, slopes, stretches, clutter, starts)
 
 
 def _clutter(normals: Floats, weights: Floats, cells: Integers, grid: tuple[int, int]) -> Floats:

@@ -39,7 +39,7 @@ class Level:
 
         Kernels would be compiled anew for a read-only or strided array.
         """
-        return cls(np.require(camera.undistort(image), requirements="CW"), camera.pinhole, 1)
+        return cls(np.require(camera.undistort(image), requirements=["C", "W"]), camera.pinhole, 1)
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -66,11 +66,8 @@ class Level:
         if min(self.image.shape[:2]) < 2 * SMALLEST_SIDE:
             return self
         image, c = cv2.pyrDown(self.image), self.camera
-        return Level(
-            image,
-            Camera(*image.shape[1::-1], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2),
-            2 * self.shrinkage,
-        )
+        camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
+        return Level(image, camera, 2 * self.shrinkage)
 
     def at_most(self, focal: float) -> "Level":
         """The finest level whose focal length is no longer than `focal`."""

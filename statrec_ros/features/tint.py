@@ -58,8 +58,9 @@ class TintedLevel(Level):
         salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
         found = filed(edges, salience, self.image.shape)
         border = self._border(found, first_stretch=len(salience))
-        both = Candidates._make(map(np.concatenate, zip(edges, border, strict=True)))
-        return filed(both, np.concatenate([salience, border.salience]), self.image.shape)
+        return filed(
+            edges.joined(border), np.concatenate([salience, border.salience]), self.image.shape
+        )
 
     @cached_property
     def halved(self) -> Level:

@@ -19,7 +19,7 @@ _SQUARE = np.ones((3, 3), np.uint8)
 
 @dataclass(frozen=True, eq=False)
 class Silhouette:
-    """`mask[row, column]` tells whether the part covers the pixel `corner + cell * (column, row)`."""
+    """`mask[row, column]` is 1 if the part covers the pixel `corner + cell * (column, row)`."""
 
     mask: Image
     corner: Floats

@@ -55,7 +55,7 @@ class VirtualCamera:
 
 
 def centred_view(view: View, part: Part, diameter_px: float, side: int) -> View:
-    """`view` from a virtual camera that has the box in its middle, with a diagonal of that length."""
+    """`view` from a virtual camera with the box in its middle, and its diagonal that long."""
     ray = transform(view.camera_from_object, np.array(part.center))
     focal = diameter_px * float(np.linalg.norm(ray)) / part.diameter
     virtual = VirtualCamera.of(facing(ray), focal, side)

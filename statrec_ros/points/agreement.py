@@ -21,7 +21,7 @@ BROKEN = 0.5  # of the agreement on either side, below which the part has moved
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """For each view and its nearest neighbours, the share of their features from the same states."""
+    """For each view and its nearest neighbours, the share of features from the same states."""
 
     neighbours: Integers  # (V, NEIGHBOURS)
     shares: Floats  # (V, NEIGHBOURS)
@@ -47,7 +47,7 @@ class Agreement:
         return np.asarray(best < LONELY * np.median(best))
 
     def rupture(self) -> int | None:
-        """The first view after the part has moved, if views agree only among the earlier or later."""
+        """The first view after the part has moved, if earlier and later views disagree."""
         views, worst, where = np.arange(len(self.shares))[:, None], BROKEN, None
         for first in range(LEAST_SIDE, len(views) - LEAST_SIDE + 1):
             late = np.broadcast_to(views >= first, self.shares.shape)

@@ -1,8 +1,8 @@
 """A state's emission density, and its gradients (section 5 of the paper).
 
 A state is a Gaussian N(mu, Sigma) in model space. Seen through an affine map o = R c + t, it emits
-features from N(R mu + t, D), with D = R Sigma R^T + noise I. The dimensions of model and feature are
-free. With e = o - R mu - t, every gradient is made of the pull D^-1 e and the precision D^-1.
+features from N(R mu + t, D), with D = R Sigma R^T + noise I. The dimensions of model and feature
+are free. With e = o - R mu - t, every gradient is made of the pull D^-1 e and the precision D^-1.
 """
 
 import numpy as np

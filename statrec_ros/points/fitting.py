@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from transforms3d.axangles import axangle2mat
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.geometry.poses import Pose, rigid, transform
 from statrec_ros.points.assignment import Body, Match, Scene, assign, empty_match, scene_of
+from statrec_ros.points.information import information
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.refine import curvature, refine
+from statrec_ros.points.refine import refine
 from statrec_ros.points.states import States
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught
@@ -20,6 +22,7 @@ FINISH = np.array([0.6, 0.4, 0.0, 0.0, 0.0])  # px, but no less than the fit's o
 FINISHING_BLUR = (0.25, 1.0)  # px
 BLUR_GAIN = 1.8  # px for each px^2 of roughness
 JUDGING_BLUR = 0.7  # px; an edge in another light or at another distance may be off by this
+MIRROR_TILTS = np.radians([1.0, 30.0])
 OWN_SHARE = 0.3  # of a feature's responsibility, from which it is the part's
 
 
@@ -31,7 +34,13 @@ class Fit:
     level: Level
     log_ratio: float
     match: Match
-    information: Floats  # (6, 6) about the box's centre, as if features were independent
+    body: Body
+
+    @property
+    def information(self) -> Floats:
+        """(6, 6) about the box's centre, as if features were independent."""
+        scene = scene_of(self.level.features, self.level.camera)
+        return information(scene, self.body, self.pose, self.match)
 
     @cached_property
     def explained(self) -> Flags:
@@ -56,7 +65,7 @@ def fit_pose(full: Level, model: PointModel, part: Part, start: Pose) -> Fit:
     refine(scene, body, pose, np.maximum(FINISH, blur), match)
     log_ratio, count = assign(scene, body, pose, JUDGING_BLUR, match)
     match = match._replace(pairs=match.pairs[:count].copy(), shares=match.shares[:count].copy())
-    return Fit(pose, level, log_ratio, match, curvature(scene, body, pose, match)[0])
+    return Fit(pose, level, log_ratio, match, body)
 
 
 def roughness(match: Match) -> float:
@@ -71,3 +80,21 @@ def _seen(states: States, part: Part, pose: Pose, scene: Scene) -> tuple[Body, M
     return Body.of(visible, part, states.resolution), empty_match(
         len(visible.weights), len(scene.features.weights)
     )
+
+
+def mirrored(fit: Fit) -> Pose | None:
+    """The pose's mirror image in depth, which looks alike if the matched states are nearly flat.
+
+    None if their plane faces the camera so squarely, or so little, that there is no such twin.
+    """
+    points = transform(fit.pose, fit.body.states.means)
+    weights = np.minimum(fit.match.found, fit.match.expected) + 1e-9
+    middle = weights @ points / weights.sum()
+    normal = np.linalg.eigh((points - middle).T * weights @ (points - middle))[1][:, 0]
+    sight = middle / np.linalg.norm(middle)
+    axis = np.cross(normal * np.sign(normal @ sight), sight)
+    tilt = np.arcsin(min(np.linalg.norm(axis), 1))
+    if not MIRROR_TILTS[0] < tilt < MIRROR_TILTS[1]:
+        return None
+    turn = axangle2mat(axis, 2 * tilt)
+    return rigid(turn, middle - turn @ middle) @ fit.pose

@@ -23,15 +23,13 @@ def run_heat(
     scene: Scene,
     table: Integers,
     bodies: Body,
-    sights: Floats,
-    samples: int,
-    poses: Floats,
-    blurs: Floats,
-) -> tuple[Floats, Floats, Integers]:
+    sights: Floats, samples: int,
+    poses: Floats, blurs: Floats,
+) -> tuple[Floats, Floats, Integers]:  # fmt: skip
     """Improve `poses` in place, each with the first `samples` states of its nearest aspect.
 
     `sights` (A, 3) are the aspects' lines of sight, and `blurs` shares of the box's apparent
-    diagonal. Gives each pose's mean log(1 + ratio) before the last step, its expected features and its aspect.
+    diagonal. Gives each pose's gain before the last step, its expected features and its aspect.
     """
     gains, expected = np.empty(len(poses)), np.empty(len(poses))
     aspects = np.empty(len(poses), np.int64)
@@ -86,7 +84,7 @@ def _expect(
     scene: Scene, table: Integers, bodies: Body, aspect: int, samples: int, weight: float,
     pose: Floats, blur: float, hessian: Floats, gradient: Floats,
 ) -> float:  # fmt: skip
-    """Fill the normal equations, and give the states' mean log(1 + their density over the clutter's)."""
+    """Fill the normal equations. Gives the gain: the mean log(1 + state's density / clutter's)."""
     features, (fx, fy, cx, cy) = scene.features, scene.intrinsics
     centre, sigma = moved(pose, bodies.centre), DIRECTION_SIGMA + SPREAD_ANGLE * blur
     peak = np.exp(log_direction_ratio(0.0, sigma)) / (np.sqrt(2 * np.pi) * blur)

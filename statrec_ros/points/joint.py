@@ -1,9 +1,7 @@
 """The joint search over aspect, roll, scale and both axes at once, for crowded regions.
 
-Features are drawn into one map for each edge direction, with cells that are a fixed share of the
-part's apparent size. A cell holds the log likelihood ratio of a state there against the local
-background, in three bits, so a template's score is a sum of bytes. The maps are stereographic:
-a part has the same shape in their corners as in their middle.
+The cells of a `Chart` are a fixed share of the part's apparent size, so one set of templates serves
+every scale. A cell holds a state's log likelihood ratio in three bits, and a score is a sum of bytes.
 """
 
 from dataclasses import dataclass
@@ -11,34 +9,32 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from statrec_ros.arrays import Floats, Integers
+from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.points.aspects import Aspects, Placements
 from statrec_ros.points.byte_sums import RUN, sum_runs
+from statrec_ros.points.charts import DIRECTIONS, Chart
 
 CELLS = 26  # across the box's diagonal
-MARGIN = CELLS // 2 + 1  # cells; even
-DIRECTIONS = 8
-ASPECT_SPACING = np.radians(15.0)  # the steps move the part's rim by about a cell
+REACH = 14  # cells from a template's centre; even, and a little over half the diagonal
+ASPECT_SPACING = np.radians(15.0)  # each of these steps moves the part's rim by about a cell
 ROLLS = 28
 SCALE_STEP = 1.14
-POINTS = 32  # of a template; with the top value below, their sum fits a byte
-TOP = 7
-GAIN = 2.2  # map units for each nat
-SPREAD = np.array([0.65, 1.0, 0.65], np.float32)  # how well an edge fits a cell away
-AROUND = 7
-LEAST_SUITED = 0.15
-COLOUR_BONUS = 60
-PICKED = 4  # at most one place in that many; its neighbours mostly repeat it
-LEAST_FILL = 0.2  # of a template's edge length has to be near a place, for it to be scored
+POINTS = 32  # of a template
+CORE = 7  # sites across the square that most of a part lies in
+LEAST_FILL = 0.2  # of a template's edge length has to be in that square, for a site to be scored
+LEAST_SUITED = 0.15  # of the square has to be of the part's colours, likewise
+COLOUR_BONUS = 60  # score for a square that is all of those colours
+PICKED = 4  # at most one site in that many; its neighbours mostly repeat it
+TEMPLATE_BITS = 16  # below the score, so that the maximum keeps both
 
 
 @dataclass(frozen=True, eq=False)
 class Templates:
-    """States of aspects at each roll, as cells from the box's centre."""
+    """States of aspects at each roll, as cells from the corner of a square around the box."""
 
     aspects: Integers  # (T,)
     rolls: Floats  # (T,)
@@ -54,7 +50,7 @@ def templates_of(aspects: Aspects, diameter: float) -> Templates:
     points = (aspects.points[chosen, None, :POINTS] @ [1, 1j]) * turns * CELLS / diameter
     normals = (aspects.normals[chosen, None, :POINTS] @ [1, 1j]) * turns
     directions = np.rint(np.angle(normals) / np.pi * DIRECTIONS) % DIRECTIONS
-    places = np.clip(np.rint([points.imag, points.real]), -MARGIN, MARGIN) + MARGIN
+    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH) + REACH
     cells = np.stack([directions, *places], axis=-1).reshape(-1, POINTS, 3).astype(np.uint8)
     length = aspects.states.weights.sum(axis=1).min() * aspects.resolution * CELLS / diameter
     return Templates(np.repeat(chosen, ROLLS), np.tile(rolls, len(chosen)), cells, float(length))
@@ -71,105 +67,60 @@ def search_jointly(
     count: int,
 ) -> tuple[Placements, Floats]:  # fmt: skip
     """The `count` best placements at about this distance, and their scores."""
-    camera, cell = level.camera, diameter / distance / CELLS  # rad
-    focal, principal = (camera.fx, camera.fy), (camera.cx, camera.cy)
-    slopes = (features.points - principal) / focal
-    places = 2 * slopes / (1 + np.sqrt(1 + slopes**2 @ [[1], [1]])) / cell
-    corner = np.floor([column.min() for column in places.T]) - MARGIN - AROUND
-    columns, rows = (
-        ([column.max() for column in places.T] - corner).astype(int) + MARGIN + AROUND
-    ) // 2 + 2
-    lengths = np.zeros((DIRECTIONS, 2 * rows, 2 * columns), np.float32)
-    _draw(places - corner, features.normals, features.weights / (cell * camera.fx), lengths)
-    x, y = (
-        (corner[0] + 2 * np.arange(columns)) * cell,
-        (corner[1] + 2 * np.arange(rows)[:, None]) * cell,
-    )
-    rays = np.dstack(np.broadcast_arrays(x, y, 1 - (x * x + y * y) / 4))
-    suited = _around(level.suitability(rays[..., :2] / rays[..., 2:] * focal + principal))
-    fill = (
-        _around(cv2.resize(lengths.sum(axis=0), (columns, rows), interpolation=cv2.INTER_AREA))
-        * (2 * AROUND) ** 2
-    )
+    chart = Chart.of(features, level.camera, diameter / distance / CELLS, REACH + CORE)
+    pixels = chart.rays @ level.camera.matrix.T
+    suited = cv2.blur(level.suitability(pixels[..., :2] / pixels[..., 2:]), (CORE, CORE))
+    fill = cv2.blur(chart.density(), (CORE, CORE)) * (2 * CORE) ** 2
     worthy = (fill > LEAST_FILL * templates.least_length) & (suited > LEAST_SUITED)
-    border = MARGIN // 2
-    worthy[:border] = worthy[-border - 1 :] = worthy[:, :border] = worthy[:, -border:] = False
-    scored = (_cover(np.flatnonzero(worthy))[:, None] + np.arange(RUN)).ravel()
-    best = _best_templates(
-        _log_ratio_maps(lengths),
-        templates.cells,
-        scored[::RUN] - border * (columns + 1),
-        rows,
-        columns,
+    rim = REACH // 2
+    worthy[:rim] = worthy[-rim - 1 :] = worthy[:, :rim] = worthy[:, -rim:] = False
+    sites, packed = np.flatnonzero(worthy), _best_templates(chart, templates, worthy)
+    scores, chosen = np.divmod(packed[sites], 1 << TEMPLATE_BITS)
+    scores = scores + COLOUR_BONUS * suited.ravel()[sites]
+    top = np.argsort(-scores, kind="stable")[: min(count, -(-len(sites) // PICKED))]
+    centres = distance * chart.rays.reshape(-1, 3)[sites[top]]
+    return Placements(
+        templates.aspects[chosen[top]], templates.rolls[chosen[top]], centres
+    ), scores[top]
+
+
+def _best_templates(chart: Chart, templates: Templates, worthy: Flags) -> Integers:
+    """The best score and its template, packed, at each worthy site of the flattened chart."""
+    maps = np.concatenate([chart.log_ratios().ravel(), np.zeros(RUN, np.uint8)])
+    offsets = _offsets(templates.cells, *worthy.shape)
+    return _score_runs(
+        maps, offsets, np.flatnonzero(worthy), worthy.size, REACH // 2 * (worthy.shape[1] + 1)
     )
-    best = (
-        best + ((COLOUR_BONUS * suited.take(scored, mode="clip")).astype(np.uint32) << 16)
-    ) * worthy.take(scored, mode="clip")
-    top = np.argsort(best)[::-1][: min(count, -(-np.count_nonzero(best) // PICKED))]
-    centres = distance * rays.reshape(-1, 3)[scored[top]]
-    scores, chosen = np.divmod(best[top], 1 << 16)
-    return Placements(templates.aspects[chosen], templates.rolls[chosen], centres), scores
 
 
 @kernel
-def _draw(places: Floats, normals: Floats, weights: Floats, lengths: Floats) -> None:
-    """Add each edge point's length to its cell, in the two nearest directions."""
-    for k in range(len(weights)):
-        if normals[k, 0] or normals[k, 1]:
-            direction = (np.arctan2(normals[k, 1], normals[k, 0]) / np.pi + 1) * DIRECTIONS
-            low, x, y = int(direction), int(places[k, 0] + 0.5), int(places[k, 1] + 0.5)
-            lengths[low % DIRECTIONS, y, x] += weights[k] * min(1.0, 1.6 * (1 + low - direction))
-            lengths[(low + 1) % DIRECTIONS, y, x] += weights[k] * min(1.0, 1.6 * (direction - low))
-
-
-def _log_ratio_maps(lengths: Floats) -> Integers:
-    """log(1 + an edge is there / the chance of that nearby). All maps are filtered as one image."""
-    stacked = lengths.reshape(-1, lengths.shape[2])
-    near = np.minimum(cv2.sepFilter2D(stacked, -1, SPREAD, SPREAD) * np.float32(0.6), 1)
-    chance = cv2.blur(near, (MARGIN, MARGIN)) + np.float32(0.08)
-    maps = np.minimum(GAIN * np.log1p(3 * near / chance) + 0.5, TOP).astype(np.uint8)
-    phases = maps.reshape(DIRECTIONS, -1, 2, lengths.shape[2] // 2, 2).transpose(0, 2, 4, 1, 3)
-    return np.concatenate([phases.ravel(), np.zeros(RUN + lengths.shape[2], np.uint8)])
-
-
-def _around(values: Floats) -> Floats:
-    """The mean over the places that any template there would cover."""
-    return np.asarray(cv2.blur(values, (AROUND, AROUND)))
-
-
-@kernel
-def _cover(places: Integers) -> Integers:
-    starts, count = np.empty(len(places), np.int64), 0
-    for place in places:
-        if count == 0 or place >= starts[count - 1] + RUN:
-            starts[count], count = place, count + 1
-    return starts[:count]
-
-
-@kernel
-def _best_templates(
-    maps: Integers, cells: Integers, runs: Integers, rows: int, columns: int
-) -> Integers:
-    """For each place of each run, the best score in the upper 16 bits, and its template below."""
+def _offsets(cells: Integers, rows: int, columns: int) -> Integers:
+    """Where each template's states lie in the flattened maps, for the square at the first site."""
     offsets = np.empty(cells.shape[:2], np.int32)
-    for template in range(len(cells)):
-        for point in range(POINTS):
-            direction, y, x = (
-                cells[template, point, 0],
-                cells[template, point, 1],
-                cells[template, point, 2],
-            )
+    for t in range(len(cells)):
+        for p in range(POINTS):
+            direction, y, x = cells[t, p, 0], cells[t, p, 1], cells[t, p, 2]
             phase = 4 * direction + 2 * (y & 1) + (x & 1)
-            offsets[template, point] = (phase * rows + (y >> 1)) * columns + (x >> 1)
-    best, sums = np.zeros((len(runs), RUN), np.uint32), np.empty(RUN, np.uint8)
-    for r in range(len(runs)):
-        _score_run(maps[runs[r] :], offsets, sums, best[r])
-    return best.ravel()
+            offsets[t, p] = (phase * rows + (y >> 1)) * columns + (x >> 1)
+    return offsets
+
+
+@kernel
+def _score_runs(
+    maps: Integers, offsets: Integers, sites: Integers, count: int, lead: int
+) -> Integers:
+    """Cover the sites with runs of neighbours. A square's corner lies `lead` before its site."""
+    best, sums, done = np.zeros(count + RUN, np.uint32), np.empty(RUN, np.uint8), 0
+    for site in sites:
+        if site >= done:
+            _score_run(maps[site - lead :], offsets, sums, best[site:])
+            done = site + RUN
+    return best
 
 
 @formula
 def _score_run(maps: Integers, offsets: Integers, sums: Integers, best: Integers) -> None:
     for template in range(len(offsets)):
-        sum_runs(maps, offsets[template], sums, POINTS)
+        sum_runs(maps, offsets[template], sums, POINTS)  # type: ignore[call-arg]
         for j in range(RUN):
-            best[j] = max(best[j], np.uint32(np.uint32(sums[j]) << 16 | template))
+            best[j] = max(best[j], np.uint32(np.uint32(sums[j]) << TEMPLATE_BITS | template))

@@ -85,7 +85,7 @@ def _round(
 
 
 def _fitted_tangents(tangents: Floats, scatter: Floats) -> Floats:
-    """The direction that lies best in all planes of a state's features, from their scatter (L, 9)."""
+    """The direction that lies best in the planes of a state's features, whose scatter is (L, 9)."""
     scatter = scatter.reshape(-1, 3, 3)
     inertia = TANGENT_INERTIA * np.trace(scatter, axis1=1, axis2=2)[:, None, None] + em.TINY
     least = np.linalg.eigh(scatter - inertia * _outer(tangents))[1][:, :, 0]

@@ -1,4 +1,4 @@
-"""From the per-axis optima to poses. The rows of a rotation are not independent, nor are offsets."""
+"""From the per-axis optima to poses. Rotations' rows are not independent, nor are offsets."""
 
 import numpy as np
 

@@ -52,14 +52,14 @@ class Sighting:
 
     @cached_property
     def planes(self) -> Floats:
-        """Normals (N, 3) of the planes that hold each edge point's ray and tangent; 0 for corners."""
+        """Normals (N, 3) of the planes through each feature's ray and tangent; 0 for corners."""
         points, normals = self.features.points, self.features.normals
         lines = np.column_stack([normals, -np.sum(normals * points, axis=1)])
         return unit(lines @ self.projection[:, :3])
 
 
 def sight(view: View, part: Part, palette: Floats | None, largest: float) -> Sighting:
-    """The view's features around the box, at an octave where that is at most `largest` px across."""
+    """The view's features around the box, at an octave where it spans at most `largest` px."""
     centre = transform(view.camera_from_object, np.array(part.center))
     distance = float(np.linalg.norm(centre))
     full = tinted(Level.of(view.image, view.camera), palette, LENIENT)

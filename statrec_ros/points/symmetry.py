@@ -16,9 +16,9 @@ SURE = 0.7  # the firmness of a state that has to have a counterpart
 FAINT = 0.15  # and that of a counterpart, which the light may not favour
 OFF_EDGE = 1.5  # px across an edge
 SAME_TANGENT = np.cos(np.radians(30.0))
-CIRCLING = np.cos(np.radians(12.0))
+ARC = np.radians([12.0, 24.0, 36.0, 48.0])
 LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
-MOST_STRAYS = 0.05  # of the sure states
+MOST_STRAYS = 0.1  # of the sure states
 AXIS_STEPS = 12
 
 
@@ -32,7 +32,7 @@ def with_found_symmetry(states: States, part: Part) -> Part:
     for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
         turns = ODD_TURNS if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
         axis = _axis(sure, tree, max(turns, key=lambda turn: -np.cos(turn)))
-        telling = sure.subset(~_circling(sure, axis)) if order == CONTINUOUS else sure
+        telling = sure.subset(~_circling(sure, faint, tree, axis)) if order == CONTINUOUS else sure
         strays = (_strays(telling, faint, tree, axis, turn) for turn in turns)
         if all(_negligible(each, sure) for each in strays):
             return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
@@ -54,11 +54,14 @@ def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
     return axis
 
 
-def _circling(states: States, axis: complex) -> Flags:
-    """The edges that run around the axis. They fit any turn, though the light may show only an arc."""
-    around = 1j * (states.means[:, :2] @ [1, 1j] - axis)
-    along = (np.conj(around) * (states.tangents[:, :2] @ [1, 1j])).real
-    return np.asarray(np.abs(along) > CIRCLING * np.abs(around))
+def _circling(states: States, faint: States, tree: cKDTree, axis: complex) -> Flags:
+    """The states on an arc around the axis. They fit any turn, though the light shows only part."""
+
+    def continued(turns: Floats) -> Flags:
+        gaps = [tree.query(_turned(states.means, axis, turn))[0] for turn in turns]
+        return np.asarray(np.max(gaps, axis=0) < 0.6 * SPACING * faint.resolution)
+
+    return continued(ARC) | continued(-ARC)
 
 
 def _strays(states: States, faint: States, tree: cKDTree, axis: complex, turn: float) -> Floats:

@@ -67,10 +67,11 @@ def check_box(states: States, part: Part) -> None:
     share, beyond = overhang(states, part)
     if share > MOST_OVERHANG:
         needed = np.maximum(2 * np.abs(beyond - part.center).max(axis=0), part.size)
+        sides = " ".join(f"{side:.3f}" for side in needed)
         raise InputError(
             f"The box cuts the part: {share:.0%} of its edges lie outside",
-            f"Centre the box on the part and make it larger (here at least "
-            f"{' '.join(f'{side:.3f}' for side in needed)} m), or clear away what touches the part.",
+            f"Centre the box on the part and make it larger (here at least {sides} m), or clear "
+            "away what touches the part.",
         )
 
 

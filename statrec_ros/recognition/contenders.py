@@ -8,6 +8,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, rigid
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.points import winnowing
+from statrec_ros.points.fitting import mirrored
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
@@ -35,8 +36,8 @@ def contenders(
 ) -> list[Hypothesis]:
     """Fit the best of the poses (N, 4, 4) that a `search` proposes, beside the parts `found`.
 
-    Parallel edges and shadows make local maxima close to the true one, so the best fit gets a second
-    look from variants of itself.
+    Parallel edges and shadows make local maxima close to the true one, so the best fit gets a
+    second look from variants of itself, and from its mirror image in depth.
     """
     level, tried = known.search_level(picture.levels[known]), list[Pose]()
     least_gain = LEAST_GAIN[0] + known.crispness * (LEAST_GAIN[1] - LEAST_GAIN[0])
@@ -55,6 +56,14 @@ def contenders(
             break
         hypotheses += fits(best.fit.pose[None], winnowing.AGAIN)
         to_beat = best.log_odds + 1
+    best = max(hypotheses, key=lambda hypothesis: hypothesis.support, default=None)
+    if (
+        best
+        and best.log_odds > 0
+        and search != "tracking"
+        and (twin := mirrored(best.fit)) is not None
+    ):
+        hypotheses.append(Hypothesis.fitted(known, picture, twin, search, found))
     return hypotheses
 
 

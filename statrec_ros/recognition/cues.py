@@ -1,7 +1,7 @@
 """What speaks for a fitted pose and against it, in measures that compare across parts."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Cues(NamedTuple):
 
 
 def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> Cues:
-    """Measure a fit. Silhouettes are in the frame's pixels; `others` are of the parts found so far."""
+    """Silhouettes are in the frame's pixels; `others` are those of the parts found so far."""
     match, level = fit.match, fit.level
     far_corner = np.subtract(level.image.shape[1::-1], BORDER)
     within = (match.pixels > BORDER) & (match.pixels < far_corner)
@@ -119,8 +119,8 @@ def _foreign_lengths(
     return float(weights @ strengths), marks
 
 
-def _roundabout(lengths: Floats, directions: NDArray[np.complex128]) -> float:
-    """The length of edges whose directions cancel, as around a hole but not along a shadow or crease."""
+def _roundabout(lengths: Floats, directions: NDArray[Any]) -> float:
+    """The length of edges whose complex directions cancel: round a hole, not along a crease."""
     return float(max(lengths.sum() - ONE_SIDED * abs(lengths @ directions), 0))
 
 

@@ -21,6 +21,9 @@ class Instance:
 
     hypotheses: tuple[Hypothesis, ...]
     posteriors: tuple[float, ...]
+    echoes: tuple[
+        Hypothesis, ...
+    ]  # all that are the same as the best to a gripper, itself included
 
     @property
     def best(self) -> Hypothesis:
@@ -44,7 +47,7 @@ def rivalries(hypotheses: Sequence[Hypothesis]) -> list[list[Hypothesis]]:
         group = next((g for g in groups if _compete(g[0], hypothesis)), None)
         if group is None:
             groups.append([hypothesis])
-        elif not any(_same(hypothesis, other) for other in group):
+        else:
             group.append(hypothesis)
     return groups
 
@@ -55,8 +58,13 @@ def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
 
 
 def _instance(group: list[Hypothesis]) -> Instance:
-    posteriors = group[0].probability * softmax([hypothesis.support for hypothesis in group])
-    return Instance(tuple(group), tuple(posteriors.tolist()))
+    rivals: list[Hypothesis] = []
+    for hypothesis in group:
+        if not any(_same(hypothesis, other) for other in rivals):
+            rivals.append(hypothesis)
+    posteriors = group[0].probability * softmax([hypothesis.support for hypothesis in rivals])
+    echoes = tuple(hypothesis for hypothesis in group if _same(hypothesis, group[0]))
+    return Instance(tuple(rivals), tuple(posteriors.tolist()), echoes)
 
 
 def _compete(better: Hypothesis, worse: Hypothesis) -> bool:

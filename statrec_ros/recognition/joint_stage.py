@@ -16,6 +16,7 @@ from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
 
+SIZES = (30.0, 3.0)  # the least diagonal of a box in px, and the greatest in image widths
 PER_DISTANCE = 300  # placements kept from each
 
 
@@ -47,6 +48,12 @@ class JointStage:
         jobs = []
         for known, full in self._picture.levels.items():
             for distance in ladder(known.distances):
+                if (
+                    not SIZES[0]
+                    < known.part.diameter / distance * full.camera.fx
+                    < SIZES[1] * full.camera.width
+                ):
+                    continue
                 level = known.search_level(full, distance)
                 if level not in free:
                     free[level] = level.features.subset(uncovered(level, found))
@@ -56,7 +63,7 @@ class JointStage:
         for known in dict.fromkeys(job[0] for job in jobs):
             own = [result for job, result in zip(jobs, results, strict=True) if job[0] is known]
             poses, scores = map(np.concatenate, zip(*own, strict=True))
-            self._ranked[known] = poses[np.argsort(-scores.astype(int), kind="stable")]
+            self._ranked[known] = poses[np.argsort(-scores, kind="stable")]
 
     def _finish(self, known: KnownClass, found: Sequence[Hypothesis]) -> list[Hypothesis]:
         full, poses = self._picture.levels[known], self._ranked[known]

@@ -1,5 +1,7 @@
 """An identified instance, in the terms that users get."""
 
+from collections.abc import Sequence
+
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, rotate_covariance
@@ -8,7 +10,12 @@ from statrec_ros.recognition.detection import Detection, Rival
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
 from statrec_ros.recognition.tracking import Track, camera_pose
-from statrec_ros.recognition.uncertainty import largest_sigmas, pose_covariance, timing_covariance
+from statrec_ros.recognition.uncertainty import (
+    largest_sigmas,
+    pose_covariance,
+    spread_covariance,
+    timing_covariance,
+)
 from statrec_ros.settings import LocalizerSettings
 
 LEAST_RIVAL = 0.001  # posterior from which a rival is reported
@@ -21,9 +28,9 @@ def detection_of(
     target_from_camera = camera_pose(frame)
     camera_from_target = inverse(target_from_camera)
 
-    def covariance_of(hypothesis: Hypothesis, pose: Pose) -> Floats:
+    def covariance_of(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
         seen = camera_from_target @ pose
-        covariance = pose_covariance(hypothesis, seen)
+        covariance = pose_covariance(echoes[0], seen) + spread_covariance(echoes, seen)
         if frame.camera_twist is not None:
             covariance += timing_covariance(frame.camera_twist, seen, settings.stamp_uncertainty)
         return rotate_covariance(target_from_camera, covariance)
@@ -33,9 +40,9 @@ def detection_of(
         if score >= LEAST_RIVAL:
             part = hypothesis.known.part
             pose = facing_x(target_from_camera @ hypothesis.fit.pose, part)
-            rivals.append(Rival(part.name, score, pose, covariance_of(hypothesis, pose)))
+            rivals.append(Rival(part.name, score, pose, covariance_of([hypothesis], pose)))
     part, score = instance.best.known.part, instance.posteriors[0]
-    covariance = covariance_of(instance.best, track.pose)
+    covariance = covariance_of(instance.echoes, track.pose)
     position_sigma, angle_sigma = largest_sigmas(covariance, track.pose, part)
     precise = (
         position_sigma <= settings.max_position_sigma and angle_sigma <= settings.max_angle_sigma

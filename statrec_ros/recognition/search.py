@@ -27,7 +27,7 @@ class Searched(NamedTuple):
 def search_frame(
     picture: Picture, method: str, run_all: RunAll, followed: Sequence[Hypothesis] = ()
 ) -> Searched:
-    """Search for all classes. What tracking has `followed` competes, and spares the joint search."""
+    """Search for all classes. What tracking has `followed` competes with what is new."""
     hypotheses, found = list(followed), settled(identify(followed))
     axes, joint = AxisStage(picture, run_all), JointStage(picture, run_all)
     for stage in [] if method == "appearance" else [axes] * AXIS_PASSES + [joint] * JOINT_PASSES:

@@ -55,17 +55,14 @@ class Tracker:
         """The tracks of these instances, in their order."""
         previous, self.tracks, target_from_camera = self.tracks, [], camera_pose(frame)
         for instance in instances:
-            candidates = tuple(
+            candidates: tuple[tuple[KnownClass, Pose], ...] = tuple(
                 (h.known, target_from_camera @ h.fit.pose) for h in instance.hypotheses
             )
             known, pose = candidates[0]
             before = min(previous, key=lambda track: _gap(track, known, pose), default=None)
             if before and _gap(before, known, pose) < SAME_INSTANCE:
                 previous.remove(before)
-                number, pose = (
-                    before.number,
-                    nearest_equivalent(pose, before.pose, known.part),
-                )
+                number, pose = before.number, nearest_equivalent(pose, before.pose, known.part)
             else:
                 number, pose = next(self._numbers), facing_x(pose, known.part)
             self.tracks.append(Track(number, pose, candidates))

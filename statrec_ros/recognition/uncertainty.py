@@ -1,16 +1,22 @@
 """A pose's covariance, and whether it is small enough to pick by."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.spatial.transform import Rotation
+from scipy.special import expit
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 INFLATION = 40.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
 MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
 SWELL = (0.9, 0.15)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
 SHIFT = 0.2  # of the swell
+ECHO_SCALE = 2.0  # nats; among near poses, shadows and the weights' own error sway the support
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
 
@@ -43,6 +49,17 @@ def _outline_covariance(hypothesis: Hypothesis) -> Floats:
         (SHIFT * swell) ** 2 * np.eye(3)
         + np.outer(centre, centre) * (swell / known.part.diameter) ** 2
     )
+
+
+def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
+    """What nearby local maxima add, each by how well it fits beside the first, which is at `pose`."""
+    covariance = np.zeros((6, 6))
+    for echo in echoes[1:]:
+        other = nearest_equivalent(echo.fit.pose, pose, echo.known.part)
+        turn = Rotation.from_matrix(other[:3, :3] @ pose[:3, :3].T).as_rotvec()
+        gap = np.concatenate([other[:3, 3] - pose[:3, 3], turn])
+        covariance += expit((echo.support - echoes[0].support) / ECHO_SCALE) * np.outer(gap, gap)
+    return covariance
 
 
 def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:

@@ -11,19 +11,18 @@ from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -25.5,
-    "gain": 0.3,
-    "lines": 5.0,
-    "completeness": 11.9,
-    "roughness": -0.2,
-    "intrusion": -0.6,
-    "openness": -0.6,
-    "crispness": -5.4,
-    "appearance": 2.3,
-    "colour if soft": 0.7,
-    "roughness if crisp": -10.6,
-    "completeness if crisp": 7.0,
-    "coverage if crisp": 5.2,
+    "constant": -23.6,
+    "gain": 1.2,
+    "lines": 5.1,
+    "completeness": 7.4,
+    "intrusion": -0.3,
+    "openness": -0.7,
+    "crispness": -5.8,
+    "appearance": 2.7,
+    "colour if soft": 0.6,
+    "roughness if crisp": -5.8,
+    "completeness if crisp": 4.3,
+    "coverage if crisp": 6.0,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
@@ -42,7 +41,6 @@ def terms(cues: Cues, looks: float, crispness: float) -> Floats:
         cues.gain,
         np.log(cues.lines + 1),
         cues.completeness,
-        cues.roughness,
         np.log(cues.intrusion + 0.03),
         np.log(1.02 - cues.closure),
         crispness,

@@ -16,6 +16,7 @@ from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.search import search_frame
+from statrec_ros.recognition.uncertainty import pose_covariance
 from statrec_ros.tasks import run_serially
 
 SIDE = 160  # px
@@ -32,7 +33,7 @@ def warm_up(known: KnownClass, method: str, background: StaticBackground | None)
         picture = Picture(Frame(image, camera), [known], None)
         search_frame(picture, "points", run_serially)
         winnow(picture.levels[known], part, known.aspects, pose[None], AGAIN, 0.0)
-        Hypothesis.fitted(known, picture, pose, "axes", ()).surroundings.covers(np.zeros((2, 2)))
+        pose_covariance(Hypothesis.fitted(known, picture, pose, "axes", ()), pose)
     log_ratio(known.model.appearance, picture.observation, camera, pose)
     if method == "appearance" or (method == "auto" and known.is_soft):
         search_by_appearance(picture, [known], run_serially)

@@ -103,7 +103,7 @@ def test_undeclared_symmetry_is_found():
 
 def test_a_part_that_moved_is_refused(views):
     nudge = from_rpy((0.003, 0.003, 0), 0, 0, 0.05)
-    with pytest.raises(InputError, match="moved before view 00001[789]"):
+    with pytest.raises(InputError, match=r"moved before view 00001[789]"):
         train(views[:18] + [moved(view, nudge) for view in views[18:]], PART)
 
 
