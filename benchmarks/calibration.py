@@ -34,6 +34,7 @@ RUNS = (
 )
 LEAST_ODDS = -8.0  # log odds; the hopeless say nothing about the threshold
 RIDGE = 0.1  # on the weights of standardised terms
+MISLABELLED = 0.002  # of the samples; the photographs' truth has errors of its own
 BANDS = (0.0, 0.1, 0.5, 0.9, 0.99, 1.0)
 
 
@@ -59,13 +60,14 @@ def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, 
 
 
 def fit(terms: Floats, right: Flags) -> Floats:
-    """Logistic regression. The first term is the constant."""
+    """Logistic regression with a few wrong labels. The first term is the constant."""
     penalty = RIDGE * terms.var(axis=0)
 
     def cost(weights: Floats) -> tuple[float, Floats]:
-        odds = terms @ weights
-        value = np.logaddexp(0, np.where(right, -odds, odds)).sum() + penalty @ weights**2
-        return value, terms.T @ (expit(odds) - right) + 2 * penalty * weights
+        chances = expit(terms @ weights)
+        said = MISLABELLED + (1 - 2 * MISLABELLED) * np.where(right, chances, 1 - chances)
+        slopes = np.where(right, 1, -1) * (1 - 2 * MISLABELLED) * chances * (1 - chances) / said
+        return penalty @ weights**2 - np.log(said).sum(), 2 * penalty * weights - terms.T @ slopes
 
     return minimize(cost, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
 

@@ -14,7 +14,8 @@ from statrec_ros.points.states import States, Visible
 
 NEIGHBOURS = 8
 BLUR = 0.7  # px
-LONELY = 0.4  # of the median agreement; views in poor light or half hidden stay above
+OUTLYING = 5.0  # standard deviations below the median agreement, but within these shares of it:
+LONELY = (0.4, 0.65)
 LEAST_SIDE = 4  # views before and after a move, and pairs across it
 BROKEN = 0.5  # of the agreement on either side, below which the part has moved
 
@@ -44,7 +45,9 @@ class Agreement:
     def strays(self) -> Flags:
         """The views that agree with none of their neighbours, as a wrong pose makes them."""
         best = np.sort(self.shares, axis=1)[:, -2]
-        return np.asarray(best < LONELY * np.median(best))
+        relative = best / (np.median(best) + 1e-9)
+        spread = 1.48 * np.median(np.abs(relative - 1))  # a robust standard deviation
+        return np.asarray(relative < np.clip(1 - OUTLYING * spread, *LONELY))
 
     def rupture(self) -> int | None:
         """The first view after the part has moved, if earlier and later views disagree."""

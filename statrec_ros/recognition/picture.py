@@ -1,12 +1,15 @@
 """One frame in the forms that the densities read, each computed when it is first asked for."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+
+import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.features.pyramid import Level
 from statrec_ros.features.tint import LENIENT, STRICT, tinted
+from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.recognition.known import KnownClass
 
@@ -22,7 +25,7 @@ class Picture:
         self, frame: Frame, classes: Sequence[KnownClass], background: StaticBackground | None
     ) -> None:
         self._full, self._background = Level.of(frame.image, frame.camera), background
-        self.camera = self._full.camera
+        self.camera, self._lens = self._full.camera, frame.camera
         self.levels, self.fitting_levels = (
             {known: tinted(self._full, known.model.points.palette, atypical) for known in classes}
             for atypical in (STRICT, LENIENT)
@@ -31,4 +34,15 @@ class Picture:
     @cached_property
     def observation(self) -> Observation:
         """The wavelet features."""
-        return Observation(self._full.image, self._background)
+        return Observation(
+            self._full.image, self._background and _undistorted(self._background, self._lens)
+        )
+
+
+@lru_cache(maxsize=2)
+def _undistorted(background: StaticBackground, camera: Camera) -> StaticBackground:
+    """A background is learned from images as the camera gives them."""
+    if background.mean.shape[:2] != (camera.height, camera.width):
+        return background
+    mean, sigma = (np.atleast_3d(camera.undistort(v)) for v in (background.mean, background.sigma))
+    return StaticBackground(mean, np.maximum(sigma, background.sigma.min(axis=(0, 1))))

@@ -39,7 +39,6 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
     sightings, states = _learn(
         given, part, look.palette, LARGEST_DIAMETER, part_of(progress, 0.05, 0.35)
     )
-    admission.check_box(states, part)
     admission.check_states(_own(states, part))
 
     poses = [aligned_pose(sighting, states, part) for sighting in sightings]
@@ -48,6 +47,7 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
     ]
     agreement = Agreement.of(aligned, _own(states, part), part)
     kept = admission.consistent(given, agreement)
+    admission.check_box(states, part)
     taught = kept
     if _shift(sightings, aligned, part) > EXACT:
         corrected = dict(zip(given, poses, strict=True))

@@ -12,7 +12,7 @@ from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.recognition.hypothesis import Hypothesis
 
-INFLATION = 40.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
+INFLATION = 28.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
 MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
 SWELL = (0.9, 0.15)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
 SHIFT = 0.2  # of the swell

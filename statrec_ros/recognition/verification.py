@@ -11,18 +11,18 @@ from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -23.6,
-    "gain": 1.2,
-    "lines": 5.1,
-    "completeness": 7.4,
+    "constant": -27.3,
+    "gain": 2.0,
+    "lines": 6.0,
+    "completeness": 8.0,
     "intrusion": -0.3,
-    "openness": -0.7,
-    "crispness": -5.8,
-    "appearance": 2.7,
-    "colour if soft": 0.6,
-    "roughness if crisp": -5.8,
-    "completeness if crisp": 4.3,
-    "coverage if crisp": 6.0,
+    "openness": -0.9,
+    "crispness": -5.3,
+    "appearance": 3.8,
+    "colour if soft": 0.5,
+    "roughness if crisp": -4.8,
+    "completeness if crisp": 3.1,
+    "coverage if crisp": 4.9,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import distance_between
+from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.io.models import load_model
 from statrec_ros.recognition.localizer import Localizer
@@ -190,3 +190,51 @@ def test_a_part_is_tracked_while_the_arm_moves_and_leaves_no_ghost(models, asser
     assert [found.instance for found in crosses] == [crosses[0].instance] * len(elbows)
     assert sum(found.search == "tracking" for found in crosses) > len(crosses) / 2
     assert min(found.pose[:3, 0] @ crosses[0].pose[:3, 0] for found in crosses) > 0.99
+
+
+def stud_on(solid):
+    """A dark, flat patch on the solid's top, where a twin might have a hole."""
+    corner = solid.vertices.min(axis=0) * [1, 1, -1] + [0.014, 0.013, 0]
+    faces = tuple(corner + face * [0.16, 0.25, 0.02] for face in CROSS.faces[:6])
+    return replace(solid, name="stud", faces=faces, albedo=0.2)
+
+
+def test_an_untaught_lookalike_is_not_pickable(localizer):
+    detections = localizer.localize(take_frame([(ELBOW, HERE), (stud_on(ELBOW), HERE)]))
+    assert not any(found.pickable for found in detections)
+    assert localizer.localize(FRAME)[0].pickable
+
+
+def test_a_part_on_an_untaught_side_is_not_pickable(localizer):
+    upside_down = HERE @ from_rpy((0, 0, 0), np.pi, 0, 0)
+    for azimuth in range(6):
+        frame = take_frame([(ELBOW, upside_down)], looking_at(azimuth=azimuth))
+        assert not any(found.pickable for found in localizer.localize(frame))
+
+
+def test_no_pickable_pose_is_tilted_when_seen_from_above(localizer):
+    errors = []
+    for step in range(16):
+        camera = looking_at(azimuth=step, elevation=1.25 + 0.02 * step)
+        detections = localizer.localize(take_frame([(ELBOW, HERE)], camera, step))
+        errors += [angle_between(found.pose, HERE) for found in detections if found.pickable]
+    assert len(errors) >= 8
+    assert max(errors) < 0.07
+
+
+def test_colour_tells_a_part_from_its_double_and_grey_still_finds_it(assert_near):
+    def painted(image, colour):
+        share = np.clip((image[..., None] - 70.0) / 25, 0, 1)
+        return np.uint8(image[..., None] * (1 - share + share * colour))
+
+    red, blue = np.array([0.3, 0.4, 1.0]), np.array([1.0, 0.5, 0.3])
+    views = [replace(view, image=painted(view.image, red)) for view in teaching_views(ELBOW)]
+    localizer = Localizer([train(views, ELBOW.part)], UNTRACKED)
+    for image in (painted(FRAME.image, red), FRAME.image):
+        (found,) = localizer.localize(replace(FRAME, image=image))
+        assert_near(found.pose, HERE)
+    there = ELBOW.resting(0.52, -0.11, 2.0)
+    double = painted(take_frame([(ELBOW, there)]).image, blue)
+    both = np.where(FRAME.image[..., None] > 70, painted(FRAME.image, red), double)
+    (found,) = localizer.localize(replace(FRAME, image=both))
+    assert_near(found.pose, HERE)
