@@ -93,7 +93,7 @@ def mirrored(fit: Fit) -> Pose | None:
     normal = np.linalg.eigh((points - middle).T * weights @ (points - middle))[1][:, 0]
     sight = middle / np.linalg.norm(middle)
     axis = np.cross(normal * np.sign(normal @ sight), sight)
-    tilt = np.arcsin(min(np.linalg.norm(axis), 1))
+    tilt = np.arcsin(min(float(np.linalg.norm(axis)), 1.0))
     if not MIRROR_TILTS[0] < tilt < MIRROR_TILTS[1]:
         return None
     turn = axangle2mat(axis, 2 * tilt)

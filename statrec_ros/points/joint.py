@@ -1,7 +1,7 @@
 """The joint search over aspect, roll, scale and both axes at once, for crowded regions.
 
 The cells of a `Chart` are a fixed share of the part's apparent size, so one set of templates serves
-every scale. A cell holds a state's log likelihood ratio in three bits, and a score is a sum of bytes.
+every scale. A cell holds a state's log likelihood ratio in three bits: a score is a sum of bytes.
 """
 
 from dataclasses import dataclass

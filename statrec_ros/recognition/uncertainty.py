@@ -52,7 +52,7 @@ def _outline_covariance(hypothesis: Hypothesis) -> Floats:
 
 
 def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
-    """What nearby local maxima add, each by how well it fits beside the first, which is at `pose`."""
+    """What nearby local maxima add, each by how well it fits beside the first one, at `pose`."""
     covariance = np.zeros((6, 6))
     for echo in echoes[1:]:
         other = nearest_equivalent(echo.fit.pose, pose, echo.known.part)
