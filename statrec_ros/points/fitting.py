@@ -13,7 +13,7 @@ from statrec_ros.geometry.poses import Pose, rigid, transform
 from statrec_ros.points.assignment import Body, Match, Scene, assign, empty_match, scene_of
 from statrec_ros.points.information import information
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.refine import refine
+from statrec_ros.points.refine import curvature, refine
 from statrec_ros.points.states import States
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught
@@ -38,9 +38,15 @@ class Fit:
 
     @property
     def information(self) -> Floats:
-        """(6, 6) about the box's centre, as if features were independent."""
+        """(6, 6) about the box's centre, as if features were independent.
+
+        The M step pulls with Q's curvature, though the features hold less information where edges
+        coincide. The sandwich of the two allows for how far that pull can mislead.
+        """
         scene = scene_of(self.level.features, self.level.camera)
-        return information(scene, self.body, self.pose, self.match)
+        held = information(scene, self.body, self.pose, self.match)
+        pulled = curvature(scene, self.body, self.pose, self.match)[0]
+        return np.asarray(held @ np.linalg.pinv(pulled, hermitian=True) @ held)
 
     @cached_property
     def explained(self) -> Flags:
