@@ -18,7 +18,7 @@ from statrec_ros.points.states import States
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught
 APPROACH = np.array([1.8, 1.3, 1.0, 0.8])  # px of blur
-FINISH = np.array([0.6, 0.4, 0.0, 0.0, 0.0])  # px, but no less than the fit's own misses call for
+FINISHING_STEPS = 10  # at the blur that the fit's own misses call for
 FINISHING_BLUR = (0.25, 1.0)  # px
 BLUR_GAIN = 1.8  # px for each px^2 of roughness
 JUDGING_BLUR = 0.7  # px; an edge in another light or at another distance may be off by this
@@ -68,7 +68,7 @@ def fit_pose(full: Level, model: PointModel, part: Part, start: Pose) -> Fit:
     refine(scene, body, pose, APPROACH, match)
     blur = np.clip(BLUR_GAIN * roughness(match), *FINISHING_BLUR)
     body, match = _seen(states, part, pose, scene)
-    refine(scene, body, pose, np.maximum(FINISH, blur), match)
+    refine(scene, body, pose, np.full(FINISHING_STEPS, blur), match)
     log_ratio, count = assign(scene, body, pose, JUDGING_BLUR, match)
     match = match._replace(pairs=match.pairs[:count].copy(), shares=match.shares[:count].copy())
     return Fit(pose, level, log_ratio, match, body)
