@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,7 +29,8 @@ def _cache_folder() -> Path:
     installed package may be read-only.
     """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"compiled import" in source))
+    kernels = (source for source in sources if re.search(rb"compiled import|from numba", source))
+    digest = hashlib.sha256(b"".join(kernels))
     root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(root, "statrec", digest.hexdigest()[:16])
 
