@@ -11,18 +11,18 @@ from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -27.3,
-    "gain": 2.0,
-    "lines": 6.0,
-    "completeness": 8.0,
-    "intrusion": -0.3,
-    "openness": -0.9,
-    "crispness": -5.3,
-    "appearance": 3.8,
-    "colour if soft": 0.5,
-    "roughness if crisp": -4.8,
-    "completeness if crisp": 3.1,
-    "coverage if crisp": 4.9,
+    "constant": -27.5,
+    "gain": 2.5,
+    "lines": 6.3,
+    "completeness": 6.0,
+    "intrusion": -0.2,
+    "openness": -1.2,
+    "crispness": -5.8,
+    "appearance": 3.9,
+    "colour if soft": 0.3,
+    "roughness if crisp": -5.1,
+    "completeness if crisp": 4.3,
+    "coverage if crisp": 4.0,
 }
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
