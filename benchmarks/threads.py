@@ -60,6 +60,6 @@ def _in_node(data: Data, run: Run, threads: int) -> Timings:
             rig.play(folder / str(index))
             rig.wait("the detections", lambda index=index: len(inbox) > index)
             status = rig.next_status("localizer")
-            seconds.append((float(status["search_seconds"]), float(status["seconds"])))
+            seconds.append((float(status["search_seconds"]), float(status["frame_seconds"])))
     found = [detection for message in inbox for detection in message.detections]
     return np.array(seconds), [pose_of(each.results[0].pose.pose) for each in found]
