@@ -57,13 +57,10 @@ def contenders(
         hypotheses += fits(best.fit.pose[None], winnowing.AGAIN)
         to_beat = best.log_odds + 1
     best = max(hypotheses, key=lambda hypothesis: hypothesis.support, default=None)
-    if (
-        best
-        and best.log_odds > 0
-        and search != "tracking"
-        and (twin := mirrored(best.fit)) is not None
-    ):
-        hypotheses.append(Hypothesis.fitted(known, picture, twin, search, found))
+    if best and best.log_odds > 0 and search != "tracking":
+        twin = mirrored(best.fit)
+        if twin is not None:
+            hypotheses.append(Hypothesis.fitted(known, picture, twin, search, found))
     return hypotheses
 
 

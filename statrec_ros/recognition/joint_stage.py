@@ -16,7 +16,8 @@ from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.tasks import RunAll
 
-SIZES = (30.0, 3.0)  # the least diagonal of a box in px, and the greatest in image widths
+SMALLEST = 30.0  # px on the box's diagonal; charts for smaller parts would be huge
+LARGEST = 3.0  # image widths
 PER_DISTANCE = 300  # placements kept from each
 
 
@@ -48,11 +49,8 @@ class JointStage:
         jobs = []
         for known, full in self._picture.levels.items():
             for distance in ladder(known.distances):
-                if (
-                    not SIZES[0]
-                    < known.part.diameter / distance * full.camera.fx
-                    < SIZES[1] * full.camera.width
-                ):
+                size = known.part.diameter / distance * full.camera.fx
+                if not SMALLEST < size < LARGEST * full.camera.width:
                     continue
                 level = known.search_level(full, distance)
                 if level not in free:
