@@ -9,7 +9,7 @@ import numpy as np
 from statrec_ros.appearance.hull import carve, render
 from statrec_ros.appearance.posed import CARVING_STEP, DIAMETER_PX, SIDE
 from statrec_ros.arrays import Floats
-from statrec_ros.features.colour import colour_bins, has_colour, palette_of
+from statrec_ros.features.colour import SHAPE, colour_bins, has_colour, palette_of
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
@@ -17,12 +17,13 @@ from statrec_ros.geometry.virtual_camera import centred_view
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
+SAME_CHROMA = 0.9  # overlap; a white part in a colourful room has less
 HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neighbours hide it
 
 
 @dataclass(frozen=True, eq=False)
 class Look:
-    """Points (N, 3) on the visual hull, and the palette unless the views are grey."""
+    """Points (N, 3) on the visual hull, and the palette unless colour tells nothing."""
 
     hull: Floats
     palette: Floats | None
@@ -40,7 +41,9 @@ def learn_look(views: Sequence[View], part: Part) -> Look:
 
 
 def _palette(views: Sequence[View], surface: Floats) -> Floats | None:
-    """None also for a part that is too thin to show a colour of its own."""
+    """None if only brightness sets the part apart, as with metal on a grey table: light changes
+    that. None also for a part that is too thin to show a colour of its own.
+    """
     inside, outside = [], []
     for view in views:
         mask, _ = render(surface, view.camera, view.camera_from_object)
@@ -48,5 +51,13 @@ def _palette(views: Sequence[View], surface: Floats) -> Floats | None:
         inside.append(bins[cv2.erode(mask, UNSURE) > 0])
         outside.append(bins[cv2.dilate(mask, UNSURE) == 0])
     own, other = palette_of(np.concatenate(inside)), palette_of(np.concatenate(outside))
+    if _overlap_in_chroma(own, other) > SAME_CHROMA:
+        return None
     own = np.maximum(own - HIDDEN * other, 0)
     return own / own.sum() if own.any() else None
+
+
+def _overlap_in_chroma(first: Floats, second: Floats) -> float:
+    """The Bhattacharyya coefficient of two palettes, with brightness left out."""
+    chromas = [palette.reshape(SHAPE).sum(axis=2) for palette in (first, second)]
+    return float(np.sqrt(chromas[0] * chromas[1]).sum())

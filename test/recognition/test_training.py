@@ -82,6 +82,13 @@ def test_marks_on_the_table_and_a_hard_shadow_stay_out(views):
     assert np.mean(errors > 0.002) < 0.02
 
 
+def test_a_colourless_part_on_a_colourless_table_gets_no_palette(views):
+    tinted = [
+        replace(view, image=np.uint8(view.image[..., None] * [0.93, 0.97, 1])) for view in views
+    ]
+    assert train(tinted, PART).points.palette is None
+
+
 def test_an_inexact_robot_is_corrected(views):
     rng = np.random.default_rng(0)
     shaky = [moved(view, rigid(np.eye(3), rng.normal(0, 5e-4, 3))) for view in views]
