@@ -18,6 +18,7 @@ FOOTPRINT_SLACK = 1.5
 LINK = 1.6 * SPACING  # states this close belong to one structure
 BEST_SHARE = 0.2  # of the directions; a misplaced state fits only a few neighbouring ones
 FIRM = 0.4  # the `firmness` of a state whose place can be trusted
+CLEAR = 0.7  # that of a state which no soft shadow leaves
 LEAST_GROUP = 5  # states; a stray one would stretch the footprint
 UPRIGHT = 0.5  # sine of a tangent's slope, beyond which it cannot lie in the table
 THIN_FLANGE = 12.0  # a flat outline that reaches this far from all that stands up is the part's
@@ -60,8 +61,10 @@ def part_states(states: States, part: Part) -> Flags:
 
 def overhang(states: States, part: Part) -> tuple[float, Floats]:
     """The share of the part's structure that lies outside the box, and the points that do."""
-    outside, firm = _outside_by(states, part), firmness(states) > FIRM
-    raised = np.flatnonzero(firm & (_height(states, firm & (outside < 0)) > LOW))
+    outside, strength = _outside_by(states, part), firmness(states)
+    height = _height(states, (strength > FIRM) & (outside < 0))
+    clear = ((height > LOW) & (strength > FIRM)) | ((height > TABLE_SLACK) & (strength > CLEAR))
+    raised = np.flatnonzero(clear)
     groups = groups_of(states.means[raised] / states.resolution)
     within = np.bincount(groups, outside[raised] < 0)
     attached = raised[within[groups] >= 0.2 * within.max(initial=1)]

@@ -17,6 +17,7 @@ FAINT = 0.15  # and that of a counterpart, which the light may not favour
 OFF_EDGE = 1.5  # px across an edge
 SAME_TANGENT = np.cos(np.radians(30.0))
 ARC = np.radians([12.0, 24.0, 36.0, 48.0])
+ON_ARC = 0.6 * SPACING  # px
 LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
 MOST_STRAYS = 0.1  # of the sure states
 AXIS_STEPS = 12
@@ -55,13 +56,15 @@ def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
 
 
 def _circling(states: States, faint: States, tree: cKDTree, axis: complex) -> Flags:
-    """The states on an arc around the axis. They fit any turn, though the light shows only part."""
+    """The states on arcs round the axis, which fit any turn though the light shows only some."""
+    reach = ON_ARC * faint.resolution
 
     def continued(turns: Floats) -> Flags:
-        gaps = [tree.query(_turned(states.means, axis, turn))[0] for turn in turns]
-        return np.asarray(np.max(gaps, axis=0) < 0.6 * SPACING * faint.resolution)
+        gaps = [tree.query(_turned(faint.means, axis, turn))[0] for turn in turns]
+        return np.asarray(np.max(gaps, axis=0) < reach)
 
-    return continued(ARC) | continued(-ARC)
+    arcs = cKDTree(faint.means[continued(ARC) | continued(-ARC)])
+    return np.asarray(arcs.query(states.means)[0] < reach)
 
 
 def _strays(states: States, faint: States, tree: cKDTree, axis: complex, turn: float) -> Floats:

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from statrec_ros.errors import Cancelled, InputError
+from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.geometry.poses import from_rpy, rigid, transform
 from statrec_ros.io.models import load_model
 from statrec_ros.points.isolation import FIRM, firmness
 from statrec_ros.recognition.training import train
 from statrec_ros.simulation.cell import CAMERA, teaching_views
-from statrec_ros.simulation.solids import CROSS, ELBOW
+from statrec_ros.simulation.solids import CROSS, ELBOW, Solid
 
 PART = ELBOW.part
 
@@ -106,6 +107,17 @@ def test_undeclared_symmetry_is_found():
     model = train(teaching_views(CROSS, 36), replace(CROSS.part, symmetry=1, center=(0.002, 0, 0)))
     assert (model.part.symmetry, model.symmetry_found) == (2, True)
     assert model.part.center == pytest.approx((0, 0, 0), abs=3e-4)
+
+
+@pytest.mark.parametrize(("sides", "order"), [(6, 6), (48, CONTINUOUS)])
+def test_a_round_part_is_told_from_a_hexagon(sides, order):
+    turns = 2 * np.pi * np.arange(sides) / sides
+    low, high = (
+        np.column_stack([np.cos(turns), np.sin(turns), 0 * turns + z]) * 0.03 for z in (-0.2, 0.2)
+    )
+    walls = [np.array([low[i - 1], low[i], high[i], high[i - 1]]) for i in range(sides)]
+    disc = Solid("disc", (low[::-1], high, *walls), albedo=0.85)
+    assert train(teaching_views(disc, 36), disc.part).part.symmetry == order
 
 
 def test_a_part_that_moved_is_refused(views):
