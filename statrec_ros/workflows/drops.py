@@ -14,6 +14,10 @@ class Dropped(InputError):
         super().__init__(cause, remedy)
         self.reason = reason
 
+    def bare(self) -> "Dropped":
+        """A copy to keep. A traceback would hold the image, in a cycle that is collected late."""
+        return Dropped(self.reason, self.cause, self.remedy)
+
 
 @contextmanager
 def dropping(reason: str) -> Iterator[None]:
@@ -34,8 +38,7 @@ class Drops:
     def add(self, drop: Dropped) -> None:
         """Count one."""
         self.counts[drop.reason] += 1
-        # A copy, since the traceback of the original keeps its image alive.
-        self._last[drop.reason] = Dropped(drop.reason, drop.cause, drop.remedy)
+        self._last[drop.reason] = drop.bare()
 
     def commonest(self) -> Dropped:
         """An example of the most frequent reason."""

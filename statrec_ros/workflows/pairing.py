@@ -52,7 +52,7 @@ class Shot:
     def picture(self) -> AnyFrame:
         """The decoded frame, with its calibration if it has one. Raises `Dropped` if unfit."""
         if self.drop:
-            raise self.drop
+            raise self.drop.bare()
         with dropping("bad_image"):
             image, origin = decode_image(self.message), (self.name, self.stamp_ns, self.frame_id)
         if not self.calibration:
@@ -116,7 +116,9 @@ class Pairer:
                 add_transform(self._transforms, stamped, static)
                 self._refused_transforms.pop(stamped.child_frame_id, None)
             except TransformError as error:
-                self._refused_transforms[stamped.child_frame_id] = error
+                self._refused_transforms[stamped.child_frame_id] = InputError(
+                    error.cause, error.remedy
+                )
 
     def release(self, now: float) -> list[Shot]:
         """The images that need wait no longer, paired or dropped, in the order of their arrival."""
@@ -129,7 +131,7 @@ class Pairer:
                 may_come = not self._infos or isinstance(drop.__cause__, TransformPending)
                 if may_come and now < deadline and len(self._waiting) <= MAX_WAITING:
                     break
-                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop)
+                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.bare())
             self._waiting.popleft()
             shots.append(shot)
         return shots

@@ -1,3 +1,6 @@
+import gc
+import weakref
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 
@@ -163,3 +166,19 @@ def test_an_arm_that_has_only_just_stopped_is_not_still(replay, short_tour):
     shots = replay(film([short_tour[0]] * 4 + [short_tour[1]] * 6))
     moving = [np.abs(shot.camera_twist).max() > 1e-6 for shot in shots[4:]]
     assert moving == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    "fault", [list, lost("/tf"), altered(IMAGE_TOPIC, lambda m: vars(m).update(data=m.data[:99]))]
+)
+def test_images_are_freed_without_the_cycle_collector(replay, events, fault):
+    gc.disable()
+    try:
+        shots = replay(fault(events))
+        images = [weakref.ref(shot.message) for shot in shots]
+        while shots:
+            with suppress(Dropped):
+                shots.pop().picture()
+        assert [image() for image in images] == [None] * 6
+    finally:
+        gc.enable()
