@@ -21,9 +21,7 @@ class Instance:
 
     hypotheses: tuple[Hypothesis, ...]
     posteriors: tuple[float, ...]
-    echoes: tuple[
-        Hypothesis, ...
-    ]  # all that are the same as the best to a gripper, itself included
+    echoes: tuple[Hypothesis, ...]  # the best, and all that are the same to a gripper
 
     @property
     def best(self) -> Hypothesis:

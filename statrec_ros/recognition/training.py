@@ -39,13 +39,14 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
     sightings, states = _learn(
         given, part, look.palette, LARGEST_DIAMETER, part_of(progress, 0.05, 0.35)
     )
-    admission.check_states(_own(states, part))
+    own = _own(states, part)
+    admission.check_states(own)
 
     poses = [aligned_pose(sighting, states, part) for sighting in sightings]
     aligned = [
         replace(s, camera_from_object=pose) for s, pose in zip(sightings, poses, strict=True)
     ]
-    agreement = Agreement.of(aligned, _own(states, part), part)
+    agreement = Agreement.of(aligned, own, part)
     kept = admission.consistent(given, agreement)
     admission.check_box(states, part)
     taught = kept
@@ -57,7 +58,8 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         sightings, states = _learn(
             taught, part, look.palette, LARGEST_DIAMETER, part_of(progress, 0.35, 0.65)
         )
-    octaves = [_own(states, part)]
+        own = _own(states, part)
+    octaves = [own]
     if (diameter := part.diameter / states.resolution) > 0.9 * SEARCH_DIAMETER:
         coarse = _learn(
             taught, part, look.palette, diameter / np.sqrt(2), part_of(progress, 0.65, 0.75)
