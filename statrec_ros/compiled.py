@@ -19,7 +19,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
 }
-_INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
+_UNCOUNTED: dict[str, Any] = {**_OPTIONS, "_nrt": False}
 
 
 def _cache_folder() -> Path:
@@ -43,9 +43,16 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(**_OPTIONS)(function))
 
 
-def formula(function: F) -> F:
-    """A kernel that allocates no array, for inner loops.
+def brief(function: F) -> F:
+    """A kernel of microseconds. It keeps the GIL, since getting that back would take longer."""
+    return cast(F, numba.njit(**_OPTIONS | {"nogil": False})(function))
 
-    It is inlined and counts no references, which makes a call with arrays several times cheaper.
-    """
-    return cast(F, numba.njit(**_OPTIONS, **_INLINE)(function))
+
+def routine(function: F) -> F:
+    """A kernel that allocates no array. It counts no references, which makes array views free."""
+    return cast(F, numba.njit(**_UNCOUNTED)(function))
+
+
+def formula(function: F) -> F:
+    """A routine for inner loops, which is inlined. Called from Python, it keeps the GIL."""
+    return cast(F, numba.njit(**_UNCOUNTED | {"nogil": False, "forceinline": True})(function))

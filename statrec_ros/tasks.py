@@ -1,11 +1,16 @@
 """How long work is spread over threads, and how it reports its progress."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from contextlib import contextmanager, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
+Outcome = tuple[int, Any, Exception | None]  # a task's place, and its result or its error
+LINGER = 0.005  # s
 
 Progress = Callable[[float, str], None]
 """Takes the finished fraction and the current step's name. It may raise `Cancelled`."""
@@ -34,12 +39,62 @@ def run_serially(tasks: Sequence[Callable[[], T]]) -> list[T]:
     return [task() for task in tasks]
 
 
+def gathered(run_all: RunAll, tasks: Sequence[Callable[[], Sequence[T]]]) -> list[T]:
+    """All that these tasks find, in one list."""
+    return [item for found in run_all(tasks) for item in found]
+
+
+class Crew:
+    """The `RunAll` of `threads` threads: the caller's, and others that `lend` runs a function on.
+
+    Each thread takes tasks until none are left, so a call ends even if no other thread comes. A
+    lent thread stays for a moment after its last task, since a frame's calls follow closely.
+    """
+
+    def __init__(self, lend: Callable[[Callable[[], None]], object], threads: int) -> None:
+        self._lend, self._helpers = lend, threads - 1
+        self._waiting = deque[tuple[int, Callable[[], Any], SimpleQueue[Outcome]]]()
+        self._calls = SimpleQueue[None]()
+        self._vacancies = deque(range(self._helpers))
+
+    def __call__(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        if len(tasks) < 2 or not self._helpers:
+            return run_serially(tasks)
+        ended = SimpleQueue[Outcome]()
+        self._waiting.extend((index, task, ended) for index, task in enumerate(tasks))
+        for _ in range(min(self._helpers, len(tasks) - 1) - self._calls.qsize()):
+            self._calls.put(None)
+        with suppress(IndexError):
+            for _ in tasks[1:]:
+                self._lend(partial(self._help, self._vacancies.pop()))
+        self._work()
+        outcomes = sorted(ended.get() for _ in tasks)
+        for _, _, error in outcomes:
+            if error:
+                raise error
+        return [result for _, result, _ in outcomes]
+
+    def _help(self, place: int) -> None:
+        with suppress(Empty):
+            while True:
+                self._calls.get(timeout=LINGER)
+                self._work()
+        self._vacancies.append(place)
+
+    def _work(self) -> None:
+        while True:
+            try:
+                index, task, ended = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                ended.put((index, task(), None))
+            except Exception as error:
+                ended.put((index, None, error))
+
+
 @contextmanager
 def thread_pool(threads: int) -> Iterator[RunAll]:
     """A `RunAll` backed by that many threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="statrec") as pool:
-
-        def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
-            return [future.result() for future in [pool.submit(task) for task in tasks]]
-
-        yield run_all if threads > 1 else run_serially
+        yield Crew(pool.submit, threads)

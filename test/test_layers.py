@@ -9,7 +9,7 @@ import statrec_ros
 
 PACKAGE = Path(statrec_ros.__file__).parent
 ROWS = [
-    {"__init__", "arrays", "compiled", "errors", "mixture", "settings", "tasks"},
+    {"__init__", "arrays", "compiled", "errors", "lanes", "quick", "settings", "tasks"},
     {"geometry"},
     {"features"},
     {"points", "appearance"},

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground, step_scale
-from statrec_ros.arrays import Image
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import FeatureMap, WaveletPyramid
 
@@ -27,7 +27,7 @@ class Observation:
                 f"Give a grey or BGR image of at least {MIN_SIDE} pixels a side.",
             )
         self.shape = image.shape[:2]
-        self._pyramid = WaveletPyramid(image)
+        self._image, self._pyramid = image, WaveletPyramid(image)
         self._maps: dict[tuple[int, bool], FeatureMap] = {}
         self._change = background.change_if_matching(image) if background else None
 
@@ -35,6 +35,19 @@ class Observation:
     def static(self) -> bool:
         """Whether the static background applies."""
         return self._change is not None
+
+    def around(self, pixel: Floats, reach: float) -> tuple["Observation", tuple[int, int]]:
+        """The window that reaches this far from a pixel, as far as it can, and its corner."""
+        (left, top), (right, bottom) = (
+            np.clip(pixel + way * reach, least, np.add(self.shape[::-1], least - MIN_SIDE)).astype(
+                int
+            )
+            for way, least in ((-1, 0), (1, MIN_SIDE))
+        )
+        area = np.s_[top : max(bottom, top + MIN_SIDE), left : max(right, left + MIN_SIDE)]
+        window = Observation(self._image[area])
+        window._change = None if self._change is None else self._change[area]
+        return window, (left, top)
 
     def at(self, spacing: float, multiscale: bool) -> FeatureMap:
         """The map for nodes about `spacing` pixels apart.

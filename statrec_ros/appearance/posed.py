@@ -20,7 +20,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import grey, pixel_grid, resample
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.directions import angles, blend, sphere, thinned
+from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, blend, sphere, thinned
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
@@ -32,10 +32,10 @@ SIDE = 144  # px; of the virtual camera's image
 MIN_VIEWS = 6  # fewer do not bound a hull
 CARVING_STEP = np.radians(10.0)  # rad; closer views carve nothing new
 LATTICE = 400  # viewing directions on the whole sphere, 10 degrees apart
-MAX_EXTRAPOLATION = np.radians(16.0)  # rad from the nearest taught view
 BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbours
 MIN_BLEND = 0.03  # views with a smaller share are left out
 HULL_ERROR = 1  # px; how far the hull's outline may lie outside the part's
+WINDOW = 0.62  # box diagonals from its centre, within which features bear on its density
 FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
 
 
@@ -73,7 +73,7 @@ def train_posed(
     layered = [_cut_out(view, surface) for view in centred]
 
     lattice = sphere(LATTICE)
-    lattice = lattice[angles(lattice, taught).min(axis=1) < MAX_EXTRAPOLATION]
+    lattice = lattice[angles(lattice, taught).min(axis=1) < BEYOND_TAUGHT]
     focal = float(np.median([view.camera.fx for view in centred]))
     camera = VirtualCamera.of(np.eye(3), focal, SIDE).camera
     middle = np.array([camera.cx, camera.cy])
@@ -132,7 +132,11 @@ def log_ratio(
     if transform(camera_from_object, np.array(appearance.part.center))[2] <= 0:
         return 0.0
     placement = placement_of(camera_from_object, appearance.part, camera)
-    return float(Likelihood(appearance.model, observation, camera).log_ratios(placement[None])[0])
+    reach = WINDOW * DIAMETER_PX * np.exp(placement[LOG_SCALE])
+    window, (left, top) = observation.around(placement[PIXEL], reach)
+    placement[PIXEL] -= left, top
+    camera = replace(camera, cx=camera.cx - left, cy=camera.cy - top)
+    return float(Likelihood(appearance.model, window, camera).log_ratios(placement[None])[0])
 
 
 def pose_of(placement: Floats, part: Part, camera: Camera) -> Pose:

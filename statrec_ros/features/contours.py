@@ -13,23 +13,22 @@ STRAIGHT_COSINE = 0.97  # an arm turns by under 14 degrees
 CORNER_SINE = 0.5  # arms meet at 30 to 150 degrees, so that their crossing is well defined
 
 
-def link(edges: Edges, shape: tuple[int, ...]) -> tuple[Integers, Integers]:
-    """Each point's predecessor and successor (N,) on its contour, or -1."""
-    index = np.full(shape[:2], -1, np.int32)
-    index[edges.pixels[:, 1], edges.pixels[:, 0]] = np.arange(len(edges.pixels))
-    return _link(edges, index)
-
-
 @kernel
-def _link(edges: Edges, index: Integers) -> tuple[Integers, Integers]:
-    """Join the points that are each other's nearest neighbour along the tangent."""
+def link(edges: Edges, width: int) -> tuple[Integers, Integers]:
+    """Each point's predecessor and successor (N,) on its contour, or -1.
+
+    Points are joined if they are each other's nearest neighbour along the tangent.
+    """
     points, normals = edges.points, edges.normals
     nearest = np.full((len(points), 2), -1, np.int32)
     gaps = np.full((len(points), 2), np.inf)
-    for k in range(len(points)):
+    latest = np.full((2, width), -1, np.int32)  # in the even rows and the odd ones
+    for k in range(len(points) - 1, -1, -1):
+        column, row = edges.pixels[k, 0], edges.pixels[k, 1]
+        latest[row & 1, column] = k
         for dx, dy in ((1, 0), (-1, 1), (0, 1), (1, 1)):
-            j = index[edges.pixels[k, 1] + dy, edges.pixels[k, 0] + dx]
-            if j < 0 or _cosine(normals, k, j) < LINK_COSINE:
+            j = latest[row + dy & 1, column + dx]
+            if j < 0 or edges.pixels[j, 1] != row + dy or _cosine(normals, k, j) < LINK_COSINE:
                 continue
             x, y = points[j, 0] - points[k, 0], points[j, 1] - points[k, 1]
             along = y * (normals[k, 0] + normals[j, 0]) - x * (normals[k, 1] + normals[j, 1])
@@ -60,12 +59,13 @@ def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats
     count = len(before)
     spans, runs = np.ones(count), np.zeros(count)
     members, labels = np.empty(count, np.int32), np.empty(count, np.int32)
+    label = 0
     for first in range(count):
         if runs[first]:
             continue
         members[0], size, runs[first] = first, 1, 1.0
-        for neighbours in (before, after):
-            k, j = first, neighbours[first]
+        for side in range(2):
+            k, j = first, after[first] if side else before[first]
             while j >= 0 and not runs[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
                 x, y = (
                     edges.points[j, 0] - edges.points[k, 0],
@@ -75,12 +75,13 @@ def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats
                 spans[k] += extra
                 spans[j] += extra
                 members[size], runs[j] = j, 1.0
-                k, j, size = j, neighbours[j], size + 1
+                k, j, size = j, after[j] if side else before[j], size + 1
         length = 0.0
-        for k in members[:size]:
-            length += spans[k]
-        for k in members[:size]:
-            runs[k], labels[k] = length, first
+        for i in range(size):
+            length += spans[members[i]]
+        for i in range(size):
+            runs[members[i]], labels[members[i]] = length, label
+        label += 1
     return spans, runs, labels
 
 

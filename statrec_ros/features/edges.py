@@ -1,18 +1,23 @@
 """Sub-pixel edge points, each with a direction."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
-from statrec_ros.compiled import kernel
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.lanes import WIDTH, Lanes, as_lanes, floats, gather, ints, load, where
+from statrec_ros.quick import exp, log, padded, quantile
 
 SOBEL_GAIN = 128  # what the 5x5 Sobel filter gives for a slope of one level a pixel
 FAINTEST_SLOPE = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
 NOISE_FACTOR = 5.0  # times the flat areas' slope; noise alone exceeds it in few pixels
 START_FACTOR = 1.8  # a contour needs one point this many times steeper than its faintest
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
+FLAT_PITCH = 8  # px between the places at which that is measured
+STEEPEST_FLAT = 20.0  # levels/px; five times as much is steeper than any edge
 LONGEST_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbour's
 WIDTH_PROBE = 2  # px from an edge, where a step's slope has fallen to a quarter but a ramp's not
 
@@ -30,44 +35,105 @@ class Edges(NamedTuple):
 def find_edges(image: Image) -> Edges:
     """Canny's edges with a threshold above the image's noise. In colour, the steepest channel's."""
     dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=5) for order in ((1, 0), (0, 1)))
-    dx, dy = np.atleast_3d(dx), np.atleast_3d(dy)
-    sample = np.hypot(dx[::8, ::8], dy[::8, ::8], dtype=np.float32).max(axis=2).ravel()
-    flat = np.partition(sample, rank := int(FLAT_QUANTILE * len(sample)))[rank]
-    faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * float(flat))
-    ridge = cv2.Canny(dx, dy, faintest, START_FACTOR * faintest, L2gradient=True)
-    found = cv2.findNonZero(ridge[WIDTH_PROBE:-WIDTH_PROBE, WIDTH_PROBE:-WIDTH_PROBE])
-    pixels = np.asarray(() if found is None else found, np.int32).reshape(-1, 2) + WIDTH_PROBE
-    points, normals, slopes, sharpness = _locate_peaks(dx, dy, pixels)
-    offsets = np.abs(points - pixels)
-    kept = np.flatnonzero(offsets[:, 0] + offsets[:, 1] < LONGEST_SHIFT)
-    return Edges._make(
-        column.take(kept, 0) for column in (points, normals, slopes / faintest, sharpness, pixels)
-    )
+    dx, dy = np.atleast_3d(dx, dy)
+    faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * _flat_slope(dx, dy))
+    steepest = _steepest_channel(dx, dy) if image.ndim == 3 else (dx, dy)
+    ridge = cv2.Canny(*steepest, faintest, START_FACTOR * faintest, L2gradient=True)
+    ridge[:WIDTH_PROBE] = ridge[-WIDTH_PROBE:] = 0
+    ridge[:, :WIDTH_PROBE] = ridge[:, -WIDTH_PROBE:] = 0
+    return _located(dx, dy, np.flatnonzero(ridge.view(bool)), faintest)
 
 
 @kernel
-def _locate_peaks(dx: Image, dy: Image, pixels: Integers) -> tuple[Floats, Floats, Floats, Floats]:
-    """Fit a Gaussian to the slope across each ridge pixel, along the nearer image axis."""
-    count = len(pixels)
-    points, normals = np.empty((count, 2)), np.empty((count, 2))
-    slopes, sharpness = np.empty(count), np.empty(count)
-    across = np.empty(2 * WIDTH_PROBE + 1)
-    for k in range(count):
-        x, y = pixels[k, 0], pixels[k, 1]
-        channel, slope = 0, 0.0
-        for c in range(dx.shape[2]):
-            steepness = np.sqrt(float(dx[y, x, c]) ** 2 + float(dy[y, x, c]) ** 2)
-            if steepness > slope:
-                channel, slope = c, steepness
-        nx, ny = dx[y, x, channel] / slope, dy[y, x, channel] / slope
-        step_x, step_y = (1, 0) if abs(nx) > abs(ny) else (0, 1)
-        for i in range(len(across)):
-            u, v = x + (i - WIDTH_PROBE) * step_x, y + (i - WIDTH_PROBE) * step_y
-            across[i] = max((dx[v, u, channel] * nx + dy[v, u, channel] * ny) / slope, 0.05)
-        before, after = np.log(across[WIDTH_PROBE - 1]), np.log(across[WIDTH_PROBE + 1])
+def _flat_slope(dx: Image, dy: Image) -> float:
+    """The slope that noise and grain give."""
+    slopes = np.zeros((-(-dx.shape[0] // FLAT_PITCH), -(-dx.shape[1] // FLAT_PITCH)))
+    for row in range(slopes.shape[0]):
+        for column in range(slopes.shape[1]):
+            y, x, square = FLAT_PITCH * row, FLAT_PITCH * column, 0.0
+            for channel in range(dx.shape[2]):
+                square = max(square, dx[y, x, channel] ** 2 + dy[y, x, channel] ** 2)
+            slopes[row, column] = min(math.sqrt(square), STEEPEST_FLAT * SOBEL_GAIN)
+    return quantile(slopes.ravel(), FLAT_QUANTILE)
+
+
+@kernel
+def _steepest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
+    """Canny does the same with three channels, but takes three times as long."""
+    across, down = np.empty(dx.shape[:2], np.int16), np.empty(dx.shape[:2], np.int16)
+    xs, ys, best_xs, best_ys = dx.ravel(), dy.ravel(), across.ravel(), down.ravel()
+    for i in range(len(best_xs)):
+        x, y, top = xs[3 * i], ys[3 * i], np.float32(0)
+        for channel in range(3):
+            u, v = xs[3 * i + channel], ys[3 * i + channel]
+            square = np.float32(u) * np.float32(u) + np.float32(v) * np.float32(v)
+            x, y, top = (u, v, square) if square > top else (x, y, top)
+        best_xs[i], best_ys[i] = x, y
+    return across, down
+
+
+@kernel
+def _located(dx: Image, dy: Image, ridge: Integers, faintest: float) -> Edges:
+    """The edge points of these flat pixel indices."""
+    size, width = padded(len(ridge)), dx.shape[1]
+    places, peaks = (
+        np.full(size, WIDTH_PROBE * (width + 1), np.int32),
+        np.empty((6, size), np.float32),
+    )
+    places[: len(ridge)] = ridge
+    _fit_peaks(dx, dy, places, as_lanes(peaks))
+    points, normals, pixels = (
+        np.empty((size, 2)),
+        np.empty((size, 2)),
+        np.empty((size, 2), np.int32),
+    )
+    slopes, sharpness, count = np.empty(size), np.empty(size), 0
+    for k in range(len(ridge)):
+        y, x = divmod(np.uint32(places[k]), np.uint32(width))
+        pixels[count, 0], pixels[count, 1] = x, y
+        points[count, 0], points[count, 1] = x + peaks[0, k], y + peaks[1, k]
+        normals[count, 0], normals[count, 1] = peaks[2, k], peaks[3, k]
+        slopes[count], sharpness[count] = peaks[4, k] / faintest, peaks[5, k]
+        count += abs(peaks[0, k] + peaks[1, k]) < LONGEST_SHIFT
+    return Edges(points[:count], normals[:count], slopes[:count], sharpness[:count], pixels[:count])
+
+
+@formula
+def _fit_peaks(dx: Image, dy: Image, places: Integers, peaks: Lanes) -> None:
+    """Fit a Gaussian to the slope across each ridge pixel, along the nearer image axis.
+
+    The rows of `peaks` take its shift (2), the normal (2), the slope and the sharpness.
+    """
+    channels = dx.shape[2]
+    for block in range(peaks.shape[1]):
+        first = load(places, block * WIDTH) * channels
+        at, gx, gy = first, floats(gather(dx, first)), floats(gather(dy, first))
+        for channel in range(1, channels):
+            u, v = floats(gather(dx, first + channel)), floats(gather(dy, first + channel))
+            steeper = u * u + v * v > gx * gx + gy * gy
+            at, gx, gy = (
+                where(steeper, first + channel, at),
+                where(steeper, u, gx),
+                where(steeper, v, gy),
+            )
+        slope = math.sqrt(gx * gx + gy * gy + 1e-9)
+        nx, ny = gx / slope, gy / slope
+        along_x, unit = where(abs(nx) > abs(ny), 1, 0), (nx / slope, ny / slope)
+        step = ints(along_x + (1 - along_x) * dx.shape[1]) * channels
+        before, after = log(_across(dx, dy, at - step, unit)), log(_across(dx, dy, at + step, unit))
         shift = min(max(0.5 * (before - after) / min(before + after, -1e-3), -0.9), 0.9)
-        points[k, 0], points[k, 1] = x + shift * step_x, y + shift * step_y
-        normals[k, 0], normals[k, 1], slopes[k] = nx, ny, slope
-        flank = min(0.5 * (across[0] + across[-1]), 1.0)
-        sharpness[k] = 1 - flank ** (1 / max(nx * nx, ny * ny))
-    return points, normals, slopes, sharpness
+        probe = WIDTH_PROBE * step
+        flank = min(
+            0.5 * (_across(dx, dy, at - probe, unit) + _across(dx, dy, at + probe, unit)), 1
+        )
+        sharpness = 1 - exp(log(flank) / max(nx * nx, ny * ny))
+        for row, value in enumerate(
+            (shift * along_x, shift * (1 - along_x), nx, ny, slope, sharpness)
+        ):
+            peaks[row, block] = value
+
+
+@formula
+def _across(dx: Image, dy: Image, at: Lanes, unit: tuple[Lanes, Lanes]) -> Lanes:
+    """The slope at these flat indices, as a share of the ridge's."""
+    return max(floats(gather(dx, at)) * unit[0] + floats(gather(dy, at)) * unit[1], 0.05)

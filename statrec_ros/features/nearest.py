@@ -1,66 +1,139 @@
-"""A table from a place and a direction to the nearest edge point that lies across it."""
+"""A table from a place and a direction to the nearest edge that lies across it.
+
+An entry is the edge's line, so that one look-up tells all. Its bytes are, from the highest: the
+distance from the place, the two components of the unit vector towards the line, and how much the
+edge stands out. The nearest edge is therefore the least entry.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.points import CELL, PointFeatures
+from statrec_ros.features.points import PointFeatures
+from statrec_ros.lanes import WIDTH, Lanes, as_lanes, counting, floats, gather, ints, store, where
+from statrec_ros.quick import padded
 
 DIRECTIONS = 8  # over half a turn; a point is filed under the two nearest
 PITCH = 2  # px between the table's places
-STRIDE = 1.6  # px along a normal; a little less than the pitch leaves no holes on diagonals
-STEPS = 7  # on either side: 11 px, three times a coarse pose's error
-INDEX_BITS = 24  # below the distance, so that the nearest point is the least entry
-NOTHING = np.iinfo(np.int32).max
+STRIDE = 1.5  # px along a normal; a little less than the pitch leaves no holes on diagonals
+REACH = STRIDE * (WIDTH - 1) / 2  # 11 px: three times a coarse pose's error
+DISTANCE_UNIT = 0.105  # px
+PROMINENCE_UNIT = 0.2  # px^2
+NOTHING = 127 << 24 | 128 << 16 | 128 << 8
 _COS, _SIN = np.cos(np.pi / 2 / DIRECTIONS), np.sin(np.pi / 2 / DIRECTIONS)
 
 
+class NearestTable(NamedTuple):
+    """It covers the features, with a rim that holds nothing."""
+
+    entries: Integers  # (rows, columns, DIRECTIONS)
+    left: float  # px
+    top: float
+
+
 @kernel
-def nearest_table(features: PointFeatures) -> Integers:
-    """Let each edge point claim the places along its normal. `nearest` reads the table."""
-    rows, columns = (
-        features.starts.shape[0] * CELL // PITCH,
-        features.starts.shape[1] * CELL // PITCH,
-    )
-    table = np.full((rows, columns, DIRECTIONS), NOTHING, np.int32)
-    for k in range(len(features.weights)):
-        nx, ny = features.normals[k, 0], features.normals[k, 1]
-        first = _direction(nx * _COS - ny * _SIN, ny * _COS + nx * _SIN)
-        second = _direction(nx * _COS + ny * _SIN, ny * _COS - nx * _SIN)
-        for step in range(-STEPS, STEPS + 1 if nx or ny else -STEPS):
-            x = (features.points[k, 0] + STRIDE * step * nx) / PITCH
-            y = (features.points[k, 1] + STRIDE * step * ny) / PITCH
-            if 0 <= x < columns and 0 <= y < rows:
-                row, column, entry = np.uint32(y), np.uint32(x), abs(step) << INDEX_BITS | k
-                table[row, column, first] = min(table[row, column, first], entry)
-                table[row, column, second] = min(table[row, column, second], entry)
+def nearest_table(features: PointFeatures) -> NearestTable:
+    """Let each edge point claim the places along its normal."""
+    left, top, right, bottom = bounds(features.points)
+    rim = REACH + 2 * PITCH
+    shape = int((bottom - top + 2 * rim) / PITCH), int((right - left + 2 * rim) / PITCH), DIRECTIONS
+    table = NearestTable(np.empty(shape, np.int32), left - rim, top - rim)
+    entries = table.entries.ravel()
+    for i in range(len(entries)):
+        entries[i] = NOTHING
+    _claim(features, table, entries, np.empty((2, WIDTH), np.int32))
     return table
 
 
 @formula
-def nearest(table: Integers, x: float, y: float, nx: float, ny: float) -> int:
-    """The edge point nearest to a pixel with about this normal (of any length), or -1."""
-    if not (0 <= x < PITCH * table.shape[1] and 0 <= y < PITCH * table.shape[0]):
-        return -1
-    entry = table[np.uint32(y / PITCH), np.uint32(x / PITCH), _direction(nx, ny)]
-    return -1 if entry == NOTHING else int(entry) & (1 << INDEX_BITS) - 1
-
-
-@kernel
-def gaps_to(table: Integers, features: PointFeatures, points: Floats, normals: Floats) -> Floats:
-    """Each point's distance to the nearest edge point of about its direction; inf beyond reach."""
-    gaps = np.full(len(points), np.inf)
-    for i in range(len(points)):
-        k = nearest(table, points[i, 0], points[i, 1], normals[i, 0], normals[i, 1])
-        if k >= 0:
-            gaps[i] = np.hypot(
-                points[i, 0] - features.points[k, 0], points[i, 1] - features.points[k, 1]
-            )
-    return gaps
+def bounds(points: Floats) -> tuple[float, float, float, float]:
+    """The least x and y of points (N, 2), then the largest; zeros if there are none."""
+    left, top = right, bottom = (points[0, 0], points[0, 1]) if len(points) else (0.0, 0.0)
+    for k in range(len(points)):
+        left, right = min(left, points[k, 0]), max(right, points[k, 0])
+        top, bottom = min(top, points[k, 1]), max(bottom, points[k, 1])
+    return left, top, right, bottom
 
 
 @formula
-def _direction(nx: float, ny: float) -> np.uint32:
-    """The octant of the doubled angle."""
+def _claim(
+    features: PointFeatures, table: NearestTable, entries: Integers, claims: Integers
+) -> None:
+    steps = STRIDE * floats(counting()) - REACH
+    for k in range(len(features.weights)):
+        x, y = features.points[k, 0], features.points[k, 1]
+        nx, ny = features.normals[k, 0], features.normals[k, 1]
+        if not (nx or ny):
+            continue
+        place, place_x, place_y = _place(table, x + steps * nx, y + steps * ny)
+        offset = nx * (x - place_x) + ny * (y - place_y)
+        sign = where(offset < 0, -127, 127)
+        prominence = min(features.weights[k], 1.0) / features.clutter[k] / PROMINENCE_UNIT
+        entry = ints(abs(offset) * (1 / DISTANCE_UNIT) + 0.5) << 24 | min(
+            int(prominence + 0.5), 255
+        )
+        store(claims[0], 0, entry | ints(sign * nx + 128.5) << 16 | ints(sign * ny + 128.5) << 8)
+        store(claims[1], 0, place)
+        first = _direction(nx * _COS - ny * _SIN, ny * _COS + nx * _SIN)
+        second = _direction(nx * _COS + ny * _SIN, ny * _COS - nx * _SIN)
+        for lane in range(WIDTH):
+            for at in (np.uint32(claims[1, lane] + first), np.uint32(claims[1, lane] + second)):
+                entries[at] = min(entries[at], claims[0, lane])
+
+
+@formula
+def nearest(
+    table: NearestTable, x: Lanes, y: Lanes, nx: Lanes, ny: Lanes
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The edge nearest to each pixel with about this normal (of any length).
+
+    Gives its own normal, its offset from the pixel along that, and its weight over its clutter.
+    Where there is no edge, the normal and the last are zero.
+    """
+    place, place_x, place_y = _place(table, x, y)
+    entry = gather(table.entries, place + ints(_direction(nx, ny)))
+    mx, my = (
+        (floats(entry >> 16 & 255) - 128) * (1 / 127),
+        (floats(entry >> 8 & 255) - 128) * (1 / 127),
+    )
+    offset = floats(entry >> 24) * DISTANCE_UNIT + mx * (place_x - x) + my * (place_y - y)
+    return mx, my, offset, floats(entry & 255) * PROMINENCE_UNIT
+
+
+@kernel
+def gaps_to(table: NearestTable, points: Floats, normals: Floats) -> Floats:
+    """Each point's distance to the nearest edge of about its direction; over `REACH` if none."""
+    rows = np.zeros((5, padded(len(points))), np.float32)
+    for k in range(len(points)):
+        rows[0, k], rows[1, k], rows[2, k], rows[3, k] = (
+            points[k, 0],
+            points[k, 1],
+            normals[k, 0],
+            normals[k, 1],
+        )
+    x = as_lanes(rows)
+    for b in range(x.shape[1]):
+        x[4, b] = abs(nearest(table, x[0, b], x[1, b], x[2, b], x[3, b])[2])
+    return rows[4, : len(points)]
+
+
+@formula
+def _place(table: NearestTable, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The flat index of the table's nearest place, and the pixel of its middle."""
+    rows, columns, _ = table.entries.shape
+    column = ints(min(max((x - table.left) * (1 / PITCH), 0), columns - 1))
+    row = ints(min(max((y - table.top) * (1 / PITCH), 0), rows - 1))
+    return (
+        (row * columns + column) * DIRECTIONS,
+        PITCH * floats(column) + (table.left + PITCH / 2),
+        PITCH * floats(row) + (table.top + PITCH / 2),
+    )
+
+
+@formula
+def _direction(nx: Lanes, ny: Lanes) -> Lanes:
+    """The octant of the doubled angle, of numbers or of lanes."""
     cosine, sine = nx * nx - ny * ny, 2 * nx * ny
-    return np.uint32(4 * (cosine > 0) + 2 * (sine > 0) + (abs(cosine) > abs(sine)))
+    return where(cosine > 0, 4, 0) + where(sine > 0, 2, 0) + where(abs(cosine) > abs(sine), 1, 0)

@@ -9,6 +9,8 @@ from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.contours import find_corners, link, smooth_runs
 from statrec_ros.features.edges import Edges, find_edges
+from statrec_ros.geometry.vectors import Triple
+from statrec_ros.quick import appended, clamped
 
 CELL = 4  # px; about a state's footprint, so that a look-up visits few strangers
 RUN = (4.0, 11.0)  # px of smooth contour from which a point starts to count, and counts in full
@@ -17,6 +19,7 @@ LEAST_FOCUS = 0.2
 LEAST_SALIENCE = 0.2
 SIDE_OFFSET = 2.5  # px from an edge, where the blur has faded
 CLUTTER_SIGMA = 14.0  # px over which the features' density is averaged
+CLUTTER_CELL = 8  # px
 ALIGNMENT = 1.2  # how much likelier parallel edges nearby make an edge; 2 would be no smoothing
 LEAST_CLUTTER = 0.02  # features/px^2; even on a bare table, an edge nearby may be a stranger's
 
@@ -62,44 +65,102 @@ class Candidates(NamedTuple):
 
 def find_candidates(image: Image) -> Candidates:
     """The edge points, then the corners."""
-    edges = find_edges(image)
-    before, after = link(edges, image.shape)
+    return _candidates(find_edges(image), image.shape[1])
+
+
+@kernel
+def _candidates(edges: Edges, width: int) -> Candidates:
+    before, after = link(edges, width)
     spans, runs, stretches = smooth_runs(edges, before, after)
-    sharpness = (
-        np.bincount(stretches, edges.sharpness * spans)[stretches] / runs
-    )  # steadier than a point's
-    salience = _ramp(runs, *RUN) * _ramp(sharpness / _focus(edges), *SHARPNESS)
+    sharpness, salience = np.zeros(len(runs)), np.empty(len(runs))
+    for k in range(len(runs)):  # a stretch's sharpness is steadier than a point's
+        sharpness[stretches[k]] += edges.sharpness[k] * spans[k] / runs[k]
+    focus = _focus(edges)
+    for k in range(len(runs)):
+        salience[k] = _ramp(runs[k], RUN) * _ramp(sharpness[stretches[k]] / focus, SHARPNESS)
     corners = find_corners(edges, before, after)
-    ones = np.ones(len(corners))
-    of_corners = Candidates(corners, 0 * corners, ones, ones, np.zeros(len(ones), np.int32), ones)
-    return Candidates(edges.points, edges.normals, spans, edges.slopes, stretches, salience).joined(
-        of_corners
+    count = len(corners)
+    return Candidates(
+        appended(edges.points, corners),
+        appended(edges.normals, np.zeros((count, 2))),
+        appended(spans, np.ones(count)),
+        appended(edges.slopes, np.ones(count)),
+        appended(stretches, np.zeros(count, np.int32)),
+        appended(salience, np.ones(count)),
     )
 
 
 def filed(candidates: Candidates, salience: Floats, shape: tuple[int, ...]) -> PointFeatures:
     """The salient candidates, sorted into the grid over an image of this shape."""
-    rows, columns = -(-shape[0] // CELL), -(-shape[1] // CELL)
-    kept = np.flatnonzero(salience > LEAST_SALIENCE)
-    order, cells, starts = _sort_by_cell(candidates.points.take(kept, 0), rows, columns)
-    chosen = Candidates._make(column.take(kept[order], 0) for column in candidates)
-    weights = chosen.spans * salience[kept[order]]
-    clutter = _clutter(chosen.normals, weights, cells[order], (rows, columns))
-    return PointFeatures(
-        chosen.points, chosen.normals, weights, chosen.slopes, chosen.stretches, clutter, starts
+    features = _filed(candidates, salience, -(-shape[0] // CELL), -(-shape[1] // CELL))
+    around = cv2.GaussianBlur(_harmonic_mass(features), (0, 0), CLUTTER_SIGMA / CLUTTER_CELL)
+    _read_clutter(features, around)
+    return features
+
+
+@kernel
+def _filed(candidates: Candidates, salience: Floats, rows: int, columns: int) -> PointFeatures:
+    """A counting sort. The clutter is left to be filled in."""
+    cells, starts = np.empty(len(salience), np.int32), np.zeros(rows * (columns + 1) + 1, np.int32)
+    for k in range(len(salience)):
+        row, column = (
+            cell_of(candidates.points[k, 1], rows),
+            cell_of(candidates.points[k, 0], columns),
+        )
+        cells[k] = row * (columns + 1) + column
+        starts[cells[k]] += salience[k] > LEAST_SALIENCE
+    count = 0
+    for cell in range(len(starts)):
+        starts[cell] = count = count + starts[cell]
+    points, normals, numbers = np.empty((count, 2)), np.empty((count, 2)), np.empty((3, count))
+    stretches = np.empty(count, np.int32)
+    for k in range(len(salience) - 1, -1, -1):
+        if salience[k] > LEAST_SALIENCE:
+            starts[cells[k]] = i = starts[cells[k]] - 1
+            for axis in range(2):
+                points[i, axis], normals[i, axis] = (
+                    candidates.points[k, axis],
+                    candidates.normals[k, axis],
+                )
+            numbers[0, i], numbers[1, i] = candidates.spans[k] * salience[k], candidates.slopes[k]
+            stretches[i] = candidates.stretches[k]
+    grid = starts[:-1].reshape(rows, columns + 1)
+    return PointFeatures(points, normals, numbers[0], numbers[1], stretches, numbers[2], grid)
+
+
+@formula
+def _harmonics(features: PointFeatures, k: int) -> tuple[int, int, Triple]:
+    """A point's row and column in the clutter's grid, and its direction's first harmonic."""
+    x, y, (rows, columns) = features.normals[k, 0], features.normals[k, 1], features.starts.shape
+    row, column = cell_of(features.points[k, 1], rows), cell_of(features.points[k, 0], columns)
+    return (
+        row * CELL // CLUTTER_CELL,
+        column * CELL // CLUTTER_CELL,
+        (1.0, x * x - y * y, 2 * x * y),
     )
 
 
-def _clutter(normals: Floats, weights: Floats, cells: Integers, grid: tuple[int, int]) -> Floats:
-    """The local density of features with each one's direction, from the first harmonic."""
-    x, y = normals.T
-    harmonics = np.array([np.ones(len(x)), x * x - y * y, 2 * x * y])
-    mass = np.dstack(
-        [np.bincount(cells, weights * h, grid[0] * grid[1]).reshape(grid) for h in harmonics]
+@kernel
+def _harmonic_mass(features: PointFeatures) -> Floats:
+    rows, columns = features.starts.shape
+    mass = np.zeros(
+        (rows * CELL // CLUTTER_CELL + 1, columns * CELL // CLUTTER_CELL + 1, 3), np.float32
     )
-    around = cv2.GaussianBlur(mass.astype(np.float32), (0, 0), CLUTTER_SIGMA / CELL).reshape(-1, 3)
-    density = (around.take(cells, 0) * harmonics.T) @ [1, ALIGNMENT, ALIGNMENT] / CELL**2
-    return np.asarray(np.maximum(density, LEAST_CLUTTER))
+    for k in range(len(features.weights)):
+        row, column, harmonics = _harmonics(features, k)
+        for i in range(3):
+            mass[row, column, i] += features.weights[k] * harmonics[i]
+    return mass
+
+
+@kernel
+def _read_clutter(features: PointFeatures, mass: Floats) -> None:
+    """The local density of features with each one's direction."""
+    for k in range(len(features.weights)):
+        row, column, harmonics = _harmonics(features, k)
+        aligned = mass[row, column, 1] * harmonics[1] + mass[row, column, 2] * harmonics[2]
+        density = (mass[row, column, 0] + ALIGNMENT * aligned) / CLUTTER_CELL**2
+        features.clutter[k] = max(density, LEAST_CLUTTER)
 
 
 def side_pixels(
@@ -111,39 +172,24 @@ def side_pixels(
     return np.clip(y, 0, shape[0] - 1), np.clip(x, 0, shape[1] - 1)
 
 
+@formula
 def _focus(edges: Edges) -> float:
     """The sharpness of the image's steepest edges, which is that of the lens."""
-    steep = edges.sharpness[edges.slopes >= edges.slopes.mean()] if len(edges.slopes) else []
-    return max(float(np.mean(steep)), LEAST_FOCUS) if len(steep) else 1.0
+    mean, steep, sharpness = 0.0, 0, 0.0
+    for k in range(len(edges.slopes)):
+        mean += edges.slopes[k] / len(edges.slopes)
+    for k in range(len(edges.slopes)):
+        steep += edges.slopes[k] >= mean
+        sharpness += (edges.slopes[k] >= mean) * edges.sharpness[k]
+    return max(sharpness / steep, LEAST_FOCUS) if steep else 1.0
 
 
-def _ramp(values: Floats, low: float, high: float) -> Floats:
-    return np.clip((values - low) / (high - low), 0, 1)
-
-
-@kernel
-def _sort_by_cell(points: Floats, rows: int, columns: int) -> tuple[Integers, Integers, Integers]:
-    """A counting sort: the order, each point's cell, and each cell's start."""
-    cells, order = np.empty(len(points), np.int32), np.empty(len(points), np.int32)
-    starts = np.zeros((rows, columns + 1), np.int32)
-    free = np.zeros(rows * columns, np.int32)
-    for k in range(len(points)):
-        cells[k] = cell_of(points[k, 1], rows) * columns + cell_of(points[k, 0], columns)
-        free[cells[k]] += 1
-    total = 0
-    for row in range(rows):
-        for column in range(columns):
-            size = free[row * columns + column]
-            starts[row, column] = free[row * columns + column] = total
-            total += size
-        starts[row, columns] = total
-    for k in range(len(points)):
-        order[free[cells[k]]] = k
-        free[cells[k]] += 1
-    return order, cells, starts
+@formula
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
 
 
 @formula
 def cell_of(coordinate: float, cells: int) -> int:
     """The row or column of the grid that holds a coordinate, or else the nearest one."""
-    return min(max(int(coordinate / CELL), 0), cells - 1)
+    return int(np.intp(clamped(coordinate / CELL, cells)))

@@ -3,14 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.features.colour import SAMPLING, colour_bins, palette_of
-from statrec_ros.features.nearest import nearest_table
+from statrec_ros.features.nearest import NearestTable, nearest_table
 from statrec_ros.features.points import (
     Candidates,
     PointFeatures,
@@ -18,8 +17,10 @@ from statrec_ros.features.points import (
     find_candidates,
     side_pixels,
 )
+from statrec_ros.features.scene import Scene, scene_of
 from statrec_ros.geometry.camera import Camera
 
+NO_COLOURS = np.empty((0, 0), np.uint8)
 SMALLEST_SIDE = 32  # px; a smaller level holds no part
 
 
@@ -30,8 +31,6 @@ class Level:
     image: Image
     camera: Camera
     shrinkage: int  # of the frame's pixels to one of this level's
-
-    tinted: ClassVar[bool] = False
 
     @classmethod
     def of(cls, image: Image, camera: Camera) -> "Level":
@@ -52,13 +51,19 @@ class Level:
         return filed(self.candidates, self.candidates.salience, self.image.shape)
 
     @cached_property
-    def nearest(self) -> Integers:
-        """The table of the features' nearest edge points."""
+    def scene(self) -> Scene:
+        """The features as poses are fitted to them."""
+        return scene_of(self.features, self.camera)
+
+    @cached_property
+    def nearest(self) -> NearestTable:
+        """The table of the features' nearest edges."""
         return nearest_table(self.features)
 
-    def suitability(self, pixels: Floats) -> Floats:
-        """How well the colours at these pixels (..., 2) suit the part. In grey, all do."""
-        return np.ones(pixels.shape[:-1])
+    @property
+    def suited(self) -> Image:
+        """How well each pixel's colour suits the part, from 0 to 255. It is empty in grey."""
+        return NO_COLOURS
 
     @cached_property
     def halved(self) -> "Level":

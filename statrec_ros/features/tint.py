@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import cv2
 import numpy as np
 
-from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import kernel
+from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.colour import affinities, has_colour
 from statrec_ros.features.nearest import gaps_to, nearest_table
 from statrec_ros.features.points import (
@@ -19,6 +18,7 @@ from statrec_ros.features.points import (
     side_pixels,
 )
 from statrec_ros.features.pyramid import Level
+from statrec_ros.quick import clamped
 
 # The share of a part that may look foreign. A search gains from dropping all that is in doubt,
 # while an exact fit needs the whole outline.
@@ -46,7 +46,6 @@ class TintedLevel(Level):
 
     plain: Level
     affinities: Floats  # (bins,)
-    tinted: ClassVar[bool] = True
 
     @cached_property
     def features(self) -> PointFeatures:
@@ -68,18 +67,17 @@ class TintedLevel(Level):
         plain = self.plain.halved
         return TintedLevel(plain.image, plain.camera, plain.shrinkage, plain, self.affinities)
 
-    def suitability(self, pixels: Floats) -> Floats:
-        """The affinity at the nearest pixel within the image."""
-        found = _affinities_at(self.affinities, self.plain.colours, pixels.reshape(-1, 2))
-        return found.reshape(pixels.shape[:-1])
+    @cached_property
+    def suited(self) -> Image:
+        """The affinity of each pixel's colour."""
+        return _looked_up((255 * self.affinities).astype(np.uint8), self.plain.colours)
 
     def _border(self, found: PointFeatures, first_stretch: int) -> Candidates:
         """The edges of the affinity image, which are salient only away from `found`."""
-        levels = (255 * self.affinities).astype(np.uint8)
-        suited = cv2.GaussianBlur(levels.take(self.plain.colours), (0, 0), SMOOTHING)
+        suited = cv2.GaussianBlur(self.suited, (0, 0), SMOOTHING)
         border = find_candidates(suited)
         outer, inner = suited[side_pixels(border.points, border.normals, suited.shape)] / 255
-        new = gaps_to(nearest_table(found), found, border.points, border.normals) > SAME_EDGE
+        new = gaps_to(nearest_table(found), border.points, border.normals) > SAME_EDGE
         return border._replace(
             slopes=np.full(len(new), np.median(found.slopes) if len(found.slopes) else 1.0),
             stretches=border.stretches + np.int32(first_stretch),
@@ -88,10 +86,16 @@ class TintedLevel(Level):
 
 
 @kernel
-def _affinities_at(affinities: Floats, colours: Integers, pixels: Floats) -> Floats:
-    found = np.empty(len(pixels))
-    for k in range(len(pixels)):
-        x = min(max(int(pixels[k, 0] + 0.5), 0), colours.shape[1] - 1)
-        y = min(max(int(pixels[k, 1] + 0.5), 0), colours.shape[0] - 1)
-        found[k] = affinities[colours[y, x]]
-    return found
+def _looked_up(levels: Integers, colours: Integers) -> Image:
+    image = np.empty(colours.shape, np.uint8)
+    pixels, bins = image.ravel(), colours.ravel()
+    for i in range(len(bins)):
+        pixels[i] = levels[np.uint16(bins[i])]
+    return image
+
+
+@formula
+def suitability(suited: Image, x: float, y: float) -> float:
+    """A level's `suited` at the nearest pixel within it, from 0 to 1."""
+    row, column = clamped(y + 0.5, suited.shape[0]), clamped(x + 0.5, suited.shape[1])
+    return float(suited[row, column] * (1 / 255))

@@ -4,6 +4,7 @@ PyWavelets defines the transform, through `JOHNSTON`. OpenCV computes it, and le
 decimation, so that features can be interpolated between the points of their grid.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -58,9 +59,15 @@ class WaveletPyramid:
     """The features of one image at any resolution."""
 
     def __init__(self, image: Image) -> None:
-        self._octaves = [grey(image)]
-        while min(self._octaves[-1].shape) >= len(_LOW):
-            self._octaves.append(_filter(self._octaves[-1], _LOW, _LOW)[::2, ::2].copy())
+        self._image, self._octaves = image, list[Image]()
+
+    def _octave(self, wanted: int) -> tuple[int, Image]:
+        """That one or else the last, each computed when it is first asked for."""
+        octaves = self._octaves or [grey(self._image)]
+        while len(octaves) <= wanted and min(octaves[-1].shape) >= len(_LOW):
+            octaves = [*octaves, _filter(octaves[-1], _LOW, _LOW)[::2, ::2].copy()]
+        self._octaves, found = octaves, min(wanted, len(octaves) - 1)
+        return found, octaves[found]
 
     def features(self, spacing: float, multiscale: bool = False) -> FeatureMap:
         """c_s for a grid whose points are `spacing` pixels apart.
@@ -69,8 +76,8 @@ class WaveletPyramid:
         passes of that level and the next two, and the low pass of the last.
         """
         pitch = spacing / OVERSAMPLING
-        octave = int(np.clip(np.floor(np.log2(pitch) + 1e-6), 0, len(self._octaves) - 1))
-        image = _resize(self._octaves[octave], 2**octave / pitch)
+        octave, image = self._octave(max(math.floor(math.log2(pitch) + 1e-6), 0))
+        image = _resize(image, 2**octave / pitch)
         values = _multiscale(image) if multiscale else _log_low_pass(image)[..., None]
         # Resizing keeps the image's corner in place, and the even filter moves by half a sample.
         return FeatureMap(values, pitch - 0.5, pitch)

@@ -1,7 +1,8 @@
 """A calibrated camera, and the removal of its lens distortion."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -10,6 +11,9 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 
 MAX_PIXELS = 25_000_000
+
+Intrinsics = tuple[float, float, float, float]
+"""A pinhole camera as kernels take it: fx, fy, cx, cy."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Camera:
 
     def __post_init__(self) -> None:
         numbers = [self.fx, self.fy, self.cx, self.cy, *self.distortion]
-        if not (np.isfinite(numbers).all() and self.fx > 0 and self.fy > 0):
+        if not (all(map(math.isfinite, numbers)) and self.fx > 0 and self.fy > 0):
             raise InputError(
                 f"The camera is not calibrated (its focal lengths are {self.fx} and {self.fy})",
                 "Calibrate it, for example with camera_calibration, and give its driver the file.",
@@ -46,7 +50,12 @@ class Camera:
         """The 3x3 camera matrix K."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
-    @property
+    @cached_property
+    def intrinsics(self) -> Intrinsics:
+        """Those of `pinhole`."""
+        return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
+
+    @cached_property
     def pinhole(self) -> "Camera":
         """The camera that sees what `undistort` returns."""
         return replace(self, distortion=(), fisheye=False)

@@ -3,6 +3,10 @@
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
+from statrec_ros.compiled import kernel
+from statrec_ros.geometry.vectors import dot
+
+BEYOND_TAUGHT = np.radians(16.0)  # from the nearest taught direction, up to which a model holds
 
 
 def sphere(count: int) -> Floats:
@@ -28,11 +32,21 @@ def thinned(separations: Floats, spacing: float) -> Integers:
     return np.array(taken)
 
 
+@kernel
 def blend(directions: Floats, nodes: Floats, width: float) -> Floats:
     """Weights (N, K) that sum to 1 and interpolate between `nodes`, over an angle of `width`."""
-    closeness = directions @ nodes.T / width**2
-    shares = np.exp(closeness - closeness.max(axis=-1, keepdims=True))
-    return shares / shares.sum(axis=-1, keepdims=True)
+    shares = np.empty((len(directions), len(nodes)))
+    for i in range(len(directions)):
+        nearest, total = -1.0, 0.0
+        for j in range(len(nodes)):
+            shares[i, j] = dot(directions[i], nodes[j])
+            nearest = max(nearest, shares[i, j])
+        for j in range(len(nodes)):
+            shares[i, j] = np.exp((shares[i, j] - nearest) / width**2)
+            total += shares[i, j]
+        for j in range(len(nodes)):
+            shares[i, j] /= total
+    return shares
 
 
 def look_from(directions: Floats) -> Floats:

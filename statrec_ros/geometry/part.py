@@ -1,13 +1,17 @@
 """What a user says about a part: its name, a box around it and its symmetry."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.compiled import formula
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.vectors import Triple, Vector, moved, turned
 
 CONTINUOUS = 0
 """The `symmetry` of a part that looks the same after any turn about z."""
@@ -43,7 +47,13 @@ class Part:
                 f"Give an order from 1 (none) to {MAX_SYMMETRY}, or 'continuous'.",
             )
 
-    @property
+    @cached_property
+    def centre(self) -> Triple:
+        """`center` as kernels take it: three floats, however it was given."""
+        x, y, z = map(float, self.center)
+        return x, y, z
+
+    @cached_property
     def diameter(self) -> float:
         """The box's diagonal."""
         return float(np.linalg.norm(self.size))
@@ -55,5 +65,12 @@ class Part:
 
     def direction_to_camera(self, camera_from_object: Pose) -> Floats:
         """The viewing direction: a unit vector from the box's centre, in the object frame."""
-        offset = inverse(camera_from_object)[:3, 3] - self.center
-        return offset / np.linalg.norm(offset)
+        return np.array(direction_to_camera(camera_from_object, self.centre))
+
+
+@formula
+def direction_to_camera(camera_from_object: Pose, centre: Vector) -> Triple:
+    """The unit vector from a point of the object frame to the camera, in that frame."""
+    x, y, z = turned(camera_from_object.T, moved(camera_from_object, centre))
+    share = -1 / math.sqrt(x * x + y * y + z * z)
+    return share * x, share * y, share * z

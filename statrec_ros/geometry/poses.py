@@ -7,11 +7,12 @@ from transforms3d import euler, quaternions
 from statrec_ros.arrays import Floats
 
 Pose = Floats
+_IDENTITY = np.eye(4)
 
 
 def rigid(rotation: ArrayLike, position: ArrayLike = (0.0, 0.0, 0.0)) -> Pose:
     """The pose with this 3x3 rotation and this position."""
-    pose = np.eye(4)
+    pose = _IDENTITY.copy()
     pose[:3, :3], pose[:3, 3] = rotation, position
     return pose
 
@@ -48,6 +49,11 @@ def angle_between(first: Pose, second: Pose) -> float:
     return float(2 * np.arcsin(min(chord, 1.0)))
 
 
+def small_turn(rotation: Floats) -> Floats:
+    """The axis of a 3x3 rotation, times the sine of its angle."""
+    return np.asarray((rotation - rotation.T).take((7, 2, 3)) / 2)
+
+
 def distance_between(first: Pose, second: Pose) -> float:
     """The distance between two poses' origins."""
     return float(np.linalg.norm(first[:3, 3] - second[:3, 3]))
@@ -55,5 +61,6 @@ def distance_between(first: Pose, second: Pose) -> float:
 
 def rotate_covariance(a_from_b: Pose, covariance: Floats) -> Floats:
     """A 6x6 pose covariance (position, then rotation about fixed axes) of frame b, in frame a."""
-    both = np.kron(np.eye(2), a_from_b[:3, :3])
+    both = np.zeros((6, 6))
+    both[:3, :3] = both[3:, 3:] = a_from_b[:3, :3]
     return both @ covariance @ both.T

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats
-from statrec_ros.compiled import formula, kernel
+from statrec_ros.arrays import Floats
+from statrec_ros.compiled import formula
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose, from_rpy
-from statrec_ros.geometry.vectors import dot, moved
+from statrec_ros.geometry.vectors import Triple, dot, minus, moved
 
 SAME_ANGLE = np.radians(8.0)
 SAME_PLACE = 0.08  # box diagonals
@@ -38,27 +38,15 @@ def nearest_equivalent(pose: Pose, reference: Pose, part: Part) -> Pose:
 
 def same_pose(first: Pose, second: Pose, part: Part) -> bool:
     """Whether a gripper sent to one would also pick the part at the other."""
-    poses, centre = np.array([first, second]), np.array(part.center, float)
-    return not distinct(poses, centre, part.diameter, part.symmetry)[1]
+    return is_same(first, second, part.centre, part.diameter, part.symmetry)
 
 
-@kernel
-def distinct(poses: Floats, centre: Floats, diameter: float, order: int) -> Flags:
-    """Which poses (N, 4, 4) are not the same as an earlier distinct one."""
-    kept, places = np.ones(len(poses), np.bool_), np.empty((len(poses), 3))
-    for i in range(len(poses)):
-        places[i, 0], places[i, 1], places[i, 2] = moved(poses[i], centre)
-        for j in range(i):
-            gap = (
-                places[i, 0] - places[j, 0],
-                places[i, 1] - places[j, 1],
-                places[i, 2] - places[j, 2],
-            )
-            close = kept[j] and dot(gap, gap) < (SAME_PLACE * diameter) ** 2
-            if close and _cosine_between(poses[i], poses[j], order) > np.cos(SAME_ANGLE):
-                kept[i] = False
-                break
-    return kept
+@formula
+def is_same(first: Pose, second: Pose, centre: Triple, diameter: float, order: int) -> bool:
+    """`same_pose`, for kernels."""
+    gap = minus(moved(first, centre), moved(second, centre))
+    close = dot(gap, gap) < (SAME_PLACE * diameter) ** 2
+    return close and _cosine_between(first, second, order) > np.cos(SAME_ANGLE)
 
 
 @formula
@@ -66,11 +54,12 @@ def _cosine_between(a: Floats, b: Floats, order: int) -> float:
     """Of the least rotation between two orientations, over the symmetric turns."""
     along = dot(a[:, 0], b[:, 0]) + dot(a[:, 1], b[:, 1])
     across = dot(a[:, 1], b[:, 0]) - dot(a[:, 0], b[:, 1])
-    left = 0.0
-    if order != CONTINUOUS:
+    if order == CONTINUOUS:
+        along = np.sqrt(along**2 + across**2)
+    elif order > 1:
         turn, period = np.arctan2(across, along), 2 * np.pi / order
-        left = turn - period * np.rint(turn / period)
-    return float(np.hypot(along, across) * np.cos(left) + dot(a[:, 2], b[:, 2]) - 1) / 2
+        along = np.sqrt(along**2 + across**2) * np.cos(turn - period * np.rint(turn / period))
+    return (along + dot(a[:, 2], b[:, 2]) - 1) / 2
 
 
 def facing_x(pose: Pose, part: Part) -> Pose:
@@ -80,6 +69,8 @@ def facing_x(pose: Pose, part: Part) -> Pose:
 
 def _turned(pose: Pose, wanted: float, part: Part) -> Pose:
     """`pose` after the symmetric turn that is nearest to `wanted`."""
+    if part.symmetry == 1:
+        return pose
     turn = from_rpy((0, 0, 0), 0, 0, float(wanted - _wrapped(wanted, part.symmetry)))
     turn[:3, 3] = part.center - turn[:3, :3] @ part.center
     return pose @ turn

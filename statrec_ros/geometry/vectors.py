@@ -1,9 +1,15 @@
-"""Vector algebra in three dimensions, in forms that kernels can call without allocating."""
+"""Vector algebra in three dimensions, in forms that kernels can call without allocating.
+
+The components are numbers or lanes.
+"""
+
+import math
 
 import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
+from statrec_ros.geometry.camera import Intrinsics
 
 Triple = tuple[float, float, float]
 Vector = Floats | Triple
@@ -51,14 +57,51 @@ def project(projection: Floats, point: Vector) -> tuple[float, float]:
 
 
 @formula
+def pixel_of(camera: Intrinsics, point: Vector) -> tuple[float, float]:
+    """Of a point in a pinhole camera's frame. Points behind it go far out of the image."""
+    nearness = 1 / max(point[2], 1e-6)
+    return camera[0] * point[0] * nearness + camera[2], camera[1] * point[1] * nearness + camera[3]
+
+
+@formula
+def pixel_gradient(camera: Intrinsics, point: Vector, axis: tuple[float, float]) -> Triple:
+    """How a point's pixel moves along an axis in the image, as the point moves in space."""
+    nearness = 1 / max(point[2], 1e-6)
+    gx, gy = axis[0] * camera[0] * nearness, axis[1] * camera[1] * nearness
+    return gx, gy, -(gx * point[0] + gy * point[1]) * nearness
+
+
+@formula
+def copy_pose(source: Floats, pose: Floats) -> None:
+    """Without the checks and the buffer of a slice's assignment."""
+    for i in range(4):
+        for j in range(4):
+            pose[i, j] = source[i, j]
+
+
+@formula
+def minus(a: Vector, b: Vector) -> Triple:
+    """The difference."""
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@formula
 def rotated(turn: Vector, v: Vector) -> Triple:
-    """`v` after the rotation whose axis times angle is `turn` (Rodrigues' formula)."""
-    angle = max(np.sqrt(dot(turn, turn)), 1e-12)
+    """`v` after the rotation about `turn` by 2 atan(|turn| / 2): for small turns, by |turn|.
+
+    This is Cayley's form, which is exactly a rotation and needs no trigonometry.
+    """
     once = cross(turn, v)
-    twice = cross(turn, once)
-    a, b = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
+    twice, share = cross(turn, once), 1 / (1 + 0.25 * dot(turn, turn))
     return (
-        v[0] + a * once[0] + b * twice[0],
-        v[1] + a * once[1] + b * twice[1],
-        v[2] + a * once[2] + b * twice[2],
+        v[0] + share * (once[0] + 0.5 * twice[0]),
+        v[1] + share * (once[1] + 0.5 * twice[1]),
+        v[2] + share * (once[2] + 0.5 * twice[2]),
     )
+
+
+@formula
+def turn_to(ray: Vector) -> Triple:
+    """The least turn, as `rotated` takes it, from the z axis to a ray."""
+    share = 2 / (math.sqrt(dot(ray, ray)) + ray[2])
+    return -share * ray[1], share * ray[0], 0.0

@@ -10,18 +10,21 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image
+from statrec_ros.compiled import kernel
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import rigid, transform
+from statrec_ros.geometry.vectors import rotated, turn_to
 
 
+@kernel
 def facing(ray: Floats) -> Floats:
-    """The least rotation (..., 3, 3) that takes each ray (..., 3) to the z axis."""
-    x, y, z = np.moveaxis(ray / np.linalg.norm(ray, axis=-1, keepdims=True), -1, 0)
-    k = 1 / (1 + z)
-    rows = [[1 - k * x * x, -k * x * y, -x], [-k * x * y, 1 - k * y * y, -y], [x, y, z]]
-    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
+    """The least rotation (3, 3) that takes a ray to the z axis."""
+    rows, turn = np.eye(3), turn_to(ray)
+    for i in range(3):
+        rows[i, 0], rows[i, 1], rows[i, 2] = rotated(turn, rows[i])
+    return rows
 
 
 @dataclass(frozen=True, eq=False)

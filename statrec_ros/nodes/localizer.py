@@ -14,7 +14,6 @@ from statrec_ros.io.snapshots import write_snapshot
 from statrec_ros.nodes.background_service import BackgroundService
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
-from statrec_ros.nodes.executor_tasks import ExecutorTasks
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
 from statrec_ros.report.summaries import describe_result
 from statrec_ros.settings import (
@@ -23,7 +22,7 @@ from statrec_ros.settings import (
     LocalizerSettings,
     ServingSettings,
 )
-from statrec_ros.tasks import RunAll, run_serially
+from statrec_ros.tasks import Crew, RunAll, run_serially
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.pairing import Shot
 from statrec_ros.workflows.searching import FALLBACK, Tally
@@ -92,7 +91,7 @@ class LocalizerNode(CellNode):
             return run_serially
         self._search_executor = MultiThreadedExecutor(self._threads, context=self.context)
         self.start_worker(self._search_executor.spin)
-        return ExecutorTasks(self._search_executor, self._threads)
+        return Crew(self._search_executor.create_task, self._threads)
 
     def _on_shot(self, shot: Shot) -> None:
         self._background.see(shot)

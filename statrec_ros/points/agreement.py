@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.part import Part
-from statrec_ros.points.assignment import Body, assign, empty_match, scene_of
+from statrec_ros.points.assignment import assign, empty_match
+from statrec_ros.points.body import Stock, body_of
 from statrec_ros.points.sightings import Sighting
-from statrec_ros.points.states import States, Visible
+from statrec_ros.points.states import States
 
 NEIGHBOURS = 8
 BLUR = 0.7  # px
@@ -64,12 +66,8 @@ class Agreement:
 
 def _found(sighting: Sighting, states: States, part: Part) -> Floats:
     """The features that each state emitted in this view."""
-    rates = states.rates(sighting.direction)
-    body = Body.of(
-        Visible(states.means, states.covariances, states.tangents, rates), part, states.resolution
-    )
-    match = empty_match(len(rates), len(sighting.features.weights))
-    assign(
-        scene_of(sighting.features, sighting.camera), body, sighting.camera_from_object, BLUR, match
-    )
+    scene = scene_of(sighting.features, sighting.camera)
+    body = body_of(Stock.of(states, part), states.rates(sighting.direction), -np.inf)
+    match = empty_match(scene, body)
+    assign(scene, body, sighting.camera_from_object, BLUR, match)
     return np.minimum(match.found, 2 * match.expected)

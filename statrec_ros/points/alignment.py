@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, transform
-from statrec_ros.points.assignment import Body, assign, empty_match, scene_of
-from statrec_ros.points.refine import curvature, move
+from statrec_ros.points.assignment import assign, empty_match
+from statrec_ros.points.body import Stock
+from statrec_ros.points.fitting import seen_at
+from statrec_ros.points.gauss_newton import move
+from statrec_ros.points.refine import curvature
 from statrec_ros.points.sightings import Sighting
 from statrec_ros.points.states import States
 
@@ -18,15 +22,14 @@ DOUBT = np.array([1.0, 1.0, 0.3, 0.3, 0.3, 0.3])
 def aligned_pose(sighting: Sighting, states: States, part: Part) -> Pose:
     """The most probable `camera_from_object`, with the given one as the prior's mean."""
     scene, given = scene_of(sighting.features, sighting.camera), sighting.camera_from_object
-    body = Body.of(states.seen_from(sighting.direction), part, states.resolution)
-    match = empty_match(len(body.states.weights), len(scene.features.weights))
-    depth = transform(given, body.centre)[2]
-    per_px = sighting.resolution * np.array([1, 1, depth / body.radius, *[1 / body.radius] * 3])
+    body, radius = seen_at(Stock.of(states, part), given), part.diameter / 2
+    match, depth = empty_match(scene, body), transform(given, np.array(part.centre))[2]
+    per_px = sighting.resolution * np.array([1, 1, depth / radius, *[1 / radius] * 3])
     prior, change, pose = np.diag((DOUBT * per_px) ** -2), np.zeros(6), given.copy()
     for blur in BLURS:
         assign(scene, body, pose, blur, match)
         hessian, gradient = curvature(scene, body, pose, match)
         change += np.linalg.solve(hessian + prior, gradient - prior @ change)
         pose[:] = given
-        move(pose, body.centre, change)
+        move(pose, part.centre, change)
     return pose

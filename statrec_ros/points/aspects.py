@@ -1,24 +1,22 @@
 """The part as the global searches see it: from a fixed set of directions, with few states each."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
-from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.directions import angles, look_from, sphere, thinned
+from statrec_ros.compiled import kernel
+from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, blend, look_from, sphere, thinned
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import rigid
-from statrec_ros.geometry.silhouette import Silhouette
+from statrec_ros.geometry.silhouette import band, grown, pixels_in, silhouette_of
 from statrec_ros.geometry.symmetry import direction_angles
-from statrec_ros.geometry.vectors import unit
-from statrec_ros.geometry.virtual_camera import facing
-from statrec_ros.points.states import States, Visible
+from statrec_ros.geometry.vectors import Triple, rotated, turn_to, turned, unit
+from statrec_ros.lanes import aligned
+from statrec_ros.points.body import Box
+from statrec_ros.points.states import BLEND_WIDTH, LEAST_WEIGHT, States
 
 SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare
-BEYOND_TAUGHT = np.radians(16.0)  # from the nearest taught direction, up to which weights hold
 INSIDES, RING = 32, 24  # points of an aspect at which colours are read
 SEARCH_DIAMETER = 260  # px; a box that shows larger is searched for at a coarser octave
 SAMPLES = 96  # states of an aspect
@@ -30,56 +28,66 @@ class Placements(NamedTuple):
     aspects: Integers  # (N,)
     rolls: Floats  # (N,) about the line of sight
     centres: Floats  # (N, 3) of the box
+    scores: Floats  # (N,)
+
+
+class Sketches(NamedTuple):
+    """For each aspect, edge states that are drawn in proportion to their weights."""
+
+    rotations: Floats  # (A, 3, 3) camera_from_object
+    means: Floats  # (A, 3, SAMPLES)
+    tangents: Floats  # (A, 3, SAMPLES)
+    lengths: Floats  # (A,) m of all edges that show
+    insides: Floats  # (A, INSIDES + RING, 3) points that show the part, then its surroundings
+    box: Box
 
 
 @dataclass(frozen=True, eq=False)
 class Aspects:
-    """Edge states, drawn in proportion to their weights, and how they look from each direction.
+    """`points` are the sketches in the image plane, as metres at the box's centre."""
 
-    `points` are in the image plane, as metres at the box's centre, seen from the usual distance.
-    """
-
-    rotations: Floats  # (A, 3, 3) camera_from_object
-    states: Visible  # each column with an extra first axis: (A, SAMPLES, ...)
+    sketches: Sketches
     points: Floats  # (A, SAMPLES, 2)
     normals: Floats  # (A, SAMPLES, 2)
-    insides: (
-        Floats  # (A, INSIDES + RING, 3) points that show the part's inside, then its surroundings
-    )
-    resolution: float  # m/px at which the weights hold
-
-    @cached_property
-    def sights(self) -> Floats:
-        """The lines of sight (A, 3), in the object frame."""
-        return np.ascontiguousarray(self.rotations[:, 2])
-
-    def poses(self, placements: Placements, centre: Floats) -> Floats:
-        """`camera_from_object` (N, 4, 4), for a box with this centre in the object frame."""
-        poses = np.tile(np.eye(4), (len(placements.rolls), 1, 1))
-        turn = np.exp(1j * placements.rolls)
-        poses[:, 0, 0], poses[:, 0, 1] = turn.real, -turn.imag
-        poses[:, 1, 0], poses[:, 1, 1] = turn.imag, turn.real
-        sight = facing(placements.centres).transpose(0, 2, 1)
-        poses[:, :3, :3] = sight @ poses[:, :3, :3] @ self.rotations[placements.aspects]
-        poses[:, :3, 3] = placements.centres - poses[:, :3, :3] @ centre
-        return poses
 
 
 def aspects_of(states: States, hull: Floats, part: Part, distance: float) -> Aspects:
     """The aspects that cover the taught directions, once for each set of symmetric ones."""
-    edges = states.subset(states.is_edge)
-    seen = [(d, edges.seen_from(d)) for d in _directions(states.directions, part.symmetry)]
-    seen = [(direction, visible) for direction, visible in seen if len(visible.weights) > 3]
-    rotations = look_from(np.array([direction for direction, _ in seen]))
-    drawn = Visible._make(map(np.array, zip(*(_draw(visible) for _, visible in seen), strict=True)))
-    places = (drawn.means - part.center) @ rotations.transpose(0, 2, 1)
-    tangents = drawn.tangents @ rotations.transpose(0, 2, 1)
+    edges, directions = states.subset(states.is_edge), _directions(states.directions, part.symmetry)
+    weights = blend(directions, edges.directions, BLEND_WIDTH) @ edges.weights.T
+    weights *= weights > LEAST_WEIGHT
+    seen = np.count_nonzero(weights, axis=1) > 3
+    rotations, drawn = look_from(directions[seen]), _draw(edges.means, weights[seen])
+    means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part)
+    sketches = Sketches(
+        rotations,
+        *(aligned(vectors.transpose(0, 2, 1).astype(np.float32)) for vectors in (means, tangents)),
+        weights[seen].sum(axis=1) * states.resolution,
+        np.array([_insides(hull, box, rotation, distance) for rotation in rotations]),
+        box,
+    )
+    places, tangents = (v @ rotations.transpose(0, 2, 1) for v in (means - part.center, tangents))
     slopes = places[..., :2] / (distance + places[..., 2:])
     along = unit(tangents[..., :2] - tangents[..., 2:] * slopes)
-    insides = np.array([_insides(hull, part, rotation, distance) for rotation in rotations])
-    return Aspects(
-        rotations, drawn, distance * slopes, along[..., ::-1] * [1, -1], insides, states.resolution
-    )
+    return Aspects(sketches, distance * slopes, along[..., ::-1] * [1, -1])
+
+
+@kernel
+def poses_of(sketches: Sketches, placements: Placements, order: Integers, turn: Triple) -> Floats:
+    """`camera_from_object` (N, 4, 4) of some placements, for a camera that was turned to find them."""
+    poses = np.zeros((len(order), 4, 4))
+    for i, k in enumerate(order):
+        cosine, sine = np.cos(placements.rolls[k]), np.sin(placements.rolls[k])
+        pose, sight = poses[i], turn_to(placements.centres[k])
+        for column in range(3):
+            x, y, z = sketches.rotations[placements.aspects[k], :, column]
+            axis = rotated(sight, (cosine * x - sine * y, sine * x + cosine * y, z))
+            pose[0, column], pose[1, column], pose[2, column] = rotated(turn, axis)
+        centre, offset = rotated(turn, placements.centres[k]), turned(pose, sketches.box.centre)
+        for row in range(3):
+            pose[row, 3] = centre[row] - offset[row]
+        pose[3, 3] = 1.0
+    return poses
 
 
 def _directions(taught: Floats, symmetry: int) -> Floats:
@@ -90,26 +98,30 @@ def _directions(taught: Floats, symmetry: int) -> Floats:
     return near[thinned(direction_angles(near, near, symmetry), 0.7 * SPACING)]
 
 
-def _insides(hull: Floats, part: Part, rotation: Floats, distance: float) -> Floats:
+def _insides(hull: Floats, box: Box, rotation: Floats, distance: float) -> Floats:
     """Points in the plane through the box's centre, spread over the silhouette and around it."""
-    pose = rigid(rotation, [0, 0, distance] - rotation @ part.center)
-    outline = Silhouette.of(hull, part, pose, Camera(1, 1, distance, distance, 0, 0))
-    inner = outline.grown(-2) if outline.grown(-2).mask.any() else outline
-    chosen = []
-    for area, count in ((inner, INSIDES), (outline.grown(3).without(outline.grown(2)), RING)):
-        pixels = area.pixels
-        chosen.append(pixels[((np.arange(count) + 0.5) * len(pixels) / count).astype(int)])
-    return np.asarray(np.concatenate(chosen) @ rotation[:2] + part.center)
-
-
-def _draw(visible: Visible) -> Visible:
-    """Systematic sampling along a path through space, in an order whose every start is even too."""
-    cells = np.floor(
-        4 * (visible.means - visible.means.min(0)) / np.ptp(visible.means, axis=0).max()
+    pose = np.vstack(
+        [np.column_stack([rotation, [0, 0, distance] - rotation @ box.centre]), np.eye(4)[3]]
     )
-    path = np.lexsort([visible.means.sum(axis=1), *cells.T])
-    total = np.cumsum(visible.weights[path])
+    outline = silhouette_of(hull, box.centre, 2 * box.radius, pose, (distance, distance, 0.0, 0.0))
+    inner = grown(outline, -2)
+    chosen = []
+    for area, count in (
+        (inner if inner.rows.any() else outline, INSIDES),
+        (band(outline, 2, 3), RING),
+    ):
+        pixels = pixels_in(area)
+        chosen.append(pixels[((np.arange(count) + 0.5) * len(pixels) / count).astype(int)])
+    return np.asarray(np.concatenate(chosen) @ rotation[:2] + box.centre)
+
+
+def _draw(means: Floats, weights: Floats) -> Integers:
+    """States (A, SAMPLES) for weights (A, L): systematic sampling along a path through space.
+
+    They come in an order whose every start is evenly spread too.
+    """
+    cells = np.floor(4 * (means - means.min(0)) / np.ptp(means, axis=0).max())
+    path = np.lexsort([means.sum(axis=1), *cells.T])
     golden = np.argsort(np.argsort(np.arange(SAMPLES) * (np.sqrt(5) - 1) / 2 % 1))
-    chosen = path[np.searchsorted(total, (golden + 0.5) / SAMPLES * total[-1])]
-    drawn = Visible._make(column[chosen] for column in visible)
-    return drawn._replace(weights=np.full(SAMPLES, total[-1] / SAMPLES))
+    totals = np.cumsum(weights[:, path], axis=1)
+    return path[[np.searchsorted(total, (golden + 0.5) / SAMPLES * total[-1]) for total in totals]]

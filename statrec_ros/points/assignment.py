@@ -1,182 +1,160 @@
-"""The E step for a pose: each feature shared out among the projected states and the background."""
+"""The E step for a pose: each feature shared out among the projected states and the background.
 
+Features are sorted by place, so those near a state lie in a few *runs* of neighbours in memory. A
+run is one register of lanes.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.points import PointFeatures, cell_of
-from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.vectors import Triple, dot, moved, turned
-from statrec_ros.points.density import DIRECTION_SIGMA, log_direction_ratio
-from statrec_ros.points.states import Visible
+from statrec_ros.compiled import formula, kernel, routine
+from statrec_ros.features.points import cell_of
+from statrec_ros.features.scene import NORMAL_X, NORMAL_Y, RARITY, WEIGHT, Scene, X, Y
+from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.geometry.vectors import Triple, dot, moved, pixel_gradient, pixel_of, turned
+from statrec_ros.lanes import WIDTH, Lanes, as_lanes, counting, load, store, total, where
+from statrec_ros.points.body import Body
+from statrec_ros.points.density import direction_peak, direction_sigma
+from statrec_ros.quick import exp, log, square
 
 GATE = 3.0  # standard deviations, beyond which a state emits nothing
-SPREAD_ANGLE = 0.025  # rad of doubt in an edge's direction, for each px of doubt in its place
 CORNER_CLUTTER = 0.02  # corners for each edge point of the background
-MOST_FEATURES = 96  # in one state's footprint
-
-
-class Scene(NamedTuple):
-    """What a pose is fitted to."""
-
-    features: PointFeatures
-    intrinsics: tuple[float, float, float, float]  # fx, fy, cx, cy
-
-
-def scene_of(features: PointFeatures, camera: Camera) -> Scene:
-    """Features and their pinhole camera, in the form that kernels take."""
-    return Scene(features, (float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)))
-
-
-class Body(NamedTuple):
-    """What is fitted."""
-
-    states: Visible
-    centre: Floats  # (3,) which steps turn about
-    radius: float  # m
-    resolution: float  # m/px in the taught views, where the weights hold
-
-    @classmethod
-    def of(cls, states: Visible, part: Part, resolution: float) -> "Body":
-        """These states of a part."""
-        return cls(states, np.array(part.center, float), part.diameter / 2, resolution)
+MOST_RUNS = 10  # in one state's footprint
 
 
 class Match(NamedTuple):
-    """The E step's result, for each state and for each pair of a state and a nearby feature."""
+    """The E step's result. States are along the last axis, as in their `Body`."""
 
-    pixels: Floats  # (L, 2)
-    normals: Floats  # (L, 2) across the projected edge
-    variances: Floats  # (L, 2) px^2 across and along it
-    offsets: Floats  # (L, 2) the found features' summed offsets, across and along
+    pixels: Floats  # (2, L)
+    normals: Floats  # (2, L) across the projected edge; zero for a corner
+    variances: Floats  # (2, L) px^2 across and along it
+    offsets: Floats  # (2, L) the found features' summed offsets, across and along
     expected: Floats  # (L,) features
     found: Floats  # (L,) features
-    pairs: Integers  # (P, 2) state, feature
-    shares: Floats  # (P,) responsibilities
-    totals: Floats  # (N,) scratch, all zero between E steps
+    runs: Integers  # (L + 1,) each state's first
+    firsts: Integers  # (R,) each run's first feature
+    ratios: Floats  # (R * WIDTH,) the state's density over the background's, at the run's features
+    totals: Floats  # for each feature, the sum of those ratios
 
 
 @kernel
-def empty_match(states: int, features: int) -> Match:
-    """Room for E steps with this many states and features."""
-    planar, counts, most = np.empty((4, states, 2)), np.empty((2, states)), states * MOST_FEATURES
-    pairs, shares, totals = np.empty((most, 2), np.int32), np.empty(most), np.zeros(features)
+def empty_match(scene: Scene, body: Body) -> Match:
+    """Room for E steps."""
+    size = len(body.weights)
+    planar, counts = np.empty((4, 2, size), np.float32), np.empty((2, size), np.float32)
     return Match(
-        planar[0], planar[1], planar[2], planar[3], counts[0], counts[1], pairs, shares, totals
-    )
+        planar[0], planar[1], planar[2], planar[3], counts[0], counts[1],
+        np.zeros(size + 1, np.int32), np.empty(size * MOST_RUNS, np.int32),
+        np.empty(size * MOST_RUNS * WIDTH, np.float32), np.zeros(scene.table.shape[1], np.float32),
+    )  # fmt: skip
+
+
+@routine
+def assign(scene: Scene, body: Body, pose: Floats, blur: float, match: Match) -> None:
+    """Fill `match`, with `blur` px added to every state's spread."""
+    for run in range(match.runs[-1]):
+        store(match.totals, match.firsts[run], 0 * load(scene.table, 0))
+    for block in range(len(body.weights) // WIDTH):
+        _project(scene.intrinsics, body, pose, blur, block, match)
+    for state in range(len(body.weights)):
+        _emit(scene, match, state, direction_sigma(blur))
+    for state in range(len(body.weights)):
+        _collect(scene, match, state)
 
 
 @formula
-def assign(scene: Scene, body: Body, pose: Floats, blur: float, match: Match) -> tuple[float, int]:
-    """Fill `match`, with `blur` px added to every state's spread.
-
-    Gives log p(O | part at this pose, background) / p(O | background), and the number of pairs.
-    """
-    features, totals, pairs, shares = scene.features, match.totals, match.pairs, match.shares
-    count, log_ratio = 0, 0.0
-    for state in range(len(match.found)):
-        _project(scene, body, pose, blur, state, match)
-        count = _gather(features, match, state, blur, pairs, shares, count)
-        log_ratio -= match.expected[state]
-    for p in range(count):
-        totals[pairs[p, 1]] += shares[p]
-    for p in range(count):
-        state, k = pairs[p, 0], pairs[p, 1]
-        shares[p] /= 1 + totals[k]
-        across, along = _offset(features, match, state, k)
-        match.found[state] += features.weights[k] * shares[p]
-        match.offsets[state, 0] += features.weights[k] * shares[p] * across
-        match.offsets[state, 1] += features.weights[k] * shares[p] * along
-    for p in range(count):
-        k = pairs[p, 1]
-        if totals[k]:
-            log_ratio += features.weights[k] * np.log(1 + totals[k])
-            totals[k] = 0.0
-    return log_ratio, count
+def log_ratio(scene: Scene, match: Match) -> float:
+    """log p(O | part at the assigned pose, background) / p(O | background)."""
+    weights, totals, sums = as_lanes(scene.table)[WEIGHT], as_lanes(match.totals), 0.0
+    for block in range(len(totals)):
+        sums += weights[block] * log(1 + totals[block])
+    for expected in as_lanes(match.expected):
+        sums -= expected
+    return float(total(sums))
 
 
 @formula
-def _project(scene: Scene, body: Body, pose: Floats, blur: float, state: int, match: Match) -> None:
-    """The state's Gaussian in the image, in axes across and along its tangent."""
-    fx, fy, cx, cy = scene.intrinsics
-    point = moved(pose, body.states.means[state])
-    tangent, z = turned(pose, body.states.tangents[state]), max(point[2], 1e-6)
-    tx, ty = (
-        fx * (tangent[0] - tangent[2] * point[0] / z),
-        fy * (tangent[1] - tangent[2] * point[1] / z),
-    )
-    length = np.sqrt(tx * tx + ty * ty)
-    nx, ny = (ty / length, -tx / length) if length else (0.0, 0.0)
-    match.pixels[state, 0], match.pixels[state, 1] = fx * point[0] / z + cx, fy * point[1] / z + cy
-    match.normals[state, 0], match.normals[state, 1] = nx, ny
+def shares_of(match: Match, run: int) -> Lanes:
+    """The responsibilities of a run's state for its features."""
+    return load(match.ratios, run * WIDTH) / (1 + load(match.totals, match.firsts[run]))
+
+
+@formula
+def axis_of(nx: Lanes, ny: Lanes, axis: int) -> tuple[Lanes, Lanes]:
+    """A state's axis across its edge (0) or along it (1). A corner takes the image's."""
+    x = nx + (1 - nx * nx - ny * ny)
+    return (-ny, x) if axis else (x, ny)
+
+
+@formula
+def _project(
+    camera: Intrinsics, body: Body, pose: Floats, blur: float, block: int, match: Match
+) -> None:
+    """The states' Gaussians in the image, in axes across and along their tangents."""
+    at, point = block * WIDTH, moved(pose, as_lanes(body.means)[:, block])
+    tangent = turned(pose, as_lanes(body.tangents)[:, block])
+    tx = dot(pixel_gradient(camera, point, (1.0, 0.0)), tangent)
+    ty = dot(pixel_gradient(camera, point, (0.0, 1.0)), tangent)
+    length = math.sqrt(tx * tx + ty * ty)
+    pixel, normal = pixel_of(camera, point), (ty / (length + 1e-20), -tx / (length + 1e-20))
     for axis in range(2):
-        g = pixel_gradient(scene, match, state, axis, point)
-        row = (dot(g, pose[:, 0]), dot(g, pose[:, 1]), dot(g, pose[:, 2]))
-        match.variances[state, axis] = blur**2 + dot(
-            row, turned(body.states.covariances[state], row)
-        )
-        match.offsets[state, axis] = 0.0
-    match.expected[state] = body.states.weights[state] * (
-        fx * body.resolution / z if length else 1.0
-    )
-    match.found[state] = 0.0
+        slope: Triple = turned(pose.T, pixel_gradient(camera, point, axis_of(*normal, axis)))
+        spread = dot(slope, turned(as_lanes(body.covariances)[:, :, block], slope))
+        store(match.pixels[axis], at, pixel[axis])
+        store(match.normals[axis], at, normal[axis])
+        store(match.variances[axis], at, blur**2 + spread)
+    magnification = where(length > 0, camera[0] * body.resolution / max(point[2], 1e-6), 1)
+    store(match.expected, at, load(body.weights, at) * magnification)
 
 
 @formula
-def _axes(match: Match, state: int) -> tuple[float, float]:
-    """The first of a state's two axes in the image; a corner takes the image's."""
-    nx, ny = match.normals[state, 0], match.normals[state, 1]
-    return (nx, ny) if nx or ny else (1.0, 0.0)
-
-
-@formula
-def _offset(features: PointFeatures, match: Match, state: int, k: int) -> tuple[float, float]:
-    nx, ny = _axes(match, state)
-    dx, dy = (
-        features.points[k, 0] - match.pixels[state, 0],
-        features.points[k, 1] - match.pixels[state, 1],
-    )
-    return dx * nx + dy * ny, dy * nx - dx * ny
-
-
-@formula
-def pixel_gradient(scene: Scene, match: Match, state: int, axis: int, point: Triple) -> Triple:
-    """How the projection moves along one of the state's axes, as the point moves in space."""
-    nx, ny = _axes(match, state)
-    ax, ay = (-ny, nx) if axis else (nx, ny)
-    z = max(point[2], 1e-6)
-    gx, gy = ax * scene.intrinsics[0] / z, ay * scene.intrinsics[1] / z
-    return gx, gy, -(gx * point[0] + gy * point[1]) / z
-
-
-@formula
-def _gather(
-    features: PointFeatures, match: Match, state: int, blur: float,
-    pairs: Integers, ratios: Floats, count: int,
-) -> int:  # fmt: skip
-    """Append the state's density over the background's, at each feature in its footprint."""
-    nx, ny = match.normals[state, 0], match.normals[state, 1]
-    is_corner, (ax, ay) = not (nx or ny), _axes(match, state)
-    v_across, v_along = match.variances[state, 0], match.variances[state, 1]
-    sigma, last = DIRECTION_SIGMA + SPREAD_ANGLE * blur, count + MOST_FEATURES
-    peak = match.expected[state] / (2 * np.pi * np.sqrt(v_across * v_along))
-    peak *= 1 / CORNER_CLUTTER if is_corner else np.exp(log_direction_ratio(0.0, sigma))
-    x, reach_x = match.pixels[state, 0], GATE * np.sqrt(v_across * ax * ax + v_along * ay * ay)
-    y, reach_y = match.pixels[state, 1], GATE * np.sqrt(v_across * ay * ay + v_along * ax * ax)
-    rows, columns = features.starts.shape[0], features.starts.shape[1] - 1
+def _emit(scene: Scene, match: Match, state: int, sigma: float) -> None:
+    """Append the state's runs: its density over the background's, at each feature near it."""
+    table, starts, run = scene.table, scene.features.starts, match.runs[state]
+    x, y = match.pixels[0, state], match.pixels[1, state]
+    nx, ny = match.normals[0, state], match.normals[1, state]
+    v_across, v_along = match.variances[0, state], match.variances[1, state]
+    (ax, ay), kind, last = axis_of(nx, ny, 0), nx * nx + ny * ny, run + MOST_RUNS
+    peak = match.expected[state] / (2 * np.pi * math.sqrt(v_across * v_along))
+    peak *= direction_peak(sigma) if kind else 1 / CORNER_CLUTTER
+    reach_x = GATE * math.sqrt(v_across * ax * ax + v_along * ay * ay)
+    reach_y = GATE * math.sqrt(v_across * ay * ay + v_along * ax * ax)
+    rows, columns = starts.shape[0], starts.shape[1] - 1
     left, right = cell_of(x - reach_x, columns), cell_of(x + reach_x, columns) + 1
     for row in range(cell_of(y - reach_y, rows), cell_of(y + reach_y, rows) + 1):
-        for k in range(features.starts[row, left], features.starts[row, right]):
-            mx, my = features.normals[k, 0], features.normals[k, 1]
-            across, along = _offset(features, match, state, k)
-            distance2 = (
-                across**2 / v_across + along**2 / v_along + ((mx * ny - my * nx) / sigma) ** 2
+        k, end = starts[row, left], starts[row, right]
+        while k < end and run < last:
+            dx, dy = load(table[X], k) - x, load(table[Y], k) - y
+            mx, my = load(table[NORMAL_X], k), load(table[NORMAL_Y], k)
+            distance2 = square(dx * ax + dy * ay) * (1 / v_across) + square(dy * ax - dx * ay) * (
+                1 / v_along
             )
-            if distance2 < GATE**2 and is_corner == (mx == 0 and my == 0) and count < last:
-                pairs[count, 0], pairs[count, 1] = state, k
-                ratios[count] = peak * np.exp(-0.5 * distance2) / features.clutter[k]
-                count += 1
-    return count
+            distance2 += square((mx * ny - my * nx) * (1 / sigma))
+            near = (
+                (distance2 < GATE**2)
+                & (abs(mx * mx + my * my - kind) < 0.5)
+                & (counting() < end - k)
+            )
+            ratios = where(near, peak * exp(-0.5 * distance2) * load(table[RARITY], k), 0)
+            store(match.ratios, run * WIDTH, ratios)
+            store(match.totals, k, load(match.totals, k) + ratios)
+            match.firsts[run], run, k = k, run + 1, k + WIDTH
+    match.runs[state + 1] = run
+
+
+@formula
+def _collect(scene: Scene, match: Match, state: int) -> None:
+    """Sum the features that the state is responsible for, and their offsets."""
+    found, dx, dy = 0.0, 0.0, 0.0
+    for run in range(match.runs[state], match.runs[state + 1]):
+        k = match.firsts[run]
+        weights = load(scene.table[WEIGHT], k) * shares_of(match, run)
+        found += weights
+        dx += weights * (load(scene.table[X], k) - match.pixels[0, state])
+        dy += weights * (load(scene.table[Y], k) - match.pixels[1, state])
+    match.found[state], x, y = total(found), total(dx), total(dy)
+    ax, ay = axis_of(match.normals[0, state], match.normals[1, state], 0)
+    match.offsets[0, state], match.offsets[1, state] = x * ax + y * ay, y * ax - x * ay

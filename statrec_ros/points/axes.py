@@ -6,122 +6,113 @@ axis r in that aspect's plane, every scale s and every offset t: one matrix prod
 independent tasks. A roll of the camera only shifts which r belongs to which image axis, so
 recombining them is a sum.
 
-Coordinates are taken from the edge points' centroid, in units of their RMS radius.
+Coordinates are those of a `Shape`. Lanes hold aspects, or in a histogram its offsets.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import formula, kernel
-from statrec_ros.points.aspects import Aspects
+from statrec_ros.arrays import Floats
+from statrec_ros.compiled import formula, kernel, routine
+from statrec_ros.lanes import WIDTH, Lanes, aligned, as_lanes, blank, load
+from statrec_ros.points.aspects import SAMPLES, Aspects
+from statrec_ros.points.density import bump
+from statrec_ros.points.regions import Shape, shape_of
+from statrec_ros.quick import padded
 
 AXES = 12  # of the image, over half a turn
-ROLLS = 48  # axes r of an aspect, over a full turn
-BINS = 32
-EXTENT = 2.4  # radii on either side; a rod's ends lie at 1.7
+GROUPS = 2  # of axes, each one task; a single axis is too short for that
+ROLLS = 24  # axes r of an aspect, over a full turn
+BINS = 20
+EXTENT = 2.1  # radii on either side; a rod's ends lie at 1.7
 SCALES = np.exp(
-    np.linspace(-0.21, 0.21, 7)
+    np.linspace(-0.18, 0.18, 4)
 )  # missing and foreign edges change the radius this much
-OFFSETS = np.linspace(-0.3, 0.3, 7)  # radii, and move the centroid this much
-BIN_SIGMA = 0.75  # bins by which a state's density is widened, for what the grid leaves out
+PITCH = 0.04  # radii
+OFFSETS = PITCH * (np.arange(WIDTH) - WIDTH // 2)  # and move the centroid this much
+TRIED = (2, 5, 8, 11, 14)  # the offsets that an axis tries on its own
+BIN_SIGMA = 0.55  # bins by which a state's density is widened, for what the grid leaves out
 ANGLE_SIGMA = np.radians(9.0)  # within which an edge counts as square to an axis
 BACKGROUND = 0.2  # p_H
 FILLING = (0.2, 2.0)  # of a part's edge length; a region with less is empty, with more crowded
-BLOCK = 4  # aspects scored at a time, which keeps the scores in the processor's cache
+_STEPS = 128  # of the pitch, in which points are counted
+_TRIES = len(TRIED)
 
 
-@dataclass(frozen=True, eq=False)
-class ProfileTable:
+class ProfileTable(NamedTuple):
     """A part's 1-D densities, as log ratios to a uniform one."""
 
-    log_ratios: Floats  # (blocks, BINS, BLOCK * ROLLS)
+    log_ratios: Floats  # (blocks, ROLLS, BINS, WIDTH), with a block of aspects along the last axis
     centroids: Floats  # (A, 2) m
     radii: Floats  # (A,) m
     lengths: Floats  # (A,) of all edges, in radii
 
-    def suits(self, radius: float, length: float, distances: tuple[float, float]) -> bool:
-        """Whether a region of this angular radius and edge length could be the part alone."""
-        near, far = distances[0] * SCALES[0], distances[1] * SCALES[-1]
-        sized = (near * radius < self.radii) & (self.radii < far * radius)
-        filled = (FILLING[0] * self.lengths < length) & (length < FILLING[1] * self.lengths)
-        return bool(np.any(sized & filled))
-
-
-class Normalised(NamedTuple):
-    """A region in the search's coordinates."""
-
-    points: Floats
-    normals: Floats
-    weights: Floats  # they sum to 1
-    centroid: Floats
-    radius: float
-
 
 class AxisScores(NamedTuple):
-    """What each image axis finds in one region, for one part."""
+    """What the image axes find in one region, for one part."""
 
-    histograms: Floats  # (AXES, scales * offsets, BINS)
-    best: Floats  # (AXES, blocks, scales, BLOCK * ROLLS) the log ratio at the best offset
+    histograms: Floats  # (AXES, scales, BINS, offsets)
+    sums: Floats  # (GROUPS, blocks, scales, ROLLS, WIDTH) of the axes' log ratios at their best offsets
 
 
 def empty_scores(table: ProfileTable) -> AxisScores:
     """Room for the tasks' results."""
     return AxisScores(
-        np.zeros((AXES, len(SCALES) * len(OFFSETS), BINS), np.float32),
-        np.empty((AXES, len(table.log_ratios), len(SCALES), BLOCK * ROLLS), np.float32),
+        np.empty((AXES, len(SCALES), BINS, WIDTH), np.float32),
+        np.empty((GROUPS, len(table.log_ratios), len(SCALES), ROLLS, WIDTH), np.float32),
     )
-
-
-def normalised(points: Floats, normals: Floats, weights: Floats) -> Normalised:
-    """Take off the centroid and the RMS radius."""
-    weights = weights / weights.sum()
-    centroid = weights @ points
-    radius = float(np.sqrt(weights @ np.sum((points - centroid) ** 2, axis=1)))
-    return Normalised((points - centroid) / radius, normals, weights, centroid, radius)
 
 
 def profile_table(aspects: Aspects) -> ProfileTable:
     """Project every aspect's states on every axis."""
-    columns = zip(aspects.points, aspects.normals, aspects.states.weights, strict=True)
-    shapes = [normalised(*column) for column in columns]
-    profiles = np.zeros((-(-len(shapes) // BLOCK) * BLOCK, ROLLS, BINS), np.float32)
+    lengths = np.repeat(aspects.sketches.lengths[:, None] / SAMPLES, SAMPLES, axis=1)
+    shapes = list(map(shape_of, aspects.points, aspects.normals, lengths))
+    profiles = np.zeros((padded(len(shapes)), ROLLS, BINS))
     for shape, profile in zip(shapes, profiles, strict=False):
         _profiles(shape, profile)
-    steps = np.subtract.outer(np.arange(BINS), np.arange(BINS)) / BIN_SIGMA
-    widened = profiles @ (np.exp(-0.5 * steps**2) / (np.sqrt(2 * np.pi) * BIN_SIGMA))
-    log_ratios = np.log(BACKGROUND + (1 - BACKGROUND) * widened * BINS * AXES).astype(np.float32)
-    radii = np.array([shape.radius for shape in shapes])
+    spread = np.exp(-0.5 * (np.subtract.outer(np.arange(BINS), np.arange(BINS)) / BIN_SIGMA) ** 2)
+    widened = profiles @ (spread / spread[BINS // 2].sum())
+    log_ratios = np.log(BACKGROUND + (1 - BACKGROUND) * widened * BINS * AXES, dtype=np.float32)
     return ProfileTable(
-        np.ascontiguousarray(log_ratios.reshape(-1, BLOCK * ROLLS, BINS).transpose(0, 2, 1)),
+        aligned(log_ratios.reshape(-1, WIDTH, ROLLS, BINS).transpose(0, 2, 3, 1)),
         np.array([shape.centroid for shape in shapes]),
-        radii,
-        aspects.states.weights.sum(axis=1) * aspects.resolution / radii,
+        np.array([shape.radius for shape in shapes]),
+        np.array([shape.length for shape in shapes]),
     )
 
 
-@kernel
-def _profiles(shape: Normalised, profiles: Floats) -> None:
+@routine
+def suits(
+    table: ProfileTable, radius: float, length: float, distances: tuple[float, float]
+) -> bool:
+    """Whether a region of this angular radius and edge length could be the part alone."""
+    for aspect in range(len(table.radii)):
+        sized = distances[0] * SCALES[0] < table.radii[aspect] / radius < distances[1] * SCALES[-1]
+        if sized and FILLING[0] < length / table.lengths[aspect] < FILLING[1]:
+            return True
+    return False
+
+
+@routine
+def _profiles(shape: Shape, profiles: Floats) -> None:
     for roll in range(ROLLS):
-        angle = 2 * np.pi * roll / ROLLS
+        cosine, sine = np.cos(2 * np.pi * roll / ROLLS), np.sin(2 * np.pi * roll / ROLLS)
         for k in range(len(shape.weights)):
-            _deposit(profiles[roll], *_on_axis(shape, k, np.cos(angle), np.sin(angle)))
+            coordinate, weight = _on_axis(shape, k, cosine, sine)
+            _deposit(profiles[roll], coordinate, weight)
 
 
 @formula
-def _on_axis(shape: Normalised, k: int, cosine: float, sine: float) -> tuple[float, float]:
+def _on_axis(shape: Shape, k: int, cosine: float, sine: float) -> tuple[float, float]:
     """A point's coordinate on an axis, and the part of its weight that belongs to that axis."""
     skew = (shape.normals[k, 0] * sine - shape.normals[k, 1] * cosine) / ANGLE_SIGMA
-    if abs(skew) > 2.5:
-        return 0.0, 0.0
-    share = np.exp(-0.5 * skew**2) * np.pi / AXES / (np.sqrt(2 * np.pi) * ANGLE_SIGMA)
+    share = bump(skew**2) * np.pi / AXES / (2.3 * ANGLE_SIGMA)  # the bump's area is 2.3
     return shape.points[k, 0] * cosine + shape.points[k, 1] * sine, shape.weights[k] * share
 
 
 @formula
-def _deposit(histogram: Floats, coordinate: float, weight: float) -> None:
+def _deposit(histogram: Lanes, coordinate: float, weight: Lanes) -> None:
     """Share a weight between the two nearest bins. The outermost take all that lies beyond."""
     place = min(max((coordinate / EXTENT + 1) * BINS / 2 - 0.5, 0.0), BINS - 1.001)
     histogram[int(place)] += weight * (1 - place + int(place))
@@ -129,33 +120,63 @@ def _deposit(histogram: Floats, coordinate: float, weight: float) -> None:
 
 
 @kernel
-def search_axes(region: Normalised, axes: Integers, log_ratios: Floats, result: AxisScores) -> None:
-    """Score these image axes against a part's table, into their rows of `result`."""
-    scores = np.empty((len(SCALES) * len(OFFSETS), BLOCK * ROLLS), np.float32)
-    for axis in axes:
-        _histograms(region, axis, result.histograms[axis])
-        for block in range(len(log_ratios)):
-            np.dot(result.histograms[axis], log_ratios[block], scores)
-            _best_offsets(scores, result.best[axis, block])
+def search_axes(region: Shape, group: int, table: ProfileTable, result: AxisScores) -> None:
+    """Score this group's image axes against a part's table, into their rows of `result`."""
+    histograms, sums = as_lanes(result.histograms)[..., 0], as_lanes(result.sums)[group, ..., 0]
+    for axis in range(group, AXES, GROUPS):
+        _histograms(region, axis, np.zeros(_STEPS + 2 * WIDTH, np.float32), histograms[axis])
+    for block in range(len(sums)):
+        _sum_axes(result.histograms, group, as_lanes(table.log_ratios)[block, :, :, 0], sums[block])
 
 
 @formula
-def _histograms(region: Normalised, axis: int, counts: Floats) -> None:
-    """The region's histogram along an image axis, in the part's units at each scale and offset."""
+def _histograms(region: Shape, axis: int, steps: Floats, counts: Lanes) -> None:
+    """The region's histograms (scales, BINS) along an image axis, in the part's units."""
     cosine, sine = np.cos(np.pi * axis / AXES), np.sin(np.pi * axis / AXES)
+    first, last = _STEPS, 0
     for k in range(len(region.weights)):
         coordinate, weight = _on_axis(region, k, cosine, sine)
-        for row in range(len(counts) if weight else 0):
-            shifted = coordinate - OFFSETS[row % len(OFFSETS)]
-            _deposit(counts[row], shifted / SCALES[row // len(OFFSETS)], weight)
+        step = min(max(int(coordinate / PITCH + _STEPS / 2 + 0.5), 0), _STEPS - 1)
+        steps[WIDTH + step] += weight
+        first, last = min(first, step), max(last, step)
+    _clear(counts)
+    for step in range(first + 1, last + WIDTH + 1):
+        coordinate = (step - (_STEPS + WIDTH) // 2) * PITCH
+        for scale in range(len(SCALES)):
+            _deposit(counts[scale], coordinate / SCALES[scale], load(steps, step))
 
 
 @formula
-def _best_offsets(scores: Floats, best: Floats) -> None:
-    for scale in range(len(SCALES)):
-        first = scale * len(OFFSETS)
-        for column in range(BLOCK * ROLLS):
-            top = scores[first, column]
-            for offset in range(1, len(OFFSETS)):
-                top = max(top, scores[first + offset, column])
-            best[scale, column] = top
+def _clear(matrix: Lanes) -> None:
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            matrix[i, j] = 0.0
+
+
+@formula
+def _sum_axes(histograms: Floats, group: int, log_ratios: Lanes, sums: Lanes) -> None:
+    """For a block of aspects: each axis' best score, added to the roll that it stands for."""
+    _clear(sums)
+    for column in range(ROLLS):
+        for axis in range(group, AXES, GROUPS):
+            roll = opposite(axis, column)
+            for scale in range(len(SCALES)):
+                sums[scale, roll] += _best_offset(histograms[axis, scale], log_ratios[column])
+
+
+@formula
+def opposite(axis: int, turn: int) -> int:
+    """The aspect's axis r that an image axis sees at a roll; and the roll at which it sees an r."""
+    return (axis * ROLLS // (2 * AXES) + ROLLS - turn) % ROLLS
+
+
+@formula
+def _best_offset(histograms: Floats, profile: Lanes) -> Lanes:
+    scores = blank(1, _TRIES)[0]
+    for b in range(BINS):
+        for i in range(_TRIES):
+            scores[i] += profile[b] * histograms[0, b * WIDTH + TRIED[i]]
+    best = scores[0]
+    for i in range(1, _TRIES):
+        best = max(best, scores[i])
+    return best

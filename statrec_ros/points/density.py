@@ -10,8 +10,10 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 from statrec_ros.geometry.vectors import Vector, dot
+from statrec_ros.quick import square
 
 DIRECTION_SIGMA = 0.2  # rad between an edge point's direction and its state's
+SPREAD_ANGLE = 0.025  # rad of doubt in an edge's direction, for each px of doubt in its place
 
 
 @formula
@@ -69,12 +71,24 @@ def misalignment(tangent: Vector, ray: Vector, plane: Vector) -> float:
 
 
 @formula
-def log_direction_ratio(sine2: float, sigma: float) -> float:
-    """The log density of an edge's direction about its state's, over that of any direction."""
-    return float(np.log(np.sqrt(np.pi / 2) / sigma) - 0.5 * sine2 / sigma**2)
+def direction_sigma(blur: float) -> float:
+    """The doubt in an edge's direction, while its place is blurred by this many px."""
+    return DIRECTION_SIGMA + SPREAD_ANGLE * blur
 
 
 @formula
-def bump(square: float) -> float:
-    """Nearly exp(-square / 2), at a fraction of its cost."""
-    return max(1 - square / 8, 0.0) ** 4
+def direction_peak(sigma: float) -> float:
+    """The density of an edge's direction at its state's, over that of any direction."""
+    return float(np.sqrt(np.pi / 2) / sigma)
+
+
+@formula
+def log_direction_ratio(sine2: float, sigma: float) -> float:
+    """The log density of an edge's direction about its state's, over that of any direction."""
+    return float(np.log(direction_peak(sigma)) - 0.5 * sine2 / sigma**2)
+
+
+@formula
+def bump(distance2: float) -> float:
+    """Nearly exp(-distance2 / 2), at a fraction of its cost."""
+    return square(square(max(1 - distance2 * 0.125, 0.0)))

@@ -1,114 +1,119 @@
 """A quick EM for the hundreds of poses that a search proposes.
 
-Each of an aspect's few states considers only the nearest edge point, which a table gives. That is
-twenty times as fast as the full E step, and good to about a pixel.
+Each of an aspect's few states considers only the nearest edge, which a table gives. That is good to
+about a pixel. The E step takes a pose's states in lanes, and the M step sixteen poses.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.nearest import nearest
-from statrec_ros.geometry.vectors import moved, project, turned
-from statrec_ros.points.assignment import SPREAD_ANGLE, Body, Scene
-from statrec_ros.points.density import DIRECTION_SIGMA, bump, log_direction_ratio
-from statrec_ros.points.refine import add_constraint, clear, step
+from statrec_ros.compiled import formula, kernel, routine
+from statrec_ros.features.nearest import NearestTable, nearest
+from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.geometry.part import direction_to_camera
+from statrec_ros.geometry.vectors import (
+    copy_pose,
+    dot,
+    minus,
+    moved,
+    pixel_gradient,
+    pixel_of,
+    turned,
+)
+from statrec_ros.lanes import WIDTH, Lanes, as_lanes, blank, store, total, where
+from statrec_ros.points.aspects import Sketches
+from statrec_ros.points.density import bump, direction_peak, direction_sigma
+from statrec_ros.points.gauss_newton import add_constraint, add_up, sensitivity, step
+from statrec_ros.quick import log, padded, square
 
 STIFFNESS = 0.0005  # as in `refine`, but for each expected feature
 LEAST_BLUR = 0.9  # px
 
 
+class Outcome(NamedTuple):
+    """For each pose, as it was before the last step."""
+
+    aspects: Integers
+    gains: Floats  # the states' mean log(1 + their density / clutter's)
+    coverages: Floats  # their mean responsibility for their nearest edge
+    expected: Floats  # features
+
+
 @kernel
 def run_heat(
-    scene: Scene,
-    table: Integers,
-    bodies: Body,
-    sights: Floats, samples: int,
-    poses: Floats, blurs: Floats,
-) -> tuple[Floats, Floats, Integers]:  # fmt: skip
-    """Improve `poses` in place, each with the first `samples` states of its nearest aspect.
+    table: NearestTable, camera: Intrinsics, sketches: Sketches, samples: int, poses: Floats,
+    blurs: Floats,
+) -> Outcome:  # fmt: skip
+    """Improve `poses` (N, 4, 4) in place, each with the first `samples` states of its aspect.
 
-    `sights` (A, 3) are the aspects' lines of sight, and `blurs` shares of the box's apparent
-    diagonal. Gives each pose's gain before the last step, its expected features and its aspect.
+    `blurs` are shares of the box's apparent diagonal.
     """
-    gains, expected = np.empty(len(poses)), np.empty(len(poses))
-    aspects = np.empty(len(poses), np.int64)
-    hessian, gradient = np.empty((6, 6)), np.empty((2, 6))
-    for i in range(len(poses)):
-        aspect = aspects[i] = _nearest_aspect(sights, poses[i], bodies.centre)
+    count = len(poses)
+    figures, aspects = np.empty((3, count)), np.empty(padded(count), np.int32)
+    outcome = Outcome(aspects[:count], figures[0], figures[1], figures[2])
+    group, equations = np.empty((4, 4, WIDTH), np.float32), np.zeros((7, 6, WIDTH), np.float32)
+    for first in range(0, count, WIDTH):
+        for lane in range(WIDTH):
+            copy_pose(poses[min(first + lane, count - 1)], group[:, :, lane])
+        store(aspects, first, _nearest_aspects(sketches, as_lanes(group)[:, :, 0]))
         for share in blurs:
-            scale = scene.intrinsics[0] / max(moved(poses[i], bodies.centre)[2], bodies.radius)
-            blur = max(share * 2 * bodies.radius * scale, LEAST_BLUR)
-            weight = bodies.states.weights[aspect, 0] * bodies.resolution * scale
-            expected[i] = weight * bodies.states.weights.shape[1]
-            gains[i] = _expect(
-                scene,
-                table,
-                bodies,
-                aspect,
-                samples,
-                expected[i] / samples,
-                poses[i],
-                blur,
-                hessian,
-                gradient,
-            )
-            step(scene, bodies, poses[i], STIFFNESS * expected[i] / blur**2, hessian, gradient)
-    return gains, expected, aspects
-
-
-@kernel
-def projected(points: Floats, aspects: Integers, projections: Floats) -> Floats:
-    """The pixels (N, P, 2) of each aspect's `points` (A, P, 3) under its projection (N, 3, 4)."""
-    pixels = np.empty((len(aspects), points.shape[1], 2))
-    for i, aspect in enumerate(aspects):
-        for p in range(points.shape[1]):
-            pixels[i, p, 0], pixels[i, p, 1] = project(projections[i], points[aspect, p])
-    return pixels
+            _iterate(table, camera, sketches, samples, share, group, equations, outcome, first)
+        for lane in range(min(WIDTH, count - first)):
+            copy_pose(group[:, :, lane], poses[first + lane])
+    return outcome
 
 
 @formula
-def _nearest_aspect(sights: Floats, pose: Floats, centre: Floats) -> int:
-    x, y, z = moved(pose, centre)
-    a, b, c = turned(pose.T, (x, y, z))
-    best, top = 0, -np.inf
-    for aspect in range(len(sights)):
-        cosine = a * sights[aspect, 0] + b * sights[aspect, 1] + c * sights[aspect, 2]
-        if cosine > top:
-            best, top = aspect, cosine
+def _nearest_aspects(sketches: Sketches, poses: Lanes) -> Lanes:
+    direction, best, top = direction_to_camera(poses, sketches.box.centre), 0.0, -2.0
+    for aspect in range(len(sketches.rotations)):
+        cosine = -dot(direction, sketches.rotations[aspect, 2])
+        best, top = where(cosine > top, aspect, best), max(cosine, top)
     return best
+
+
+@routine
+def _iterate(
+    table: NearestTable, camera: Intrinsics, sketches: Sketches, samples: int, share: float,
+    group: Floats, equations: Floats, outcome: Outcome, first: int,
+) -> None:  # fmt: skip
+    """One EM step for the group (4, 4, WIDTH) of the poses from `first` on."""
+    box, every = sketches.box, as_lanes(group)[:, :, 0]
+    for i in range(first, min(first + WIDTH, len(outcome.aspects))):
+        pose, aspect = group[:, :, i - first], outcome.aspects[i]
+        magnification = camera[0] / max(moved(pose, box.centre)[2], box.radius)
+        blur = max(share * 2 * box.radius * magnification, LEAST_BLUR)
+        outcome.gains[i], outcome.coverages[i] = _expect(
+            table, camera, sketches, aspect, samples, pose, blur, equations[:, :, i - first]
+        )
+        outcome.expected[i] = sketches.lengths[aspect] * magnification
+    step(as_lanes(equations)[:, :, 0], every, box, camera[0], STIFFNESS * samples)
 
 
 @formula
 def _expect(
-    scene: Scene, table: Integers, bodies: Body, aspect: int, samples: int, weight: float,
-    pose: Floats, blur: float, hessian: Floats, gradient: Floats,
-) -> float:  # fmt: skip
-    """Fill the normal equations. Gives the gain: the mean log(1 + state's density / clutter's)."""
-    features, (fx, fy, cx, cy) = scene.features, scene.intrinsics
-    centre, sigma = moved(pose, bodies.centre), DIRECTION_SIGMA + SPREAD_ANGLE * blur
-    peak = np.exp(log_direction_ratio(0.0, sigma)) / (np.sqrt(2 * np.pi) * blur)
-    clear(hessian, gradient)
-    product = 1.0
-    for state in range(samples):
-        point = moved(pose, bodies.states.means[aspect, state])
-        tangent, nearness = turned(pose, bodies.states.tangents[aspect, state]), 1 / point[2]
-        u, v = point[0] * nearness, point[1] * nearness
-        tx, ty = tangent[0] - tangent[2] * u, tangent[1] - tangent[2] * v
-        k = nearest(table, fx * u + cx, fy * v + cy, ty, -tx)
-        if k < 0:
-            continue
-        nx, ny = features.normals[k, 0], features.normals[k, 1]
-        offset = nx * (features.points[k, 0] - fx * u - cx) + ny * (
-            features.points[k, 1] - fy * v - cy
+    table: NearestTable, camera: Intrinsics, sketches: Sketches, aspect: int, samples: int,
+    pose: Floats, blur: float, equations: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    """Fill the normal equations. Gives the gain and the coverage."""
+    means, tangents = as_lanes(sketches.means)[aspect], as_lanes(sketches.tangents)[aspect]
+    centre, sigma = moved(pose, sketches.box.centre), direction_sigma(blur)
+    peak, sums, product = direction_peak(sigma) / (np.sqrt(2 * np.pi) * blur), blank(7, 6), 1.0
+    found = 0.0
+    for block in range(samples // WIDTH):
+        point, tangent = moved(pose, means[:, block]), turned(pose, tangents[:, block])
+        tx, ty = (
+            tangent[0] * point[2] - tangent[2] * point[0],
+            tangent[1] * point[2] - tangent[2] * point[1],
         )
-        sine2 = (nx * tx + ny * ty) ** 2 / (tx * tx + ty * ty + 1e-12)
-        ratio = peak * bump((offset / blur) ** 2 + sine2 / sigma**2) / features.clutter[k]
-        ratio *= min(features.weights[k], 1.0)
-        product *= 1 + ratio
-        gx, gy = nx * fx * nearness, ny * fy * nearness
-        precision = weight * ratio / (1 + ratio) / blur**2
-        add_constraint(
-            point, centre, (gx, gy, -gx * u - gy * v), offset, precision, hessian, gradient
-        )
-    return float(np.log(product)) / samples
+        nx, ny, offset, prominence = nearest(table, *pixel_of(camera, point), ty, -tx)
+        sine2 = square(nx * tx + ny * ty) / (tx * tx + ty * ty + 1e-12)
+        ratio = peak * prominence * bump(square(offset * (1 / blur)) + sine2 * (1 / sigma**2))
+        share = ratio / (1 + ratio)
+        product, found = product * (1 + ratio), found + share
+        row = sensitivity(minus(point, centre), pixel_gradient(camera, point, (nx, ny)))
+        add_constraint(sums, row, offset, share)
+    add_up(sums, equations)
+    return total(log(product)) / samples, total(found) / samples

@@ -1,126 +1,147 @@
 """The joint search over aspect, roll, scale and both axes at once, for crowded regions.
 
 The cells of a `Chart` are a fixed share of the part's apparent size, so one set of templates serves
-every scale. A cell holds a state's log likelihood ratio in three bits: a score is a sum of bytes.
+every scale, and one chart every part. A score is a sum of three-bit log likelihood ratios.
 """
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.points import PointFeatures
-from statrec_ros.features.pyramid import Level
+from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.compiled import formula, kernel, routine
+from statrec_ros.features.tint import suitability
+from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.directions import angles, thinned
+from statrec_ros.geometry.vectors import pixel_of
+from statrec_ros.lanes import BYTES, Lanes, load, store, where
 from statrec_ros.points.aspects import Aspects, Placements
-from statrec_ros.points.byte_sums import RUN, sum_runs
-from statrec_ros.points.charts import DIRECTIONS, Chart
+from statrec_ros.points.charts import DIRECTIONS, NEARBY, Chart, place_of, ray_to, sum_nearby
+from statrec_ros.quick import best_first
 
 CELLS = 26  # across the box's diagonal
-REACH = 14  # cells from a template's centre; even, and a little over half the diagonal
+REACH = 14  # cells from a template's centre: a little over half the diagonal
 ASPECT_SPACING = np.radians(15.0)  # each of these steps moves the part's rim by about a cell
 ROLLS = 28
 SCALE_STEP = 1.14
 POINTS = 32  # of a template
-CORE = 7  # sites across the square that most of a part lies in
-LEAST_FILL = 0.2  # of a template's edge length has to be in that square, for a site to be scored
-LEAST_SUITED = 0.15  # of the square has to be of the part's colours, likewise
-COLOUR_BONUS = 60  # score for a square that is all of those colours
+LEAST_FILL = 0.2  # of a template's edge length has to be nearby, for a site to be scored
+LEAST_SUITED = 0.15  # of what is nearby has to be of the part's colours, likewise
+COLOUR_BONUS = 60  # score if all that is nearby is of those colours
 PICKED = 4  # at most one site in that many; its neighbours mostly repeat it
-TEMPLATE_BITS = 16  # below the score, so that the maximum keeps both
 
 
-@dataclass(frozen=True, eq=False)
-class Templates:
-    """States of aspects at each roll, as cells from the corner of a square around the box."""
+class Templates(NamedTuple):
+    """States of aspects at each roll, as cells from the box's centre."""
 
     aspects: Integers  # (T,)
     rolls: Floats  # (T,)
-    cells: Integers  # (T, POINTS, 3) direction, row, column
+    cells: Integers  # (3, T * POINTS) direction, row, column
     least_length: float  # cells of edge in the sparsest aspect
+    diameter: float  # m
 
 
-def templates_of(aspects: Aspects, diameter: float) -> Templates:
-    """Templates for a box with this diagonal."""
-    chosen = thinned(angles(aspects.sights, aspects.sights), ASPECT_SPACING)
+def templates_of(aspects: Aspects) -> Templates:
+    """The part's templates."""
+    sketches = aspects.sketches
+    sights, diameter = sketches.rotations[:, 2], 2 * sketches.box.radius
+    chosen = thinned(angles(sights, sights), ASPECT_SPACING)
     rolls = 2 * np.pi * np.arange(ROLLS) / ROLLS
     turns = np.exp(1j * rolls)[:, None]
     points = (aspects.points[chosen, None, :POINTS] @ [1, 1j]) * turns * CELLS / diameter
     normals = (aspects.normals[chosen, None, :POINTS] @ [1, 1j]) * turns
     directions = np.rint(np.angle(normals) / np.pi * DIRECTIONS) % DIRECTIONS
-    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH) + REACH
-    cells = np.stack([directions, *places], axis=-1).reshape(-1, POINTS, 3).astype(np.uint8)
-    length = aspects.states.weights.sum(axis=1).min() * aspects.resolution * CELLS / diameter
-    return Templates(np.repeat(chosen, ROLLS), np.tile(rolls, len(chosen)), cells, float(length))
+    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH)
+    cells = np.reshape([directions, *places], (3, -1)).astype(np.int8)
+    length = float(sketches.lengths.min() * CELLS / diameter)
+    return Templates(np.repeat(chosen, ROLLS), np.tile(rolls, len(chosen)), cells, length, diameter)
 
 
-def ladder(distances: tuple[float, float]) -> Floats:
-    """The distances at which the search runs."""
-    steps = max(1, round(np.log(distances[1] / distances[0]) / np.log(SCALE_STEP)))
-    return np.geomspace(*distances, 2 * steps + 1)[1::2]
+def ladder(diameter: float, distances: tuple[float, float]) -> list[float]:
+    """The charts' cells, in rad, for a box at these distances. All parts share the same rungs."""
+    far, near = (math.log(diameter / CELLS / distance, SCALE_STEP) for distance in distances[::-1])
+    rungs = range(math.ceil(far - 0.25), math.floor(near + 0.25) + 1) or [round((far + near) / 2)]
+    return [SCALE_STEP**rung for rung in rungs]
 
 
+@kernel
 def search_jointly(
-    features: PointFeatures, level: Level, templates: Templates, diameter: float, distance: float,
-    count: int,
-) -> tuple[Placements, Floats]:  # fmt: skip
-    """The `count` best placements at about this distance, and their scores."""
-    chart = Chart.of(features, level.camera, diameter / distance / CELLS, REACH + CORE)
-    pixels = chart.rays @ level.camera.matrix.T
-    suited = cv2.blur(level.suitability(pixels[..., :2] / pixels[..., 2:]), (CORE, CORE))
-    fill = cv2.blur(chart.density(), (CORE, CORE)) * (2 * CORE) ** 2
-    worthy = (fill > LEAST_FILL * templates.least_length) & (suited > LEAST_SUITED)
-    rim = REACH // 2
-    worthy[:rim] = worthy[-rim - 1 :] = worthy[:, :rim] = worthy[:, -rim:] = False
-    sites, packed = np.flatnonzero(worthy), _best_templates(chart, templates, worthy)
-    scores, chosen = np.divmod(packed[sites], 1 << TEMPLATE_BITS)
-    scores = scores + COLOUR_BONUS * suited.ravel()[sites]
-    top = np.argsort(-scores, kind="stable")[: min(count, -(-len(sites) // PICKED))]
-    centres = distance * chart.rays.reshape(-1, 3)[sites[top]]
-    return Placements(
-        templates.aspects[chosen[top]], templates.rolls[chosen[top]], centres
-    ), scores[top]
-
-
-def _best_templates(chart: Chart, templates: Templates, worthy: Flags) -> Integers:
-    """The best score and its template, packed, at each worthy site of the flattened chart."""
-    maps = np.concatenate([chart.log_ratios().ravel(), np.zeros(RUN, np.uint8)])
-    offsets = _offsets(templates.cells, *worthy.shape)
-    return _score_runs(
-        maps, offsets, np.flatnonzero(worthy), worthy.size, REACH // 2 * (worthy.shape[1] + 1)
+    chart: Chart, templates: Templates, suited: Image, camera: Intrinsics, count: int
+) -> Placements:
+    """The `count` best placements at the distance that the chart's cells stand for."""
+    colours = _colours_nearby(chart, suited, camera)
+    sites, worthy = np.empty(chart.last, np.int32), 0
+    for site in range(chart.first, chart.last):
+        sites[worthy] = site
+        worthy += (chart.fill[site] > LEAST_FILL * templates.least_length) & (
+            colours[site] > LEAST_SUITED
+        )
+    best, scores = _best_templates(chart, templates, sites[:worthy]), np.empty(worthy)
+    for i in range(worthy):
+        scores[i] = best[0, sites[i]] + COLOUR_BONUS * colours[sites[i]]
+    size = min(count, -(-worthy // PICKED))
+    found = Placements(
+        np.empty(size, np.int32), np.empty(size), np.empty((size, 3)), np.empty(size)
     )
+    for k, i in enumerate(best_first(scores)[:size]):
+        template = best[1, sites[i]] + 256 * best[2, sites[i]]
+        found.aspects[k], found.rolls[k] = templates.aspects[template], templates.rolls[template]
+        found.scores[k] = scores[i]
+        for axis, component in enumerate(ray_to(chart, sites[i])):
+            found.centres[k, axis] = component * templates.diameter / CELLS / chart.cell
+    return found
 
 
 @kernel
-def _offsets(cells: Integers, rows: int, columns: int) -> Integers:
-    """Where each template's states lie in the flattened maps, for the square at the first site."""
-    offsets = np.empty(cells.shape[:2], np.int32)
-    for t in range(len(cells)):
-        for p in range(POINTS):
-            direction, y, x = cells[t, p, 0], cells[t, p, 1], cells[t, p, 2]
-            phase = 4 * direction + 2 * (y & 1) + (x & 1)
-            offsets[t, p] = (phase * rows + (y >> 1)) * columns + (x >> 1)
-    return offsets
+def _colours_nearby(chart: Chart, suited: Image, camera: Intrinsics) -> Floats:
+    """The share of what is near each site that has the part's colours; all of it in grey."""
+    shares = np.full(len(chart.fill), 0 if suited.size else 1, np.float32)
+    if suited.size:
+        for site in range(chart.first - chart.pitch - NEARBY - 1, chart.last + NEARBY):
+            shares[site] = (
+                suitability(suited, *pixel_of(camera, ray_to(chart, site))) / (2 * NEARBY + 1) ** 2
+            )
+        sum_nearby(chart, shares, np.zeros(len(shares), np.float32), shares)
+    return shares
 
 
 @kernel
-def _score_runs(
-    maps: Integers, offsets: Integers, sites: Integers, count: int, lead: int
-) -> Integers:
-    """Cover the sites with runs of neighbours. A square's corner lies `lead` before its site."""
-    best, sums, done = np.zeros(count + RUN, np.uint32), np.empty(RUN, np.uint8), 0
+def _best_templates(chart: Chart, templates: Templates, sites: Integers) -> Integers:
+    """The best score at these sites, and the low and high byte of its template: (3, all sites)."""
+    best, done = np.zeros((3, len(chart.fill)), np.uint8), 0
+    steps, cells = np.empty(templates.cells.shape[1], np.int32), templates.cells
+    for i in range(len(steps) if len(sites) else 0):
+        steps[i] = place_of(chart, cells[0, i], cells[1, i], cells[2, i])
     for site in sites:
         if site >= done:
-            _score_run(maps[site - lead :], offsets, sums, best[site:])
-            done = site + RUN
+            _score_run(chart.maps, steps, site, best)
+            done = site + 2 * BYTES
     return best
 
 
+@routine
+def _score_run(maps: Integers, steps: Integers, site: int, best: Integers) -> None:
+    """All templates at two registers' worth of sites, which share the halves of the maps' bytes."""
+    zero = load(best, site) & 0
+    near = far = (zero, zero, zero)
+    for template in range(len(steps) // POINTS):
+        whole, high, own = zero, zero, steps[template * POINTS :]
+        for p in range(0, POINTS, 2):
+            pair = load(maps, site + own[p]) + load(maps, site + own[p + 1])
+            whole += pair
+            high += pair >> 4
+        near, far = _better(near, whole - (high << 4), template), _better(far, high, template)
+    for row in range(3):
+        store(best[row], site, near[row])
+        store(best[row], site + BYTES, far[row])
+
+
 @formula
-def _score_run(maps: Integers, offsets: Integers, sums: Integers, best: Integers) -> None:
-    for template in range(len(offsets)):
-        sum_runs(maps, offsets[template], sums, POINTS)  # type: ignore[call-arg]
-        for j in range(RUN):
-            best[j] = max(best[j], np.uint32(np.uint32(sums[j]) << TEMPLATE_BITS | template))
+def _better(best: tuple[Lanes, ...], scores: Lanes, template: int) -> tuple[Lanes, ...]:
+    wins = scores > best[0]
+    return (
+        max(scores, best[0]),
+        where(wins, template & 255, best[1]),
+        where(wins, template >> 8, best[2]),
+    )

@@ -1,6 +1,5 @@
 """A part's point mixture, as it is stored."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,3 @@ class PointModel:
             raise ValueError("the point mixture is empty")
         if self.palette is not None and self.palette.shape != (np.prod(SHAPE),):
             raise ValueError(f"the palette has the shape {self.palette.shape}")
-
-    def nearest(self, resolution: float) -> States:
-        """The octave that was taught nearest to this many m/px."""
-        return min(self.octaves, key=lambda states: abs(math.log(states.resolution / resolution)))

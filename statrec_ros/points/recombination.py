@@ -2,107 +2,123 @@
 
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.compiled import kernel
-from statrec_ros.points.aspects import Placements
+from statrec_ros.arrays import Floats, Integers
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.lanes import WIDTH, as_lanes, gather, load, store
+from statrec_ros.points.aspects import Placements, Sketches, poses_of
 from statrec_ros.points.axes import (
     AXES,
     BINS,
-    BLOCK,
+    GROUPS,
     OFFSETS,
+    PITCH,
     ROLLS,
     SCALES,
     AxisScores,
-    Normalised,
     ProfileTable,
+    opposite,
 )
+from statrec_ros.points.regions import Region
+from statrec_ros.quick import best_first
 
-PEAKS = 150  # of the summed scores, whose offsets are then made consistent
-AXIS_STEP = ROLLS // (2 * AXES)
+PEAKS = 100  # of the summed scores, whose offsets are then made consistent
 LOG_JACOBIANS = -np.log(SCALES)  # a density spread wider is lower
-_ANGLES = np.pi * np.arange(AXES) / AXES
-_SHIFTS = np.array([(x, y) for x in OFFSETS for y in OFFSETS if np.hypot(x, y) < 1.1 * OFFSETS[-1]])
-_SHIFT_ON_AXIS = np.clip(
-    (_SHIFTS @ [np.cos(_ANGLES), np.sin(_ANGLES)] - OFFSETS[0]) / (OFFSETS[1] - OFFSETS[0]),
-    0, len(OFFSETS) - 1.001,
-)  # fmt: skip
+# 2-D shifts, spread evenly over a disc, and the offset that each has on each axis.
+SHIFTS = (
+    OFFSETS[-1]
+    * np.sqrt(np.arange(2 * WIDTH) / (2 * WIDTH - 1))
+    * np.exp(2.4j * np.arange(2 * WIDTH))
+)
+_ON_AXES = np.outer(np.exp(-1j * np.pi * np.arange(AXES) / AXES), SHIFTS).real
+_SHIFT_OFFSETS = np.rint((_ON_AXES - OFFSETS[0]) / PITCH).astype(np.int32)
 
 
+@kernel
 def recombine(
-    axes: AxisScores, table: ProfileTable, region: Normalised,
-    distances: tuple[float, float],
-) -> Placements:  # fmt: skip
-    """The likeliest placements in the region's virtual camera, best first."""
-    ranges = table.radii[:, None] / (region.radius * SCALES)
-    allowed = (distances[0] < ranges) & (ranges < distances[1])
-    peaks = _peaks(axes.best, allowed)
-    scores, shifts = _common_offsets(peaks, axes.histograms, table.log_ratios)
-    order = np.argsort(-scores, kind="stable")
-    aspect, roll, scale = peaks[order].T
-    angle, distance = 2 * np.pi * roll / ROLLS, ranges[aspect, scale]
-    centroid = table.centroids[aspect] @ [1, 1j] * np.exp(1j * angle)
-    centre = (region.centroid + region.radius * shifts[order]) @ [1, 1j] * distance - centroid
-    return Placements(aspect, angle, np.column_stack([centre.real, centre.imag, distance]))
-
-
-@kernel
-def _peaks(best: Floats, allowed: Flags) -> Integers:
-    """The (aspect, roll, scale) whose sum over axes beats its neighbours in roll and scale."""
-    tops = np.full((len(allowed), ROLLS), -np.inf, np.float32)
-    scales, sums = np.zeros(tops.shape, np.int64), np.empty(ROLLS, np.float32)
-    for aspect in range(len(allowed)):
-        block, first = aspect // BLOCK, aspect % BLOCK * ROLLS
-        for scale in range(len(SCALES)):
-            if not allowed[aspect, scale]:
-                continue
-            sums[:] = LOG_JACOBIANS[scale]
-            for axis in range(AXES):
-                scores, shift = best[axis, block, scale, first : first + ROLLS], axis * AXIS_STEP
-                for roll in range(shift + 1):
-                    sums[roll] += scores[shift - roll]
-                for roll in range(shift + 1, ROLLS):
-                    sums[roll] += scores[ROLLS + shift - roll]
-            for roll in range(ROLLS):
-                if sums[roll] > tops[aspect, roll]:
-                    tops[aspect, roll], scales[aspect, roll] = sums[roll], scale
-    found, values, count = np.empty((tops.size, 3), np.int64), np.empty(tops.size), 0
-    for aspect in range(len(allowed)):
-        for roll in range(ROLLS):
-            top = tops[aspect, roll]
-            if top > tops[aspect, roll - 1] and top >= tops[aspect, (roll + 1) % ROLLS]:
-                found[count, 0], found[count, 1], found[count, 2] = (
-                    aspect,
-                    roll,
-                    scales[aspect, roll],
-                )
-                values[count], count = -top, count + 1
-    return found[np.argsort(values[:count])[:PEAKS]]
-
-
-@kernel
-def _common_offsets(peaks: Integers, counts: Floats, log_ratios: Floats) -> tuple[Floats, Floats]:
-    """For each peak, the best score of one 2-D shift for all axes, and that shift."""
-    scores, shifts = np.full(len(peaks), -np.inf), np.zeros((len(peaks), 2))
-    on_axis, profile = np.empty((AXES, len(OFFSETS))), np.empty(BINS, np.float32)
-    for p in range(len(peaks)):
+    axes: AxisScores, table: ProfileTable, sketches: Sketches, region: Region,
+    distances: tuple[float, float], count: int,
+) -> Floats:  # fmt: skip
+    """The `count` likeliest poses (N, 4, 4), best first."""
+    shape = region.shape
+    peaks = _peaks(
+        axes.sums, table.radii, (distances[0] * shape.radius, distances[1] * shape.radius)
+    )
+    size, scratch = len(peaks), np.empty((3, WIDTH), np.float32)
+    found = Placements(
+        np.empty(size, np.int32), np.empty(size), np.empty((size, 3)), np.empty(size)
+    )
+    for p in range(size):
         aspect, roll, scale = peaks[p, 0], peaks[p, 1], peaks[p, 2]
-        for axis in range(AXES):
-            column, histograms = (
-                aspect % BLOCK * ROLLS + (axis * AXIS_STEP - roll) % ROLLS,
-                counts[axis],
-            )
-            for b in range(BINS):
-                profile[b] = log_ratios[aspect // BLOCK, b, column]
-            for offset in range(len(OFFSETS)):
-                total = np.float32(0)
-                for b in range(BINS):
-                    total += histograms[scale * len(OFFSETS) + offset, b] * profile[b]
-                on_axis[axis, offset] = total
-        for shift in range(len(_SHIFTS)):
-            score = LOG_JACOBIANS[scale]
-            for axis in range(AXES):
-                low, part = int(_SHIFT_ON_AXIS[shift, axis]), _SHIFT_ON_AXIS[shift, axis] % 1
-                score += (1 - part) * on_axis[axis, low] + part * on_axis[axis, low + 1]
-            if score > scores[p]:
-                scores[p], shifts[p, 0], shifts[p, 1] = score, _SHIFTS[shift, 0], _SHIFTS[shift, 1]
-    return scores, shifts
+        found.scores[p], shift = _common_offset(
+            axes.histograms, table.log_ratios, aspect, roll, scale, scratch
+        )
+        angle, distance = (
+            2 * np.pi * roll / ROLLS,
+            table.radii[aspect] / (shape.radius * SCALES[scale]),
+        )
+        centroid = complex(table.centroids[aspect, 0], table.centroids[aspect, 1]) * np.exp(
+            1j * angle
+        )
+        centre = (complex(*shape.centroid) + shape.radius * shift) * distance - centroid
+        found.aspects[p], found.rolls[p] = aspect, angle
+        found.centres[p, 0], found.centres[p, 1], found.centres[p, 2] = (
+            centre.real,
+            centre.imag,
+            distance,
+        )
+    return poses_of(sketches, found, best_first(found.scores)[:count], region.turn)
+
+
+@kernel
+def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integers:
+    """The (aspect, roll, scale) whose sum over axes beats its neighbours in roll and scale."""
+    tops, scales = np.empty(ROLLS), np.zeros(ROLLS, np.int32)
+    found, values, count = (
+        np.empty((len(radii) * ROLLS, 3), np.int32),
+        np.empty(len(radii) * ROLLS),
+        0,
+    )
+    for aspect in range(len(radii)):
+        tops[:] = -np.inf
+        for scale in range(len(SCALES)):
+            for roll in range(
+                ROLLS if allowed[0] < radii[aspect] / SCALES[scale] < allowed[1] else 0
+            ):
+                score = LOG_JACOBIANS[scale]
+                for group in range(GROUPS):
+                    score += sums[group, aspect // WIDTH, scale, roll, aspect % WIDTH]
+                scales[roll], tops[roll] = (
+                    scale if score > tops[roll] else scales[roll],
+                    max(score, tops[roll]),
+                )
+        for roll in range(ROLLS):
+            found[count, 0], found[count, 1], found[count, 2] = aspect, roll, scales[roll]
+            values[count] = tops[roll]
+            count += (tops[roll] > tops[roll - 1]) & (tops[roll] >= tops[(roll + 1) % ROLLS])
+    return found[best_first(values[:count])[:PEAKS]]
+
+
+@formula
+def _common_offset(
+    histograms: Floats, log_ratios: Floats, aspect: int, roll: int, scale: int, scratch: Floats
+) -> tuple[float, complex]:
+    """The best score of one 2-D shift for all axes, and that shift."""
+    near, far = 0.0, 0.0
+    for axis in range(AXES):
+        counts, profile = (
+            as_lanes(histograms)[axis, scale],
+            log_ratios[aspect // WIDTH, opposite(axis, roll)],
+        )
+        by_offset = 0.0
+        for b in range(BINS):
+            by_offset += counts[b, 0] * profile[b, aspect % WIDTH]
+        store(scratch, 0, by_offset)
+        near += gather(scratch, load(_SHIFT_OFFSETS[axis], 0))
+        far += gather(scratch, load(_SHIFT_OFFSETS[axis], WIDTH))
+    store(scratch[1], 0, near)
+    store(scratch[2], 0, far)
+    best, top = 0, -np.inf
+    for shift in range(2 * WIDTH):
+        score = scratch[1 + shift // WIDTH, shift % WIDTH]
+        best, top = shift if score > top else best, max(score, top)
+    return top + LOG_JACOBIANS[scale], SHIFTS[best]

@@ -1,15 +1,17 @@
 """Groups of edge points that may each hold one part, as a virtual camera sees them."""
 
-from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.features.points import CELL, PointFeatures
-from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.vectors import unit
-from statrec_ros.geometry.virtual_camera import facing
+from statrec_ros.arrays import Flags, Floats, Image, Integers
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.points import PointFeatures, cell_of
+from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.geometry.vectors import Triple, rotated, turn_to
+from statrec_ros.quick import best_first
 
 LEAST_EDGE = 60.0  # px of contour in a region
 SLICES = 20  # along a region's long axis
@@ -17,48 +19,144 @@ WAIST = 0.7  # of the width on either side
 FULL_SLOPE = 3.0  # times the faintest; fainter edges are often a shadow's, and count less
 
 
-@dataclass(frozen=True, eq=False)
-class Region:
-    """Edge points in the normalised image plane of a camera that looks at their middle."""
+class Shape(NamedTuple):
+    """Edge points, from their centroid and in units of their RMS radius."""
 
-    virtual_from_real: Floats  # (3, 3)
     points: Floats  # (N, 2)
     normals: Floats  # (N, 2)
-    weights: Floats  # (N,)
+    weights: Floats  # (N,) they sum to 1
+    centroid: tuple[float, float]
+    radius: float
+    length: float  # of all edges, in radii
 
 
-def connected(features: PointFeatures, free: Flags) -> list[Integers]:
-    """The groups of free edge points that touch, longest contour first."""
-    chosen = np.flatnonzero(free & features.is_edge)
-    columns, rows = (features.points[chosen] / CELL).astype(int).T
-    occupied = np.zeros(features.starts.shape, np.uint8)
-    occupied[rows, columns] = 1
-    labels = cv2.connectedComponents(cv2.dilate(occupied, np.ones((2, 2), np.uint8)))[1][
-        rows, columns
-    ]
-    lengths = np.bincount(labels, features.weights[chosen])
-    ranked = np.argsort(-lengths, kind="stable")[: np.sum(lengths > LEAST_EDGE)]
-    return [chosen[labels == label] for label in ranked]
+class Region(NamedTuple):
+    """A shape in the normalised image plane of a camera that has made this turn to look at it."""
+
+    shape: Shape
+    turn: Triple
 
 
-def parted(features: PointFeatures, members: Integers) -> list[Integers]:
-    """A group cut at its waist, as between two parts that touch; nothing if it has none."""
-    points = features.points[members] - features.points[members].mean(axis=0)
-    across, along = (points @ np.linalg.eigh(points.T @ points)[1]).T
-    slices = ((along - along.min()) * (SLICES - 1e-6) / np.ptp(along)).astype(int)
-    widths = np.array([np.ptp(across[slices == i]) if i in slices else 0 for i in range(SLICES)])
-    bellies = np.minimum(np.maximum.accumulate(widths), np.maximum.accumulate(widths[::-1])[::-1])
-    waist = int(np.argmax(bellies - widths))
-    if widths[waist] >= WAIST * bellies[waist]:
-        return []
-    return [members[slices < waist], members[slices > waist]]
+@kernel
+def shape_of(points: Floats, normals: Floats, lengths: Floats) -> Shape:
+    """Of points that each stand for some length of edge."""
+    length, x, y, square = 0.0, 0.0, 0.0, 0.0
+    for k in range(len(lengths)):
+        length += lengths[k]
+        x, y = x + lengths[k] * points[k, 0], y + lengths[k] * points[k, 1]
+        square += lengths[k] * (points[k, 0] ** 2 + points[k, 1] ** 2)
+    x, y = x / length, y / length
+    radius = np.sqrt(max(square / length - x * x - y * y, 1e-30))
+    centred, weights = np.empty(points.shape), np.empty(len(lengths))
+    for k in range(len(lengths)):
+        centred[k, 0], centred[k, 1] = (points[k, 0] - x) / radius, (points[k, 1] - y) / radius
+        weights[k] = lengths[k] / length
+    return Shape(centred, normals, weights, (x, y), radius, length / radius)
 
 
-def region_of(features: PointFeatures, members: Integers, camera: Camera) -> Region:
+def connected(features: PointFeatures, free: Flags, most: int) -> list[Integers]:
+    """The `most` longest groups of free edge points that touch, longest first."""
+    count, labels = cv2.connectedComponents(_occupied(features, free))
+    members, ends = _grouped(features, free, labels, count, most)
+    return [members[start:end] for start, end in pairwise(ends.tolist())]
+
+
+@formula
+def _cell(features: PointFeatures, k: int) -> tuple[int, int]:
+    rows, columns = features.starts.shape
+    return cell_of(features.points[k, 1], rows), cell_of(features.points[k, 0], columns - 1)
+
+
+@formula
+def _counts(features: PointFeatures, free: Flags, k: int) -> bool:
+    return bool(free[k] and (features.normals[k, 0] != 0 or features.normals[k, 1] != 0))
+
+
+@kernel
+def _occupied(features: PointFeatures, free: Flags) -> Image:
+    """The grid's cells that hold a point, widened so that one empty cell is no gap."""
+    cells = np.zeros((features.starts.shape[0] + 1, features.starts.shape[1]), np.uint8)
+    for k in range(len(free)):
+        if _counts(features, free, k):
+            row, column = _cell(features, k)
+            cells[row, column] = cells[row, column + 1] = 1
+            cells[row + 1, column] = cells[row + 1, column + 1] = 1
+    return cells
+
+
+@kernel
+def _grouped(
+    features: PointFeatures, free: Flags, labels: Integers, count: int, most: int
+) -> tuple[Integers, Integers]:
+    """The groups' members one after the other, and where each group starts and the last ends."""
+    lengths, sizes, own = np.zeros(count), np.zeros(count, np.int32), np.zeros(len(free), np.int32)
+    for k in range(len(free)):
+        if _counts(features, free, k):
+            own[k] = label = labels[_cell(features, k)]
+            lengths[label] += features.weights[k]
+            sizes[label] += 1
+    places, ends, groups = np.full(count, -1, np.int32), np.zeros(most + 1, np.int32), 0
+    for label in best_first(lengths):
+        if groups < most and lengths[label] > LEAST_EDGE:
+            places[label], ends[groups + 1] = ends[groups], ends[groups] + sizes[label]
+            groups += 1
+    members = np.empty(ends[groups], np.int32)
+    for k in range(len(free)):
+        if places[own[k]] >= 0:
+            members[places[own[k]]] = k
+            places[own[k]] += 1
+    return members, ends[: groups + 1]
+
+
+def parted(shape: Shape, members: Integers) -> list[Integers]:
+    """A shape's members, cut at its waist as between two parts that touch; none without a waist."""
+    slices, waist = _waist(shape.points)
+    return [members[slices < waist], members[slices > waist]] if waist else []
+
+
+@kernel
+def _waist(points: Floats) -> tuple[Integers, int]:
+    """Each centred point's slice along the long axis, and the slice at the waist, or 0."""
+    even, odd = 0.0, 0.0
+    for k in range(len(points)):
+        even, odd = (
+            even + points[k, 0] ** 2 - points[k, 1] ** 2,
+            odd + 2 * points[k, 0] * points[k, 1],
+        )
+    cosine, sine = np.cos(np.arctan2(odd, even) / 2), np.sin(np.arctan2(odd, even) / 2)
+    along, first, last = np.empty(len(points)), np.inf, -np.inf
+    for k in range(len(points)):
+        along[k] = points[k, 0] * cosine + points[k, 1] * sine
+        first, last = min(first, along[k]), max(last, along[k])
+    slices, sides = np.empty(len(points), np.int32), np.full((2, SLICES), -np.inf)
+    for k in range(len(points)):
+        slices[k] = i = min(int((along[k] - first) * SLICES / (last - first + 1e-9)), SLICES - 1)
+        across = points[k, 1] * cosine - points[k, 0] * sine
+        sides[0, i], sides[1, i] = max(sides[0, i], across), max(sides[1, i], -across)
+    widths, waist, deepest = np.maximum(sides[0] + sides[1], 0), 0, 0.0
+    for i in range(1, SLICES - 1):
+        belly = min(widths[:i].max(), widths[i + 1 :].max())
+        if belly - widths[i] > deepest:
+            waist, deepest = i if widths[i] < WAIST * belly else 0, belly - widths[i]
+    return slices, waist
+
+
+@kernel
+def region_of(features: PointFeatures, members: Integers, camera: Intrinsics) -> Region:
     """Turn the camera towards these features. Their normals hardly change by that."""
-    pixels = np.column_stack([features.points[members], np.ones(len(members))])
-    rays = pixels @ np.linalg.inv(camera.matrix).T
-    turn = facing(rays.mean(axis=0))
-    rays = rays @ turn.T
-    weights = features.weights[members] * np.minimum(features.slopes[members] / FULL_SLOPE, 1)
-    return Region(turn, rays[:, :2] / rays[:, 2:], unit(features.normals[members]), weights)
+    fx, fy, cx, cy = camera
+    points, normals = np.empty((len(members), 2)), np.empty((len(members), 2))
+    lengths, x, y = np.empty(len(members)), 0.0, 0.0
+    for i, k in enumerate(members):
+        points[i, 0], points[i, 1] = (
+            (features.points[k, 0] - cx) / fx,
+            (features.points[k, 1] - cy) / fy,
+        )
+        normals[i, 0], normals[i, 1] = features.normals[k, 0], features.normals[k, 1]
+        lengths[i] = features.weights[k] * min(features.slopes[k] / FULL_SLOPE, 1.0) / fx
+        x, y = x + points[i, 0], y + points[i, 1]
+    turn = turn_to((x, y, float(len(members))))
+    for i in range(len(members)):
+        x, y, z = rotated((-turn[0], -turn[1], 0.0), (points[i, 0], points[i, 1], 1.0))
+        points[i, 0], points[i, 1] = x / z, y / z
+    return Region(shape_of(points, normals, lengths), turn)

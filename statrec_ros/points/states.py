@@ -1,25 +1,16 @@
 """The states of a point mixture, and their weights in each viewing direction."""
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.compiled import kernel
 from statrec_ros.geometry.directions import blend
 
 SPACING = 4.0  # px between neighbouring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
 LEAST_WEIGHT = 0.025 * SPACING  # features a view; a state that emits fewer is taken to be hidden
-
-
-class Visible(NamedTuple):
-    """The states that show in one viewing direction, with their weights there."""
-
-    means: Floats  # (L, 3)
-    covariances: Floats  # (L, 3, 3)
-    tangents: Floats  # (L, 3)
-    weights: Floats  # (L,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +57,16 @@ class States:
 
     def rates(self, direction: Floats) -> Floats:
         """The states' weights (L,) in this direction."""
-        return np.asarray(self.weights @ blend(direction, self.directions, BLEND_WIDTH))
+        return rates(self.weights, self.directions, direction)
 
-    def seen_from(self, direction: Floats) -> Visible:
-        """The states that show from this direction."""
-        weights = self.rates(direction)
-        shown = np.flatnonzero(weights > LEAST_WEIGHT)
-        columns = (self.means, self.covariances, self.tangents, weights)
-        return Visible._make(column.take(shown, 0) for column in columns)
+
+@kernel
+def rates(weights: Floats, directions: Floats, direction: Floats) -> Floats:
+    """Weights (L, K) in these directions, interpolated for another."""
+    shares, found = blend(direction.reshape(1, 3), directions, BLEND_WIDTH), np.empty(len(weights))
+    for state in range(len(weights)):
+        rate = 0.0
+        for node in range(len(directions)):
+            rate += weights[state, node] * shares[0, node]
+        found[state] = rate
+    return found

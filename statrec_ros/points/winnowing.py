@@ -3,115 +3,136 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import kernel
+from statrec_ros.arrays import Flags, Floats, Image, Integers
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.nearest import NearestTable
 from statrec_ros.features.pyramid import Level
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.symmetry import distinct
-from statrec_ros.geometry.vectors import moved
-from statrec_ros.points.aspects import INSIDES, SAMPLES, Aspects
-from statrec_ros.points.assignment import Body, scene_of
-from statrec_ros.points.heats import projected, run_heat
-from statrec_ros.points.refine import move
+from statrec_ros.features.tint import suitability
+from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.geometry.symmetry import is_same
+from statrec_ros.geometry.vectors import copy_pose, moved, pixel_of
+from statrec_ros.points.aspects import INSIDES, RING, SAMPLES, Sketches
+from statrec_ros.points.body import Box
+from statrec_ros.points.gauss_newton import move
+from statrec_ros.points.heats import run_heat
+from statrec_ros.quick import best_first
 
 
-class Heat(NamedTuple):
-    """One round of quick EM. The best of the previous round enter."""
+class Field(NamedTuple):
+    """Poses after a heat, best first."""
 
-    entries: int
-    samples: int  # states
-    blurs: tuple[float, ...]  # percent of the box's diagonal
-    varied: bool = False  # each entry brings variants of itself, to get out of a local maximum
+    poses: Floats  # (N, 4, 4)
+    merits: Floats  # (N,) in standard deviations of clutter, roughly
 
 
-_FINAL = (1.2, 1.0, 0.8, 0.7)
-_WIDE = (2.4, 1.8, 1.4, 1.1)
-FROM_AXES = (Heat(40, SAMPLES // 2, _WIDE), Heat(10, SAMPLES, _FINAL))
-FROM_JOINT = (
-    Heat(800, SAMPLES // 3, (3.0, 2.4, 1.8, 1.4)),
-    Heat(40, SAMPLES // 2, _WIDE, varied=True),
-    Heat(12, SAMPLES, _WIDE, varied=True),
-    Heat(30, SAMPLES, _FINAL),
+class Bar(NamedTuple):
+    """What a pose has to reach to go on."""
+
+    gain: float  # nats for each state, above chance
+    coverage: float
+
+
+Heats = NDArray[np.void]
+"""Rounds of quick EM. Each has its number of states; its blurs, in % of the box's diagonal; the
+variants that each pose brings of itself, to get out of a local maximum; the share of the bar that
+applies; and how many of the best distinct poses go on."""
+_HEAT = [
+    ("samples", int),
+    ("blurs", float, 4),
+    ("variants", int),
+    ("bar", float),
+    ("survivors", int),
+]
+_WIDEST, _WIDE, _FINE = (3.0, 2.4, 1.8, 1.4), (2.4, 1.8, 1.4, 1.1), (1.2, 1.0, 0.8, 0.7)
+_FINAL = (SAMPLES, _FINE, 0, 1.0, 4)
+FROM_AXES = np.array([(SAMPLES // 2, _WIDE, 0, 0.0, 10), _FINAL], _HEAT)
+QUALIFYING = np.array([(SAMPLES // 3, _WIDEST, 0, 0.0, 200)], _HEAT)
+FROM_JOINT = np.array(
+    [(SAMPLES // 2, _WIDE, 8, 0.0, 12), (SAMPLES, _WIDE, 8, 0.0, 30), _FINAL], _HEAT
 )
-FROM_APPEARANCE = (Heat(1, SAMPLES, _WIDE, varied=True), Heat(4, SAMPLES, _FINAL))
-AGAIN = (
-    Heat(1, SAMPLES, _WIDE[1:], varied=True),
-    Heat(3, SAMPLES, _WIDE[1:], varied=True),
-    Heat(6, SAMPLES, _FINAL),
-)
-FROM_TRACK = (Heat(1, SAMPLES, (3.5, *_WIDE, *_FINAL)),)
+FROM_APPEARANCE = np.array([(SAMPLES, _WIDE, 8, 0.0, 4), _FINAL], _HEAT)
+AGAIN = np.array([(SAMPLES, _WIDE, 8, 0.0, 3), (SAMPLES, _WIDE, 8, 0.0, 6), _FINAL], _HEAT)
+FROM_TRACK = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _HEAT)
 
 # A shift in box diagonals, a zoom, and a turn in radians: about what the searches' grids leave.
 VARIANTS = np.random.default_rng(0).normal(size=(97, 6)) * (0.015, 0.015, 0.05, 0.2, 0.2, 0.12)
-OFFSPRING = 8
 CHANCE = 0.3  # nats for each state, which clutter gives too
 COLOUR = 1.0  # nats for each state if the inside has the part's colour, and against it if not
 SPILL = 1.2  # likewise against it, if the surroundings have that colour
 SEEN_SHARE = 0.3  # of a part's inside shows its colour, at the least
-FINALISTS = 4
-BEHIND = 0.3  # of the best merit, within which a pose may still win
 
 
-def winnow(
-    level: Level,
-    part: Part,
-    aspects: Aspects,
-    poses: Floats,
-    heats: tuple[Heat, ...],
-    least_gain: float,
-) -> list[Pose]:
-    """Refine ranked poses (N, 4, 4), ever fewer with ever more care; give the best distinct ones.
-
-    `least_gain` is what they have to reach, in nats for each state above chance.
-    """
-    if not len(poses):
-        return []
-    scene, bodies = (
-        scene_of(level.features, level.camera),
-        Body.of(aspects.states, part, aspects.resolution),
+def winnow(level: Level, sketches: Sketches, poses: Floats, heats: Heats, bar: Bar) -> Field:
+    """Refine poses (N, 4, 4), ever fewer with ever more care."""
+    return _winnow(
+        level.nearest, level.suited, level.camera.intrinsics, sketches, poses, heats, bar
     )
-    for heat, following in zip(heats, (*heats[1:], heats[-1]), strict=True):
-        poses = (
-            _with_variants(poses[: heat.entries], bodies)
-            if heat.varied
-            else poses[: heat.entries].copy()
-        )
-        blurs = 0.01 * np.array(heat.blurs)
-        gains, expected, chosen = run_heat(
-            scene, level.nearest, bodies, aspects.sights, heat.samples, poses, blurs
-        )
-        gains += _colour_gains(level, aspects, chosen, poses) - CHANCE
-        merits = gains * np.sqrt(expected)  # in standard deviations of clutter, roughly
-        order = np.argsort(-merits, kind="stable")[: 5 * following.entries]
-        order = order[distinct(poses[order], bodies.centre, part.diameter, part.symmetry)]
-        poses, gains, merits = poses[order], gains[order], merits[order]
-    return list(poses[(gains > least_gain) & (merits >= (1 - BEHIND) * merits[0])][:FINALISTS])
-
-
-def _colour_gains(level: Level, aspects: Aspects, chosen: Integers, poses: Floats) -> Floats:
-    if not level.tinted:
-        return np.zeros(len(poses))
-    suited = level.suitability(
-        projected(aspects.insides, chosen, level.camera.matrix @ poses[:, :3])
-    )
-    inside, around = suited[:, :INSIDES].mean(axis=1), suited[:, INSIDES:].mean(axis=1)
-    return np.asarray(COLOUR * (inside - SEEN_SHARE) - SPILL * around)
 
 
 @kernel
-def _with_variants(poses: Floats, body: Body) -> Floats:
-    family, change = np.empty((len(poses) * (OFFSPRING + 1), 4, 4)), np.empty(6)
+def _winnow(
+    table: NearestTable, suited: Image, camera: Intrinsics, sketches: Sketches, poses: Floats,
+    heats: Heats, bar: Bar,
+) -> Field:  # fmt: skip
+    field = Field(poses, np.zeros(len(poses)))
+    for heat in heats:
+        poses = _with_variants(field.poses, heat.variants, sketches.box)
+        outcome = run_heat(table, camera, sketches, heat.samples, poses, 0.01 * heat.blurs)
+        merits, passed = np.empty(len(poses)), np.empty(len(poses), np.bool_)
+        for i in range(len(poses)):
+            gain = outcome.gains[i] - CHANCE
+            if suited.size:
+                gain += _colour_gain(suited, camera, sketches.insides[outcome.aspects[i]], poses[i])
+            merits[i] = gain * np.sqrt(outcome.expected[i])
+            passed[i] = (
+                gain > heat.bar * bar.gain and outcome.coverages[i] > heat.bar * bar.coverage
+            )
+        order = best_first(merits)
+        count = _keep_distinct(poses, order, passed, heat.survivors, sketches.box)
+        field = Field(np.empty((count, 4, 4)), np.empty(count))
+        for k in range(count):
+            copy_pose(poses[order[k]], field.poses[k])
+            field.merits[k] = merits[order[k]]
+    return field
+
+
+@formula
+def _keep_distinct(poses: Floats, order: Integers, passed: Flags, most: int, box: Box) -> int:
+    """Move the passed poses that differ from all better ones to the front of `order`; count them."""
+    count = 0
+    for i in order:
+        if not passed[i]:
+            continue
+        k = 0
+        while k < count and not is_same(
+            poses[i], poses[order[k]], box.centre, 2 * box.radius, box.symmetry
+        ):
+            k += 1
+        if k == count:
+            order[count], count = i, count + 1
+            if count == most:
+                break
+    return count
+
+
+@formula
+def _colour_gain(suited: Image, camera: Intrinsics, insides: Floats, pose: Floats) -> float:
+    gain = -COLOUR * SEEN_SHARE
+    for k in range(INSIDES + RING):
+        share = COLOUR / INSIDES if k < INSIDES else -SPILL / RING
+        gain += share * suitability(suited, *pixel_of(camera, moved(pose, insides[k])))
+    return gain
+
+
+@kernel
+def _with_variants(poses: Floats, variants: int, box: Box) -> Floats:
+    family = np.empty((len(poses) * (variants + 1), 4, 4))
     for i in range(len(family)):
-        family[i] = poses[i % len(poses)]
+        copy_pose(poses[i % len(poses)], family[i])
         if i >= len(poses):
-            variant, centre = VARIANTS[i % len(VARIANTS)], moved(family[i], body.centre)
-            for axis in range(3):
-                shift = 2 * body.radius * variant[axis] if axis < 2 else 0.0
-                change[axis], change[3 + axis] = (
-                    shift + variant[2] * centre[axis],
-                    variant[3 + axis],
-                )
-            move(family[i], body.centre, change)
+            (x, y, z), v = moved(family[i], box.centre), VARIANTS[i % len(VARIANTS)]
+            shift = 2 * box.radius * v[0] + v[2] * x, 2 * box.radius * v[1] + v[2] * y, v[2] * z
+            move(family[i], box.centre, (*shift, v[3], v[4], v[5]))
     return family

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from statrec_ros.appearance.posed import propose
-from statrec_ros.recognition.contenders import contenders
+from statrec_ros.geometry.silhouette import NOWHERE
+from statrec_ros.points.winnowing import FROM_APPEARANCE
+from statrec_ros.recognition.contenders import contest
+from statrec_ros.recognition.finalists import finalists
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
@@ -28,13 +31,7 @@ def search_by_appearance(
             run_all,
         )
         tasks += [
-            partial(
-                contenders,
-                known,
-                picture,
-                proposal.camera_from_object[None],
-                "appearance",
-            )
+            partial(finalists, known, picture, proposal.camera_from_object[None], FROM_APPEARANCE)
             for proposal in found
         ]
-    return [hypothesis for fits in run_all(tasks) for hypothesis in fits]
+    return contest(run_all(tasks), picture, "appearance", NOWHERE, run_all)

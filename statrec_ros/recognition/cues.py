@@ -1,21 +1,22 @@
 """What speaks for a fitted pose and against it, in measures that compare across parts."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from statrec_ros.arrays import Flags, Floats
-from statrec_ros.compiled import kernel
-from statrec_ros.features.points import PointFeatures
-from statrec_ros.features.pyramid import Level
-from statrec_ros.geometry.silhouette import CELLS, Silhouette
+from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.points import cell_of
+from statrec_ros.features.scene import Scene
+from statrec_ros.features.tint import suitability
+from statrec_ros.geometry.silhouette import CELLS, SIDE, Silhouette, band, covers, grown, pixels_in
 from statrec_ros.points.assignment import Match
-from statrec_ros.points.fitting import Fit, roughness
+from statrec_ros.points.fitting import roughness
+from statrec_ros.quick import half_turns, quantile
 
 BORDER = 3  # px; no edge is found nearer to the image's border
 RIM = 2  # cells of a silhouette by which the hull may be off
+OWN_SHARE = 0.3  # of a feature's responsibility, from which it is the part's
 LINE_DIRECTIONS = 12
 LINE_PITCH = 2.5  # cells between lines that count as different
 LINE_LENGTH = 1.5  # cells of edge from which a line counts in full
@@ -25,6 +26,7 @@ ABSENT = 0.25  # of its weight, below which it does not
 EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
 ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
 TINY = 1e-9
+_LINE_NORMALS = np.exp(1j * np.pi * np.arange(LINE_DIRECTIONS) / LINE_DIRECTIONS)
 
 
 class Cues(NamedTuple):
@@ -42,38 +44,82 @@ class Cues(NamedTuple):
     colour: float  # how well the inside's colours suit the part, less those around it; 0 in grey
 
 
-def cues_of(fit: Fit, silhouette: Silhouette, others: Sequence[Silhouette]) -> Cues:
-    """Silhouettes are in the frame's pixels; `others` are those of the parts found so far."""
-    match, level = fit.match, fit.level
-    far_corner = np.subtract(level.image.shape[1::-1], BORDER)
-    within = (match.pixels > BORDER) & (match.pixels < far_corner)
-    expected = match.expected * (within[:, 0] & within[:, 1])
-    found, known = np.minimum(match.found, expected), fit.explained
-    for other in others:
-        expected = expected - EXCUSED * (expected - found) * other.covers(
-            match.pixels * level.shrinkage
-        )
-        known = known | other.covers(level.features.points * level.shrinkage)
+class Ground(NamedTuple):
+    """Where a fit lies. `scale` times one of its level's pixels is a pixel of the frame."""
+
+    outline: Silhouette  # in the frame
+    others: Silhouette  # of the parts that have been found so far
+    suited: Image  # the level's
+    scale: float
+    size: tuple[int, int]  # the level's height and width
+
+
+@kernel
+def cues_of(scene: Scene, match: Match, log_ratio: float, ground: Ground) -> tuple[Cues, Floats]:
+    """Also the frame's pixels (N, 2) of the features that are the part's."""
+    cell, inner = ground.outline.grids[0, 2] / ground.scale, grown(ground.outline, -RIM)
+    expected, found = _due(match, ground)
+    own, inside = _features_at(scene, match, inner, ground.scale)
     total = expected.sum() + LEAST_EXPECTED
-    lines, all_lines = _line_elements(match, found, expected, silhouette.cell / level.shrinkage)
-    inner, diagonal = silhouette.grown(-RIM), CELLS * silhouette.cell / level.shrinkage
-    foreign, marks = _foreign_lengths(
-        level.features, fit.explained, known, inner.covers(level.features.points * level.shrinkage)
-    )
-    firm = expected > FIRM * _quantile(match.expected, 0.9)
-    absent = inner.covers(match.pixels * level.shrinkage) & firm & (found < ABSENT * expected)
+    lines, all_lines = _line_elements(match, found, expected, cell)
+    foreign, marks = _foreign_lengths(scene, match, own, inside, ground)
+    explained = np.empty((len(own), 2))
+    for i, k in enumerate(own):
+        explained[i, 0] = ground.scale * scene.features.points[k, 0]
+        explained[i, 1] = ground.scale * scene.features.points[k, 1]
     return Cues(
-        gain=(fit.log_ratio + match.expected.sum()) / total - 1,
+        gain=(log_ratio + match.expected.sum()) / total - 1,
         coverage=found.sum() / total,
         lines=lines,
         completeness=lines / (all_lines + 1),
         roughness=roughness(match),
         intrusion=foreign / total,
-        closure=_closure(level.features, fit.explained),
-        colour=_colour_contrast(level, silhouette) if level.tinted else 0.0,
-        marks=marks / diagonal,
-        gaps=_roundabout(expected[absent], (match.normals[absent] @ [1, 1j]) ** 2) / diagonal,
+        closure=_closure(scene, own),
+        marks=marks / (CELLS * cell),
+        gaps=_gaps(match, found, expected, inner, ground.scale) / (CELLS * cell),
+        colour=_colour_contrast(ground) if ground.suited.size else 0.0,
+    ), explained
+
+
+@kernel
+def _due(match: Match, ground: Ground) -> tuple[Floats, Floats]:
+    """The features that each state should show, and how many of those it does."""
+    expected, found = np.zeros(len(match.found)), np.zeros(len(match.found))
+    for state in range(len(found)):
+        x, y = match.pixels[0, state], match.pixels[1, state]
+        if BORDER < x < ground.size[1] - BORDER and BORDER < y < ground.size[0] - BORDER:
+            expected[state] = match.expected[state]
+            found[state] = min(match.found[state], match.expected[state])
+            if covers(ground.others, ground.scale * x, ground.scale * y):
+                expected[state] -= EXCUSED * (expected[state] - found[state])
+    return expected, found
+
+
+@formula
+def _is_own(match: Match, k: int) -> bool:
+    return bool(match.totals[k] > OWN_SHARE / (1 - OWN_SHARE))
+
+
+@kernel
+def _features_at(
+    scene: Scene, match: Match, inner: Silhouette, scale: float
+) -> tuple[Integers, Integers]:
+    """Those that are the part's, and those that lie well inside it."""
+    features, (rows, columns) = scene.features, scene.features.starts.shape
+    x, y, side = (
+        inner.grids[0, 0] / scale,
+        inner.grids[0, 1] / scale,
+        SIDE * inner.grids[0, 2] / scale,
     )
+    left, right = cell_of(x, columns - 1), cell_of(x + side, columns - 1) + 1
+    own, inside = np.empty(len(match.totals), np.int32), np.empty(len(match.totals), np.int32)
+    owned = enclosed = 0
+    for row in range(cell_of(y, rows), cell_of(y + side, rows) + 1):
+        for k in range(features.starts[row, left], features.starts[row, right]):
+            own[owned] = inside[enclosed] = k
+            owned += _is_own(match, k)
+            enclosed += covers(inner, scale * features.points[k, 0], scale * features.points[k, 1])
+    return own[:owned], inside[:enclosed]
 
 
 @kernel
@@ -81,58 +127,99 @@ def _line_elements(
     match: Match, found: Floats, expected: Floats, cell: float
 ) -> tuple[float, float]:
     """How many cells of a coarse Hough space the found edges fill, and the expected ones."""
-    lengths = np.zeros((2, LINE_DIRECTIONS, CELLS))
-    x, y = match.pixels[:, 0].mean(), match.pixels[:, 1].mean()
-    for state in range(len(found)):
-        turn = np.arctan2(match.normals[state, 1], match.normals[state, 0]) / np.pi
-        direction = round(turn * LINE_DIRECTIONS) % LINE_DIRECTIONS
-        angle = np.pi * direction / LINE_DIRECTIONS
-        offset = (match.pixels[state, 0] - x) * np.cos(angle) + (
-            match.pixels[state, 1] - y
-        ) * np.sin(angle)
-        line = round(offset / (LINE_PITCH * cell)) % CELLS
+    lengths, x, y = (
+        np.zeros((2, LINE_DIRECTIONS, SIDE)),
+        match.pixels[0].mean(),
+        match.pixels[1].mean(),
+    )
+    for state in np.flatnonzero(expected):
+        turn = half_turns(match.normals[0, state], match.normals[1, state])
+        direction = int(turn * LINE_DIRECTIONS + 0.5) % LINE_DIRECTIONS
+        normal = _LINE_NORMALS[direction]
+        offset = (match.pixels[0, state] - x) * normal.real + (
+            match.pixels[1, state] - y
+        ) * normal.imag
+        line = round(offset / (LINE_PITCH * cell)) % SIDE
         lengths[0, direction, line] += found[state]
         lengths[1, direction, line] += expected[state]
-    filled = np.minimum(lengths / (LINE_LENGTH * cell), 1.0)
-    return filled[0].sum(), filled[1].sum()
+    lines, all_lines = 0.0, 0.0
+    for direction in range(LINE_DIRECTIONS):
+        for line in range(SIDE):
+            lines += min(lengths[0, direction, line] / (LINE_LENGTH * cell), 1.0)
+            all_lines += min(lengths[1, direction, line] / (LINE_LENGTH * cell), 1.0)
+    return lines, all_lines
 
 
-def _colour_contrast(level: Level, silhouette: Silhouette) -> float:
-    areas = silhouette.grown(-1), silhouette.grown(RIM + 1).without(silhouette.grown(1))
-    inside, around = (level.suitability(area.pixels / level.shrinkage) for area in areas)
-    return float(inside.sum() / (len(inside) + TINY) - around.sum() / (len(around) + TINY))
+@kernel
+def _colour_contrast(ground: Ground) -> float:
+    contrast = 0.0
+    for sign, area in ((1, grown(ground.outline, -1)), (-1, band(ground.outline, 1, RIM + 1))):
+        pixels = pixels_in(area)
+        for k in range(len(pixels)):
+            x, y = pixels[k, 0] / ground.scale, pixels[k, 1] / ground.scale
+            contrast += sign * suitability(ground.suited, x, y) / len(pixels)
+    return contrast
 
 
+@kernel
+def _by_stretch(scene: Scene, chosen: Integers) -> Floats:
+    """The weight of the chosen features on each stretch of contour."""
+    weights = np.zeros(len(scene.stretch_weights))
+    for k in chosen:
+        weights[scene.features.stretches[k]] += scene.features.weights[k]
+    return weights
+
+
+@kernel
 def _foreign_lengths(
-    features: PointFeatures, own: Flags, known: Flags, inside: Flags
+    scene: Scene, match: Match, own: Integers, inside: Integers, ground: Ground
 ) -> tuple[float, float]:
     """Of all foreign edges inside, and of the strong ones that do not run out of the part.
 
     Edges much fainter than the part's own count less: they may be its grain or its shading.
     """
-    foreign = np.flatnonzero(inside & ~known)
-    steep = _quantile(features.slopes[own], 0.6)
-    strengths = np.minimum(features.slopes[foreign] / (0.5 * steep), 1)
-    leaving = np.bincount(features.stretches, ~inside)[features.stretches[foreign]] > 0
-    weights = features.weights[foreign]
-    marks = _roundabout(weights * strengths**4 * ~leaving, features.normals[foreign] @ [1, 1j])
-    return float(weights @ strengths), marks
+    features, enclosed = scene.features, _by_stretch(scene, inside)
+    steep, foreign, marks, directions = quantile(features.slopes[own], 0.6), 0.0, 0.0, 0j
+    for k in inside:
+        x, y = ground.scale * features.points[k, 0], ground.scale * features.points[k, 1]
+        if not (_is_own(match, k) or covers(ground.others, x, y)):
+            strength, stretch = min(features.slopes[k] / (0.5 * steep), 1.0), features.stretches[k]
+            foreign += features.weights[k] * strength
+            if enclosed[stretch] > scene.stretch_weights[stretch] - 1e-6:
+                length = features.weights[k] * strength**4
+                marks += length
+                directions += length * complex(features.normals[k, 0], features.normals[k, 1])
+    return foreign, _roundabout(marks, directions)
 
 
-def _roundabout(lengths: Floats, directions: NDArray[Any]) -> float:
-    """The length of edges whose complex directions cancel: round a hole, not along a crease."""
-    return float(max(lengths.sum() - ONE_SIDED * abs(lengths @ directions), 0))
+@kernel
+def _gaps(match: Match, found: Floats, expected: Floats, inner: Silhouette, scale: float) -> float:
+    """The length of the firm inner edges that are missing."""
+    firm, length, directions = FIRM * quantile(match.expected.astype(np.float64), 0.9), 0.0, 0j
+    for state in range(len(found)):
+        missing = expected[state] > firm and found[state] < ABSENT * expected[state]
+        if missing and covers(
+            inner, scale * match.pixels[0, state], scale * match.pixels[1, state]
+        ):
+            normal = complex(match.normals[0, state], match.normals[1, state])
+            length, directions = (
+                length + expected[state],
+                directions + expected[state] * normal * normal,
+            )
+    return _roundabout(length, directions)
 
 
-def _quantile(values: Floats, share: float) -> float:
-    """Ten times as fast as NumPy's, which interpolates."""
-    rank = int(share * len(values))
-    return float(np.partition(values, rank)[rank]) if len(values) else 1.0
+@formula
+def _roundabout(length: float, directions: complex) -> float:
+    """The length of edges whose summed directions cancel: round a hole, not along a crease."""
+    return max(length - ONE_SIDED * abs(directions), 0.0)
 
 
-def _closure(features: PointFeatures, own: Flags) -> float:
-    stretches, weights = features.stretches[own], features.weights[own]
-    whole = np.bincount(features.stretches, features.weights)[stretches]
-    return float(
-        weights @ (np.bincount(stretches, weights)[stretches] / whole) / (weights.sum() + TINY)
-    )
+@kernel
+def _closure(scene: Scene, own: Integers) -> float:
+    features, matched, closed, weight = scene.features, _by_stretch(scene, own), 0.0, TINY
+    for k in own:
+        stretch = features.stretches[k]
+        closed += features.weights[k] * matched[stretch] / scene.stretch_weights[stretch]
+        weight += features.weights[k]
+    return closed / weight

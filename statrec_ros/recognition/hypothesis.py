@@ -1,102 +1,106 @@
 """A class at a refined pose, with the evidence for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import cv2
-import numpy as np
-from scipy.special import expit
-
-from statrec_ros.appearance.posed import log_ratio
-from statrec_ros.arrays import Flags, Floats, Image
+from statrec_ros.arrays import Flags, Floats
+from statrec_ros.compiled import kernel
 from statrec_ros.features.pyramid import Level
+from statrec_ros.features.scene import Scene
+from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.silhouette import Silhouette
-from statrec_ros.points.fitting import Fit, fit_pose
-from statrec_ros.recognition.cues import RIM, Cues, cues_of
+from statrec_ros.geometry.silhouette import (
+    NOWHERE,
+    Silhouette,
+    grown,
+    silhouette_of,
+    uncovered,
+    union,
+)
+from statrec_ros.points.assignment import log_ratio
+from statrec_ros.points.body import Stock
+from statrec_ros.points.fitting import fit_pose, paired_octaves
+from statrec_ros.points.mirror import mirrored
+from statrec_ros.quick import logistic
+from statrec_ros.recognition.cues import RIM, Cues, Ground, cues_of
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.verification import genuineness, presence, terms
 
-CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
-IN_DOUBT = (-6.5, 9.0)  # log odds by the edges, between which the appearance can change the outcome
 EDGE_MEMORY = 15.0  # px along a contour, over which features are far from independent
 
 
-@dataclass(frozen=True, eq=False)
+class Fit(NamedTuple):
+    """A refined pose, and what its edges say."""
+
+    pose: Pose  # camera_from_object
+    twin: Pose  # its mirror image in depth
+    log_ratio: float
+    silhouette: Silhouette
+    cues: Cues
+    explained: Floats  # (N, 2) the places of the features that are the part's
+
+
+@dataclass(eq=False)
 class Hypothesis:
     """`search` names the stage that proposed it. Pixels are those of the undistorted frame."""
 
     known: KnownClass
-    fit: Fit
     search: str
-    silhouette: Silhouette
-    cues: Cues
-    terms: Floats  # of the verification
+    level: Level  # that it was fitted on
+    stock: Stock
+    fit: Fit
+    looks: float = 0.0  # the appearance density's log ratio, where it has been asked
+    log_odds: float = field(init=False)
+    """That the part or a lookalike is there, against clutter and strangers."""
+    support: float = field(init=False)
+    """The log posterior against rivals for the same features, up to a constant."""
+
+    def __post_init__(self) -> None:
+        self.log_odds = presence(self.terms) + self.known.log_prior
+        self.support = (
+            self.fit.log_ratio * self.level.shrinkage / EDGE_MEMORY + self.known.log_prior
+        )
 
     @classmethod
     def fitted(
-        cls,
-        known: KnownClass,
-        picture: Picture,
-        start: Pose,
-        search: str,
-        found: Sequence["Hypothesis"],
+        cls, known: KnownClass, picture: Picture, start: Pose, search: str, taken: Silhouette
     ) -> "Hypothesis":
-        """Refine a pose, and gather the evidence for it beside the parts `found` so far."""
-        model = known.model
-        fit = fit_pose(picture.fitting_levels[known], model.points, model.part, start)
-        silhouette = Silhouette.of(model.hull, model.part, fit.pose, picture.camera)
-        cues, looks = cues_of(fit, silhouette, [other.surroundings for other in found]), 0.0
-        if IN_DOUBT[0] < presence(terms(cues, looks, known.crispness)) < IN_DOUBT[1]:
-            looks = log_ratio(model.appearance, picture.observation, picture.camera, fit.pose)
-        return cls(known, fit, search, silhouette, cues, terms(cues, looks, known.crispness))
+        """Refine a pose, and gather its edges' evidence beside what other parts have `taken`."""
+        level, stock = paired_octaves(picture.fitting_levels[known], known.octaves, start)
+        ground = Ground(NOWHERE, taken, level.suited, float(level.shrinkage), level.image.shape[:2])
+        fit = _fit(level.scene, stock, known.hull, start.copy(), picture.camera.intrinsics, ground)
+        return cls(known, search, level, stock, fit)
 
-    @cached_property
-    def log_odds(self) -> float:
-        """That the part or a lookalike is there, against clutter and strangers."""
-        return presence(self.terms) + self.known.log_prior
+    @property
+    def terms(self) -> tuple[float, ...]:
+        """Those of the verification."""
+        return terms(self.fit.cues, self.looks, self.known.crispness)
 
     @property
     def probability(self) -> float:
         """That it is the part, leaving the taught rivals aside."""
-        return float(expit(self.log_odds) * expit(genuineness(self.cues, self.known.crispness)))
-
-    @cached_property
-    def surroundings(self) -> Silhouette:
-        """The part and what lies just beside it."""
-        return self.silhouette.grown(RIM)
-
-    @property
-    def support(self) -> float:
-        """The log posterior against rivals for the same features, up to a constant."""
-        return self.fit.log_ratio * self.fit.level.shrinkage / EDGE_MEMORY + self.known.log_prior
-
-    @cached_property
-    def explained(self) -> Floats:
-        """The places (N, 2) of the features that are the part's."""
-        return self.fit.level.features.points[self.fit.explained] * self.fit.level.shrinkage
-
-    def claims(self, pixels: Floats) -> Flags:
-        """Which of these places (N, 2) lie on an edge that the part explains."""
-        columns, rows = (pixels / CLAIM_CELL).astype(int).T
-        return np.asarray(self._claimed[rows, columns] > 0)
-
-    @cached_property
-    def _claimed(self) -> Image:
-        level = self.fit.level
-        claimed = np.zeros(
-            np.multiply(level.image.shape[:2], level.shrinkage) // CLAIM_CELL + 16, np.uint8
-        )
-        columns, rows = (self.explained / CLAIM_CELL).astype(int).T
-        claimed[rows, columns] = 1
-        return cv2.dilate(claimed, np.ones((3, 3), np.uint8))
+        return logistic(self.log_odds) * logistic(genuineness(self.fit.cues, self.known.crispness))
 
 
-def uncovered(level: Level, found: Sequence[Hypothesis]) -> Flags:
-    """Which of the level's features lie outside all of these parts."""
-    free = np.ones(len(level.features.weights), bool)
-    for hypothesis in found:
-        free &= ~hypothesis.surroundings.covers(level.features.points * level.shrinkage)
-    return free
+@kernel
+def _fit(
+    scene: Scene, stock: Stock, hull: Floats, pose: Pose, camera: Intrinsics, ground: Ground
+) -> Fit:
+    """All in one call, since threads wait for each other between calls."""
+    body, match = fit_pose(scene, stock, pose)
+    outline = silhouette_of(hull, stock.box.centre, 2 * stock.box.radius, pose, camera)
+    ratio = log_ratio(scene, match)
+    cues, explained = cues_of(scene, match, ratio, Ground(outline, *ground[1:]))
+    return Fit(pose, mirrored(body, pose, match), ratio, outline, cues, explained)
+
+
+def taken_by(found: Sequence[Hypothesis]) -> Silhouette:
+    """These parts, and what lies just beside them."""
+    return grown(union([hypothesis.fit.silhouette for hypothesis in found]), RIM)
+
+
+def free_features(level: Level, taken: Silhouette) -> Flags:
+    """Which of the level's features lie outside of what is taken."""
+    return uncovered(taken, level.features.points, float(level.shrinkage))

@@ -1,14 +1,18 @@
 """The Bayes decision among classes, poses and "nothing" (section 5.3), for several instances."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
+from statrec_ros.arrays import Floats
+from statrec_ros.compiled import brief
+from statrec_ros.features.nearest import bounds
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
 
+CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
 REPORTED = float(np.log(3))  # log odds; a wrong pose costs three times as much as none
 SETTLED = 0.95  # probability
@@ -60,13 +64,35 @@ def _instance(group: list[Hypothesis]) -> Instance:
     for hypothesis in group:
         if not any(_same(hypothesis, other) for other in rivals):
             rivals.append(hypothesis)
-    posteriors = group[0].probability * softmax([hypothesis.support for hypothesis in rivals])
+    shares = [math.exp(hypothesis.support - group[0].support) for hypothesis in rivals]
+    posteriors = [group[0].probability * share / sum(shares) for share in shares]
     echoes = tuple(hypothesis for hypothesis in group if _same(hypothesis, group[0]))
-    return Instance(tuple(rivals), tuple(posteriors.tolist()), echoes)
+    return Instance(tuple(rivals), tuple(posteriors), echoes)
 
 
 def _compete(better: Hypothesis, worse: Hypothesis) -> bool:
-    return bool(better.claims(worse.explained).sum() > SHARED * len(worse.explained))
+    return _claimed(better.fit.explained, worse.fit.explained) > SHARED * len(worse.fit.explained)
+
+
+@brief
+def _claimed(claims: Floats, places: Floats) -> int:
+    """How many places (N, 2) lie on the edge whose points (M, 2) make the claims."""
+    left, top, right, bottom = bounds(claims)
+    rows, columns = int((bottom - top) / CLAIM_CELL) + 3, int((right - left) / CLAIM_CELL) + 3
+    claimed, count = np.zeros((rows, columns), np.uint8), 0
+    for k in range(len(claims)):
+        row, column = (
+            int((claims[k, 1] - top) / CLAIM_CELL),
+            int((claims[k, 0] - left) / CLAIM_CELL),
+        )
+        for i in range(3):
+            for j in range(3):
+                claimed[row + i, column + j] = 1
+    for k in range(len(places)):
+        y, x = (places[k, 1] - top) / CLAIM_CELL + 1, (places[k, 0] - left) / CLAIM_CELL + 1
+        if 0 <= y < rows and 0 <= x < columns:
+            count += claimed[int(y), int(x)]
+    return count
 
 
 def _same(first: Hypothesis, second: Hypothesis) -> bool:

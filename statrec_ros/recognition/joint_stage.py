@@ -6,19 +6,27 @@ from functools import partial
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import Level
-from statrec_ros.points.joint import ladder, search_jointly
+from statrec_ros.geometry.silhouette import Silhouette, uncovered
+from statrec_ros.points.aspects import Placements, poses_of
+from statrec_ros.points.charts import Strokes, chart_of, strokes_of
+from statrec_ros.points.joint import CELLS, search_jointly
 from statrec_ros.points.regions import LEAST_EDGE
-from statrec_ros.recognition.contenders import contenders
-from statrec_ros.recognition.hypothesis import Hypothesis, uncovered
+from statrec_ros.points.winnowing import FROM_JOINT, QUALIFYING, winnow
+from statrec_ros.quick import best_first
+from statrec_ros.recognition.contenders import contest
+from statrec_ros.recognition.finalists import Finalist, finalists
+from statrec_ros.recognition.hypothesis import Hypothesis, free_features, taken_by
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.tasks import RunAll
+from statrec_ros.tasks import RunAll, gathered
 
 SMALLEST = 30.0  # px on the box's diagonal; charts for smaller parts would be huge
 LARGEST = 3.0  # image widths
 PER_DISTANCE = 300  # placements kept from each
+# For a part with soft edges, whose true pose stands out less, and for one with crisp ones:
+QUALIFIERS = (1200, 400)  # placements over all distances
+ENTRIES = (48, 24)  # of those, for each pass
 
 
 class JointStage:
@@ -32,51 +40,74 @@ class JointStage:
     @property
     def searched(self) -> list[KnownClass]:
         """The classes for which enough unexplained edges were left somewhere."""
-        return [known for known, poses in self._ranked.items() if len(poses)]
+        return list(self._ranked)
 
     def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
         """New hypotheses; none if the last pass found no new part."""
         if len(found) <= self._found:
             return []
+        taken = taken_by(found)
         if self._found < 0:
-            self._rank(found)
+            self._rank(taken)
         self._found = len(found)
-        tasks = [partial(self._finish, known, found) for known in self._ranked]
-        return [hypothesis for fits in self._run_all(tasks) for hypothesis in fits]
+        groups = self._run_all([partial(self._finalists, known, taken) for known in self._ranked])
+        return contest(groups, self._picture, "joint", taken, self._run_all)
 
-    def _rank(self, found: Sequence[Hypothesis]) -> None:
-        free: dict[Level, PointFeatures] = {}
-        jobs = []
-        for known, full in self._picture.levels.items():
-            for distance in ladder(known.distances):
-                size = known.part.diameter / distance * full.camera.fx
-                if not SMALLEST < size < LARGEST * full.camera.width:
-                    continue
-                level = known.search_level(full, distance)
-                if level not in free:
-                    free[level] = level.features.subset(uncovered(level, found))
-                if free[level].weights.sum() > LEAST_EDGE:
-                    jobs.append((known, level, free[level], distance))
-        results = self._run_all([partial(_place, *job) for job in jobs])
-        for known in dict.fromkeys(job[0] for job in jobs):
-            own = [result for job, result in zip(jobs, results, strict=True) if job[0] is known]
-            poses, scores = map(np.concatenate, zip(*own, strict=True))
-            self._ranked[known] = poses[np.argsort(-scores, kind="stable")]
+    def _rank(self, taken: Silhouette) -> None:
+        tasks = []
+        for level, classes in self._picture.searched.items():
+            free = free_features(level, taken)
+            if level.features.weights @ free > LEAST_EDGE:
+                strokes = strokes_of(level.features, free, level.camera.intrinsics)
+                focal, width = (
+                    level.camera.fx * level.shrinkage,
+                    level.camera.width * level.shrinkage,
+                )
+                tasks += [
+                    partial(
+                        _place,
+                        [known for known in classes if cell in known.ladder],
+                        level,
+                        strokes,
+                        cell,
+                    )
+                    for cell in sorted({cell for known in classes for cell in known.ladder})
+                    if SMALLEST < CELLS * cell * focal < LARGEST * width
+                ]
+        placed: dict[KnownClass, list[Placements]] = {}
+        for known, placements in gathered(self._run_all, tasks):
+            if len(placements.scores):
+                placed.setdefault(known, []).append(placements)
+        ranked = self._run_all([partial(self._qualified, *each) for each in placed.items()])
+        self._ranked = dict(zip(placed, ranked, strict=True))
 
-    def _finish(self, known: KnownClass, found: Sequence[Hypothesis]) -> list[Hypothesis]:
-        full, poses = self._picture.levels[known], self._ranked[known]
-        rays = (poses[:, :3, :3] @ known.part.center + poses[:, :3, 3]) @ full.camera.matrix.T
-        for hypothesis in found:
-            keep = ~hypothesis.surroundings.covers(rays[:, :2] / rays[:, 2:])
-            poses, rays = poses[keep], rays[keep]
-        return contenders(known, self._picture, poses, "joint", found)
+    def _qualified(self, known: KnownClass, placed: Sequence[Placements]) -> Floats:
+        placements = Placements._make(map(np.concatenate, zip(*placed, strict=True)))
+        sketches, order = (
+            known.aspects.sketches,
+            best_first(placements.scores)[: round(known.between(QUALIFIERS))],
+        )
+        poses = poses_of(sketches, placements, order, (0.0, 0.0, 0.0))
+        return winnow(
+            self._picture.search_level(known), sketches, poses, QUALIFYING, known.bar
+        ).poses
+
+    def _finalists(self, known: KnownClass, taken: Silhouette) -> list[Finalist]:
+        poses = self._ranked[known]
+        rays = poses[:, :3] @ (*known.part.centre, 1) @ self._picture.camera.matrix.T
+        free = uncovered(taken, rays[:, :2] / rays[:, 2:], 1.0)
+        return finalists(
+            known,
+            self._picture,
+            poses[np.flatnonzero(free)[: round(known.between(ENTRIES))]],
+            FROM_JOINT,
+        )
 
 
 def _place(
-    known: KnownClass, level: Level, features: PointFeatures, distance: float
-) -> tuple[Floats, Floats]:
-    part = known.part
-    placements, scores = search_jointly(
-        features, level, known.templates, part.diameter, distance, PER_DISTANCE
-    )
-    return known.aspects.poses(placements, np.array(part.center)), scores
+    classes: Sequence[KnownClass], level: Level, strokes: Strokes, cell: float
+) -> list[tuple[KnownClass, Placements]]:
+    chart, camera = chart_of(strokes, cell), level.camera.intrinsics
+    return [
+        (k, search_jointly(chart, k.templates, level.suited, camera, PER_DISTANCE)) for k in classes
+    ]

@@ -1,22 +1,27 @@
 """A class as the localizer holds it: its model, and the tables derived from that."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.aspects import SEARCH_DIAMETER, Aspects, aspects_of
 from statrec_ros.points.axes import ProfileTable, profile_table
-from statrec_ros.points.joint import Templates, templates_of
+from statrec_ros.points.body import Stock
+from statrec_ros.points.joint import Templates, ladder, templates_of
+from statrec_ros.points.winnowing import Bar
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 
 BEYOND_TAUGHT = (0.7, 1.5)  # times the nearest and the farthest taught distance
 REPEATABILITY = (0.4, 0.75)  # of a smooth toy taught in clutter, and of a machined part
+LEAST_GAIN, LEAST_COVERAGE = (0.45, 0.9), (0.25, 0.6)  # likewise
 MOST_CLASSES = 100
 
 
@@ -25,9 +30,12 @@ class KnownClass:
     """One class, ready for searching."""
 
     model: ObjectModel
+    octaves: tuple[Stock, ...]
+    hull: Floats
     aspects: Aspects
     profiles: ProfileTable
     templates: Templates
+    ladder: list[float]  # the cells of the charts that it is searched for in
     distances: tuple[float, float]  # m, within which it is searched for
     log_prior: float  # 0 for a class as common as the average
 
@@ -41,6 +49,15 @@ class KnownClass:
         """1 for a part whose edges show alike in neighbouring views, and 0 for a smooth one."""
         return float(np.interp(self.model.repeatability, REPEATABILITY, (0, 1)))
 
+    def between(self, values: tuple[float, float]) -> float:
+        """This class's value of something, given those of a soft part and of a crisp one."""
+        return values[0] + self.crispness * (values[1] - values[0])
+
+    @cached_property
+    def bar(self) -> Bar:
+        """What a pose has to reach in the heats, to be worth an exact fit."""
+        return Bar(self.between(LEAST_GAIN), self.between(LEAST_COVERAGE))
+
     @property
     def is_soft(self) -> bool:
         """Whether its edges are nearer to a smooth toy's than to a machined part's."""
@@ -49,13 +66,11 @@ class KnownClass:
     @property
     def usual_distance(self) -> float:
         """The middle of the searched distances."""
-        return float(np.sqrt(self.distances[0] * self.distances[1]))
+        return math.sqrt(self.distances[0] * self.distances[1])
 
-    def search_level(self, full: Level, distance: float | None = None) -> Level:
-        """The octave in which the part is searched for at this distance, or at the usual one."""
-        return full.at_most(
-            SEARCH_DIAMETER * (distance or self.usual_distance) / self.part.diameter
-        )
+    def search_level(self, full: Level) -> Level:
+        """The octave in which the part is searched for."""
+        return full.at_most(SEARCH_DIAMETER * self.usual_distance / self.part.diameter)
 
 
 def prepare(models: Sequence[ObjectModel], settings: LocalizerSettings) -> list[KnownClass]:
@@ -80,6 +95,16 @@ def _prepared(model: ObjectModel, distances: tuple[float, float], log_prior: flo
     near, far = model.distances
     if not any(distances):
         distances = (BEYOND_TAUGHT[0] * near, BEYOND_TAUGHT[1] * far)
-    aspects = aspects_of(model.points.octaves[-1], model.hull, model.part, (near + far) / 2)
-    templates = templates_of(aspects, model.part.diameter)
-    return KnownClass(model, aspects, profile_table(aspects), templates, distances, log_prior)
+    part, hull = model.part, np.require(model.hull, float, ["C", "W"])
+    aspects = aspects_of(model.points.octaves[-1], hull, part, (near + far) / 2)
+    return KnownClass(
+        model=model,
+        octaves=tuple(Stock.of(states, part) for states in model.points.octaves),
+        hull=hull,
+        aspects=aspects,
+        profiles=profile_table(aspects),
+        templates=templates_of(aspects),
+        ladder=ladder(part.diameter, distances),
+        distances=(float(distances[0]), float(distances[1])),
+        log_prior=log_prior,
+    )

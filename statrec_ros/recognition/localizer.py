@@ -8,10 +8,14 @@ import numpy as np
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.points.winnowing import FROM_TRACK
 from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.finalists import finalists
+from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import REPORTED, identify, settled
-from statrec_ros.recognition.known import prepare
+from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
@@ -19,7 +23,7 @@ from statrec_ros.recognition.search import search_frame
 from statrec_ros.recognition.tracking import Tracker
 from statrec_ros.recognition.warm_up import warm_up
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import RunAll, run_serially
+from statrec_ros.tasks import RunAll, gathered, run_serially
 
 
 class Localizer:
@@ -49,13 +53,8 @@ class Localizer:
         _check(frame)
         picture = Picture(frame, self._classes, self._background)
         predictions = self._tracker.predictions(frame) if self._settings.tracking else []
-        followed = self._run_all(
-            [
-                partial(contenders, known, picture, pose[None], "tracking")
-                for known, pose in predictions
-            ]
-        )
-        hypotheses, self.search_seconds = [h for fits in followed for h in fits], 0.0
+        tasks = [partial(_followed, known, picture, pose) for known, pose in predictions]
+        hypotheses, self.search_seconds = gathered(self._run_all, tasks), 0.0
         instances = identify(hypotheses)
         if not self._tracker.suffices(frame, settled(instances)):
             hypotheses, self.search_seconds = search_frame(
@@ -72,6 +71,10 @@ class Localizer:
             detection_of(i, t, frame, self._settings)
             for i, t in zip(instances, tracks, strict=True)
         ]
+
+
+def _followed(known: KnownClass, picture: Picture, pose: Pose) -> list[Hypothesis]:
+    return contenders(finalists(known, picture, pose[None], FROM_TRACK), picture, "tracking")
 
 
 def _check(frame: Frame) -> None:

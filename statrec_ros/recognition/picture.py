@@ -31,6 +31,18 @@ class Picture:
             for atypical in (STRICT, LENIENT)
         )
 
+    def search_level(self, known: KnownClass) -> Level:
+        """The octave in which a class is searched for."""
+        return known.search_level(self.levels[known])
+
+    @cached_property
+    def searched(self) -> dict[Level, list[KnownClass]]:
+        """The classes that are searched for in each octave."""
+        classes: dict[Level, list[KnownClass]] = {}
+        for known in self.levels:
+            classes.setdefault(self.search_level(known), []).append(known)
+        return classes
+
     @cached_property
     def observation(self) -> Observation:
         """The wavelet features."""

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from statrec_ros.recognition.appearance_stage import search_by_appearance
 from statrec_ros.recognition.axis_stage import AxisStage
-from statrec_ros.recognition.contenders import challengers
+from statrec_ros.recognition.contenders import challengers, may_challenge
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import identify, settled
 from statrec_ros.recognition.joint_stage import JointStage
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.tasks import RunAll
+from statrec_ros.tasks import RunAll, gathered
 
 AXIS_PASSES = 2  # regions; then their halves, and what the parts found in them leave over
 JOINT_PASSES = 8  # at most; each has to find a new part for the next to run
@@ -39,7 +39,14 @@ def search_frame(
     elif method == "auto":
         missing = [known for known in joint.searched if all(h.known is not known for h in found)]
         # It is slow, and finds nothing that crisp edges or a part's colours have not given away.
-        subtle = [known for known in missing if known.is_soft and not picture.levels[known].tinted]
+        subtle = [
+            known for known in missing if known.is_soft and not picture.levels[known].suited.size
+        ]
         hypotheses += search_by_appearance(picture, subtle, run_all)
-    tasks = [partial(challengers, each.best, picture, hypotheses) for each in identify(hypotheses)]
-    return Searched(hypotheses + [h for fits in run_all(tasks) for h in fits], axes.seconds)
+    tasks = [
+        partial(challengers, instance.best, known, picture)
+        for instance in identify(hypotheses)
+        for known in picture.levels
+        if may_challenge(instance.best, known, hypotheses)
+    ]
+    return Searched(hypotheses + gathered(run_all, tasks), axes.seconds)

@@ -1,15 +1,17 @@
 """A pose's covariance, and whether it is small enough to pick by."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.transform import Rotation
-from scipy.special import expit
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.geometry.poses import Pose, small_turn
 from statrec_ros.geometry.symmetry import nearest_equivalent
+from statrec_ros.geometry.vectors import cross, moved, turned
+from statrec_ros.points.information import information
+from statrec_ros.quick import logistic
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 INFLATION = 28.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
@@ -22,33 +24,33 @@ ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing i
 
 def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     """In ROS order along the camera's axes, for the origin of `pose`: the fit's, or its equal."""
-    part = hypothesis.known.part
-    inflation = INFLATION * (hypothesis.cues.roughness + MODEL_ERROR)
-    vague = np.diag([part.diameter**-2] * 3 + [1 / ANY_TURN] * 3)
-    covariance = np.linalg.inv(hypothesis.fit.information / inflation + vague)
+    part, inflation = (
+        hypothesis.known.part,
+        INFLATION * (hypothesis.fit.cues.roughness + MODEL_ERROR),
+    )
+    held = information(hypothesis.level.scene, hypothesis.stock, hypothesis.fit.pose) / inflation
+    held.flat[::7] += [part.diameter**-2] * 3 + [1 / ANY_TURN] * 3
+    covariance = np.linalg.inv(held)
     covariance[:3, :3] += _outline_covariance(hypothesis)
+    (x, y, z), carried = turned(pose, part.centre), np.eye(6)
+    carried[:3, 3:] = (0, -z, y), (z, 0, -x), (-y, x, 0)  # a turn about the centre moves the origin
+    unknown = np.zeros((6, 6))
     if part.symmetry == CONTINUOUS:
-        axis = np.concatenate([np.zeros(3), pose[:3, 2]])
-        across = np.eye(6) - np.outer(axis, axis)
-        covariance = across @ covariance @ across
-    lever = np.eye(6)
-    lever[:3, 3:] = np.cross(np.eye(3), pose[:3, :3] @ part.center)
-    covariance = lever @ covariance @ lever.T
-    if part.symmetry == CONTINUOUS:
-        covariance += ANY_TURN * np.outer(axis, axis)
+        unknown[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
+        carried -= carried @ unknown
+    covariance = carried @ covariance @ carried.T + ANY_TURN * unknown
     return (covariance + covariance.T) / 2
 
 
 def _outline_covariance(hypothesis: Hypothesis) -> Floats:
     """Blur, exposure and the background shift or swell the whole outline, and leave no residual."""
     fit, known = hypothesis.fit, hypothesis.known
-    centre = transform(fit.pose, np.array(known.part.center))
-    pixel = np.linalg.norm(centre) / fit.level.camera.fx  # m
-    swell = pixel * np.interp(known.crispness, (0, 1), SWELL)
-    return np.asarray(
-        (SHIFT * swell) ** 2 * np.eye(3)
-        + np.outer(centre, centre) * (swell / known.part.diameter) ** 2
-    )
+    centre = moved(fit.pose, known.part.centre)
+    swell = known.between(SWELL) * math.hypot(*centre) / hypothesis.level.camera.fx  # m
+    zoom = np.multiply(centre, swell / known.part.diameter)
+    covariance = zoom[:, None] * zoom
+    covariance.flat[::4] += (SHIFT * swell) ** 2
+    return covariance
 
 
 def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
@@ -56,15 +58,16 @@ def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
     covariance = np.zeros((6, 6))
     for echo in echoes[1:]:
         other = nearest_equivalent(echo.fit.pose, pose, echo.known.part)
-        turn = Rotation.from_matrix(other[:3, :3] @ pose[:3, :3].T).as_rotvec()
-        gap = np.concatenate([other[:3, 3] - pose[:3, 3], turn])
-        covariance += expit((echo.support - echoes[0].support) / ECHO_SCALE) * np.outer(gap, gap)
+        gap = np.concatenate(
+            [other[:3, 3] - pose[:3, 3], small_turn(other[:3, :3] @ pose[:3, :3].T)]
+        )
+        covariance += logistic((echo.support - echoes[0].support) / ECHO_SCALE) * gap[:, None] * gap
     return covariance
 
 
 def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:
     """What an error in the stamp adds, along the camera's axes, while it moves with this twist."""
-    drift = np.concatenate([twist[:3] + np.cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
+    drift = np.concatenate([twist[:3] + cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
     return stamp_uncertainty**2 * np.outer(drift, drift)
 
 

@@ -5,9 +5,10 @@ of themselves. A logistic model turns them, and the other cues, into calibrated 
 are the same for every part; `python -m benchmarks.calibration` fits them.
 """
 
-import numpy as np
+import math
+from collections.abc import Sequence
+from operator import mul
 
-from statrec_ros.arrays import Floats
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
@@ -24,40 +25,39 @@ WEIGHTS = {
     "completeness if crisp": 4.3,
     "coverage if crisp": 4.0,
 }
-_WEIGHTS = np.array(list(WEIGHTS.values()))
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
 # Box diagonals of foreign marks and missing edges. Light and shadow give nineteen of twenty true
 # parts less than the first, which is odds of 99 to 1; one hole that differs gives more.
 TOLERATED, EVEN_ODDS = 0.16, 0.35
 
 
-def terms(cues: Cues, looks: float, crispness: float) -> Floats:
+def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
     """What `WEIGHTS` multiply. `looks` is the appearance density's log ratio.
 
     More is asked of a part whose edges showed reliably when it was taught.
     """
-    return np.array([
+    return (
         1.0,
         cues.gain,
-        np.log(cues.lines + 1),
+        math.log(cues.lines + 1),
         cues.completeness,
-        np.log(cues.intrusion + 0.03),
-        np.log(1.02 - cues.closure),
+        math.log(cues.intrusion + 0.03),
+        math.log(1.02 - cues.closure),
         crispness,
         min(max(looks / 100, LOOKS_RANGE[0]), LOOKS_RANGE[1]),
         cues.colour * (1 - crispness),
         cues.roughness * crispness,
         cues.completeness * crispness,
         cues.coverage * crispness,
-    ])  # fmt: skip
+    )
 
 
-def presence(values: Floats) -> float:
+def presence(values: Sequence[float]) -> float:
     """The log odds against clutter and strangers, from the `terms`."""
-    return float(_WEIGHTS @ values)
+    return float(sum(map(mul, WEIGHTS.values(), values)))
 
 
 def genuineness(cues: Cues, crispness: float) -> float:
     """The log odds against an untaught part with the same outline, but other holes or marks."""
     oddity = crispness * (cues.marks + cues.gaps / 2)
-    return float(np.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED))
+    return math.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED)

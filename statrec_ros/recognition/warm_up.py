@@ -10,6 +10,7 @@ from statrec_ros.arrays import Image
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import rigid
+from statrec_ros.geometry.silhouette import NOWHERE
 from statrec_ros.points.winnowing import AGAIN, winnow
 from statrec_ros.recognition.appearance_stage import search_by_appearance
 from statrec_ros.recognition.hypothesis import Hypothesis
@@ -25,15 +26,15 @@ DIAMETER = 140  # px of the box
 
 def warm_up(known: KnownClass, method: str, background: StaticBackground | None) -> None:
     """Take a sketch of the part through every stage, whether or not an earlier one finds it."""
-    part, distance, rotation = known.part, known.usual_distance, known.aspects.rotations[0]
+    part, distance, rotation = known.part, known.usual_distance, known.aspects.sketches.rotations[0]
     focal = DIAMETER * distance / part.diameter
     camera = Camera(SIDE, SIDE, focal, focal, SIDE / 2, SIDE / 2)
     pose, grey = rigid(rotation, [0, 0, distance] - rotation @ part.center), _sketch(known)
     for image in (np.dstack([grey // 2, grey, grey]), grey):
         picture = Picture(Frame(image, camera), [known], None)
         search_frame(picture, "points", run_serially)
-        winnow(picture.levels[known], part, known.aspects, pose[None], AGAIN, 0.0)
-        pose_covariance(Hypothesis.fitted(known, picture, pose, "axes", ()), pose)
+        winnow(picture.levels[known], known.aspects.sketches, pose[None], AGAIN, known.bar)
+        pose_covariance(Hypothesis.fitted(known, picture, pose, "axes", NOWHERE), pose)
     log_ratio(known.model.appearance, picture.observation, camera, pose)
     if method == "appearance" or (method == "auto" and known.is_soft):
         search_by_appearance(picture, [known], run_serially)
