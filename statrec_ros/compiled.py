@@ -1,9 +1,13 @@
 """The decorators that turn a formula into a compiled kernel."""
 
+import atexit
 import hashlib
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,40 +23,49 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
 }
-_UNCOUNTED: dict[str, Any] = {**_OPTIONS, "_nrt": False}
 
 
 def _cache_folder() -> Path:
     """A folder of the user's, named after the kernels' source.
 
     numba's own cache misses an edit to a kernel that is called from another file, and an
-    installed package may be read-only.
+    installed package may be read-only. If the user's cache is too, a temporary folder has to do.
     """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
     kernels = (source for source in sources if re.search(rb"compiled import|from numba", source))
     digest = hashlib.sha256(b"".join(kernels))
     root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(root, "statrec", digest.hexdigest()[:16])
+    folder = Path(root, "statrec", digest.hexdigest()[:16])
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        folder = Path(tempfile.mkdtemp(prefix="statrec"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
 
 
+def _compiled(function: F, **options: Any) -> F:
+    return cast(F, numba.njit(**_OPTIONS | options)(function))
+
+
 def kernel(function: F) -> F:
     """Compile `function` at its first call; `@kernel` code runs without the GIL."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def brief(function: F) -> F:
     """A kernel of microseconds. It keeps the GIL, since getting that back would take longer."""
-    return cast(F, numba.njit(**_OPTIONS | {"nogil": False})(function))
+    return _compiled(function, nogil=False)
 
 
 def routine(function: F) -> F:
     """A kernel that allocates no array. It counts no references, which makes array views free."""
-    return cast(F, numba.njit(**_UNCOUNTED)(function))
+    return _compiled(function, _nrt=False)
 
 
 def formula(function: F) -> F:
     """A routine for inner loops, which is inlined. Called from Python, it keeps the GIL."""
-    return cast(F, numba.njit(**_UNCOUNTED | {"nogil": False, "forceinline": True})(function))
+    return _compiled(function, _nrt=False, nogil=False, forceinline=True)

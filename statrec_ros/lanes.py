@@ -80,7 +80,8 @@ def _converted(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) ->
 def _common(*kinds: Any) -> Any:
     """The one type of lanes among these, if all others are numbers."""
     found = {kind for kind in kinds if not isinstance(kind, types.Number)}
-    return found.pop() if len(found) == 1 and isinstance(*found, _LanesType) else None
+    kind = found.pop() if len(found) == 1 else None
+    return kind if isinstance(kind, _LanesType) else None
 
 
 def _binary(operation: Any, emit: Callable[..., Any], compares: bool = False) -> None:
@@ -156,8 +157,8 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 @_primitive
 def load(_: Any, array: Any, start: Any) -> Any:
-    """As many values as fill a register, from this flat index of a contiguous array on."""
-    kind = _LanesType(array.dtype, 8 * BYTES // array.dtype.bitwidth)
+    """`WIDTH` values, or `BYTES` bytes, from this flat index of a contiguous array on."""
+    kind = _LanesType(array.dtype, BYTES if array.dtype.bitwidth == 8 else WIDTH)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         first = _address(context, builder, array, *values)
@@ -206,13 +207,13 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 @_primitive
 def floats(_: Any, lanes: Any) -> Any:
     """Integers as floats."""
-    return _FLOATS(lanes), lambda c, b, _, values: _converted(c, b, *values, lanes, types.float32)
+    return _FLOATS(lanes), lambda c, b, _, values: _converted(c, b, values[0], lanes, types.float32)
 
 
 @_primitive
 def ints(_: Any, lanes: Any) -> Any:
     """As 32-bit integers, cut towards zero. Floats must be within their range."""
-    return _INTS(lanes), lambda c, b, _, values: _converted(c, b, *values, lanes, types.int32)
+    return _INTS(lanes), lambda c, b, _, values: _converted(c, b, values[0], lanes, types.int32)
 
 
 @_primitive
@@ -220,6 +221,22 @@ def reinterpreted(_: Any, lanes: Any) -> Any:
     """The bits of floats as integers, or the reverse."""
     kind = _INTS if lanes == _FLOATS else _FLOATS
     return kind(lanes), lambda c, b, _, values: b.bitcast(*values, c.get_value_type(kind))
+
+
+@_primitive
+def bits(_: Any, conditions: Any) -> Any:
+    """The integer whose bits are the lanes' conditions, the first lane's lowest."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(*values, ir.IntType(WIDTH)), cgutils.intp_t)
+
+    return types.intp(conditions), emit
+
+
+@_primitive
+def lowest_bit(_: Any, number: Any) -> Any:
+    """The place of an integer's lowest set bit."""
+    return number(number), lambda _, builder, __, values: builder.cttz(*values, cgutils.false_bit)
 
 
 @_primitive
@@ -285,7 +302,7 @@ def blank(_: Any, rows: Any, columns: Any) -> Any:
 
 
 def aligned(array: Any) -> Any:
-    """A copy that starts where a register's worth of memory does, which halves the cost of loads."""
+    """A copy that starts at a multiple of `BYTES`, which halves the cost of loading lanes."""
     room = np.empty(array.nbytes + BYTES, np.uint8)
     start = -room.ctypes.data % BYTES
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)

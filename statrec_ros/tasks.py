@@ -80,6 +80,7 @@ class Crew:
                 self._calls.get(timeout=LINGER)
                 self._work()
         self._vacancies.append(place)
+        self._work()  # what came just now has not called for this thread again
 
     def _work(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.errors import InputError
@@ -45,7 +45,7 @@ def carve(views: Sequence[View], part: Part) -> Floats:
         pairs = zip(pixels, colours, strict=True)
         maps = [_dissent(bins, _silhouette(at[filled], bins.shape)) for at, bins in pairs]
         votes = sum(each.ravel()[at] for each, at in zip(maps, pixels, strict=True))
-        dissent = ndimage.gaussian_filter(votes / len(views), 0.7)
+        dissent = scipy.ndimage.gaussian_filter(votes / len(views), 0.7)
         least = np.quantile(dissent, MIN_FILL)
         filled = _largest_piece(dissent <= least + MAX_DISSENT)
     if np.mean(maps) < MIN_DISSENT:
@@ -53,7 +53,7 @@ def carve(views: Sequence[View], part: Part) -> Floats:
             f"Nothing in the box of {part.name} stands out from its surroundings",
             "Check the box's size and place, or teach on a table of another brightness.",
         )
-    return np.asarray(voxels[filled & ~ndimage.binary_erosion(filled)])
+    return np.asarray(voxels[filled & ~scipy.ndimage.binary_erosion(filled)])
 
 
 def part_pixels(surface: Floats, view: View) -> Floats:
@@ -63,8 +63,8 @@ def part_pixels(surface: Floats, view: View) -> Floats:
     """
     bins = _colour_bins(view.image)
     hull = _silhouette(_pixel_indices(view.camera, view.camera_from_object, surface), bins.shape)
-    surroundings = _dissent(bins, ndimage.binary_erosion(hull, iterations=2)) > SURE
-    return np.asarray(ndimage.binary_fill_holes(hull & ~surroundings), np.float32)
+    surroundings = _dissent(bins, scipy.ndimage.binary_erosion(hull, iterations=2)) > SURE
+    return np.asarray(scipy.ndimage.binary_fill_holes(hull & ~surroundings), np.float32)
 
 
 def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[Floats, Floats]:
@@ -76,7 +76,7 @@ def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[F
         depth.ravel(), at, transform(camera_from_object, surface)[:, 2].astype(np.float32)
     )
     depth = cv2.erode(depth, np.ones((3, 3), np.uint8))  # the back shows between the front's points
-    nearest = ndimage.distance_transform_edt(
+    nearest = scipy.ndimage.distance_transform_edt(
         depth > 1e9, return_distances=False, return_indices=True
     )
     mask = _silhouette(at, shape).astype(np.float32)
@@ -104,9 +104,9 @@ def _colour_bins(image: Image) -> Integers:
         colours = image.astype(int) * GREY_BINS // 256
     else:
         colours = image.astype(int) * COLOUR_BINS // 256 @ COLOUR_BINS ** np.arange(3)
-    slope = ndimage.gaussian_gradient_magnitude(grey(image), 0.7)
+    slope = scipy.ndimage.gaussian_gradient_magnitude(grey(image), 0.7)
     edges = slope > max(EDGE_FACTOR * np.median(slope), MIN_EDGE)
-    enclosed = ndimage.binary_erosion(ndimage.binary_fill_holes(edges))
+    enclosed = scipy.ndimage.binary_erosion(scipy.ndimage.binary_fill_holes(edges))
     return np.asarray(2 * colours + enclosed)
 
 
@@ -121,5 +121,5 @@ def _dissent(bins: Integers, silhouette: Flags) -> Floats:
 
 
 def _largest_piece(filled: Flags) -> Flags:
-    pieces, _ = ndimage.label(filled)
+    pieces, _ = scipy.ndimage.label(filled)
     return np.asarray(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())

@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground, step_scale
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import FeatureMap, WaveletPyramid
+from statrec_ros.geometry.camera import Window
 
 MAPS_PER_OCTAVE = 4  # a grid then reads features within 9% of its own resolution
 MIN_SIDE = 8  # px; the filter's length
@@ -36,18 +37,11 @@ class Observation:
         """Whether the static background applies."""
         return self._change is not None
 
-    def around(self, pixel: Floats, reach: float) -> tuple["Observation", tuple[int, int]]:
-        """The window that reaches this far from a pixel, as far as it can, and its corner."""
-        (left, top), (right, bottom) = (
-            np.clip(pixel + way * reach, least, np.add(self.shape[::-1], least - MIN_SIDE)).astype(
-                int
-            )
-            for way, least in ((-1, 0), (1, MIN_SIDE))
-        )
-        area = np.s_[top : max(bottom, top + MIN_SIDE), left : max(right, left + MIN_SIDE)]
-        window = Observation(self._image[area])
-        window._change = None if self._change is None else self._change[area]
-        return window, (left, top)
+    def cropped(self, window: Window) -> "Observation":
+        """Only this window, whose maps cost less."""
+        part = Observation(self._image[window])
+        part._change = None if self._change is None else self._change[window]
+        return part
 
     def at(self, spacing: float, multiscale: bool) -> FeatureMap:
         """The map for nodes about `spacing` pixels apart.

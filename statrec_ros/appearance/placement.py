@@ -82,5 +82,7 @@ class Likelihood:
 
     def log_ratios(self, placements: Floats) -> Floats:
         """log p(c | object) - log p(c | background) on the finest grid, whatever is maximised."""
+        if not self.model.options.expectation:
+            return self(self.model.grids[-1], placements)
         exact = replace(self.model, options=replace(self.model.options, expectation=False))
-        return replace(self, model=exact)(exact.grids[-1], placements)
+        return replace(self, model=exact).log_ratios(placements)

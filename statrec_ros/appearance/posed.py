@@ -24,6 +24,7 @@ from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, blend, sphere
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
+from statrec_ros.geometry.vectors import moved
 from statrec_ros.geometry.virtual_camera import VirtualCamera, centred_view, facing
 from statrec_ros.tasks import Progress, RunAll, ignore_progress, run_serially
 
@@ -129,14 +130,14 @@ def log_ratio(
     appearance: PosedAppearance, observation: Observation, camera: Camera, camera_from_object: Pose
 ) -> float:
     """log p(image | the part at this pose) - log p(image | background); 0 if it is out of view."""
-    if transform(camera_from_object, np.array(appearance.part.center))[2] <= 0:
+    part = appearance.part
+    if (centre := moved(camera_from_object, part.centre))[2] <= 0:
         return 0.0
-    placement = placement_of(camera_from_object, appearance.part, camera)
-    reach = WINDOW * DIAMETER_PX * np.exp(placement[LOG_SCALE])
-    window, (left, top) = observation.around(placement[PIXEL], reach)
-    placement[PIXEL] -= left, top
-    camera = replace(camera, cx=camera.cx - left, cy=camera.cy - top)
-    return float(Likelihood(appearance.model, window, camera).log_ratios(placement[None])[0])
+    window = camera.window_around([(centre, WINDOW * part.diameter)])
+    likelihood = Likelihood(
+        appearance.model, observation.cropped(window), camera := camera.cropped(window)
+    )
+    return float(likelihood.log_ratios(placement_of(camera_from_object, part, camera)[None])[0])
 
 
 def pose_of(placement: Floats, part: Part, camera: Camera) -> Pose:

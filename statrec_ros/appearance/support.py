@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from statrec_ros.arrays import Flags, Floats
 
@@ -38,7 +38,7 @@ def in_front_of_backdrop(image: Floats) -> Floats:
         weights = posterior * counts
         prior, mean = weights.sum() / counts.sum(), np.average(levels, weights=weights)
         sigma = max(BACKDROP_SIGMA, np.sqrt(np.average((levels - mean) ** 2, weights=weights)))
-    pieces, _ = ndimage.label(ndimage.binary_fill_holes(posterior[pixels] < 0.5))
+    pieces, _ = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(posterior[pixels] < 0.5))
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
     if sizes.max() < MIN_SHARE * image.size:
@@ -48,8 +48,8 @@ def in_front_of_backdrop(image: Floats) -> Floats:
 
 def _trimmed(mask: Flags, contrast: Floats) -> Floats:
     """The mask with its outline at half the edge's contrast, where blur does not move it."""
-    faint = contrast < 0.5 * ndimage.maximum_filter(contrast, 3)
-    rim = ~ndimage.binary_erosion(mask, iterations=2)
+    faint = contrast < 0.5 * scipy.ndimage.maximum_filter(contrast, 3)
+    rim = ~scipy.ndimage.binary_erosion(mask, iterations=2)
     return np.asarray(mask & ~(rim & faint), np.float32)
 
 
@@ -62,7 +62,7 @@ def without_surroundings(image: Floats, mask: Floats, rim: int = 1) -> Floats:
     inside = cv2.erode((mask > 0.5).astype(np.uint8), np.ones((size, size), np.uint8))
     if not inside.any():
         return image
-    nearest = ndimage.distance_transform_edt(
+    nearest = scipy.ndimage.distance_transform_edt(
         inside == 0, return_distances=False, return_indices=True
     )
     return np.asarray(image[tuple(nearest)])
@@ -70,4 +70,4 @@ def without_surroundings(image: Floats, mask: Floats, rim: int = 1) -> Floats:
 
 def middle_of(masks: Floats) -> Floats:
     """The centre of the masks' (V, height, width) mass, as a pixel."""
-    return np.array(ndimage.center_of_mass(masks.mean(axis=0))[::-1])
+    return np.array(scipy.ndimage.center_of_mass(masks.mean(axis=0))[::-1])

@@ -1,7 +1,7 @@
 """Colours in bins of chroma and brightness, and how much likelier a part makes each of them."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.compiled import kernel
@@ -36,7 +36,7 @@ def colour_bins(image: Image) -> Integers:
 def palette_of(bins: Integers) -> Floats:
     """The distribution (bins,) of these colours, widened for changes of light."""
     counts = np.bincount(bins.ravel(), minlength=np.prod(SHAPE)).reshape(SHAPE).astype(np.float32)
-    smooth = ndimage.gaussian_filter(counts, LIGHT, truncate=3.0).ravel()
+    smooth = scipy.ndimage.gaussian_filter(counts, LIGHT, truncate=3.0).ravel()
     return np.asarray(smooth / max(smooth.sum(), 1))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.compiled import formula, kernel
+from statrec_ros.features.ridges import find_ridges
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, floats, gather, ints, load, where
 from statrec_ros.quick import exp, log, padded, quantile
 
@@ -37,11 +38,9 @@ def find_edges(image: Image) -> Edges:
     dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=5) for order in ((1, 0), (0, 1)))
     dx, dy = np.atleast_3d(dx, dy)
     faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * _flat_slope(dx, dy))
-    steepest = _steepest_channel(dx, dy) if image.ndim == 3 else (dx, dy)
-    ridge = cv2.Canny(*steepest, faintest, START_FACTOR * faintest, L2gradient=True)
-    ridge[:WIDTH_PROBE] = ridge[-WIDTH_PROBE:] = 0
-    ridge[:, :WIDTH_PROBE] = ridge[:, -WIDTH_PROBE:] = 0
-    return _located(dx, dy, np.flatnonzero(ridge.view(bool)), faintest)
+    across, down = _steepest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
+    ridge = find_ridges(across, down, faintest, START_FACTOR * faintest, WIDTH_PROBE)
+    return _located(dx, dy, ridge, faintest)
 
 
 @kernel
@@ -59,7 +58,6 @@ def _flat_slope(dx: Image, dy: Image) -> float:
 
 @kernel
 def _steepest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
-    """Canny does the same with three channels, but takes three times as long."""
     across, down = np.empty(dx.shape[:2], np.int16), np.empty(dx.shape[:2], np.int16)
     xs, ys, best_xs, best_ys = dx.ravel(), dy.ravel(), across.ravel(), down.ravel()
     for i in range(len(best_xs)):

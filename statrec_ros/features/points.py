@@ -154,7 +154,7 @@ def _harmonic_mass(features: PointFeatures) -> Floats:
 
 
 @kernel
-def _read_clutter(features: PointFeatures, mass: Floats) -> None:
+def _read_clutter(features: PointFeatures, mass: Image) -> None:
     """The local density of features with each one's direction."""
     for k in range(len(features.weights)):
         row, column, harmonics = _harmonics(features, k)

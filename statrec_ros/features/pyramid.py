@@ -18,7 +18,7 @@ from statrec_ros.features.points import (
     side_pixels,
 )
 from statrec_ros.features.scene import Scene, scene_of
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.camera import WHOLE, Camera, Window
 
 NO_COLOURS = np.empty((0, 0), np.uint8)
 SMALLEST_SIDE = 32  # px; a smaller level holds no part
@@ -31,14 +31,16 @@ class Level:
     image: Image
     camera: Camera
     shrinkage: int  # of the frame's pixels to one of this level's
+    whole: Image  # the frame, as the camera gave it
 
     @classmethod
-    def of(cls, image: Image, camera: Camera) -> "Level":
-        """The finest level of an image as the camera gave it.
+    def of(cls, image: Image, camera: Camera, window: Window = WHOLE) -> "Level":
+        """The finest level of an image as the camera gave it, or of a window of that.
 
         Kernels would be compiled anew for a read-only or strided array.
         """
-        return cls(np.require(camera.undistort(image), requirements=["C", "W"]), camera.pinhole, 1)
+        undistorted = np.require(camera.undistort(image, window), requirements=["C", "W"])
+        return cls(undistorted, camera.cropped(window), 1, image)
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -72,7 +74,7 @@ class Level:
             return self
         image, c = cv2.pyrDown(self.image), self.camera
         camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
-        return Level(image, camera, 2 * self.shrinkage)
+        return Level(image, camera, 2 * self.shrinkage, self.whole)
 
     def at_most(self, focal: float) -> "Level":
         """The finest level whose focal length is no longer than `focal`."""
@@ -93,5 +95,5 @@ class Level:
 
     @cached_property
     def palette(self) -> Floats:
-        """The distribution of the image's colours."""
-        return palette_of(self.colours[::SAMPLING, ::SAMPLING])
+        """The distribution of the whole frame's colours."""
+        return palette_of(colour_bins(self.whole[::SAMPLING, ::SAMPLING].copy()))

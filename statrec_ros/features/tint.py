@@ -29,12 +29,13 @@ SAME_EDGE = 5.0  # px within which the colour's border is an edge that the image
 
 def tinted(level: Level, palette: Floats | None, atypical: float) -> Level:
     """The level as a part of these colours sees it. If either is grey, that is as it is."""
-    if palette is None or not has_colour(level.image):
+    if palette is None or not has_colour(level.whole):
         return level
     return TintedLevel(
         level.image,
         level.camera,
         level.shrinkage,
+        level.whole,
         level,
         affinities(palette, level.palette, atypical),
     )
@@ -65,7 +66,9 @@ class TintedLevel(Level):
     def halved(self) -> Level:
         """The plain level's next octave, tinted alike."""
         plain = self.plain.halved
-        return TintedLevel(plain.image, plain.camera, plain.shrinkage, plain, self.affinities)
+        return TintedLevel(
+            plain.image, plain.camera, plain.shrinkage, plain.whole, plain, self.affinities
+        )
 
     @cached_property
     def suited(self) -> Image:

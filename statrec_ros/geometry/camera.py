@@ -1,6 +1,7 @@
 """A calibrated camera, and the removal of its lens distortion."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -11,9 +12,13 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 
 MAX_PIXELS = 25_000_000
+WINDOW_STEP = 8  # px
 
 Intrinsics = tuple[float, float, float, float]
 """A pinhole camera as kernels take it: fx, fy, cx, cy."""
+Window = tuple[slice, slice]
+"""Rows and columns of an image."""
+WHOLE: Window = (slice(None), slice(None))
 
 
 @dataclass(frozen=True)
@@ -67,11 +72,41 @@ class Camera:
         pixels = project(rows, zero, zero, self.matrix, _lens(self))[0]
         return np.asarray(pixels, float).reshape(-1, 2)
 
-    def undistort(self, image: Image) -> Image:
-        """The image as `pinhole` would have taken it."""
+    def undistort(self, image: Image, window: Window = WHOLE) -> Image:
+        """The image as `pinhole` would have taken it, or a window of that."""
         if not (self.fisheye or any(self.distortion)):
-            return image
-        return cv2.remap(image, *_source_pixels(self), cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+            return image[window]
+        whole, fraction = (values[window] for values in _source_pixels(self))
+        return cv2.remap(image, whole, fraction, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+
+    def window_around(self, spheres: Sequence[tuple[Sequence[float], float]]) -> Window:
+        """The window of `pinhole` that shows these centres with their radii, as far as it can.
+
+        It starts at a multiple of `WINDOW_STEP`, so that its octaves are those of the whole image.
+        """
+        spans = []
+        for axis, focal, middle, side in (
+            (1, self.fy, self.cy, self.height),
+            (0, self.fx, self.cx, self.width),
+        ):
+            low, high = math.inf, -math.inf
+            for centre, radius in spheres:
+                depth = max(centre[2], 1e-6)
+                pixel, reach = (
+                    focal * centre[axis] / depth + middle,
+                    focal * radius * math.hypot(*centre) / depth**2,
+                )
+                low, high = min(low, pixel - reach), max(high, pixel + reach)
+            start = int(max(min(low, side - 2 * WINDOW_STEP), 0)) // WINDOW_STEP * WINDOW_STEP
+            spans.append(slice(start, int(min(max(high, start + 2 * WINDOW_STEP), side))))
+        return spans[0], spans[1]
+
+    def cropped(self, window: Window) -> "Camera":
+        """The pinhole that sees only this window."""
+        rows, columns = range(self.height)[window[0]], range(self.width)[window[1]]
+        return Camera(
+            len(columns), len(rows), self.fx, self.fy, self.cx - columns.start, self.cy - rows.start
+        )
 
 
 def _lens(camera: Camera) -> Floats:

@@ -1,5 +1,8 @@
 """Rigid transforms as 4x4 matrices, named `a_from_b`: they take coordinates in b to those in a."""
 
+import math
+
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from transforms3d import euler, quaternions
@@ -49,9 +52,13 @@ def angle_between(first: Pose, second: Pose) -> float:
     return float(2 * np.arcsin(min(chord, 1.0)))
 
 
-def small_turn(rotation: Floats) -> Floats:
-    """The axis of a 3x3 rotation, times the sine of its angle."""
-    return np.asarray((rotation - rotation.T).take((7, 2, 3)) / 2)
+def turn_of(rotation: Floats) -> Floats:
+    """The axis of a 3x3 rotation, times its angle."""
+    sines = (rotation - rotation.T).take((7, 2, 3)) / 2
+    sine, cosine = math.hypot(*sines), (rotation.trace() - 1) / 2
+    if cosine < 0:  # near half a turn, the sines no longer tell the axis
+        return np.asarray(cv2.Rodrigues(rotation)[0].ravel())
+    return np.asarray(sines * (math.atan2(sine, cosine) / sine if sine else 1))
 
 
 def distance_between(first: Pose, second: Pose) -> float:

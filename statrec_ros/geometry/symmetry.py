@@ -6,7 +6,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose, from_rpy
-from statrec_ros.geometry.vectors import Triple, dot, minus, moved
+from statrec_ros.geometry.vectors import Vector, dot, minus, moved
 
 SAME_ANGLE = np.radians(8.0)
 SAME_PLACE = 0.08  # box diagonals
@@ -38,20 +38,20 @@ def nearest_equivalent(pose: Pose, reference: Pose, part: Part) -> Pose:
 
 def same_pose(first: Pose, second: Pose, part: Part) -> bool:
     """Whether a gripper sent to one would also pick the part at the other."""
-    return is_same(first, second, part.centre, part.diameter, part.symmetry)
+    near = is_near(moved(first, part.centre), moved(second, part.centre), part.diameter)
+    return near and is_turned_alike(first, second, part.symmetry)
 
 
 @formula
-def is_same(first: Pose, second: Pose, centre: Triple, diameter: float, order: int) -> bool:
-    """`same_pose`, for kernels."""
-    gap = minus(moved(first, centre), moved(second, centre))
-    close = dot(gap, gap) < (SAME_PLACE * diameter) ** 2
-    return close and _cosine_between(first, second, order) > np.cos(SAME_ANGLE)
+def is_near(first: Vector, second: Vector, diameter: float) -> bool:
+    """Whether two centres of a box with this diagonal are the same to a gripper."""
+    gap = minus(first, second)
+    return dot(gap, gap) < (SAME_PLACE * diameter) ** 2
 
 
 @formula
-def _cosine_between(a: Floats, b: Floats, order: int) -> float:
-    """Of the least rotation between two orientations, over the symmetric turns."""
+def is_turned_alike(a: Pose, b: Pose, order: int) -> bool:
+    """Whether two orientations are, after the best of the symmetric turns."""
     along = dot(a[:, 0], b[:, 0]) + dot(a[:, 1], b[:, 1])
     across = dot(a[:, 1], b[:, 0]) - dot(a[:, 0], b[:, 1])
     if order == CONTINUOUS:
@@ -59,7 +59,7 @@ def _cosine_between(a: Floats, b: Floats, order: int) -> float:
     elif order > 1:
         turn, period = np.arctan2(across, along), 2 * np.pi / order
         along = np.sqrt(along**2 + across**2) * np.cos(turn - period * np.rint(turn / period))
-    return (along + dot(a[:, 2], b[:, 2]) - 1) / 2
+    return bool(along + dot(a[:, 2], b[:, 2]) - 1 > 2 * np.cos(SAME_ANGLE))
 
 
 def facing_x(pose: Pose, part: Part) -> Pose:

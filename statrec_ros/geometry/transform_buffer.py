@@ -1,14 +1,15 @@
 """A tree of frames over time, as in tf2: it interpolates and never extrapolates."""
 
+import math
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose, from_quaternion, inverse, rigid
+from statrec_ros.geometry.poses import Pose, from_quaternion, inverse, rigid, turn_of
 
 HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
 JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
@@ -73,7 +74,7 @@ class _Link:
             return self._pose(after)
         start, end = self._pose(after - 1), self._pose(after)
         shift = end[:3, 3] - start[:3, 3]
-        turn = Rotation.from_matrix(start[:3, :3].T @ end[:3, :3]).as_rotvec()
+        turn = turn_of(start[:3, :3].T @ end[:3, :3])
         gap_ns = self.stamps[after] - self.stamps[after - 1]
         if gap_ns > MAX_GAP_NS and np.abs([shift, turn]).max() > STILL:
             raise TransformError(
@@ -81,7 +82,7 @@ class _Link:
                 "Publish it at a steady rate of 10 Hz or more.",
             )
         share = (stamp_ns - self.stamps[after - 1]) / gap_ns
-        rotation = start[:3, :3] @ Rotation.from_rotvec(share * turn).as_matrix()
+        rotation = start[:3, :3] @ cv2.Rodrigues(share * turn)[0]
         return rigid(rotation, start[:3, 3] + share * shift)
 
     def _pose(self, index: int) -> Pose:
@@ -99,18 +100,18 @@ class TransformBuffer:
         parent: str,
         child: str,
         stamp_ns: int,
-        position: ArrayLike,
-        orientation: ArrayLike,
+        position: Iterable[float],
+        orientation: Iterable[float],
         static: bool = False,
     ) -> None:
         """Remember `parent_from_child` at a stamp, or for all time if it is static."""
         parent, child = parent.lstrip("/"), child.lstrip("/")
-        sample = tuple(np.concatenate([position, orientation], dtype=float).tolist())
+        sample = tuple(map(float, (*position, *orientation)))
         link = self._links.get(child)
         if link is None or (link.parent, link.static) != (parent, static):
             link = _Link(parent, child, static)
-        unit = abs(np.linalg.norm(sample[3:]) - 1) <= QUATERNION_TOLERANCE
-        if not (unit and np.isfinite(sample).all()):
+        unit = abs(math.hypot(*sample[3:]) - 1) <= QUATERNION_TOLERANCE
+        if not (unit and all(map(math.isfinite, sample))):
             raise TransformError(
                 f"{link} has the position {sample[:3]} and the quaternion {sample[3:]}",
                 "Make its publisher send finite numbers and a quaternion of length 1.",

@@ -61,7 +61,8 @@ def aspects_of(states: States, hull: Floats, part: Part, distance: float) -> Asp
     means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part)
     sketches = Sketches(
         rotations,
-        *(aligned(vectors.transpose(0, 2, 1).astype(np.float32)) for vectors in (means, tangents)),
+        aligned(means.transpose(0, 2, 1).astype(np.float32)),
+        aligned(tangents.transpose(0, 2, 1).astype(np.float32)),
         weights[seen].sum(axis=1) * states.resolution,
         np.array([_insides(hull, box, rotation, distance) for rotation in rotations]),
         box,
@@ -74,7 +75,7 @@ def aspects_of(states: States, hull: Floats, part: Part, distance: float) -> Asp
 
 @kernel
 def poses_of(sketches: Sketches, placements: Placements, order: Integers, turn: Triple) -> Floats:
-    """`camera_from_object` (N, 4, 4) of some placements, for a camera that was turned to find them."""
+    """`camera_from_object` (N, 4, 4) of the placements that a camera found after this turn."""
     poses = np.zeros((len(order), 4, 4))
     for i, k in enumerate(order):
         cosine, sine = np.cos(placements.rolls[k]), np.sin(placements.rolls[k])

@@ -31,7 +31,7 @@ SCALES = np.exp(
 )  # missing and foreign edges change the radius this much
 PITCH = 0.04  # radii
 OFFSETS = PITCH * (np.arange(WIDTH) - WIDTH // 2)  # and move the centroid this much
-TRIED = (2, 5, 8, 11, 14)  # the offsets that an axis tries on its own
+TRIED = (3, 8, 13)  # the offsets that an axis tries on its own
 BIN_SIGMA = 0.55  # bins by which a state's density is widened, for what the grid leaves out
 ANGLE_SIGMA = np.radians(9.0)  # within which an edge counts as square to an axis
 BACKGROUND = 0.2  # p_H
@@ -53,7 +53,7 @@ class AxisScores(NamedTuple):
     """What the image axes find in one region, for one part."""
 
     histograms: Floats  # (AXES, scales, BINS, offsets)
-    sums: Floats  # (GROUPS, blocks, scales, ROLLS, WIDTH) of the axes' log ratios at their best offsets
+    sums: Floats  # (GROUPS, blocks, scales, ROLLS, WIDTH) of the axes' best log ratios
 
 
 def empty_scores(table: ProfileTable) -> AxisScores:

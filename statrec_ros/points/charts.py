@@ -16,7 +16,7 @@ from statrec_ros.features.nearest import bounds
 from statrec_ros.features.points import PointFeatures
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.vectors import Triple
-from statrec_ros.lanes import BYTES, WIDTH, load, store
+from statrec_ros.lanes import BYTES, WIDTH, Lanes, load, store
 from statrec_ros.quick import half_turns, log, padded
 
 DIRECTIONS = 8
@@ -98,10 +98,10 @@ def chart_of(strokes: Strokes, cell: float) -> Chart:
 
 
 @formula
-def place_of(chart: Chart, direction: int, row: int, column: int) -> int:
+def place_of(chart: Chart, direction: Lanes, row: Lanes, column: Lanes) -> Lanes:
     """The flat index in the maps of a cell, or of a step by that many cells."""
     plane = 4 * direction + 2 * (row & 1) + (column & 1)
-    return int(plane * len(chart.fill) + (row >> 1) * chart.pitch + (column >> 1))
+    return plane * len(chart.fill) + (row >> 1) * chart.pitch + (column >> 1)
 
 
 @formula

@@ -17,7 +17,7 @@ from statrec_ros.points.refine import refine
 from statrec_ros.points.states import LEAST_WEIGHT, rates
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught
-APPROACH = (1.4, 0.9)  # px of blur
+APPROACH = ((1.4, 1), (0.9, 1))  # px of blur, and steps
 FINISHING_STEPS = 10  # at most, at the blur that the fit's own misses call for
 FINISHING_BLUR = (0.25, 1.0)  # px
 BLUR_GAIN = 1.8  # px for each px^2 of roughness
@@ -38,12 +38,12 @@ def fit_pose(scene: Scene, stock: Stock, pose: Pose) -> tuple[Body, Match]:
     """Refine `pose` in place. Gives the states that show, and the E step to judge it by."""
     body = seen_at(stock, pose)
     match = empty_match(scene, body)
-    for blur in APPROACH:
-        refine(scene, body, pose, blur, np.intp(1), match)
+    for blur, steps in APPROACH:
+        refine(scene, body, pose, blur, steps, match)
     blur = min(max(BLUR_GAIN * roughness(match), FINISHING_BLUR[0]), FINISHING_BLUR[1])
     body = seen_at(stock, pose)
     match = empty_match(scene, body)
-    refine(scene, body, pose, blur, np.intp(FINISHING_STEPS), match)
+    refine(scene, body, pose, blur, FINISHING_STEPS, match)
     assign(scene, body, pose, JUDGING_BLUR, match)
     return body, match
 

@@ -6,7 +6,7 @@ The normal `equations` (7, 6) hold the curvature's lower half, and the gradient 
 
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
-from statrec_ros.geometry.vectors import Triple, Vector, cross, moved, rotated, turned
+from statrec_ros.geometry.vectors import Triple, cross, moved, rotated, turned
 from statrec_ros.lanes import Lanes, total
 from statrec_ros.points.body import Box
 from statrec_ros.quick import square
@@ -75,7 +75,7 @@ def _solve(equations: Floats) -> None:
 
 
 @formula
-def move(pose: Floats, centre: Triple, change: Vector) -> None:
+def move(pose: Floats, centre: Triple, change: Floats | tuple[float, ...]) -> None:
     """Apply the six parameters to `pose`, for a part with this centre in the object frame."""
     before, turn = moved(pose, centre), (change[3], change[4], change[5])
     for column in range(3):

@@ -1,9 +1,7 @@
 """Which states are the part's. While it is taught, the table and the shadow are rigid with it."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import ConvexHull, cKDTree
+import scipy
 
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.directions import blend
@@ -39,8 +37,8 @@ def part_states(states: States, part: Part) -> Flags:
     standing[standing] = np.bincount(groups)[groups] >= LEAST_GROUP
     if not standing.any():
         return inside
-    to_standing = cKDTree(points[standing, :2]).query(points[:, :2])[0]
-    walls = ConvexHull(points[standing, :2], qhull_options="QJ").equations
+    to_standing = scipy.spatial.cKDTree(points[standing, :2]).query(points[:, :2])[0]
+    walls = scipy.spatial.ConvexHull(points[standing, :2], qhull_options="QJ").equations
     beyond_hull = (points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1)
     on_footprint = (np.abs(beyond_hull) < FOOTPRINT_SLACK) | (
         (beyond_hull < 0) & (to_standing < SPACING)
@@ -93,6 +91,8 @@ def _height(states: States, trusted: Flags) -> Floats:
 
 def groups_of(points: Floats) -> Integers:
     """A label for each point, the same for those joined by a chain of close ones."""
-    first, second = cKDTree(points).query_pairs(LINK, output_type="ndarray").T
-    graph = coo_array((np.ones(len(first)), (first, second)), (len(points), len(points)))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    first, second = scipy.spatial.cKDTree(points).query_pairs(LINK, output_type="ndarray").T
+    graph = scipy.sparse.coo_array(
+        (np.ones(len(first)), (first, second)), (len(points), len(points))
+    )
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1])

@@ -15,13 +15,13 @@ from statrec_ros.features.tint import suitability
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.vectors import pixel_of
-from statrec_ros.lanes import BYTES, Lanes, load, store, where
+from statrec_ros.lanes import BYTES, WIDTH, Lanes, ints, load, store, where
 from statrec_ros.points.aspects import Aspects, Placements
 from statrec_ros.points.charts import DIRECTIONS, NEARBY, Chart, place_of, ray_to, sum_nearby
 from statrec_ros.quick import best_first
 
 CELLS = 26  # across the box's diagonal
-REACH = 14  # cells from a template's centre: a little over half the diagonal
+REACH = 14  # cells from a template's centre; even, and a little over half the diagonal
 ASPECT_SPACING = np.radians(15.0)  # each of these steps moves the part's rim by about a cell
 ROLLS = 28
 SCALE_STEP = 1.14
@@ -33,7 +33,7 @@ PICKED = 4  # at most one site in that many; its neighbours mostly repeat it
 
 
 class Templates(NamedTuple):
-    """States of aspects at each roll, as cells from the box's centre."""
+    """States of aspects at each roll, as cells from the corner of a square around the box."""
 
     aspects: Integers  # (T,)
     rolls: Floats  # (T,)
@@ -52,8 +52,8 @@ def templates_of(aspects: Aspects) -> Templates:
     points = (aspects.points[chosen, None, :POINTS] @ [1, 1j]) * turns * CELLS / diameter
     normals = (aspects.normals[chosen, None, :POINTS] @ [1, 1j]) * turns
     directions = np.rint(np.angle(normals) / np.pi * DIRECTIONS) % DIRECTIONS
-    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH)
-    cells = np.reshape([directions, *places], (3, -1)).astype(np.int8)
+    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH) + REACH
+    cells = np.reshape([directions, *places], (3, -1)).astype(np.int16)
     length = float(sketches.lengths.min() * CELLS / diameter)
     return Templates(np.repeat(chosen, ROLLS), np.tile(rolls, len(chosen)), cells, length, diameter)
 
@@ -110,14 +110,25 @@ def _colours_nearby(chart: Chart, suited: Image, camera: Intrinsics) -> Floats:
 def _best_templates(chart: Chart, templates: Templates, sites: Integers) -> Integers:
     """The best score at these sites, and the low and high byte of its template: (3, all sites)."""
     best, done = np.zeros((3, len(chart.fill)), np.uint8), 0
-    steps, cells = np.empty(templates.cells.shape[1], np.int32), templates.cells
-    for i in range(len(steps) if len(sites) else 0):
-        steps[i] = place_of(chart, cells[0, i], cells[1, i], cells[2, i])
+    steps = np.empty(templates.cells.shape[1], np.int32)
+    _lay_out(chart, templates.cells, steps)
     for site in sites:
         if site >= done:
             _score_run(chart.maps, steps, site, best)
             done = site + 2 * BYTES
     return best
+
+
+@routine
+def _lay_out(chart: Chart, cells: Integers, steps: Integers) -> None:
+    """Where the templates' states lie in the maps, from a site."""
+    for i in range(0, len(steps), WIDTH):
+        direction, row, column = (
+            ints(load(cells[0], i)),
+            ints(load(cells[1], i)),
+            ints(load(cells[2], i)),
+        )
+        store(steps, i, place_of(chart, direction, row, column) - place_of(chart, 0, REACH, REACH))
 
 
 @routine

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.directions import angles, blend, thinned
@@ -66,7 +66,7 @@ def _round(
         progress(iteration / ITERATIONS, "EM")
         mixture = em.iterate(data, mixture)
     sums = em.expect(data, mixture)
-    shares = csr_array(
+    shares = scipy.sparse.csr_array(
         (sums.responsibilities, data.states, data.starts), (len(data.values), len(states.means))
     )
     planes = np.concatenate([sighting.planes for sighting in sightings])

@@ -16,7 +16,7 @@ ITERATIONS = 12  # of the inverse power method; states that it leaves in doubt a
 
 @kernel
 def mirrored(body: Body, pose: Pose, match: Match) -> Pose:
-    """`pose` again if the states' plane faces the camera too squarely, or too little, for a twin."""
+    """`pose` again if the states' plane is tilted too little or too much to have a twin."""
     middle, normal = _plane(body, match)
     twin, sight, normal = pose.copy(), moved(pose, middle), turned(pose, normal)
     (x, y, z), cosine = cross(normal, sight), dot(normal, sight)

@@ -16,7 +16,7 @@ from statrec_ros.points.gauss_newton import GRADIENT, add_constraint, add_up, se
 
 SURPLUS = 1.5  # times its weight, up to which a state's features count; more are a rival's
 STIFFNESS = 0.05  # against a step that moves the part's rim by 1 px, relative to one feature
-SETTLED = 0.04  # of the blur; a step that moves the rim by less ends the steps at that blur
+SETTLED = 0.03  # of the blur; a step that moves the rim by less ends the steps at that blur
 
 
 @kernel

@@ -86,7 +86,7 @@ def _occupied(features: PointFeatures, free: Flags) -> Image:
 
 @kernel
 def _grouped(
-    features: PointFeatures, free: Flags, labels: Integers, count: int, most: int
+    features: PointFeatures, free: Flags, labels: Image, count: int, most: int
 ) -> tuple[Integers, Integers]:
     """The groups' members one after the other, and where each group starts and the last ends."""
     lengths, sizes, own = np.zeros(count), np.zeros(count, np.int32), np.zeros(len(free), np.int32)

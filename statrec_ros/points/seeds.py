@@ -1,7 +1,7 @@
 """The number of states and their start: one for each cluster of swept features."""
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.vectors import unit
@@ -21,7 +21,7 @@ def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floa
     `resolution` is in m/px. `basis` (views, K) holds the swept views' shares of the `directions`.
     """
     points = swept.points / resolution
-    tree, free = cKDTree(points), np.ones(len(points), bool)
+    tree, free = scipy.spatial.cKDTree(points), np.ones(len(points), bool)
     means, tangents, seen = [], [], []
     for first in np.argsort(-swept.votes, kind="stable"):
         if not free[first]:

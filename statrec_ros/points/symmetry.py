@@ -1,9 +1,11 @@
 """Symmetry about an upright axis that the user did not declare, from the learned states."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
@@ -29,7 +31,7 @@ def with_found_symmetry(states: States, part: Part) -> Part:
     sure, faint = (edges.subset(firmness(edges) > least) for least in (SURE, FAINT))
     if part.symmetry != 1 or len(sure.means) < 1 / MOST_STRAYS:
         return part
-    tree = cKDTree(faint.means)
+    tree = scipy.spatial.cKDTree(faint.means)
     for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
         turns = ODD_TURNS if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
         axis = _axis(sure, tree, max(turns, key=lambda turn: -np.cos(turn)))
@@ -45,7 +47,7 @@ def _turned(points: Floats, axis: complex, turn: float) -> Floats:
     return np.column_stack([flat.real, flat.imag, points[:, 2]])
 
 
-def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
+def _axis(sure: States, tree: scipy.spatial.cKDTree, turn: float) -> complex:
     """Where the axis would stand, as x + iy: by closest points, from the states' centroid."""
     axis = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j])
     for _ in range(AXIS_STEPS):
@@ -55,7 +57,7 @@ def _axis(sure: States, tree: cKDTree, turn: float) -> complex:
     return axis
 
 
-def _circling(states: States, faint: States, tree: cKDTree, axis: complex) -> Flags:
+def _circling(states: States, faint: States, tree: scipy.spatial.cKDTree, axis: complex) -> Flags:
     """The states on arcs round the axis, which fit any turn though the light shows only some."""
     reach = ON_ARC * faint.resolution
 
@@ -63,11 +65,13 @@ def _circling(states: States, faint: States, tree: cKDTree, axis: complex) -> Fl
         gaps = [tree.query(_turned(faint.means, axis, turn))[0] for turn in turns]
         return np.asarray(np.max(gaps, axis=0) < reach)
 
-    arcs = cKDTree(faint.means[continued(ARC) | continued(-ARC)])
+    arcs = scipy.spatial.cKDTree(faint.means[continued(ARC) | continued(-ARC)])
     return np.asarray(arcs.query(states.means)[0] < reach)
 
 
-def _strays(states: States, faint: States, tree: cKDTree, axis: complex, turn: float) -> Floats:
+def _strays(
+    states: States, faint: States, tree: scipy.spatial.cKDTree, axis: complex, turn: float
+) -> Floats:
     """The places of the states that have no counterpart after the turn."""
     points, tangents = _turned(states.means, axis, turn), _turned(states.tangents, 0j, turn)
     return np.asarray(states.means[~_has_counterpart(points, tangents, faint, tree)])
@@ -78,7 +82,9 @@ def _negligible(strays: Floats, sure: States) -> bool:
     return few and np.bincount(groups_of(strays / sure.resolution)).max(initial=0) < LEAST_FEATURE
 
 
-def _has_counterpart(points: Floats, tangents: Floats, faint: States, tree: cKDTree) -> Flags:
+def _has_counterpart(
+    points: Floats, tangents: Floats, faint: States, tree: scipy.spatial.cKDTree
+) -> Flags:
     distances, near = tree.query(points, 4)
     along = np.einsum("nki,ni->nk", tree.data[near] - points[:, None], tangents)
     parallel = np.abs(np.einsum("nki,ni->nk", faint.tangents[near], tangents)) > SAME_TANGENT

@@ -11,7 +11,7 @@ from statrec_ros.features.nearest import NearestTable
 from statrec_ros.features.pyramid import Level
 from statrec_ros.features.tint import suitability
 from statrec_ros.geometry.camera import Intrinsics
-from statrec_ros.geometry.symmetry import is_same
+from statrec_ros.geometry.symmetry import is_near, is_turned_alike
 from statrec_ros.geometry.vectors import copy_pose, moved, pixel_of
 from statrec_ros.points.aspects import INSIDES, RING, SAMPLES, Sketches
 from statrec_ros.points.body import Box
@@ -47,13 +47,15 @@ _HEAT = [
 ]
 _WIDEST, _WIDE, _FINE = (3.0, 2.4, 1.8, 1.4), (2.4, 1.8, 1.4, 1.1), (1.2, 1.0, 0.8, 0.7)
 _FINAL = (SAMPLES, _FINE, 0, 1.0, 4)
-FROM_AXES = np.array([(SAMPLES // 2, _WIDE, 0, 0.0, 10), _FINAL], _HEAT)
-QUALIFYING = np.array([(SAMPLES // 3, _WIDEST, 0, 0.0, 200)], _HEAT)
+FROM_AXES = np.array([(SAMPLES // 2, _WIDE, 0, 0.8, 10), _FINAL], _HEAT)
+QUALIFYING = np.array([(SAMPLES // 3, _WIDEST, 0, 0.8, 150)], _HEAT)
 FROM_JOINT = np.array(
-    [(SAMPLES // 2, _WIDE, 8, 0.0, 12), (SAMPLES, _WIDE, 8, 0.0, 30), _FINAL], _HEAT
+    [(SAMPLES // 2, _WIDE, 8, 0.9, 12), (SAMPLES, _WIDE, 8, 0.9, 30), _FINAL], _HEAT
 )
-FROM_APPEARANCE = np.array([(SAMPLES, _WIDE, 8, 0.0, 4), _FINAL], _HEAT)
-AGAIN = np.array([(SAMPLES, _WIDE, 8, 0.0, 3), (SAMPLES, _WIDE, 8, 0.0, 6), _FINAL], _HEAT)
+FROM_APPEARANCE = np.array([(SAMPLES, _WIDE, 8, 0.9, 4), _FINAL], _HEAT)
+AGAIN = np.array(
+    [(SAMPLES, _WIDE, 8, 0.9, 3), (SAMPLES, _WIDE, 8, 0.9, 4), (SAMPLES, _FINE, 6, 1.0, 4)], _HEAT
+)
 FROM_TRACK = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _HEAT)
 
 # A shift in box diagonals, a zoom, and a turn in radians: about what the searches' grids leave.
@@ -90,7 +92,7 @@ def _winnow(
                 gain > heat.bar * bar.gain and outcome.coverages[i] > heat.bar * bar.coverage
             )
         order = best_first(merits)
-        count = _keep_distinct(poses, order, passed, heat.survivors, sketches.box)
+        count = _keep_distinct(poses, order, passed, np.empty((heat.survivors, 3)), sketches.box)
         field = Field(np.empty((count, 4, 4)), np.empty(count))
         for k in range(count):
             copy_pose(poses[order[k]], field.poses[k])
@@ -99,20 +101,24 @@ def _winnow(
 
 
 @formula
-def _keep_distinct(poses: Floats, order: Integers, passed: Flags, most: int, box: Box) -> int:
-    """Move the passed poses that differ from all better ones to the front of `order`; count them."""
+def _keep_distinct(poses: Floats, order: Integers, passed: Flags, places: Floats, box: Box) -> int:
+    """Move the passed poses that differ from all better ones to the front of `order`.
+
+    Gives their number, which is at most that of the `places` (N, 3) for their centres.
+    """
     count = 0
     for i in order:
-        if not passed[i]:
-            continue
-        k = 0
-        while k < count and not is_same(
-            poses[i], poses[order[k]], box.centre, 2 * box.radius, box.symmetry
-        ):
-            k += 1
-        if k == count:
-            order[count], count = i, count + 1
-            if count == most:
+        place, distinct = moved(poses[i], box.centre), passed[i]
+        for k in range(count if distinct else 0):
+            if is_near(place, places[k], 2 * box.radius) and is_turned_alike(
+                poses[i], poses[order[k]], box.symmetry
+            ):
+                distinct = False
+                break
+        if distinct:
+            order[count], (places[count, 0], places[count, 1], places[count, 2]) = i, place
+            count += 1
+            if count == len(places):
                 break
     return count
 

@@ -55,8 +55,8 @@ def contenders(
 
     for known, pose, _ in group:
         fit(known, pose)
-    if not hypotheses or search == "tracking":
-        return _looked_at(hypotheses, picture)
+    if not hypotheses:
+        return []
     to_beat = WORTH_A_LOOK
     for _ in range(SECOND_LOOKS):
         best = max(hypotheses, key=lambda hypothesis: hypothesis.log_odds)
@@ -68,7 +68,7 @@ def contenders(
     best = max(hypotheses, key=lambda hypothesis: hypothesis.support)
     if best.log_odds > 0:
         fit(best.known, best.fit.twin)
-    return _looked_at(hypotheses, picture)
+    return looked_at(hypotheses, picture)
 
 
 def challengers(leader: Hypothesis, known: KnownClass, picture: Picture) -> list[Hypothesis]:
@@ -87,7 +87,7 @@ def may_challenge(leader: Hypothesis, known: KnownClass, standing: Sequence[Hypo
     )
 
 
-def _looked_at(hypotheses: Sequence[Hypothesis], picture: Picture) -> list[Hypothesis]:
+def looked_at(hypotheses: Sequence[Hypothesis], picture: Picture) -> list[Hypothesis]:
     """Ask the appearance density where the edges leave doubt.
 
     That is slow, so once a hypothesis stands, its rivals are granted the same looks.

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import expit, softmax
+import scipy
 
 from statrec_ros.appearance.matching import Match, overlap, rejection_threshold
 from statrec_ros.appearance.observation import Observation
@@ -58,8 +57,8 @@ class Candidate:
     def posteriors(self) -> Floats:
         """Its own, then those of its rivals."""
         ratios, priors = np.transpose([(c.match.log_ratio, c.log_prior) for c in self.contenders])
-        among = softmax(ratios / (RIVAL_DOUBT * self.doubt) + priors)
-        return np.asarray(expit(self.margin / self.doubt) * among)
+        among = scipy.special.softmax(ratios / (RIVAL_DOUBT * self.doubt) + priors)
+        return np.asarray(scipy.special.expit(self.margin / self.doubt) * among)
 
     @property
     def contenders(self) -> list["Candidate"]:
@@ -84,7 +83,9 @@ class Candidate:
     def evidence_under(self, other: "Candidate") -> float:
         """The part of this one's log ratio that comes from where the other lies."""
         reach = SHARED_REACH * other.match.scale * other.model.appearance.grids[-1].spacing
-        distances, _ = KDTree(other.pixels).query(self.pixels, distance_upper_bound=reach)
+        distances, _ = scipy.spatial.KDTree(other.pixels).query(
+            self.pixels, distance_upper_bound=reach
+        )
         return float(np.isfinite(distances).mean() * self.match.log_ratio)
 
 

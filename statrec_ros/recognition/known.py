@@ -21,7 +21,7 @@ from statrec_ros.settings import LocalizerSettings
 
 BEYOND_TAUGHT = (0.7, 1.5)  # times the nearest and the farthest taught distance
 REPEATABILITY = (0.4, 0.75)  # of a smooth toy taught in clutter, and of a machined part
-LEAST_GAIN, LEAST_COVERAGE = (0.45, 0.9), (0.25, 0.6)  # likewise
+LEAST_GAIN, LEAST_COVERAGE = (0.25, 0.9), (0.0, 0.6)  # likewise
 MOST_CLASSES = 100
 
 

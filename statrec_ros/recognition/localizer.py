@@ -1,21 +1,18 @@
 """From a frame to the parts in it."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import WHOLE
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose
-from statrec_ros.points.winnowing import FROM_TRACK
-from statrec_ros.recognition.contenders import contenders
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.finalists import finalists
+from statrec_ros.recognition.following import follow, window_of
 from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import REPORTED, identify, settled
-from statrec_ros.recognition.known import KnownClass, prepare
+from statrec_ros.recognition.identification import REPORTED, Instance, identify
+from statrec_ros.recognition.known import prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
@@ -23,7 +20,7 @@ from statrec_ros.recognition.search import search_frame
 from statrec_ros.recognition.tracking import Tracker
 from statrec_ros.recognition.warm_up import warm_up
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import RunAll, gathered, run_serially
+from statrec_ros.tasks import RunAll, run_serially
 
 
 class Localizer:
@@ -45,36 +42,46 @@ class Localizer:
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
         self._run_all = run_all
-        for known in self._classes:
-            warm_up(known, self._settings.method, background)
+        warm_up(self._classes, self._settings, background)
 
     def localize(self, frame: Frame) -> list[Detection]:
         """The frame's detections, best first."""
         _check(frame)
-        picture = Picture(frame, self._classes, self._background)
-        predictions = self._tracker.predictions(frame) if self._settings.tracking else []
-        tasks = [partial(_followed, known, picture, pose) for known, pose in predictions]
-        hypotheses, self.search_seconds = gathered(self._run_all, tasks), 0.0
-        instances = identify(hypotheses)
-        if not self._tracker.suffices(frame, settled(instances)):
-            hypotheses, self.search_seconds = search_frame(
-                picture, self._settings.method, self._run_all, hypotheses
-            )
-            instances = identify(hypotheses)
+        if not self._settings.tracking:
+            self._tracker = Tracker()
+        hypotheses, instances = self._tracked(frame) or self._searched(frame)
         rejected = [h for h in hypotheses if h.log_odds <= REPORTED]
         best = max(rejected, key=lambda h: h.log_odds, default=None)
         self.best_rejected = (best.known.part.name, best.probability) if best else None
-        if not self._settings.tracking:
-            self._tracker = Tracker()
         tracks = self._tracker.update(frame, instances)
         return [
             detection_of(i, t, frame, self._settings)
             for i, t in zip(instances, tracks, strict=True)
         ]
 
+    def _tracked(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]] | None:
+        """What a window around the tracks shows, unless the frame needs a full search."""
+        if self._tracker.search_is_due(frame):
+            return None
+        predictions, self.search_seconds = self._tracker.predictions(frame), 0.0
+        window = WHOLE if self._background else window_of(predictions, frame.camera)
+        classes = list({memory.known: None for memory in predictions})
+        hypotheses = follow(
+            predictions, Picture(frame, classes, self._background, window), self._run_all
+        )
+        instances = identify(hypotheses)
+        return (hypotheses, instances) if self._tracker.is_followed_by(instances) else None
 
-def _followed(known: KnownClass, picture: Picture, pose: Pose) -> list[Hypothesis]:
-    return contenders(finalists(known, picture, pose[None], FROM_TRACK), picture, "tracking")
+    def _searched(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]]:
+        picture, self._tracker.searched_ns = (
+            Picture(frame, self._classes, self._background),
+            frame.stamp_ns,
+        )
+        followed = follow(self._tracker.predictions(frame), picture, self._run_all)
+        hypotheses, self.search_seconds = search_frame(
+            picture, self._settings.method, self._run_all, followed
+        )
+        return hypotheses, identify(hypotheses)
 
 
 def _check(frame: Frame) -> None:

@@ -9,22 +9,26 @@ from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.features.pyramid import Level
 from statrec_ros.features.tint import LENIENT, STRICT, tinted
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.camera import WHOLE, Camera, Window
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.recognition.known import KnownClass
 
 
 class Picture:
-    """`camera` is the pinhole of the undistorted image.
+    """`camera` is the pinhole of the undistorted image, or of its `window`.
 
     `levels` holds that image as each class is searched for in it, and `fitting_levels` as its poses
     are fitted. They differ only in colour.
     """
 
     def __init__(
-        self, frame: Frame, classes: Sequence[KnownClass], background: StaticBackground | None
+        self,
+        frame: Frame,
+        classes: Sequence[KnownClass],
+        background: StaticBackground | None,
+        window: Window = WHOLE,
     ) -> None:
-        self._full, self._background = Level.of(frame.image, frame.camera), background
+        self._full, self._background = Level.of(frame.image, frame.camera, window), background
         self.camera, self._lens = self._full.camera, frame.camera
         self.levels, self.fitting_levels = (
             {known: tinted(self._full, known.model.points.palette, atypical) for known in classes}

@@ -1,20 +1,31 @@
 """What one frame hands to the next: where the parts were, and what they are called."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.geometry.symmetry import facing_x, nearest_equivalent
-from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import Instance
+from statrec_ros.geometry.vectors import moved
+from statrec_ros.recognition.identification import Instance, settled
 from statrec_ros.recognition.known import KnownClass
 
 SEARCH_PERIOD_NS = 400_000_000  # so that a new part shows within half a second
+FOLLOWED = 1e-4  # of the decision's posterior; a rival with less waits for the next full search
 SAME_INSTANCE = 0.3  # box diagonals that a part may move between frames and keep its id
+
+
+class Memory(NamedTuple):
+    """What is kept of a hypothesis."""
+
+    known: KnownClass
+    pose: Pose  # as fitted
+    looks: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +34,7 @@ class Track:
 
     number: int
     pose: Pose  # as reported: of its symmetric equals, the one nearest the previous
-    candidates: tuple[
-        tuple[KnownClass, Pose], ...
-    ]  # as fitted; the decision first, then its rivals
+    candidates: tuple[Memory, ...]  # the decision first, then its rivals
 
 
 class Tracker:
@@ -33,32 +42,36 @@ class Tracker:
 
     def __init__(self) -> None:
         self.tracks: list[Track] = []
-        self._numbers = count()
-        self._searched_ns: int | None = None
+        self._numbers, self._settled = count(), 0
+        self.searched_ns: int | None = None
 
-    def predictions(self, frame: Frame) -> list[tuple[KnownClass, Pose]]:
+    def predictions(self, frame: Frame) -> list[Memory]:
         """Where the frame's camera sees the parts and their rivals if they have not moved."""
         camera_from_target = inverse(camera_pose(frame))
         return [
-            (known, camera_from_target @ pose) for t in self.tracks for known, pose in t.candidates
+            m._replace(pose=camera_from_target @ m.pose) for t in self.tracks for m in t.candidates
         ]
 
-    def suffices(self, frame: Frame, followed: Sequence[Hypothesis]) -> bool:
-        """Whether these settled parts make a full search needless. If not, one is taken as done."""
-        age = -1 if self._searched_ns is None else frame.stamp_ns - self._searched_ns
-        if 0 < age < SEARCH_PERIOD_NS and 0 < len(followed) == len(self.tracks):
-            return True
-        self._searched_ns = frame.stamp_ns
-        return False
+    def search_is_due(self, frame: Frame) -> bool:
+        """Whether this frame needs a full search, even if every track can be followed."""
+        age = -1 if self.searched_ns is None else frame.stamp_ns - self.searched_ns
+        return not (self.tracks and 0 < age < SEARCH_PERIOD_NS)
+
+    def is_followed_by(self, instances: Sequence[Instance]) -> bool:
+        """Whether no track has been lost among these, nor fallen into doubt."""
+        return len(instances) == len(self.tracks) and len(settled(instances)) >= self._settled
 
     def update(self, frame: Frame, instances: Sequence[Instance]) -> list[Track]:
         """The tracks of these instances, in their order."""
         previous, self.tracks, target_from_camera = self.tracks, [], camera_pose(frame)
+        self._settled = len(settled(instances))
         for instance in instances:
-            candidates: tuple[tuple[KnownClass, Pose], ...] = tuple(
-                (h.known, target_from_camera @ h.fit.pose) for h in instance.hypotheses
+            candidates = tuple(
+                Memory(h.known, target_from_camera @ h.fit.pose, h.looks)
+                for h, share in zip(instance.hypotheses, instance.posteriors, strict=True)
+                if share >= FOLLOWED * instance.posteriors[0]
             )
-            known, pose = candidates[0]
+            known, pose, _ = candidates[0]
             before = min(previous, key=lambda track: _gap(track, known, pose), default=None)
             if before and _gap(before, known, pose) < SAME_INSTANCE:
                 previous.remove(before)
@@ -78,6 +91,5 @@ def _gap(track: Track, known: KnownClass, pose: Pose) -> float:
     """In box diagonals; infinite between classes."""
     if track.candidates[0][0] is not known:
         return np.inf
-    part = known.part
-    shift = transform(pose, np.array(part.center)) - transform(track.pose, np.array(part.center))
-    return float(np.linalg.norm(shift)) / part.diameter
+    centre = known.part.centre
+    return math.dist(moved(pose, centre), moved(track.pose, centre)) / known.part.diameter

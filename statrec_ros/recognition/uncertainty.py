@@ -7,7 +7,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose, small_turn
+from statrec_ros.geometry.poses import Pose, turn_of
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.geometry.vectors import cross, moved, turned
 from statrec_ros.points.information import information
@@ -58,9 +58,7 @@ def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
     covariance = np.zeros((6, 6))
     for echo in echoes[1:]:
         other = nearest_equivalent(echo.fit.pose, pose, echo.known.part)
-        gap = np.concatenate(
-            [other[:3, 3] - pose[:3, 3], small_turn(other[:3, :3] @ pose[:3, :3].T)]
-        )
+        gap = np.concatenate([other[:3, 3] - pose[:3, 3], turn_of(other[:3, :3] @ pose[:3, :3].T)])
         covariance += logistic((echo.support - echoes[0].support) / ECHO_SCALE) * gap[:, None] * gap
     return covariance
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import correlation
+import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import View
@@ -75,7 +75,9 @@ def likeness(first: View, second: View, part: Part) -> float:
     inside = np.zeros((SIDE, SIDE), np.uint8)
     cv2.fillConvexPoly(inside, box_outline(one, part).round().astype(np.int32), (1,))
     images = one.image, rolled.warp(other.image, other.camera)
-    return float(1 - correlation(*(_edges(image)[inside > 0] for image in images)))
+    return float(
+        1 - scipy.spatial.distance.correlation(*(_edges(image)[inside > 0] for image in images))
+    )
 
 
 def _edges(image: Floats) -> Floats:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame
-from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.geometry.poses import Pose, inverse, turn_of
 from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
 from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import (
@@ -171,7 +170,7 @@ class Pairer:
             with suppress(Dropped):
                 then = self.target_from_optical(message, seconds) @ optical_from_camera
                 step = inverse(pose) @ then
-                turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
+                turn = turn_of(step[:3, :3])
                 twists.append(np.r_[step[:3, 3], turn] / -seconds)
         weights = np.repeat([1, REACH], 3)
         return max(twists, key=lambda twist: float(np.linalg.norm(weights * twist)), default=None)

@@ -7,9 +7,10 @@ from scipy.special import ndtr
 
 from statrec_ros.features.colour import colour_bins, palette_of
 from statrec_ros.features.edges import find_edges
-from statrec_ros.features.nearest import nearest
+from statrec_ros.features.nearest import REACH, gaps_to
 from statrec_ros.features.points import CELL
 from statrec_ros.features.pyramid import Level
+from statrec_ros.features.ridges import find_ridges
 from statrec_ros.features.tint import tinted
 from statrec_ros.geometry.camera import Camera
 
@@ -95,11 +96,25 @@ def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
 def test_the_table_finds_a_parallel_edge_and_no_crossing_one(angle, offset):
     level = Level.of(grey(beyond(angle, (48, 48))), CAMERA)
     nx, ny = np.cos(angle), np.sin(angle)
-    place = (48 + offset * nx, 48 + offset * ny)
-    k = nearest(level.nearest, *place, -nx, -ny)
-    assert k >= 0
-    assert np.linalg.norm(level.features.points[k] - 48) < 2.5
-    assert nearest(level.nearest, *place, ny, -nx) == -1
+    places = np.array([(48 + offset * nx, 48 + offset * ny)] * 2)
+    parallel, crossing = gaps_to(level.nearest, places, np.array([(-nx, -ny), (ny, -nx)]))
+    assert parallel == pytest.approx(abs(offset), abs=0.2)
+    assert crossing > REACH
+
+
+@given(st.integers(0, 1000), st.integers(20, 70))
+def test_ridges_are_those_of_opencvs_canny(seed, width):
+    image = grey(
+        3
+        * cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(50, width)), (0, 0), 2).clip(
+            -0.15, 0.5
+        )
+    )
+    dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=5) for order in ((1, 0), (0, 1)))
+    for slopes in (dx, dy):
+        slopes[:2] = slopes[-2:] = slopes[:, :2] = slopes[:, -2:] = 0
+    expected = np.flatnonzero(cv2.Canny(dx, dy, 700, 1800, L2gradient=True))
+    assert len(np.setxor1d(find_ridges(dx, dy, 700.0, 1800.0, 2), expected)) <= 0.01 * len(expected)
 
 
 def test_a_palette_keeps_only_the_edges_of_its_colour():

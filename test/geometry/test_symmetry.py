@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import angle_between, from_rpy, rigid, transform
+from statrec_ros.geometry.poses import angle_between, from_rpy, rigid, transform, turn_of
 from statrec_ros.geometry.symmetry import facing_x, nearest_equivalent, same_pose
 from statrec_ros.geometry.vectors import rotated
 from statrec_ros.geometry.virtual_camera import facing
@@ -39,9 +39,15 @@ def test_the_nearest_equivalent_is_the_best_of_all(seed, order):
 
 
 @given(SEEDS)
-def test_rodrigues_formula_agrees_with_scipy(seed):
+def test_cayleys_rotation_agrees_with_scipy(seed):
     turn, vector = np.random.default_rng(seed).normal(size=(2, 3))
-    assert rotated(turn, vector) == pytest.approx(Rotation.from_rotvec(turn).apply(vector))
+    assert rotated(turn, vector) == pytest.approx(Rotation.from_quat([*turn, 2]).apply(vector))
+
+
+@given(SEEDS)
+def test_a_rotations_turn_agrees_with_scipy(seed):
+    rotation = Rotation.random(random_state=seed)
+    assert turn_of(rotation.as_matrix()) == pytest.approx(rotation.as_rotvec())
 
 
 @given(SEEDS)

@@ -1,10 +1,11 @@
 import threading
+import time
 from functools import partial
 
 import pytest
 from rclpy.executors import MultiThreadedExecutor
 
-from statrec_ros.nodes.executor_tasks import ExecutorTasks
+from statrec_ros.tasks import LINGER, Crew
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def executor(rig):
 
 
 def test_results_keep_their_order(executor):
-    run_all = ExecutorTasks(executor, 3)
+    run_all = Crew(executor.create_task, 3)
     for count in range(60):
         assert run_all([partial(pow, n, 2) for n in range(count)]) == [n * n for n in range(count)]
 
@@ -30,13 +31,15 @@ def test_all_threads_work_at_once(executor):
         meeting.wait()
         return threading.get_ident()
 
-    for _ in range(50):
-        assert len(set(ExecutorTasks(executor, 3)([meet] * 3))) == 3
+    run_all = Crew(executor.create_task, 3)
+    for turn in range(50):
+        time.sleep(turn / 25 * LINGER)  # also just as the lent threads leave
+        assert len(set(run_all([meet] * 3))) == 3
 
 
 def test_the_first_exception_is_raised_after_all_have_run(executor):
     ran = []
     tasks = [partial(int, "x"), partial(divmod, 1, 0), partial(ran.append, 1)]
     with pytest.raises(ValueError, match="'x'"):
-        ExecutorTasks(executor, 3)(tasks)
+        Crew(executor.create_task, 3)(tasks)
     assert ran == [1]

@@ -7,11 +7,14 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal
 
 from statrec_ros.features.points import Candidates, filed
+from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, rigid, transform
-from statrec_ros.points.assignment import CORNER_CLUTTER, Body, assign, empty_match, scene_of
+from statrec_ros.points import assignment
+from statrec_ros.points.assignment import CORNER_CLUTTER, assign, empty_match
+from statrec_ros.points.body import Box, Stock, body_of
+from statrec_ros.points.gauss_newton import step
 from statrec_ros.points.refine import curvature, refine
-from statrec_ros.points.states import Visible
 
 CAMERA = Camera(640, 480, 600.0, 610.0, 320.0, 240.0)
 TRUTH = from_rpy((0.08, -0.05, 0.4), 2.2, 0.3, 1.0)
@@ -22,14 +25,21 @@ def corners(seed, noise):
     """States without a tangent, and a scene with one feature near each."""
     rng = np.random.default_rng(seed)
     means = CENTRE + rng.uniform(-0.06, 0.06, (COUNT, 3))
-    states = Visible(means, np.tile(SIGMA**2 * np.eye(3), (COUNT, 1, 1)), 0 * means, np.ones(COUNT))
+    spreads, box = np.tile(SIGMA**2 * np.eye(3), (COUNT, 1, 1)), Box(tuple(CENTRE), 0.1, 1)
+    stock = Stock(means, spreads, 0 * means, np.ones((COUNT, 1)), np.eye(1, 3), 1e-3, box)
     points, ones = (
         CAMERA.project(transform(TRUTH, means)) + rng.uniform(-noise, noise, (COUNT, 2)),
         np.ones(COUNT),
     )
     candidates = Candidates(points, 0 * points, ones, ones, np.zeros(COUNT, np.int32), ones)
     scene = scene_of(filed(candidates, ones, (480, 640)), CAMERA)
-    return scene, Body(states, CENTRE, 0.1, 1e-3), empty_match(COUNT, COUNT)
+    body = body_of(stock, ones, 0.0)
+    return scene, body, empty_match(scene, body)
+
+
+def assigned(scene, body, pose, blur, match):
+    assign(scene, body, pose, blur, match)
+    return assignment.log_ratio(scene, match)
 
 
 def changed(pose, change):
@@ -40,11 +50,11 @@ def changed(pose, change):
 def log_ratio(scene, body, pose, blur):
     """Every state against every feature, through a numerical Jacobian."""
     features, ratios = scene.features, 0
-    for mean, covariance in zip(body.states.means, body.states.covariances, strict=True):
+    for mean in body.means.T[:COUNT].astype(float):
         jacobian = approx_fprime(
             mean, lambda point: CAMERA.project(transform(pose, point[None]))[0]
         )
-        spread = jacobian @ covariance @ jacobian.T + blur**2 * np.eye(2)
+        spread = SIGMA**2 * jacobian @ jacobian.T + blur**2 * np.eye(2)
         density = multivariate_normal(CAMERA.project(transform(pose, mean[None]))[0], spread)
         ratios += density.pdf(features.points) / (CORNER_CLUTTER * features.clutter)
     return np.log1p(ratios).sum() - COUNT
@@ -52,7 +62,7 @@ def log_ratio(scene, body, pose, blur):
 
 def test_the_log_ratio_is_that_of_the_mixture():
     scene, body, match = corners(0, noise=0.7)
-    got = assign(scene, body, TRUTH, 0.8, match)[0]
+    got = assigned(scene, body, TRUTH, 0.8, match)
     assert got == pytest.approx(log_ratio(scene, body, TRUTH, 0.8), rel=1e-3)
 
 
@@ -60,10 +70,21 @@ def test_the_pose_gradient_matches_finite_differences():
     scene, body, match = corners(0, noise=0.7)
     assign(scene, body, TRUTH, 0.8, match)
     gradient = curvature(scene, body, TRUTH, match)[1]
-    numerical = approx_fprime(
-        np.zeros(6), lambda x: assign(scene, body, changed(TRUTH, x), 0.8, match)[0], 1e-9
-    )
-    assert gradient == pytest.approx(numerical, rel=0.02, abs=2)
+    steps = np.array([2e-5, 2e-5, 2e-4, 5e-4, 5e-4, 5e-4])
+    sides = [
+        [log_ratio(scene, body, changed(TRUTH, way * x), 0.8) for x in np.diag(steps)]
+        for way in (1, -1)
+    ]
+    assert gradient == pytest.approx(np.subtract(*sides) / (2 * steps), rel=0.02, abs=2)
+
+
+@given(st.integers(0, 10_000))
+def test_a_step_solves_the_normal_equations(seed):
+    rng = np.random.default_rng(seed)
+    rows, gradient = rng.normal(size=(20, 6)), 1e-3 * rng.normal(size=6)
+    equations, pose = np.vstack([np.tril(rows.T @ rows), gradient]), TRUTH.copy()
+    step(equations, pose, Box(tuple(CENTRE), 0.1, 1), 600.0, 0.0)
+    assert pose == pytest.approx(changed(TRUTH, np.linalg.solve(rows.T @ rows, gradient)), abs=1e-8)
 
 
 @settings(max_examples=20)
@@ -73,7 +94,10 @@ def test_the_likelihood_never_falls_at_a_fixed_blur(seed):
     pose = changed(
         TRUTH, np.random.default_rng(seed).normal(size=6) * [4e-4, 4e-4, 2e-3, 0.01, 0.01, 0.01]
     )
-    history = [refine(scene, body, pose, np.array([1.5]), match) for _ in range(8)]
+    history = []
+    for _ in range(8):
+        refine(scene, body, pose, 1.5, 1, match)
+        history.append(assignment.log_ratio(scene, match))
     assert np.diff(history).min() > -0.02  # a feature may cross the edge of a state's footprint
     assert history[-1] > history[0]
 
@@ -83,6 +107,7 @@ def test_the_likelihood_never_falls_at_a_fixed_blur(seed):
 def test_annealing_finds_the_pose(seed):
     scene, body, match = corners(seed, noise=0.0)
     pose = changed(TRUTH, np.array([0.002, -0.001, 0.008, 0.03, -0.02, 0.02]))
-    refine(scene, body, pose, np.geomspace(4, 0.3, 15), match)
+    for blur in np.geomspace(4, 0.3, 15):
+        refine(scene, body, pose, blur, 1, match)
     assert distance_between(pose, TRUTH) < 5e-5
     assert angle_between(pose, TRUTH) < 1e-3

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numba import njit
 
 from statrec_ros.features.pyramid import Level
-from statrec_ros.geometry.poses import angle_between, distance_between, inverse, rigid
+from statrec_ros.geometry.poses import angle_between, distance_between, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.points import axes
-from statrec_ros.points.byte_sums import RUN, sum_runs
-from statrec_ros.points.joint import search_jointly
+from statrec_ros.lanes import WIDTH
+from statrec_ros.points import axes, joint
+from statrec_ros.points.aspects import poses_of
+from statrec_ros.points.charts import chart_of, place_of, ray_to, strokes_of
 from statrec_ros.points.recombination import recombine
 from statrec_ros.points.regions import connected, region_of
 from statrec_ros.recognition.known import prepare
@@ -31,15 +31,25 @@ def lone_elbow(seed):
     return Level.of(take_frame([(ELBOW, resting)], camera).image, CAMERA), inverse(camera) @ resting
 
 
+def everywhere(level):
+    return np.ones(len(level.features.points), bool)
+
+
 def axis_scores(level, known):
-    members = connected(level.features, np.ones(len(level.features.points), bool))[0]
-    region = region_of(level.features, members, CAMERA)
-    shape, scores = (
-        axes.normalised(region.points, region.normals, region.weights),
+    (members,) = connected(level.features, everywhere(level), 1)
+    region, scores = (
+        region_of(level.features, members, CAMERA.intrinsics),
         axes.empty_scores(known.profiles),
     )
-    axes.search_axes(shape, np.arange(axes.AXES), known.profiles.log_ratios, scores)
-    return region, shape, scores
+    for group in range(axes.GROUPS):
+        axes.search_axes(region.shape, group, known.profiles, scores)
+    return region, scores
+
+
+def placements(level, known, distance):
+    cell = known.part.diameter / distance / joint.CELLS
+    chart = chart_of(strokes_of(level.features, everywhere(level), CAMERA.intrinsics), cell)
+    return chart, joint.search_jointly(chart, known.templates, level.suited, CAMERA.intrinsics, 20)
 
 
 def any_near(poses, truth):
@@ -47,38 +57,56 @@ def any_near(poses, truth):
 
 
 def test_an_axis_scores_its_histograms_against_the_table(elbow):
-    _, shape, scores = axis_scores(lone_elbow(0)[0], elbow)
-    products = np.einsum("aqb,tbc->atqc", scores.histograms, elbow.profiles.log_ratios)
-    by_offset = products.reshape(*products.shape[:2], len(axes.SCALES), len(axes.OFFSETS), -1)
-    assert scores.best == pytest.approx(by_offset.max(axis=3), abs=1e-5)
-    assert scores.histograms[:, 0].sum() == pytest.approx(shape.weights.sum(), rel=0.05)
+    _, scores = axis_scores(lone_elbow(0)[0], elbow)
+    tried = scores.histograms[..., axes.TRIED]
+    best = np.einsum("asbo,trbl->atsrlo", tried, elbow.profiles.log_ratios).max(axis=-1)
+    rolls = np.arange(axes.ROLLS)
+    sums = sum(each[:, :, axis * axes.ROLLS // 24 - rolls] for axis, each in enumerate(best))
+    assert scores.sums.sum(axis=0) == pytest.approx(sums, abs=1e-5)
+
+
+def test_a_histogram_holds_the_edges_at_their_scaled_and_shifted_places(elbow):
+    counts = axis_scores(lone_elbow(0)[0], elbow)[1].histograms.sum(axis=0)
+    assert counts.sum(axis=1) == pytest.approx(1, rel=0.05)
+    middles = ((np.arange(axes.BINS) + 0.5) * 2 / axes.BINS - 1) * axes.EXTENT
+    means = middles @ counts / counts.sum(axis=1) * axes.SCALES[:, None]
+    assert means - means[:, WIDTH // 2, None] == pytest.approx(
+        np.tile(-axes.OFFSETS, (len(means), 1)), abs=0.03
+    )
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 10_000))
 def test_the_per_axis_search_proposes_the_true_pose(elbow, seed):
     level, truth = lone_elbow(seed)
-    region, shape, scores = axis_scores(level, elbow)
-    poses = elbow.aspects.poses(
-        recombine(scores, elbow.profiles, shape, elbow.distances), np.zeros(3)
+    region, scores = axis_scores(level, elbow)
+    assert any_near(
+        recombine(scores, elbow.profiles, elbow.aspects.sketches, region, elbow.distances, 20),
+        truth,
     )
-    assert any_near(rigid(region.virtual_from_real.T) @ poses[:10], truth)
 
 
 @settings(max_examples=10)
 @given(st.integers(0, 10_000))
 def test_the_joint_search_proposes_the_true_pose(elbow, seed):
     level, truth = lone_elbow(seed)
-    distance = 1.04 * float(np.linalg.norm(truth[:3, 3]))
-    found, _ = search_jointly(
-        level.features, level, elbow.templates, ELBOW.part.diameter, distance, 20
-    )
-    assert any_near(elbow.aspects.poses(found, np.zeros(3)), truth)
+    _, found = placements(level, elbow, 1.04 * float(np.linalg.norm(truth[:3, 3])))
+    assert any_near(poses_of(elbow.aspects.sketches, found, np.arange(20), (0.0, 0.0, 0.0)), truth)
 
 
-def test_the_vector_sum_agrees_with_numpy():
-    rng = np.random.default_rng(0)
-    source, offsets = rng.integers(0, 8, 500, np.uint8), rng.integers(0, 500 - RUN, 32, np.int32)
-    sums = np.empty(RUN, np.uint8)
-    njit(lambda a, b, c: sum_runs(a, b, c, 32))(source, offsets, sums)
-    assert np.array_equal(sums, sum(source[offset : offset + RUN] for offset in offsets))
+def test_a_placements_score_is_the_best_templates_sum(elbow):
+    chart, found = placements(lone_elbow(0)[0], elbow, 0.45)
+    direction, row, column = elbow.templates.cells.astype(int)
+    steps = place_of.py_func(chart, direction, row - joint.REACH, column - joint.REACH)
+    rays = 0.45 * np.array([ray_to(chart, site) for site in range(chart.last)])
+    for centre, score in zip(found.centres, found.scores, strict=True):
+        site = np.linalg.norm(rays - centre, axis=1).argmin()
+        values = (chart.maps.ravel()[site + steps] & 15).reshape(-1, joint.POINTS)
+        assert score == values.sum(axis=1).max() + joint.COLOUR_BONUS
+
+
+@given(st.floats(0.01, 1), st.floats(0.1, 2), st.floats(1, 4))
+def test_the_ladder_has_a_rung_near_every_distance(diameter, near, ratio):
+    rungs = diameter / joint.CELLS / np.array(joint.ladder(diameter, (near, near * ratio)))
+    gaps = np.abs(np.log(np.geomspace(near, near * ratio)[:, None] / rungs)).min(axis=1)
+    assert gaps.max() <= 0.76 * np.log(joint.SCALE_STEP)
