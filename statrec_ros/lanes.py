@@ -259,10 +259,12 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float32(_FLOATS), emit
 
 
-def _array_of_lanes(context: Any, builder: Any, kind: Any, data: Any, **layout: Any) -> Any:
+def _array_at(context: Any, builder: Any, kind: Any, data: Any, **layout: Any) -> Any:
     array = context.make_array(kind)(context, builder)
-    data = builder.bitcast(data, array.data.type)
-    context.populate_array(array, data=data, itemsize=cgutils.intp_t(BYTES), **layout)
+    size = cgutils.intp_t(context.get_abi_sizeof(array.data.type.pointee))
+    context.populate_array(
+        array, data=builder.bitcast(data, array.data.type), itemsize=size, **layout
+    )
     return impl_ret_borrowed(context, builder, kind, array._getvalue())
 
 
@@ -279,26 +281,36 @@ def as_lanes(_: Any, array: Any) -> Any:
             shape[-1].type(BYTES),
         )
         layout = {"shape": shape, "strides": strides, "meminfo": source.meminfo}
-        return _array_of_lanes(context, builder, kind, source.data, **layout)
+        return _array_at(context, builder, kind, source.data, **layout)
 
     return (kind(array), emit) if (array.dtype, array.layout) == (types.float32, "C") else None
 
 
-@_primitive
-def blank(_: Any, rows: Any, columns: Any) -> Any:
-    """A matrix of zero lanes with constant sides. It lives on the stack, so never return it."""
-    kind = types.Array(_FLOATS, 2, "C", aligned=False)
-    shape = rows.literal_value, columns.literal_value
+def _on_the_stack(dtype: Any, size: int, rows: Any, columns: Any) -> Any:
+    kind, shape = (
+        types.Array(dtype, 2, "C", aligned=False),
+        (rows.literal_value, columns.literal_value),
+    )
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        room = ir.ArrayType(context.get_value_type(_FLOATS), math.prod(shape))
+        room = ir.ArrayType(context.get_value_type(dtype), math.prod(shape))
         data = cgutils.alloca_once_value(builder, room(None))
-        sides, strides = (list(map(cgutils.intp_t, v)) for v in (shape, (BYTES * shape[1], BYTES)))
-        return _array_of_lanes(
-            context, builder, kind, data, shape=sides, strides=strides, meminfo=None
-        )
+        sides, strides = (list(map(cgutils.intp_t, v)) for v in (shape, (size * shape[1], size)))
+        return _array_at(context, builder, kind, data, shape=sides, strides=strides, meminfo=None)
 
     return kind(rows, columns), emit
+
+
+@_primitive
+def blank(_: Any, rows: Any, columns: Any) -> Any:
+    """A matrix of zero lanes with constant sides. It lives in registers, so never return it."""
+    return _on_the_stack(_FLOATS, BYTES, rows, columns)
+
+
+@_primitive
+def blank_numbers(_: Any, rows: Any, columns: Any) -> Any:
+    """The same of single numbers, in double precision."""
+    return _on_the_stack(types.float64, 8, rows, columns)
 
 
 def aligned(array: Any) -> Any:

@@ -12,12 +12,15 @@ import numpy as np
 import scipy
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
+from statrec_ros.compiled import kernel
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import grey
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.geometry.vectors import project
+from statrec_ros.quick import clamped
 
 VOXELS_PER_DIAMETER = 96
 EM_STEPS = 4
@@ -44,7 +47,7 @@ def carve(views: Sequence[View], part: Part) -> Floats:
     for _ in range(EM_STEPS):
         pairs = zip(pixels, colours, strict=True)
         maps = [_dissent(bins, _silhouette(at[filled], bins.shape)) for at, bins in pairs]
-        votes = sum(each.ravel()[at] for each, at in zip(maps, pixels, strict=True))
+        votes = sum(each.take(at) for each, at in zip(maps, pixels, strict=True))
         dissent = scipy.ndimage.gaussian_filter(votes / len(views), 0.7)
         least = np.quantile(dissent, MIN_FILL)
         filled = _largest_piece(dissent <= least + MAX_DISSENT)
@@ -84,9 +87,17 @@ def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[F
 
 
 def _pixel_indices(camera: Camera, camera_from_object: Pose, points: Floats) -> Integers:
-    rays = transform(camera_from_object, points) @ camera.matrix.T
-    x, y = (np.round(rays[..., k] / rays[..., 2]).astype(np.int32) for k in (0, 1))
-    return np.asarray(y.clip(0, camera.height - 1) * camera.width + x.clip(0, camera.width - 1))
+    projection, flat = camera.matrix @ camera_from_object[:3], points.reshape(-1, 3)
+    return _nearest_pixels(projection, flat, camera.height, camera.width).reshape(points.shape[:-1])
+
+
+@kernel
+def _nearest_pixels(projection: Floats, points: Floats, height: int, width: int) -> Integers:
+    indices = np.empty(len(points), np.int32)
+    for k in range(len(points)):
+        x, y = project(projection, (points[k, 0], points[k, 1], points[k, 2]))
+        indices[k] = clamped(y + 0.5, height) * np.uint64(width) + clamped(x + 0.5, width)
+    return indices
 
 
 def _silhouette(at: Integers, shape: tuple[int, ...]) -> Flags:

@@ -7,6 +7,7 @@ agreed roll for each viewing direction.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from statrec_ros.appearance.fit import Examples, fit
@@ -57,20 +58,38 @@ class Proposal:
     log_ratio: float
 
 
-def train_posed(
-    views: Sequence[View], part: Part, progress: Progress = ignore_progress
-) -> PosedAppearance:
-    """A part from views with its pose. The hull carries them to evenly spread directions."""
-    taught = np.reshape([part.direction_to_camera(v.camera_from_object) for v in views], (-1, 3))
-    carving = thinned(angles(taught, taught), CARVING_STEP)
-    if len(carving) < MIN_VIEWS:
+@dataclass(frozen=True, eq=False)
+class Carving:
+    """Points (N, 3) on a part's visual hull, and the centred views that it was carved from."""
+
+    surface: Floats
+    views: list[View]
+
+
+def carved(views: Sequence[View], part: Part) -> Carving:
+    """From those of the views that are well apart."""
+    taught = _directions(views, part)
+    spread = thinned(angles(taught, taught), CARVING_STEP)
+    if len(spread) < MIN_VIEWS:
         raise InputError(
-            f"The views show {part.name} from only {len(carving)} directions",
+            f"The views show {part.name} from only {len(spread)} directions",
             f"Show it from at least {MIN_VIEWS}, better from some fifty.",
         )
+    centred = [centred_view(views[index], part, DIAMETER_PX, SIDE) for index in spread]
+    return Carving(carve(centred, part), centred)
+
+
+def _directions(views: Sequence[View], part: Part) -> Floats:
+    return np.reshape([part.direction_to_camera(v.camera_from_object) for v in views], (-1, 3))
+
+
+def train_posed(
+    views: Sequence[View], part: Part, surface: Floats, progress: Progress = ignore_progress
+) -> PosedAppearance:
+    """A part from views with its pose. The hull's surface carries them to even directions."""
     progress(0.0, "Finding the part's support")
+    taught = _directions(views, part)
     centred = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
-    surface = carve([centred[index] for index in carving], part)
     layered = [_cut_out(view, surface) for view in centred]
 
     lattice = sphere(LATTICE)
@@ -181,11 +200,13 @@ def _painted(
     views: Sequence[View], shares: Floats, camera: Camera, pose: Pose, depth: Floats
 ) -> Floats:
     """What the camera at `pose` would see of a surface at `depth`, as a blend of the views."""
-    pixels = np.dstack([pixel_grid(depth.shape), np.ones(depth.shape)])
-    points = transform(inverse(pose), pixels @ np.linalg.inv(camera.matrix).T * depth[..., None])
+    points = np.dstack([pixel_grid(depth.shape) * depth[..., None], depth])
+    object_from_pixels = inverse(pose) @ rigid(np.linalg.inv(camera.matrix))
     used = np.flatnonzero(shares >= MIN_BLEND * shares.max())
-    seen = []
-    for view in (views[index] for index in used.tolist()):
-        rays = transform(view.camera_from_object, points) @ view.camera.matrix.T
-        seen.append(resample(view.image, rays[..., :2] / rays[..., 2:]))
-    return np.asarray(np.average(seen, axis=0, weights=shares[used]), np.float32)
+    blended = np.zeros((*depth.shape, 2), np.float32)
+    for index in used.tolist():
+        view = views[index]
+        projection = view.camera.matrix @ view.camera_from_object[:3] @ object_from_pixels
+        seen = resample(view.image, cv2.perspectiveTransform(points, projection))
+        blended += float(shares[index] / shares[used].sum()) * seen
+    return blended

@@ -12,15 +12,18 @@ from statrec_ros.features.ridges import find_ridges
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, floats, gather, ints, load, where
 from statrec_ros.quick import exp, log, padded, quantile
 
-SOBEL_GAIN = 128  # what the 5x5 Sobel filter gives for a slope of one level a pixel
+SOBEL_SIDE = 5
+SOBEL_GAIN = 128  # what that filter gives for a slope of one level a pixel
 FAINTEST_SLOPE = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
 NOISE_FACTOR = 5.0  # times the flat areas' slope; noise alone exceeds it in few pixels
 START_FACTOR = 1.8  # a contour needs one point this many times steeper than its faintest
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
 FLAT_PITCH = 8  # px between the places at which that is measured
+BANDS = 12
 STEEPEST_FLAT = 20.0  # levels/px; five times as much is steeper than any edge
 LONGEST_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbour's
 WIDTH_PROBE = 2  # px from an edge, where a step's slope has fallen to a quarter but a ramp's not
+_BAND_STARTS = np.arange(BANDS)[:, None]
 
 
 class Edges(NamedTuple):
@@ -33,23 +36,39 @@ class Edges(NamedTuple):
     pixels: Integers  # (N, 2) the pixel that each was found in
 
 
-def find_edges(image: Image) -> Edges:
-    """Canny's edges with a threshold above the image's noise. In colour, the steepest channel's."""
-    dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=5) for order in ((1, 0), (0, 1)))
-    dx, dy = np.atleast_3d(dx, dy)
-    faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * _flat_slope(dx, dy))
+def find_edges(image: Image, most_noise: float = math.inf) -> Edges:
+    """Canny's edges with a threshold above the image's noise. In colour, the steepest channel's.
+
+    A busy window of a frame has no flat area to tell its noise, so the frame's is `most_noise`.
+    """
+    dx, dy = _gradients(image)
+    noise = min(_flat_slope(dx, dy, 0, FLAT_PITCH), most_noise)
+    faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * noise)
     across, down = _steepest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
     ridge = find_ridges(across, down, faintest, START_FACTOR * faintest, WIDTH_PROBE)
     return _located(dx, dy, ridge, faintest)
 
 
+def noise_of(image: Image) -> float:
+    """The slope that noise and grain give, from a few bands of rows."""
+    rows = _BAND_STARTS * (len(image) // BANDS) + np.arange(SOBEL_SIDE)
+    return _flat_slope(
+        *_gradients(image.take(rows.ravel(), 0, mode="clip")), SOBEL_SIDE // 2, SOBEL_SIDE
+    )
+
+
+def _gradients(image: Image) -> tuple[Image, Image]:
+    """Along x and y, each (height, width, channels)."""
+    dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=SOBEL_SIDE) for order in ((1, 0), (0, 1)))
+    return np.atleast_3d(dx), np.atleast_3d(dy)
+
+
 @kernel
-def _flat_slope(dx: Image, dy: Image) -> float:
-    """The slope that noise and grain give."""
-    slopes = np.zeros((-(-dx.shape[0] // FLAT_PITCH), -(-dx.shape[1] // FLAT_PITCH)))
+def _flat_slope(dx: Image, dy: Image, first_row: int, row_pitch: int) -> float:
+    slopes = np.zeros((-(-dx.shape[0] // row_pitch), -(-dx.shape[1] // FLAT_PITCH)))
     for row in range(slopes.shape[0]):
         for column in range(slopes.shape[1]):
-            y, x, square = FLAT_PITCH * row, FLAT_PITCH * column, 0.0
+            y, x, square = first_row + row_pitch * row, FLAT_PITCH * column, 0.0
             for channel in range(dx.shape[2]):
                 square = max(square, dx[y, x, channel] ** 2 + dy[y, x, channel] ** 2)
             slopes[row, column] = min(math.sqrt(square), STEEPEST_FLAT * SOBEL_GAIN)

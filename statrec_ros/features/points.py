@@ -63,9 +63,9 @@ class Candidates(NamedTuple):
         return Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
-def find_candidates(image: Image) -> Candidates:
+def find_candidates(image: Image, most_noise: float = np.inf) -> Candidates:
     """The edge points, then the corners."""
-    return _candidates(find_edges(image), image.shape[1])
+    return _candidates(find_edges(image, most_noise), image.shape[1])
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.features.colour import SAMPLING, colour_bins, palette_of
+from statrec_ros.features.edges import noise_of
 from statrec_ros.features.nearest import NearestTable, nearest_table
 from statrec_ros.features.points import (
     Candidates,
@@ -45,7 +46,8 @@ class Level:
     @cached_property
     def candidates(self) -> Candidates:
         """All edge points and corners."""
-        return find_candidates(self.image)
+        is_window = self.shrinkage * sum(self.image.shape[:2]) < sum(self.whole.shape[:2])
+        return find_candidates(self.image, noise_of(self.whole) if is_window else math.inf)
 
     @cached_property
     def features(self) -> PointFeatures:

@@ -17,10 +17,10 @@ SPREAD_ANGLE = 0.025  # rad of doubt in an edge's direction, for each px of doub
 
 
 @formula
-def log_emission(
+def emission(
     residual: Floats, matrix: Floats, covariance: Floats, noise: float, precision: Floats
 ) -> float:
-    """log N(e | 0, D) for the residual e. Leaves D^-1 in `precision`."""
+    """N(e | 0, D) for the residual e. Leaves D^-1 in `precision`."""
     size, model_size = matrix.shape
     for i in range(size):
         for j in range(i + 1):
@@ -33,7 +33,7 @@ def log_emission(
     for i in range(size):
         for j in range(size):
             distance2 += residual[i] * precision[i, j] * residual[j]
-    return float(-0.5 * (distance2 + np.log(determinant) + size * np.log(2 * np.pi)))
+    return float(np.exp(-0.5 * distance2) / np.sqrt(determinant * (2 * np.pi) ** size))
 
 
 @formula
@@ -45,7 +45,7 @@ def invert(matrix: Floats) -> float:
         determinant *= pivot
         matrix[p, p] = 1.0
         for j in range(len(matrix)):
-            matrix[p, j] /= pivot
+            matrix[p, j] *= 1 / pivot
         for i in range(len(matrix)):
             if i != p:
                 factor, matrix[i, p] = matrix[i, p], 0.0
@@ -59,7 +59,7 @@ def affine_gradients(
 ) -> tuple[Floats, Floats]:
     """The gradients of the log emission with respect to R and t (section 5.2)."""
     residual, precision = feature - matrix @ mean - offset, np.empty((len(matrix), len(matrix)))
-    log_emission(residual, matrix, covariance, noise, precision)
+    emission(residual, matrix, covariance, noise, precision)
     pull = precision @ residual
     return (np.outer(pull, pull) - precision) @ matrix @ covariance + np.outer(pull, mean), pull
 

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
-from statrec_ros.compiled import formula, kernel
-from statrec_ros.points.density import log_emission
+from statrec_ros.compiled import formula, routine
+from statrec_ros.lanes import blank_numbers
+from statrec_ros.points.density import emission
 
 MEAN_DAMPING = 1e-3  # of a mean's total precision; holds it still where no view constrains it
+MOST_AXES = 3  # of a feature or a model point
 TINY = 1e-12
 
 
@@ -81,9 +83,21 @@ def iterate(data: Observations, mixture: Mixture) -> Mixture:
 def expect(data: Observations, mixture: Mixture) -> Expectations:
     """The E step."""
     rates = data.basis @ mixture.weights
-    return Expectations(
-        *_expect(data, mixture.means, mixture.covariances, rates, mixture.background)
+    sums = Expectations(
+        -rates.sum() - mixture.background.sum(),
+        np.empty(len(data.states)),
+        np.zeros(rates.shape),
+        np.zeros(len(rates)),
+        np.zeros(mixture.means.shape),
+        np.zeros(mixture.covariances.shape),
+        np.zeros(mixture.covariances.shape),
     )
+    terms = np.empty((np.diff(data.starts).max(initial=0), MOST_AXES + 1, MOST_AXES))
+    sizes = tuple(range(data.matrices.shape[1])), tuple(range(data.matrices.shape[2]))
+    found = _expect(
+        data, mixture.means, mixture.covariances, rates, mixture.background, sums, terms, *sizes
+    )
+    return sums._replace(log_likelihood=sums.log_likelihood + found)
 
 
 def updated_weights(mixture: Mixture, sums: Expectations, basis: Floats) -> Floats:
@@ -106,64 +120,77 @@ def updated_covariances(mixture: Mixture, sums: Expectations) -> Floats:
     return sigma + (step + step.transpose(0, 2, 1)) / (counts + TINY)
 
 
-@kernel
+@routine
 def _expect(
-    data: Observations, means: Floats, covariances: Floats, rates: Floats, background: Floats
-) -> tuple[float, Floats, Floats, Floats, Floats, Floats, Floats]:
-    size, most = data.values.shape[1], 0
+    data: Observations, means: Floats, covariances: Floats, rates: Floats, background: Floats,
+    sums: Expectations, terms: Floats, axes: tuple[int, ...], model_axes: tuple[int, ...],
+) -> float:  # fmt: skip
+    """Fill `sums`, and give the features' log density.
+
+    The lengths of the two tuples are Do and Dm. They are part of the type, so loops are unrolled.
+    """
+    shares, total = sums.responsibilities, 0.0
     for k in range(len(data.values)):
-        most = max(most, data.starts[k + 1] - data.starts[k])
-    residuals, inverses = np.empty((most, size)), np.empty((most, size, size))
-    shares, counts, strays = np.empty(len(data.states)), np.zeros(rates.shape), np.zeros(len(rates))
-    pulls, scratch = np.zeros(means.shape), np.empty(means.shape[1])
-    precisions, gradients = np.zeros(covariances.shape), np.zeros(covariances.shape)
-    log_likelihood = -rates.sum() - background.sum()
-    for k in range(len(data.values)):
-        view, matrix, first = data.views[k], data.matrices[k], data.starts[k]
+        view, first, last = data.views[k], data.starts[k], data.starts[k + 1]
         density = uniform = background[view] / data.areas[view]
-        for p in range(first, data.starts[k + 1]):
-            state, residual = data.states[p], residuals[p - first]
-            for i in range(size):
-                residual[i] = data.values[k, i]
-                for a in range(means.shape[1]):
-                    residual[i] -= matrix[i, a] * means[state, a]
-            emission = log_emission(
-                residual, matrix, covariances[state], data.noise[view], inverses[p - first]
-            )
-            shares[p] = rates[view, state] * data.factors[p] * np.exp(emission)
-            density += shares[p]
-        log_likelihood += data.weights[k] * np.log(density)
-        strays[view] += data.weights[k] * uniform / density
-        for p in range(first, data.starts[k + 1]):
+        for p in range(first, last):
             state = data.states[p]
+            emitted = _pair(
+                data, k, means, covariances, state, len(axes), len(model_axes), terms, p - first
+            )
+            shares[p] = rates[view, state] * data.factors[p] * emitted
+            density += shares[p]
+        total += data.weights[k] * np.log(density)
+        sums.background[view] += data.weights[k] * uniform / density
+        for p in range(first, last):
             shares[p] *= data.weights[k] / density
-            counts[view, state] += shares[p]
-            if shares[p] > TINY:
-                _accumulate(
-                    shares[p], matrix, residuals[p - first], inverses[p - first], scratch,
-                    pulls[state], precisions[state], gradients[state],
-                )  # fmt: skip
-    return log_likelihood, shares, counts, strays, pulls, precisions, gradients
+            sums.counts[view, data.states[p]] += shares[p]
+            _accumulate(sums, data.states[p], shares[p], terms, p - first, len(model_axes))
+    return total
+
+
+@formula
+def _pair(
+    data: Observations, k: int, means: Floats, covariances: Floats, state: int, size: int,
+    model_size: int, terms: Floats, place: int,
+) -> float:  # fmt: skip
+    """A state's emission of feature k. Leaves M in `terms[place]`, and u in the row below."""
+    matrix, inverse = (
+        blank_numbers(MOST_AXES, MOST_AXES)[:size, :model_size],
+        blank_numbers(MOST_AXES, MOST_AXES)[:size, :size],
+    )
+    residual, pulled = blank_numbers(1, MOST_AXES)[0, :size], blank_numbers(1, MOST_AXES)[0, :size]
+    for i in range(size):
+        residual[i] = data.values[k, i]
+        for a in range(model_size):
+            matrix[i, a] = data.matrices[k, i, a]
+            residual[i] -= matrix[i, a] * means[state, a]
+    emitted = emission(residual, matrix, covariances[state], data.noise[data.views[k]], inverse)
+    for a in range(model_size):
+        u = 0.0
+        for i in range(size):
+            pulled[i] = 0.0
+            for j in range(size):
+                pulled[i] += inverse[i, j] * matrix[j, a]
+            u += pulled[i] * residual[i]
+        terms[place, MOST_AXES, a] = u
+        for b in range(model_size):
+            m = 0.0
+            for i in range(size):
+                m += pulled[i] * matrix[i, b]
+            terms[place, a, b] = m
+    return emitted
 
 
 @formula
 def _accumulate(
-    share: float, matrix: Floats, residual: Floats, inverse: Floats, u: Floats,
-    pull: Floats, precision: Floats, gradient: Floats,
-) -> None:  # fmt: skip
+    sums: Expectations, state: int, share: float, terms: Floats, place: int, model_size: int
+) -> None:
     """Add one feature's u, M and (u u^T - M) / 2 to a state's sums."""
-    size, model_size = matrix.shape
     for a in range(model_size):
-        u[a] = 0.0
-        for i in range(size):
-            for j in range(size):
-                u[a] += matrix[i, a] * inverse[i, j] * residual[j]
-        pull[a] += share * u[a]
-    for a in range(model_size):
+        u = terms[place, MOST_AXES, a]
+        sums.pulls[state, a] += share * u
         for b in range(model_size):
-            m = 0.0
-            for i in range(size):
-                for j in range(size):
-                    m += matrix[i, a] * inverse[i, j] * matrix[j, b]
-            precision[a, b] += share * m
-            gradient[a, b] += share * 0.5 * (u[a] * u[b] - m)
+            m = terms[place, a, b]
+            sums.precisions[state, a, b] += share * m
+            sums.gradients[state, a, b] += share * 0.5 * (u * terms[place, MOST_AXES, b] - m)

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from statrec_ros.appearance.hull import carve, render
-from statrec_ros.appearance.posed import CARVING_STEP, DIAMETER_PX, SIDE
+from statrec_ros.appearance.hull import render
+from statrec_ros.appearance.posed import carved
 from statrec_ros.arrays import Floats
 from statrec_ros.features.colour import SHAPE, colour_bins, has_colour, palette_of
-from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.virtual_camera import centred_view
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
@@ -25,19 +23,20 @@ HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neig
 class Look:
     """Points (N, 3) on the visual hull, and the palette unless colour tells nothing."""
 
-    hull: Floats
+    surface: Floats
     palette: Floats | None
+
+    @property
+    def hull(self) -> Floats:
+        """A sample of the surface, as a model keeps it."""
+        return np.random.default_rng(0).permutation(self.surface)[:HULL_POINTS].astype(float)
 
 
 def learn_look(views: Sequence[View], part: Part) -> Look:
     """Carve the hull, and count the colours that show inside it."""
-    directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
-    spread = thinned(angles(directions, directions), CARVING_STEP)
-    centred = [centred_view(views[index], part, DIAMETER_PX, SIDE) for index in spread]
-    surface = carve(centred, part)
-    hull = np.random.default_rng(0).permutation(surface)[:HULL_POINTS].astype(float)
+    carving = carved(views, part)
     coloured = all(has_colour(view.image) for view in views)
-    return Look(hull, _palette(centred, surface) if coloured else None)
+    return Look(carving.surface, _palette(carving.views, carving.surface) if coloured else None)
 
 
 def _palette(views: Sequence[View], surface: Floats) -> Floats | None:

@@ -66,7 +66,7 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         )[1]
         octaves.append(_own(coarse, part))
 
-    appearance = train_posed(taught, part, part_of(progress, 0.75, 1.0))
+    appearance = train_posed(taught, part, look.surface, part_of(progress, 0.75, 1.0))
     distances = [float(np.linalg.norm(sighting.origin - part.center)) for sighting in sightings]
     symmetric = with_found_symmetry(octaves[0], part)
     progress(1.0, "Done")

@@ -13,6 +13,7 @@ from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.appearance.posed import (
     DIAMETER_PX,
     PosedAppearance,
+    carved,
     log_ratio,
     placement_of,
     pose_of,
@@ -35,7 +36,7 @@ def views():
 
 @pytest.fixture(scope="module")
 def appearance(views):
-    return train_posed(views, ELBOW.part)
+    return train_posed(views, ELBOW.part, carved(views, ELBOW.part).surface)
 
 
 def moved(yaw):
@@ -105,8 +106,8 @@ def test_a_model_survives_its_file(appearance):
 
 def test_bad_input_is_refused(views, appearance):
     with pytest.raises(InputError, match="only 1 directions"):
-        train_posed(views[:1] * 20, ELBOW.part)
+        carved(views[:1] * 20, ELBOW.part)
     with pytest.raises(InputError, match="stands out"):
-        train_posed([replace(view, image=0 * view.image) for view in views], ELBOW.part)
+        carved([replace(view, image=0 * view.image) for view in views], ELBOW.part)
     with pytest.raises(InputError, match="distances"):
         propose([appearance], Observation(views[0].image), CAMERA, [(0.0, 1.0)])

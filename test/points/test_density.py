@@ -6,7 +6,7 @@ from scipy.integrate import quad
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
-from statrec_ros.points.density import affine_gradients, log_direction_ratio, log_emission
+from statrec_ros.points.density import affine_gradients, emission, log_direction_ratio
 
 DIMENSIONS = st.sampled_from([(1, 3), (2, 2), (2, 3), (3, 3)])
 NOISE = 0.3
@@ -28,8 +28,8 @@ def oracle(feature, matrix, offset, mean, covariance):
 def test_the_emission_is_the_projected_gaussian(seed, dimensions):
     feature, matrix, offset, mean, covariance = values = case(seed, *dimensions)
     precision = np.empty((len(matrix), len(matrix)))
-    got = log_emission(feature - matrix @ mean - offset, matrix, covariance, NOISE, precision)
-    assert got == pytest.approx(oracle(*values))
+    got = emission(feature - matrix @ mean - offset, matrix, covariance, NOISE, precision)
+    assert got == pytest.approx(np.exp(oracle(*values)), abs=0)
 
 
 @given(st.integers(0, 10_000), DIMENSIONS)
