@@ -20,8 +20,7 @@ SURROUNDINGS = 0.65  # box diagonals from its centre, within which depths are tr
 NODE_SPACING = np.radians(9.0)  # closer views add little parallax, and no new side
 ROUNDS = 3  # between rounds, weak states go and the others find their features anew
 ITERATIONS = 6  # a round
-ENOUGH = 70_000  # features for the rounds before the last
-LONGEST_STRIDE = 3  # a state then still has a feature in each view
+ENOUGH = 70_000  # features; of more, the rounds before the last take every second one
 LEAST_SUPPORT = 2.0  # views' worth of features that a state has to explain
 TANGENT_INERTIA = 0.05  # of a state's features; holds the tangent where the views leave it open
 
@@ -49,8 +48,8 @@ def _learn(sightings: Sequence[Sighting], part: Part, progress: Progress) -> Sta
     states = seed_states(swept, resolution, basis[nodes], directions[nodes])
     if states.is_edge.any():  # a nearer view sees an edge longer
         basis = basis * (resolution / resolutions)[:, None]
-    stride = min(sum(len(sighting.rays) for sighting in sightings) // ENOUGH + 1, LONGEST_STRIDE)
-    sample = [sighting.sampled(stride) for sighting in sightings]
+    plenty = sum(len(sighting.rays) for sighting in sightings) > ENOUGH
+    sample = [sighting.halved() for sighting in sightings] if plenty else sightings
     for index in range(ROUNDS):
         start = 0.4 + 0.6 * index / ROUNDS
         some = sightings if index == ROUNDS - 1 else sample

@@ -34,10 +34,10 @@ class Sighting:
         """The same view with only these features."""
         return replace(self, features=self.features.subset(keep))
 
-    def sampled(self, stride: int) -> "Sighting":
-        """With one feature in that many, which stands for the others too."""
-        features = self.features.subset(np.arange(len(self.features.weights)) % stride == 0)
-        return replace(self, features=features._replace(weights=stride * features.weights))
+    def halved(self) -> "Sighting":
+        """With every second feature, which stands for the next one too."""
+        features = self.features.subset(np.arange(len(self.features.weights)) % 2 == 0)
+        return replace(self, features=features._replace(weights=2 * features.weights))
 
     @cached_property
     def projection(self) -> Floats:

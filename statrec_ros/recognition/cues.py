@@ -41,6 +41,7 @@ class Cues(NamedTuple):
     closure: float  # the share of the matched contours that is the part's; clutter's run on
     marks: float  # box diagonals of strong foreign contours wholly inside, as on a lookalike
     gaps: float  # box diagonals of the part's inner edges that are missing
+    blankness: float  # the share of the inner edges that is missing, as on a mere outline
     colour: float  # how well the inside's colours suit the part, less those around it; 0 in grey
 
 
@@ -77,6 +78,7 @@ def cues_of(scene: Scene, match: Match, log_ratio: float, ground: Ground) -> tup
         closure=_closure(scene, own),
         marks=marks / (CELLS * cell),
         gaps=_gaps(match, found, expected, inner, ground.scale) / (CELLS * cell),
+        blankness=_blankness(match, found, expected, inner, ground.scale),
         colour=_colour_contrast(ground) if ground.suited.size else 0.0,
     ), explained
 
@@ -207,6 +209,17 @@ def _gaps(match: Match, found: Floats, expected: Floats, inner: Silhouette, scal
                 directions + expected[state] * normal * normal,
             )
     return _roundabout(length, directions)
+
+
+@kernel
+def _blankness(
+    match: Match, found: Floats, expected: Floats, inner: Silhouette, scale: float
+) -> float:
+    missing, due = 0.0, LEAST_EXPECTED
+    for state in range(len(found)):
+        if covers(inner, scale * match.pixels[0, state], scale * match.pixels[1, state]):
+            missing, due = missing + expected[state] - found[state], due + expected[state]
+    return missing / due
 
 
 @formula

@@ -12,18 +12,19 @@ from operator import mul
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -27.5,
-    "gain": 2.5,
-    "lines": 6.3,
-    "completeness": 6.0,
-    "intrusion": -0.2,
-    "openness": -1.2,
-    "crispness": -5.8,
-    "appearance": 3.9,
-    "colour if soft": 0.3,
-    "roughness if crisp": -5.1,
-    "completeness if crisp": 4.3,
-    "coverage if crisp": 4.0,
+    "constant": -37.9,
+    "gain": 3.8,
+    "lines": 8.6,
+    "completeness": 4.7,
+    "intrusion": -0.3,
+    "openness": -2.3,
+    "crispness": -0.5,
+    "appearance": 5.4,
+    "colour if soft": 1.9,
+    "roughness if crisp": -1.8,
+    "completeness if crisp": 3.3,
+    "coverage if crisp": 1.7,
+    "blankness if crisp": -20.0,
 }
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
 # Box diagonals of foreign marks and missing edges. Light and shadow give nineteen of twenty true
@@ -49,6 +50,7 @@ def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
         cues.roughness * crispness,
         cues.completeness * crispness,
         cues.coverage * crispness,
+        cues.blankness**2 * crispness,
     )
 
 
