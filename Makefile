@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
-.PHONY: setup demo test soak lint docs benchmark papers
+.PHONY: setup demo test soak lint docs benchmark speed papers
 
 setup: .venv/.ready
 
@@ -26,6 +26,10 @@ docs: setup
 benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.scenes --data $(DATA) --peer-python .venv-peers/bin/python
+
+speed: setup
+	$(NEED_DATA)
+	$(BIN)/python -m benchmarks.speed --data $(DATA)
 
 papers: setup
 	$(NEED_DATA)

@@ -1,6 +1,7 @@
 """The benchmark's data sets: their models, their scenes, and the scorer and peers beside them."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -102,31 +103,46 @@ class Data:
     def peer(self, python: str, name: str, run: Run) -> Figures:
         """The figures of `line2d` or `sift` on a run with one class."""
         file = self.out / f"{name}.jsonl"
-        self._tool(python, "peers.py", name, self.folder / run.scene, *run.classes, file)
-        return self._score(run, file)["all"]
+        said = self._tool(
+            python, "peers.py", name, self.folder / run.scene, *run.classes, file
+        ).stderr
+        return self._score(run, file)["all"] | {
+            "teaching": int(re.findall(r"taught in (\d+)", said)[0])
+        }
+
+    def training_seconds(self, run: Run) -> float:
+        """From reading a scene's views to the model, checks included, as the peers are timed."""
+        ((name, described),), start = self.objects(run).items(), time.perf_counter()
+        self._from_scene(run, name, described)
+        return time.perf_counter() - start
 
     def _score(self, run: Run, file: Path) -> dict[str, Figures]:
         return json.loads(
-            self._tool(sys.executable, "score.py", self.folder / run.scene, file, *run.classes)
+            self._tool(
+                sys.executable, "score.py", self.folder / run.scene, file, *run.classes
+            ).stdout
         )
 
-    def _tool(self, python: str, name: str, *arguments: object) -> str:
+    def _tool(self, python: str, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
         command = [python, self.tools / name, *arguments]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         if done.returncode:
             raise InputError(f"{name} has failed: {done.stderr.strip()}", "Check --data.")
-        return done.stdout
+        return done
 
     def _train(self, run: Run, name: str, described: Any) -> ObjectModel:
         """From the part's teaching bag where there is one, as a user would."""
-        part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
         if (bag := self.folder / "bags" / f"teach_{name}").exists():
             file = self.out / f"{name}.statrec"
             words = ["train", bag, "--name", name, "--out", file, "--object-frame", "part"]
-            statrec(list(map(str, [*words, "--size", *part.size])))
+            statrec(list(map(str, [*words, "--size", *described["size_m"]])))
             model = load_model(file).model
             assert isinstance(model, ObjectModel)
             return model
+        return self._from_scene(run, name, described)
+
+    def _from_scene(self, run: Run, name: str, described: Any) -> ObjectModel:
+        part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
         scene = Scene(self.folder / run.group / described.get("teach", f"teach_{name}"))
         views = scene.views(described["id"])
         return train(_spread(views, part, run.views) if run.views else views, part)

@@ -5,8 +5,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from benchmarks import threads
 from benchmarks.data import Data, Figures, Run
+from benchmarks.tables import figure, header, row
 from statrec_ros.errors import InputError
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
@@ -46,24 +46,35 @@ COLUMNS = (
 
 def accuracy(data: Data, runs: list[Run]) -> None:
     """The scorer's figures, and the share of the answers that the per-axis search gave."""
-    _header("Scene", *COLUMNS, "per-axis %")
+    header("Scene", *COLUMNS, "per-axis %")
     for run in runs:
         figures, share = _measure(data, run)
-        _row(run, *(figures["all"][column] for column in COLUMNS), share)
+        row(run, *(figures["all"][column] for column in COLUMNS), share)
         for name in data.objects(run) if run.scene == BY_CLASS else ():
-            _row(f"… {name}", *(figures[name][column] for column in COLUMNS), None)
+            row(f"… {name}", *(figures[name][column] for column in COLUMNS), None)
 
 
 def against_peers(data: Data, runs: list[Run], python: str) -> None:
     """One class and one thread each."""
-    _header(
-        "Scene", "add", "ms", "LINE-2D add", "ms", "SIFT add", "ms", "Time against the faster peer"
+    header(
+        *(
+            "Scene",
+            "add",
+            "ms",
+            "LINE-2D add",
+            "ms",
+            "SIFT add",
+            "ms",
+            "Time against the faster peer",
+        ),
+        *("Training, s", "LINE-2D's, s"),
     )
     for run in runs:
-        own = _measure(data, run)[0]["all"]
         peers = [data.peer(python, name, run) for name in ("line2d", "sift")]
+        own = _measure(data, run)[0]["all"]
+        times = (each[key] for each in (own, *peers) for key in ("add", "ms"))
         ratio = own["ms"] / min(peer["ms"] for peer in peers)
-        _row(run, *(each[key] for each in (own, *peers) for key in ("add", "ms")), f"{ratio:.2f}")
+        row(run, *times, f"{ratio:.2f}", figure(data.training_seconds(run)), peers[0]["teaching"])
 
 
 def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
@@ -75,21 +86,9 @@ def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
     ) if searches else None
 
 
-def _header(*names: str) -> None:
-    print()
-    _row(*names)
-    print("|---" * len(names) + "|")
-
-
-def _row(*cells: object) -> None:
-    print(
-        "| " + " | ".join("-" if cell is None else str(cell) for cell in cells) + " |", flush=True
-    )
-
-
 def main() -> int:
     """Run the chosen tables on the chosen scenes."""
-    tables = ["accuracy", "peers", "threads"]
+    tables = ["accuracy", "peers"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scenes", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
     parser.add_argument("--peer-python", default=sys.executable, help="one with opencv-contrib")
@@ -105,10 +104,6 @@ def main() -> int:
         if "peers" in arguments.tables:
             runs = [run for run in AGAINST_PEERS if arguments.only in run.scene]
             against_peers(data, runs, arguments.peer_python)
-        if "threads" in arguments.tables:
-            _header("`machined/plain`", "1 thread, ms", "2 threads, ms", "Speed-up", "Same poses")
-            for row in threads.scaling(data, Run("machined/plain")):
-                _row(*row)
     except (InputError, OSError) as error:
         print(error, file=sys.stderr)
         return 2

@@ -8,10 +8,13 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,7 +22,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
-    "cache": True,
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
 }
@@ -47,8 +49,34 @@ def _cache_folder() -> Path:
 numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
 
 
+class _Cache:
+    """numba's cache of one function, without two things that would double a process's start.
+
+    It is not opened until the function is first called, and loading does not set up the compiler.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _opened(self) -> Any:
+        return FunctionCache(self._function)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        found = self._opened._load_overload(signature, context)
+        if found is None:
+            context.refresh()
+        return found
+
+
 def _compiled(function: F, **options: Any) -> F:
-    return cast(F, numba.njit(**_OPTIONS | options)(function))
+    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:

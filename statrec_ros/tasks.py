@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, TypeVar
+from threading import Lock
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 T = TypeVar("T")
 Outcome = tuple[int, Any, Exception | None]  # a task's place, and its result or its error
@@ -42,6 +43,25 @@ def run_serially(tasks: Sequence[Callable[[], T]]) -> list[T]:
 def gathered(run_all: RunAll, tasks: Sequence[Callable[[], Sequence[T]]]) -> list[T]:
     """All that these tasks find, in one list."""
     return [item for found in run_all(tasks) for item in found]
+
+
+class once(Generic[T]):
+    """A `cached_property` for tasks: threads that ask at the same time wait for one result.
+
+    Python's own has no lock or, before 3.12, one for all instances.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, _: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        values, name = vars(instance), self._compute.__name__
+        with values.setdefault(f"{name} lock", Lock()):
+            if name not in values:
+                values[name] = self._compute(instance)
+        return cast(T, values[name])
 
 
 class Crew:

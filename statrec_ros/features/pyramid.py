@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -20,6 +19,7 @@ from statrec_ros.features.points import (
 )
 from statrec_ros.features.scene import Scene, scene_of
 from statrec_ros.geometry.camera import WHOLE, Camera, Window
+from statrec_ros.tasks import once
 
 NO_COLOURS = np.empty((0, 0), np.uint8)
 SMALLEST_SIDE = 32  # px; a smaller level holds no part
@@ -43,23 +43,23 @@ class Level:
         undistorted = np.require(camera.undistort(image, window), requirements=["C", "W"])
         return cls(undistorted, camera.cropped(window), 1, image)
 
-    @cached_property
+    @once
     def candidates(self) -> Candidates:
         """All edge points and corners."""
         is_window = self.shrinkage * sum(self.image.shape[:2]) < sum(self.whole.shape[:2])
         return find_candidates(self.image, noise_of(self.whole) if is_window else math.inf)
 
-    @cached_property
+    @once
     def features(self) -> PointFeatures:
         """The corners, and the edge points on sharp, smooth contours."""
         return filed(self.candidates, self.candidates.salience, self.image.shape)
 
-    @cached_property
+    @once
     def scene(self) -> Scene:
         """The features as poses are fitted to them."""
         return scene_of(self.features, self.camera)
 
-    @cached_property
+    @once
     def nearest(self) -> NearestTable:
         """The table of the features' nearest edges."""
         return nearest_table(self.features)
@@ -69,7 +69,7 @@ class Level:
         """How well each pixel's colour suits the part, from 0 to 255. It is empty in grey."""
         return NO_COLOURS
 
-    @cached_property
+    @once
     def halved(self) -> "Level":
         """The next octave, or this level again if that would be too small."""
         if min(self.image.shape[:2]) < 2 * SMALLEST_SIDE:
@@ -85,17 +85,17 @@ class Level:
             level = level.halved
         return level
 
-    @cached_property
+    @once
     def colours(self) -> Integers:
         """Each pixel's colour bin."""
         return colour_bins(self.image)
 
-    @cached_property
+    @once
     def side_colours(self) -> Integers:
         """The colour bins (2, N) on either side of each candidate."""
         return self.colours[side_pixels(*self.candidates[:2], self.image.shape)]
 
-    @cached_property
+    @once
     def palette(self) -> Floats:
         """The distribution of the whole frame's colours."""
         return palette_of(colour_bins(self.whole[::SAMPLING, ::SAMPLING].copy()))

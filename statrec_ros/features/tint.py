@@ -1,7 +1,6 @@
 """A colour image as one part sees it: with only the features that border on the part's colours."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -19,6 +18,7 @@ from statrec_ros.features.points import (
 )
 from statrec_ros.features.pyramid import Level
 from statrec_ros.quick import clamped
+from statrec_ros.tasks import once
 
 # The share of a part that may look foreign. A search gains from dropping all that is in doubt,
 # while an exact fit needs the whole outline.
@@ -48,7 +48,7 @@ class TintedLevel(Level):
     plain: Level
     affinities: Floats  # (bins,)
 
-    @cached_property
+    @once
     def features(self) -> PointFeatures:
         """The image's edges beside the part's colours, and the colour's own border in their gaps.
 
@@ -62,7 +62,7 @@ class TintedLevel(Level):
             edges.joined(border), np.concatenate([salience, border.salience]), self.image.shape
         )
 
-    @cached_property
+    @once
     def halved(self) -> Level:
         """The plain level's next octave, tinted alike."""
         plain = self.plain.halved
@@ -70,7 +70,7 @@ class TintedLevel(Level):
             plain.image, plain.camera, plain.shrinkage, plain.whole, plain, self.affinities
         )
 
-    @cached_property
+    @once
     def suited(self) -> Image:
         """The affinity of each pixel's colour."""
         return _looked_up((255 * self.affinities).astype(np.uint8), self.plain.colours)

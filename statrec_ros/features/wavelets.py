@@ -46,7 +46,7 @@ def pixel_grid(shape: tuple[int, ...]) -> Floats:
     return np.dstack(np.meshgrid(np.arange(shape[1]), np.arange(shape[0]))).astype(np.float32)
 
 
-def resample(values: Floats, points: Floats) -> Floats:
+def resample(values: Floats, points: Image) -> Floats:
     """Layers (height, width, N) interpolated at `points` (rows, columns, 2). The border repeats."""
     at, layers = points.astype(np.float32), np.atleast_3d(values)
     groups = (layers[..., n : n + 4].copy() for n in range(0, layers.shape[2], 4))  # OpenCV's limit

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -70,9 +71,14 @@ class _Link:
 
     def parent_from_child(self, stamp_ns: int) -> Pose:
         after = 0 if self.static else bisect_left(self.stamps, stamp_ns)
-        if self.static or self.stamps[after] == stamp_ns:
-            return self._pose(after)
-        start, end = self._pose(after - 1), self._pose(after)
+        end = _pose_of(self.samples[after])
+        if (
+            self.static
+            or self.stamps[after] == stamp_ns
+            or self.samples[after - 1] == self.samples[after]
+        ):
+            return end
+        start = _pose_of(self.samples[after - 1])
         shift = end[:3, 3] - start[:3, 3]
         turn = turn_of(start[:3, :3].T @ end[:3, :3])
         gap_ns = self.stamps[after] - self.stamps[after - 1]
@@ -85,8 +91,11 @@ class _Link:
         rotation = start[:3, :3] @ cv2.Rodrigues(share * turn)[0]
         return rigid(rotation, start[:3, 3] + share * shift)
 
-    def _pose(self, index: int) -> Pose:
-        return from_quaternion(self.samples[index][:3], self.samples[index][3:])
+
+@lru_cache(maxsize=256)
+def _pose_of(sample: Sample) -> Pose:
+    """Every frame asks for the static links again, and for the others at several times."""
+    return from_quaternion(sample[:3], sample[3:])
 
 
 class TransformBuffer:

@@ -67,6 +67,9 @@ class CellNode(Node):
         """How the node is."""
         raise NotImplementedError
 
+    def give_way(self) -> None:
+        """Called before each callback. A node may wait here for a worker that is more urgent."""
+
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer that runs even while simulated time stands still."""
         self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -153,6 +156,7 @@ def run(create: Callable[[], CellNode]) -> None:
     executor = rclpy.get_global_executor()
     executor.add_node(node)
     while not (interrupted.is_set() or node.stopping.is_set()):
+        node.give_way()
         executor.spin_once()
     if not node.stop():
         os._exit(node.exit_code)  # a kernel is running, and would crash a finalising interpreter

@@ -1,5 +1,6 @@
 """The `localizer` node: the poses of the taught parts in the newest frame."""
 
+import gc
 import threading
 import time
 import traceback
@@ -33,6 +34,7 @@ from statrec_ros.workflows.view_quality import blur_around, exposure_of
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
 IMAGE_DEPTH = 5
+RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
 
 
 class LocalizerNode(CellNode):
@@ -51,6 +53,7 @@ class LocalizerNode(CellNode):
         self._reloads_asked, self._reloads_done = 1, 0
         self._newest: Shot | None = None
         self._mailbox = threading.Condition()
+        self._searched, self._searching_until = threading.Event(), 0.0
         self._camera = CameraInput(
             self, self.settings[CameraSettings], settings.target_frame, self._on_shot, IMAGE_DEPTH
         )
@@ -79,6 +82,11 @@ class LocalizerNode(CellNode):
             }
         return Status(message, self._problem, values)
 
+    def give_way(self) -> None:
+        """A fast /tf would take the GIL from the search again and again. Its messages can queue."""
+        if (left := self._searching_until - time.monotonic()) > 0:
+            self._searched.wait(left)
+
     @property
     def _problem(self) -> InputError | None:
         recent = self._tally.recent
@@ -101,6 +109,9 @@ class LocalizerNode(CellNode):
         with self._mailbox:
             self._skipped += self._newest is not None
             self._newest = shot
+            if self._searched.is_set():
+                self._searched.clear()
+                self._searching_until = time.monotonic() + RIGHT_OF_WAY
             self._mailbox.notify()
 
     def _drop(self, drop: Dropped) -> None:
@@ -146,6 +157,8 @@ class LocalizerNode(CellNode):
                     watched = time.monotonic()
                     self._watch_models()
                 with self._mailbox:
+                    if not self._newest:
+                        self._searched.set()
                     self._mailbox.wait_for(lambda: self._newest, WATCH_PERIOD)
                     shot, self._newest = self._newest, None
                 if shot:
@@ -167,6 +180,7 @@ class LocalizerNode(CellNode):
                 self._camera.pairer.metric = models.library.metric
                 self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
+                gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
                 for problem in models.problems:
                     self.warn_of(problem)
         finally:

@@ -26,6 +26,7 @@ from statrec_ros.nodes.base import Reply
 from statrec_ros.nodes.player import Player
 from statrec_ros.nodes.transport import PROFILE_VARIABLES, prefer_image_profile
 from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC
+from statrec_ros.tasks import Progress, ignore_progress
 
 T = TypeVar("T")
 
@@ -69,11 +70,11 @@ class Rig:
             process.kill()
             process.wait()
 
-    def play(self, path: Path, rate: float = 1.0) -> None:
+    def play(self, path: Path, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
         """Play a bag to whichever nodes have subscribed."""
         with open_bag(path) as bag:
             self._player.advertise(bag, wait=True)
-            self._player.play(bag, rate)
+            self._player.play(bag, rate, progress)
 
     def listen(self, kind: type, topic: str, qos: Any = 100) -> list[Any]:
         """A list that grows by the topic's messages. It returns once the topic is published."""

@@ -1,9 +1,9 @@
 """The per-axis search over a frame's uncrowded regions, as independent tasks."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.silhouette import Silhouette
@@ -41,11 +41,17 @@ class AxisStage:
 
     def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
         """Look at what `found` leaves unexplained. A region that comes up again is cut in two."""
-        taken = taken_by(found)
+        taken, searched = taken_by(found), self._picture.searched
+        tasks: list[Callable[[], Any]] = [
+            partial(self._regions, level, taken) for level in searched
+        ]
+        tables = [partial(getattr, level, "nearest") for level in searched if not self._tried]
         jobs = [
             _Job(known, region, axes.empty_scores(known.profiles))
-            for level, classes in self._picture.searched.items()
-            for region in self._regions(level, taken)
+            for classes, regions in zip(
+                searched.values(), self._run_all(tasks + tables), strict=False
+            )
+            for region in regions
             for known in classes
             if axes.suits(known.profiles, region.shape.radius, region.shape.length, known.distances)
         ]
@@ -59,16 +65,18 @@ class AxisStage:
         groups = self._run_all([partial(self._finalists, job) for job in jobs])
         return contest(groups, self._picture, "axes", taken, self._run_all)
 
-    def _regions(self, level: Level, taken: Silhouette) -> Iterator[Region]:
+    def _regions(self, level: Level, taken: Silhouette) -> list[Region]:
         features, camera = level.features, level.camera.intrinsics
         groups = connected(features, free_features(level, taken), MOST_REGIONS)
+        regions = []
         for group in groups:
             if (key := (level, group.tobytes())) not in self._tried:
                 self._tried.add(key)
-                yield region_of(features, group, camera)
+                regions.append(region_of(features, group, camera))
             elif len(groups) <= MOST_PARTED:
                 halves = parted(region_of(features, group, camera).shape, group)
-                yield from (region_of(features, half, camera) for half in halves)
+                regions += [region_of(features, half, camera) for half in halves]
+        return regions
 
     def _finalists(self, job: _Job) -> list[Finalist]:
         known, region, scores = job

@@ -1,7 +1,7 @@
 """One frame in the forms that the densities read, each computed when it is first asked for."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from statrec_ros.features.tint import LENIENT, STRICT, tinted
 from statrec_ros.geometry.camera import WHOLE, Camera, Window
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.recognition.known import KnownClass
+from statrec_ros.tasks import once
 
 
 class Picture:
@@ -39,7 +40,7 @@ class Picture:
         """The octave in which a class is searched for."""
         return known.search_level(self.levels[known])
 
-    @cached_property
+    @once
     def searched(self) -> dict[Level, list[KnownClass]]:
         """The classes that are searched for in each octave."""
         classes: dict[Level, list[KnownClass]] = {}
@@ -47,7 +48,7 @@ class Picture:
             classes.setdefault(self.search_level(known), []).append(known)
         return classes
 
-    @cached_property
+    @once
     def observation(self) -> Observation:
         """The wavelet features."""
         return Observation(

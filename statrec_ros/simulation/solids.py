@@ -37,7 +37,7 @@ class Solid:
         return from_rpy((x, y, -self.vertices[:, 2].min()), 0.0, 0.0, yaw)
 
 
-def _prism(outline_mm: ArrayLike, bottom_mm: float, top_mm: ArrayLike) -> list[Floats]:
+def prism(outline_mm: ArrayLike, bottom_mm: float, top_mm: ArrayLike) -> list[Floats]:
     """The faces over a counter-clockwise outline. A height for each corner makes the top slope."""
     outline = np.asarray(outline_mm, float)
     low, high = (
@@ -48,34 +48,35 @@ def _prism(outline_mm: ArrayLike, bottom_mm: float, top_mm: ArrayLike) -> list[F
     return [low[::-1], high, *sides]
 
 
-def _solid(name: str, faces: list[Floats], albedo: float, symmetry: int = 1) -> Solid:
+def solid_of(name: str, faces: list[Floats], albedo: float, symmetry: int = 1) -> Solid:
+    """The solid of these faces, moved to the middle of their box."""
     vertices = np.concatenate(faces)
     middle = (vertices.min(axis=0) + vertices.max(axis=0)) / 2
     return Solid(name, tuple(face - middle for face in faces), albedo, symmetry)
 
 
-def _rectangle(left: float, near: float, right: float, far: float) -> list[tuple[float, float]]:
+def rectangle(left: float, near: float, right: float, far: float) -> list[tuple[float, float]]:
+    """An outline."""
     return [(left, near), (right, near), (right, far), (left, far)]
 
 
-ELBOW = _solid(
-    "elbow", _prism([(0, 0), (90, 0), (90, 26), (32, 26), (32, 62), (0, 62)], 0, 30), albedo=0.9
+ELBOW = solid_of(
+    "elbow", prism([(0, 0), (90, 0), (90, 26), (32, 26), (32, 62), (0, 62)], 0, 30), albedo=0.9
 )
-RAMP = _solid(
+RAMP = solid_of(
     "ramp",
-    _prism(_rectangle(0, 0, 58, 50), 0, [10, 32, 32, 10])
-    + _prism(_rectangle(58, 0, 86, 32), 0, 46),
+    prism(rectangle(0, 0, 58, 50), 0, [10, 32, 32, 10]) + prism(rectangle(58, 0, 86, 32), 0, 46),
     albedo=0.8,
 )
-ANVIL = _solid(
+ANVIL = solid_of(
     "anvil",
-    _prism([(0, 0), (62, 0), (92, 24), (62, 48), (0, 48)], 0, 16)
-    + _prism(_rectangle(10, 6, 36, 30), 16, 42),
+    prism([(0, 0), (62, 0), (92, 24), (62, 48), (0, 48)], 0, 16)
+    + prism(rectangle(10, 6, 36, 30), 16, 42),
     albedo=0.85,
 )
-CROSS = _solid(
+CROSS = solid_of(
     "cross",
-    _prism(_rectangle(-45, -13, 45, 13), 0, 32) + _prism(_rectangle(-14, -32, 14, 32), 0, 18),
+    prism(rectangle(-45, -13, 45, 13), 0, 32) + prism(rectangle(-14, -32, 14, 32), 0, 18),
     albedo=0.85,
     symmetry=2,
 )

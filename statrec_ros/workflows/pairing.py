@@ -1,5 +1,6 @@
 """Pairs each image with its calibration and the camera's pose at its stamp, live or from a bag."""
 
+import math
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -171,9 +172,9 @@ class Pairer:
                 then = self.target_from_optical(message, seconds) @ optical_from_camera
                 step = inverse(pose) @ then
                 turn = turn_of(step[:3, :3])
-                twists.append(np.r_[step[:3, 3], turn] / -seconds)
+                twists.append(np.concatenate([step[:3, 3], turn]) / -seconds)
         weights = np.repeat([1, REACH], 3)
-        return max(twists, key=lambda twist: float(np.linalg.norm(weights * twist)), default=None)
+        return max(twists, key=lambda twist: math.hypot(*weights * twist), default=None)
 
     def _calibration_of(self, shot: Shot) -> Calibration:
         if not self._infos:

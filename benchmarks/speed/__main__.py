@@ -1,0 +1,147 @@
+"""Print the speed tables. All but the rows named after a data set use rendered parts."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.data import Data, Run
+from benchmarks.speed import commands, kernels, library, node
+from benchmarks.speed.cell import Cell
+from benchmarks.tables import figure, header, row
+from statrec_ros.workflows.threads import limit_library_threads
+
+ONE_CLASS = (Run("machined/plain", ("l_piece",)), Run("machined/cluttered", ("bracket",)))
+CAT = Run("linemod/cat_same_room", ("cat",))
+STILL_FRAMES, REPEATED = 20, 4  # of a data set's frames, and how often each is shown to the tracker
+SEARCHED, RATE = 20_000, 8.0  # frames, and times the camera's 30 Hz
+
+
+def sizes(cell: Cell, _: Data) -> None:
+    """Of the image."""
+    library.by_size(cell)
+
+
+def classes(cell: Cell, data: Data) -> None:
+    """How the time grows with them."""
+    header(*library.CLASS_COLUMNS)
+    sets = [cell.models(count) for count in (1, 5, 20)]
+    library.by_classes("Rendered, bare table", sets, cell.scenes())
+    library.by_classes("Rendered, printed table", sets, cell.scenes(printed=True))
+    for run in ONE_CLASS:
+        sets = [data.models(run), data.models(Run(run.scene))]
+        library.by_classes(f"`{run.scene}`", sets, list(data.frames(run)))
+
+
+def tracking(cell: Cell, data: Data) -> None:
+    """With a moving camera, and with the data sets' frames standing still."""
+    header(*library.TRACKING_COLUMNS)
+    for count in (1, 5):
+        library.tracking(
+            f"Rendered, moving camera, {count} loaded", cell.models(count), cell.sweep()
+        )
+    for run in (Run("machined/plain"), Run("machined/cluttered"), CAT):
+        frames = [
+            replace(frame, stamp_ns=index * 10**9 + 1 + step)
+            for index, frame in enumerate(list(data.frames(run))[:STILL_FRAMES])
+            for step in range(REPEATED)
+        ]
+        library.tracking(str(run), data.models(run), frames)
+
+
+def threads(cell: Cell, data: Data) -> None:
+    """Two against one, and the node against the library. Frames come ten a second to both."""
+    header(
+        *("Scene", "Where", "1 thread, ms", "2 threads, ms", "Speed-up", "Of the per-axis tasks"),
+        *("Latency, 2 threads, ms", "With /tf at 500 Hz", "Same poses"),
+    )
+    scenes = [
+        (str(r), data.models(r), list(data.frames(r)))
+        for r in (Run(run.scene) for run in ONE_CLASS)
+    ]
+    scenes.append(("Rendered, 20 classes", cell.models(20), cell.scenes()))
+    scenes.append(
+        ("Rendered, 1920x1080", (large := replace(cell, height=1080)).models(1), large.scenes())
+    )
+    for name, models, frames in scenes:
+        row(
+            name,
+            "Library",
+            *_speed_up(*library.on_threads(models, frames, node.PERIOD_NS / 1e9)),
+            None,
+            None,
+            None,
+        )
+        one, two, busy = (
+            node.served(models, frames, cell.out / "node", *setting)
+            for setting in ((1,), (2,), (2, 500))
+        )
+        latencies = (figure(np.median(each.latencies)) for each in (two, busy))
+        row(
+            "",
+            "Node",
+            *_speed_up(one.times, two.times),
+            *latencies,
+            one.detections == two.detections,
+        )
+
+
+def _speed_up(one: np.ndarray, two: np.ndarray) -> list[str]:
+    ratios = np.median(one / two, axis=0)
+    return [figure(value) for value in (np.median(one[:, 0]), np.median(two[:, 0]), *ratios)]
+
+
+def teaching(cell: Cell, _: Data) -> None:
+    """Through the command line."""
+    commands.teaching(cell)
+
+
+def start(cell: Cell, _: Data) -> None:
+    """From a new process to the first pose, with the kernels compiled before."""
+    header("Start", "Seconds", "Against `import numba, cv2, rclpy`")
+    times = {
+        "`statrec localize`, to its end": commands.first_pose(cell),
+        "The node": node.first_pose(cell.models(1), cell.sweep(), cell.out / "node"),
+    }
+    bare = commands.bare_import()
+    for name, seconds in times.items():
+        row(name, figure(seconds), f"{seconds / bare:.1f}")
+
+
+def memory(cell: Cell, _: Data) -> None:
+    """Of the node with five classes."""
+    sizes, idle = node.endurance(cell.models(5), cell.sweep(), cell.out / "node", SEARCHED, RATE)
+    header(
+        "Node, five classes",
+        *(f"MB after {n * SEARCHED // 10:,} frames" for n in (1, 5, 10)),
+        "Idle, % of a core",
+    )
+    row("", *(round(sizes[n - 1]) for n in (1, 5, 10)), figure(100 * idle))
+
+
+def limits(cell: Cell, _: Data) -> None:
+    """Of the hot kernels."""
+    kernels.limits(cell)
+
+
+def main() -> None:
+    """Print the chosen tables."""
+    tables = {
+        f.__name__: f for f in (sizes, classes, tracking, threads, teaching, start, memory, limits)
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser.add_argument(
+        "--out", type=Path, default=Path("build/benchmark"), help="for scratch; models are reused"
+    )
+    parser.add_argument("--tables", nargs="+", choices=list(tables), default=list(tables))
+    arguments = parser.parse_args()
+    limit_library_threads()
+    cell, data = Cell(arguments.out.resolve()), Data(arguments.data, arguments.out)
+    for name in arguments.tables:
+        tables[name](cell, data)
+
+
+if __name__ == "__main__":
+    main()

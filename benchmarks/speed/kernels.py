@@ -1,0 +1,98 @@
+"""The hot kernels' rates, beside what this processor can do at all."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numba import njit
+
+from benchmarks.speed.cell import Cell
+from benchmarks.speed.library import UNTRACKED, seconds_of
+from benchmarks.tables import figure, header, row
+from statrec_ros.features.pyramid import Level
+from statrec_ros.geometry.poses import inverse
+from statrec_ros.lanes import BYTES, WIDTH, blank, load, store
+from statrec_ros.points import axes, joint
+from statrec_ros.points.assignment import assign, empty_match
+from statrec_ros.points.charts import chart_of, strokes_of
+from statrec_ros.points.fitting import JUDGING_BLUR, seen_at
+from statrec_ros.points.heats import run_heat
+from statrec_ros.points.regions import connected, region_of
+from statrec_ros.recognition.known import prepare
+from statrec_ros.simulation.cell import WORKPLACE
+
+STEPS = 100_000
+CHAINS = 12  # independent sums, which hide an instruction's latency
+HEAT_OPERATIONS, E_STEP_OPERATIONS = 170, 55  # on lanes, counted in the source: a block; a run
+
+
+@njit
+def _multiply_and_add(values):
+    sums, factor = blank(1, CHAINS)[0], load(values, 0)
+    for _ in range(STEPS):
+        for i in range(CHAINS):
+            sums[i] = sums[i] * factor + (i + 1)
+    for i in range(CHAINS):
+        store(values, i * WIDTH, sums[i])
+
+
+@njit
+def _load_unaligned(values):
+    total = load(values, 0)
+    for step in range(STEPS):
+        for i in range(CHAINS):
+            total += load(values, (step & 15) * BYTES + 517 * i + 1)
+    store(values, 0, total)
+
+
+def _rate(count: float, work: Callable[[], object]) -> float:
+    """In 10^9 a second, at best."""
+    return count / min(seconds_of(work) for _ in range(30)) / 1e9
+
+
+def limits(cell: Cell) -> None:
+    """Operations are those on a register of `BYTES` bytes."""
+    arithmetic = _rate(STEPS * CHAINS, lambda: _multiply_and_add(np.full(CHAINS * WIDTH, 0.5, "f")))
+    loading = _rate(STEPS * CHAINS, partial(_load_unaligned, np.ones(130 * BYTES, np.uint8)))
+    (known,), frame = prepare(cell.models(1), UNTRACKED), cell.teaching(0, 2)[0]
+    level, camera = Level.of(frame.image, frame.camera), frame.camera.intrinsics
+    features, resting = level.features, np.eye(4)
+    resting[:3, 3] = (*WORKPLACE, known.part.size[2] / 2 - 0.004)
+    pose, free = inverse(frame.target_from_camera) @ resting, np.ones(len(features.weights), bool)
+
+    shape, scores = (
+        region_of(features, connected(features, free, 1)[0], camera).shape,
+        axes.empty_scores(known.profiles),
+    )
+    products = scores.sums[0].size / WIDTH * axes.AXES / axes.GROUPS * axes.BINS * len(axes.TRIED)
+    per_axis = _rate(products, partial(axes.search_axes, shape, 0, known.profiles, scores))
+
+    busy = Level.of(cell.scenes(printed=True)[0].image, frame.camera)
+    chart = chart_of(
+        strokes_of(busy.features, np.ones(len(busy.features.weights), bool), camera),
+        known.ladder[0],
+    )
+    loads = (chart.last - chart.first) / (2 * BYTES) * known.templates.cells.shape[1]
+    jointly = _rate(
+        loads, partial(joint.search_jointly, chart, known.templates, busy.suited, camera, 1)
+    )
+
+    poses, blurs, samples = np.tile(pose, (400, 1, 1)), np.full(4, 0.02), 6 * WIDTH
+    blocks = len(poses) * len(blurs) * samples / WIDTH
+    heat = _rate(
+        blocks * HEAT_OPERATIONS,
+        partial(run_heat, level.nearest, camera, known.aspects.sketches, samples, poses, blurs),
+    )
+
+    match = empty_match(level.scene, body := seen_at(known.octaves[0], pose))
+    (e_step := partial(assign, level.scene, body, pose, JUDGING_BLUR, match))()
+    exact = _rate(match.runs[-1] * E_STEP_OPERATIONS, e_step)
+
+    header("Kernel", "Counted", "10^9 a second", "The machine's limit", "Share, %")
+    for name, counted, rate, limit in (
+        ("`axes.search_axes`", "multiply-adds", per_axis, arithmetic),
+        ("`joint.search_jointly`", "unaligned loads", jointly, loading),
+        ("`heats.run_heat`", "operations", heat, arithmetic),
+        ("`assignment.assign`", "operations", exact, arithmetic),
+    ):
+        row(name, counted, figure(rate), figure(limit), round(100 * rate / limit))
