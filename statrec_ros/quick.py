@@ -50,6 +50,15 @@ def log(x: Lanes) -> Lanes:
 
 
 @formula
+def sum_of(values: Floats) -> float:
+    """A kernel that calls NumPy's reductions makes numba import SciPy's linear algebra to load."""
+    found = 0.0
+    for value in values:
+        found += value
+    return found
+
+
+@formula
 def half_turns(x: float, y: float) -> float:
     """The angle of a line along this vector, in half turns from 0 to 1, within 0.002."""
     ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-30)

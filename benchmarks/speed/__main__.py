@@ -1,11 +1,13 @@
 """Print the speed tables. All but the rows named after a data set use rendered parts."""
 
 import argparse
+import compileall
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+import statrec_ros
 from benchmarks.data import Data, Run
 from benchmarks.speed import commands, kernels, library, node
 from benchmarks.speed.cell import Cell
@@ -99,6 +101,7 @@ def teaching(cell: Cell, _: Data) -> None:
 
 def start(cell: Cell, _: Data) -> None:
     """From a new process to the first pose, with the kernels compiled before."""
+    compileall.compile_dir(Path(statrec_ros.__file__).parent, quiet=1)  # as pip and colcon do
     header("Start", "Seconds", "Against `import numba, cv2, rclpy`")
     times = {
         "`statrec localize`, to its end": commands.first_pose(cell),

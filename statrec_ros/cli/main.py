@@ -1,5 +1,7 @@
 """Learn parts from posed camera views, and find their 6-DoF poses."""
 
+import atexit
+import gc
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -33,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(list(takewhile(lambda word: word != "--ros-args", words)))
     limit_library_threads()
+    atexit.register(gc.freeze)  # the last collection would take a sixth of a second
     try:
         return COMMANDS[options.command].run(options) or 0
     except InputError as error:

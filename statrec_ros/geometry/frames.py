@@ -14,6 +14,7 @@ class Frame:
     `target_from_camera` is the camera's pose at the stamp in the frame that results are wanted
     in, or None for results in the camera's frame. `camera_twist` (6,) is the camera's linear and
     angular velocity against that frame, in the camera's own axes, or None without TF.
+    `camera_from_plane` is the pose of the table, whose z points up from it, or None if unknown.
     """
 
     image: Image
@@ -23,6 +24,7 @@ class Frame:
     frame_id: str = ""
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
+    camera_from_plane: Pose | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -135,7 +135,7 @@ def _waist(points: Floats) -> tuple[Integers, int]:
         sides[0, i], sides[1, i] = max(sides[0, i], across), max(sides[1, i], -across)
     widths, waist, deepest = np.maximum(sides[0] + sides[1], 0), 0, 0.0
     for i in range(1, SLICES - 1):
-        belly = min(widths[:i].max(), widths[i + 1 :].max())
+        belly = min(max(widths[:i]), max(widths[i + 1 :]))
         if belly - widths[i] > deepest:
             waist, deepest = i if widths[i] < WAIST * belly else 0, belly - widths[i]
     return slices, waist

@@ -12,7 +12,7 @@ from statrec_ros.features.tint import suitability
 from statrec_ros.geometry.silhouette import CELLS, SIDE, Silhouette, band, covers, grown, pixels_in
 from statrec_ros.points.assignment import Match
 from statrec_ros.points.fitting import roughness
-from statrec_ros.quick import half_turns, quantile
+from statrec_ros.quick import half_turns, quantile, sum_of
 
 BORDER = 3  # px; no edge is found nearer to the image's border
 RIM = 2  # cells of a silhouette by which the hull may be off
@@ -61,7 +61,7 @@ def cues_of(scene: Scene, match: Match, log_ratio: float, ground: Ground) -> tup
     cell, inner = ground.outline.grids[0, 2] / ground.scale, grown(ground.outline, -RIM)
     expected, found = _due(match, ground)
     own, inside = _features_at(scene, match, inner, ground.scale)
-    total = expected.sum() + LEAST_EXPECTED
+    total = sum_of(expected) + LEAST_EXPECTED
     lines, all_lines = _line_elements(match, found, expected, cell)
     foreign, marks = _foreign_lengths(scene, match, own, inside, ground)
     explained = np.empty((len(own), 2))
@@ -69,8 +69,8 @@ def cues_of(scene: Scene, match: Match, log_ratio: float, ground: Ground) -> tup
         explained[i, 0] = ground.scale * scene.features.points[k, 0]
         explained[i, 1] = ground.scale * scene.features.points[k, 1]
     return Cues(
-        gain=(log_ratio + match.expected.sum()) / total - 1,
-        coverage=found.sum() / total,
+        gain=(log_ratio + sum_of(match.expected)) / total - 1,
+        coverage=sum_of(found) / total,
         lines=lines,
         completeness=lines / (all_lines + 1),
         roughness=roughness(match),
@@ -131,10 +131,12 @@ def _line_elements(
     """How many cells of a coarse Hough space the found edges fill, and the expected ones."""
     lengths, x, y = (
         np.zeros((2, LINE_DIRECTIONS, SIDE)),
-        match.pixels[0].mean(),
-        match.pixels[1].mean(),
+        sum_of(match.pixels[0]) / len(found),
+        sum_of(match.pixels[1]) / len(found),
     )
-    for state in np.flatnonzero(expected):
+    for state in range(len(found)):
+        if not expected[state]:
+            continue
         turn = half_turns(match.normals[0, state], match.normals[1, state])
         direction = int(turn * LINE_DIRECTIONS + 0.5) % LINE_DIRECTIONS
         normal = _LINE_NORMALS[direction]
