@@ -165,6 +165,9 @@ class CameraSettings(Settings):
     tf_timeout: float = setting(
         1.0, "Seconds for which an image waits for its TF and CameraInfo.", bounds=(0.0, 5.0)
     )
+    plane_frame: str = setting(
+        "", "The TF frame of the table that parts rest on, with z up from its surface."
+    )
 
 
 @dataclass(frozen=True)

@@ -67,11 +67,16 @@ def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = T
 def open_source(
     options: Namespace, metric: bool = False, target_frame: str = ""
 ) -> Iterator[tuple[Iterable[Item], int]]:
-    """The source's items and their number. Unless `metric`, they need no calibration or TF."""
+    """The source's items and their number. Only `metric` ones need calibration and TF.
+
+    So do those of a bag with --plane-frame.
+    """
     path, kind = options.source, kind_of(options.source)
+    plane_frame = overridden(CameraSettings(), options).plane_frame
     bare = kind in (Kind.IMAGES, Kind.VIDEO)
-    if target_frame and kind is not Kind.BAG:
-        raise InputError(f"{path} has no TF", "Leave out --frame, or use a bag.")
+    if (target_frame or plane_frame) and kind is not Kind.BAG:
+        flag = "--frame" if target_frame else "--plane-frame"
+        raise InputError(f"{path} has no TF", f"Leave out {flag}, or use a bag.")
     if options.camera and not bare:
         raise InputError(f"{path} brings its own calibration", "Leave out --camera.")
     if metric and bare and not options.camera:
@@ -82,7 +87,7 @@ def open_source(
     if kind is Kind.BAG:
         with reading_bag(path) as bag:
             camera = bag_camera(bag, options, target_frame, metric)
-            if metric:
+            if metric or plane_frame:
                 say(f"Taking the images on {camera.topic} as {camera.pairer.kind}.")
             shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
             yield counting(shots, len(camera)), len(camera)

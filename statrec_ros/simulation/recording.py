@@ -61,6 +61,11 @@ def film(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
         yield from _exposure(time_ns, frame)
 
 
+def fixture(name: str, base_from_frame: Pose, stamp_ns: int = START_NS) -> Event:
+    """The static transform of something in the cell, such as the table."""
+    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, BASE_FRAME, name, base_from_frame))
+
+
 def write_bag(path: Path, events: Iterable[Event], storage: str = "mcap") -> None:
     """Record the events in a new ROS 2 bag."""
     store, connections = typestore(), {}

@@ -44,7 +44,7 @@ def find_info_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
 
 
 class BagCamera:
-    """Yields a shot for each image of the camera. Unless `metric`, it reads nothing else."""
+    """Yields a shot for each image of the camera. It reads only the topics that those need."""
 
     def __init__(
         self,
@@ -57,9 +57,9 @@ class BagCamera:
     ) -> None:
         self._bag, self.topic = bag, find_image_topic(bag, image_topic)
         self._topics = [self.topic]
-        if metric:
+        if metric or settings.plane_frame:
             self._topics.append(find_info_topic(bag, self.topic, info_topic))
-            self._topics += bag.topics(TF_TYPE) if target_frame else []
+            self._topics += bag.topics(TF_TYPE) if target_frame or settings.plane_frame else []
         self.pairer = Pairer(settings, is_rectified(settings.rectified, self.topic), target_frame)
         self.pairer.metric = metric
 

@@ -42,6 +42,7 @@ class Shot:
     calibration: Calibration | None = None
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
+    camera_from_plane: Pose | None = None
     drop: Dropped | None = None
 
     @property
@@ -58,7 +59,8 @@ class Shot:
         if not self.calibration:
             return BareFrame(image, *origin)
         require_size(image, camera := self.calibration.camera)
-        return Frame(image, camera, *origin, self.target_from_camera, self.camera_twist)
+        placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
+        return Frame(image, camera, *origin, *placing)
 
     def frame(self) -> Frame:
         """`picture`, of a pairer that is `metric`."""
@@ -82,7 +84,7 @@ class Pairer:
     """Holds images back until their TF and CameraInfo have come, or `tf_timeout` has passed.
 
     Times are seconds on any clock of the caller's. An empty `target_frame` means the camera's.
-    While `metric` is off, images need neither, and stay in their own frame.
+    While `metric` is off and there is no plane, images need neither, and stay in their own frame.
     """
 
     def __init__(self, settings: CameraSettings, rectified: bool, target_frame: str = "") -> None:
@@ -126,7 +128,7 @@ class Pairer:
         while self._waiting:
             deadline, shot = self._waiting[0]
             try:
-                shot = self._pair(shot) if self.metric else shot
+                shot = self._pair(shot) if self.metric or self.settings.plane_frame else shot
             except Dropped as drop:
                 may_come = not self._infos or isinstance(drop.__cause__, TransformPending)
                 if may_come and now < deadline and len(self._waiting) <= MAX_WAITING:
@@ -138,11 +140,14 @@ class Pairer:
 
     def target_from_optical(self, message: Any, seconds_before: float = 0.0) -> Pose:
         """The pose of an image's frame when it was taken, or some time before."""
+        return self._from_optical(self.target_frame, message, seconds_before)
+
+    def _from_optical(self, frame: str, message: Any, seconds_before: float = 0.0) -> Pose:
         stamp_ns = stamp_of(message)
         if stamp_ns:  # zero means "not stamped", whatever the offset
             stamp_ns += round((self.settings.time_offset - seconds_before) * 1e9)
         try:
-            return self._transforms.lookup(self.target_frame, message.header.frame_id, stamp_ns)
+            return self._transforms.lookup(frame, message.header.frame_id, stamp_ns)
         except TransformError as error:
             refused = "".join(f" {fault}" for fault in self._refused_transforms.values())
             cause = f"No TF for the image's stamp. {error.cause}"
@@ -156,13 +161,26 @@ class Pairer:
         return self.target_frame.lstrip("/") or shot.frame_id
 
     def _pair(self, shot: Shot) -> Shot:
-        calibration, twist = self._calibration_of(shot), None
+        calibration, twist, plane = self._calibration_of(shot), None, None
         pose = calibration.optical_from_camera
+        offset = np.eye(4) if pose is None else pose
+        if self.settings.plane_frame:
+            plane = self._plane(shot.message, offset)
         if self.target_frame:
-            offset = np.eye(4) if pose is None else pose
             pose = self.target_from_optical(shot.message) @ offset
             twist = self._twist(shot.message, pose, offset)
-        return Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist)
+        return Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist, plane)
+
+    def _plane(self, message: Any, optical_from_camera: Pose) -> Pose:
+        name = self.settings.plane_frame
+        plane_from_camera = self._from_optical(name, message) @ optical_from_camera
+        if plane_from_camera[2, 3] <= 0:
+            raise Dropped(
+                "bad_plane",
+                f"The camera is not above the plane of '{name}'",
+                "Use a frame on the table's surface, whose z points up.",
+            )
+        return inverse(plane_from_camera)
 
     def _twist(self, message: Any, pose: Pose, optical_from_camera: Pose) -> Floats | None:
         """The fastest mean velocity from the stamp to any time around it that TF has reached."""

@@ -21,6 +21,7 @@ from statrec_ros.simulation.recording import (
     START_NS,
     STOP_NS,
     film,
+    fixture,
     tour,
     write_bag,
 )
@@ -53,6 +54,23 @@ def assert_true_to(shots, frames):
         assert frame.target_from_camera == pytest.approx(truth.target_from_camera, abs=1e-9)
         assert (frame.camera, frame.frame_id) == (truth.camera, "base_link")
         assert np.array_equal(frame.image, truth.image)
+
+
+def test_the_plane_is_looked_up_at_each_stamp(events, replay, short_tour):
+    table = from_rpy((0.4, 0.1, -0.02), 0.02, 0.0, 1.0)
+    shots = replay([fixture("table", table), *events], plane_frame="table")
+    for shot, truth in zip(shots, short_tour, strict=True):
+        seen = truth.target_from_camera @ shot.frame().camera_from_plane
+        assert seen == pytest.approx(table, abs=1e-9)
+
+
+def test_an_unknown_plane_is_named(events, replay):
+    assert_all_dropped(replay(events, plane_frame="table"), "no_tf", "'table' is unknown")
+
+
+def test_a_plane_that_is_upside_down_is_refused(events, replay):
+    table = fixture("table", from_rpy((0, 0, 0), np.pi, 0, 0))
+    assert_all_dropped(replay([table, *events], plane_frame="table"), "bad_plane", "not above")
 
 
 def assert_all_dropped(shots, reason, cause):
