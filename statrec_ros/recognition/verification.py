@@ -29,7 +29,8 @@ WEIGHTS = {
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
 # Box diagonals of foreign marks and missing edges. Light and shadow give nineteen of twenty true
 # parts less than the first, which is odds of 99 to 1; one hole that differs gives more.
-TOLERATED, EVEN_ODDS = 0.16, 0.35
+TOLERATED, EVEN_ODDS = 0.135, 0.33
+USUALLY_BLANK = 0.35  # of the inner edges are creases that another light hides; a slot adds more
 
 
 def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
@@ -61,5 +62,5 @@ def presence(values: Sequence[float]) -> float:
 
 def genuineness(cues: Cues, crispness: float) -> float:
     """The log odds against an untaught part with the same outline, but other holes or marks."""
-    oddity = crispness * (cues.marks + cues.gaps / 2)
+    oddity = crispness * (cues.marks + cues.gaps + max(cues.blankness - USUALLY_BLANK, 0))
     return math.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED)

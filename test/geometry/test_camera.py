@@ -1,6 +1,8 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
@@ -37,3 +39,17 @@ def test_an_uncalibrated_or_huge_camera_is_refused():
         Camera(640, 480, 0.0, 0.0, 0.0, 0.0)
     with pytest.raises(InputError, match="25 megapixels"):
         Camera(10_000, 10_000, 500.0, 500.0, 0.0, 0.0)
+
+
+@given(st.floats(-1, 1), st.floats(-1, 1), st.floats(0.2, 1))
+def test_a_window_shows_its_sphere_as_the_whole_undistorted_image_does(x, y, z):
+    camera = Camera(160, 120, 150.0, 140.0, 81.0, 58.0, (-0.2, 0.05, 0.001, 0.0))
+    image = np.random.default_rng(0).integers(0, 256, (120, 160), np.uint8)
+    window = camera.window_around([((x, y, z), 0.05)])
+    part, cropped = camera.undistort(image, window), camera.cropped(window)
+    assert np.array_equal(part, camera.undistort(image)[window])
+    assert part.shape == (cropped.height, cropped.width) >= (16, 16)
+    points = np.add((x, y, z), 0.045 * np.vstack([np.eye(3), -np.eye(3)]))
+    whole, within = camera.pinhole.project(points), cropped.project(points)
+    seen = within[np.all((whole > 0) & (whole < (159, 119)), axis=1)]
+    assert np.all((seen > -1) & (seen < (cropped.width + 1, cropped.height + 1)))

@@ -50,8 +50,10 @@ WITHOUT_POSE = ("cut-off images", "black images")
 LOOP = 3 * len(FAULTS)  # rounds after which time starts again
 
 
-def resident_mib(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 2**20
+def heap_mib(process):
+    """Without libraries and shared memory, whose pages come in as they are first touched."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
 
 
 def test_no_crash_no_wrong_pose_and_flat_memory(rig, tmp_path, elbow_file, assert_near, request):
@@ -74,7 +76,7 @@ def test_no_crash_no_wrong_pose_and_flat_memory(rig, tmp_path, elbow_file, asser
         if name == "black images":
             (models / "damaged.statrec").write_text(f"written in round {len(memory)}")
         play(number, FAULTS[name])
-        memory.append(resident_mib(rig.processes["localizer"]))
+        memory.append(heap_mib(rig.processes["localizer"]))
 
     def rounds():
         return [(stamp_of(p) - START_NS) // (len(frames) * FRAME_NS) for p in poses.copy()]
@@ -88,8 +90,6 @@ def test_no_crash_no_wrong_pose_and_flat_memory(rig, tmp_path, elbow_file, asser
     status = rig.next_status("localizer")
     assert "dropped/no_tf" in status and "dropped/failed" not in status
     third = len(memory) // 3
-    print(
-        f"{len(memory)} rounds, {min(memory[third:]):.0f}-{max(memory):.0f} MiB", by_fault, status
-    )
+    print(f"{len(memory)} rounds; MiB:", np.round(memory[:: len(names)]), by_fault, status)
     if len(memory) >= LOOP:
         assert max(memory[-third:]) < max(memory[:third]) + MOST_GROWTH
