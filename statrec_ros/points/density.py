@@ -10,6 +10,7 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 from statrec_ros.geometry.vectors import Vector, dot
+from statrec_ros.lanes import Lanes
 from statrec_ros.quick import square
 
 DIRECTION_SIGMA = 0.2  # rad between an edge point's direction and its state's
@@ -29,11 +30,19 @@ def emission(
                 for b in range(model_size):
                     total += matrix[i, a] * covariance[a, b] * matrix[j, b]
             precision[i, j] = precision[j, i] = total
-    determinant, distance2 = invert(precision), 0.0
-    for i in range(size):
-        for j in range(size):
-            distance2 += residual[i] * precision[i, j] * residual[j]
+    determinant = invert(precision)
+    distance2 = mahalanobis2(residual, precision)
     return float(np.exp(-0.5 * distance2) / np.sqrt(determinant * (2 * np.pi) ** size))
+
+
+@formula
+def mahalanobis2(residual: Lanes, precision: Floats) -> Lanes:
+    """e^T D^-1 e, for a residual of numbers or of lanes."""
+    distance2 = 0.0
+    for i in range(len(residual)):
+        for j in range(len(residual)):
+            distance2 += residual[i] * precision[i, j] * residual[j]
+    return distance2
 
 
 @formula

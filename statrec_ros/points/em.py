@@ -68,12 +68,12 @@ def starting_background(data: Observations, weights: Floats) -> Floats:
     return observed * (1 - np.minimum(explained, 0.9)) + TINY
 
 
-def iterate(data: Observations, mixture: Mixture) -> Mixture:
+def iterate(data: Observations, mixture: Mixture, damping: float = MEAN_DAMPING) -> Mixture:
     """One iteration, in two halves with an E step each, so that the likelihood never falls."""
     sums = expect(data, mixture)
     mixture = replace(
         mixture,
-        means=updated_means(mixture, sums),
+        means=updated_means(mixture, sums, damping),
         weights=updated_weights(mixture, sums, data.basis),
         background=sums.background + TINY,
     )
@@ -106,10 +106,10 @@ def updated_weights(mixture: Mixture, sums: Expectations, basis: Floats) -> Floa
     return mixture.weights * (basis.T @ surplus) / (basis.sum(axis=0)[:, None] + TINY)
 
 
-def updated_means(mixture: Mixture, sums: Expectations) -> Floats:
+def updated_means(mixture: Mixture, sums: Expectations, damping: float = MEAN_DAMPING) -> Floats:
     """The paper's closed form for mu, as a step from the present mean."""
-    damping = MEAN_DAMPING * np.trace(sums.precisions, axis1=1, axis2=2) + TINY
-    damped = sums.precisions + damping[:, None, None] * np.eye(mixture.means.shape[1])
+    ridge = damping * np.trace(sums.precisions, axis1=1, axis2=2) + TINY
+    damped = sums.precisions + ridge[:, None, None] * np.eye(mixture.means.shape[1])
     return mixture.means + np.linalg.solve(damped, sums.pulls[..., None])[..., 0]
 
 
