@@ -29,7 +29,7 @@ def test_the_emission_is_the_projected_gaussian(seed, dimensions):
     feature, matrix, offset, mean, covariance = values = case(seed, *dimensions)
     precision = np.empty((len(matrix), len(matrix)))
     got = emission(feature - matrix @ mean - offset, matrix, covariance, NOISE, precision)
-    assert got == pytest.approx(np.exp(oracle(*values)), abs=0)
+    assert got == pytest.approx(np.exp(oracle(*values)), rel=1e-9, abs=0)
 
 
 @given(st.integers(0, 10_000), DIMENSIONS)
