@@ -1,13 +1,16 @@
 """Fit the verification's weights, and show how well they hold for objects left out of the fit.
 
 Samples are the hypotheses that win their features in each frame, whatever their odds. The scorer
-tells which are near a true instance.
+tells which are near a true instance. The data sets hold few strangers that resemble a part, so
+rendered prisms, which are all much alike, are searched for in each other's frames as well.
 """
 
 import argparse
 import json
 import runpy
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +18,20 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from benchmarks.data import Data, Run
+from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Flags, Floats
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import quaternion_of
+from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import rivalries
-from statrec_ros.recognition.known import prepare
+from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.search import search_frame
+from statrec_ros.recognition.training import train
 from statrec_ros.recognition.verification import WEIGHTS
 from statrec_ros.settings import LocalizerSettings
+from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
 from statrec_ros.tasks import RunAll, thread_pool
 from statrec_ros.workflows.threads import limit_library_threads
 
@@ -32,6 +41,7 @@ RUNS = (
     *(Run(f"linemod/{scene}", ("cat",)) for scene in ("cat_same_room", "cat_pasted")),
     *(Run(f"linemod/{scene}") for scene in ("occluded", "absent")),
 )
+PRISMS, RENDERED = (ELBOW, RAMP, ANVIL, CROSS), 40  # frames of each
 LEAST_ODDS = -8.0  # log odds; the hopeless say nothing about the threshold
 RIDGE = 0.1  # on the weights of standardised terms
 MISLABELLED = 0.002  # of the samples; the photographs' truth has errors of its own
@@ -44,8 +54,7 @@ def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, 
     truth = json.loads((data.folder / run.scene / "scene_gt.json").read_text())
     classes, objects = prepare(data.models(run), LocalizerSettings()), data.objects(run)
     for frame in data.frames(run):
-        hypotheses = search_frame(Picture(frame, classes, None), "auto", run_all).hypotheses
-        for best, *_ in rivalries([h for h in hypotheses if h.log_odds > LEAST_ODDS]):
+        for best in _winners(frame, classes, run_all):
             name, pose = best.known.part.name, best.fit.pose
             shown = truth[str(int(frame.name))]
             own = [
@@ -57,6 +66,33 @@ def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, 
                 claim(objects[name], frame.camera.matrix, own, found) is not None,
                 best.terms,
             )
+
+
+def strangers(run_all: RunAll) -> Iterator[tuple[str, bool, Floats]]:
+    """The same, of rendered frames in which the class is not the one that is searched for."""
+    models = [train(teaching_views(solid), solid.part) for solid in PRISMS]
+    classes, rng = prepare(models, LocalizerSettings()), np.random.default_rng(1)
+    for solid, seed in product(PRISMS, range(RENDERED)):
+        camera = looking_at(
+            (*WORKPLACE, 0.02), *rng.uniform((0, 0.6, 0.3, 0), (6.3, 1.5, 0.55, 6.3))
+        )
+        resting = solid.resting(*rng.normal((*WORKPLACE, 0), (0.02, 0.02, 2)))
+        frame = take_frame([(solid, resting)], camera, seed, (*rng.normal(0, 0.4, 2), 1))
+        for known in (known for known in classes if known.part.name != solid.name):
+            yield from (
+                (known.part.name, False, h.terms) for h in _winners(frame, [known], run_all)
+            )
+
+
+def _winners(frame: Frame, classes: list[KnownClass], run_all: RunAll) -> list[Hypothesis]:
+    """Each with its own looks, which the search asks for only where the present weights doubt."""
+    picture = Picture(frame, classes, None)
+    hypotheses = search_frame(picture, "auto", run_all).hypotheses
+    seen = picture.observation, picture.camera
+    return [
+        replace(best, looks=log_ratio(best.known.model.appearance, *seen, best.fit.pose))
+        for best, *_ in rivalries([h for h in hypotheses if h.log_odds > LEAST_ODDS])
+    ]
 
 
 def fit(terms: Floats, right: Flags) -> Floats:
@@ -82,6 +118,7 @@ def main() -> None:
     data = Data(arguments.data, arguments.out)
     with thread_pool(2) as run_all:
         rows = [row for run in RUNS for row in samples(data, run, run_all)]
+        rows += strangers(run_all)
     names, right, terms = (np.array(column) for column in zip(*rows, strict=True))
     np.savez(data.out / "calibration.npz", names=names, right=right, terms=terms)
     print(

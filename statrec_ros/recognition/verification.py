@@ -12,19 +12,19 @@ from operator import mul
 from statrec_ros.recognition.cues import Cues
 
 WEIGHTS = {
-    "constant": -37.9,
-    "gain": 3.8,
-    "lines": 8.6,
-    "completeness": 4.7,
-    "intrusion": -0.3,
-    "openness": -2.3,
-    "crispness": -0.5,
-    "appearance": 5.4,
-    "colour if soft": 1.9,
-    "roughness if crisp": -1.8,
-    "completeness if crisp": 3.3,
-    "coverage if crisp": 1.7,
-    "blankness if crisp": -20.0,
+    "constant": -31.0,
+    "gain": 2.2,
+    "lines": 7.8,
+    "completeness": 3.5,
+    "intrusion": -0.4,
+    "openness": -1.2,
+    "crispness": -1.1,
+    "appearance": 4.6,
+    "colour if soft": 1.5,
+    "roughness if crisp": -10.2,
+    "appearance if crisp": -1.3,
+    "coverage if crisp": 5.5,
+    "blankness if crisp": -11.7,
 }
 LOOKS_RANGE = (-1.0, 2.0)  # hundreds of nats; beyond it, the appearance's log ratio says no more
 # Box diagonals of foreign marks and missing edges. Light and shadow give nineteen of twenty true
@@ -38,6 +38,7 @@ def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
 
     More is asked of a part whose edges showed reliably when it was taught.
     """
+    looks = min(max(looks / 100, LOOKS_RANGE[0]), LOOKS_RANGE[1])
     return (
         1.0,
         cues.gain,
@@ -46,10 +47,10 @@ def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
         math.log(cues.intrusion + 0.03),
         math.log(1.02 - cues.closure),
         crispness,
-        min(max(looks / 100, LOOKS_RANGE[0]), LOOKS_RANGE[1]),
+        looks,
         cues.colour * (1 - crispness),
         cues.roughness * crispness,
-        cues.completeness * crispness,
+        looks * crispness,
         cues.coverage * crispness,
         cues.blankness**2 * crispness,
     )
@@ -62,5 +63,5 @@ def presence(values: Sequence[float]) -> float:
 
 def genuineness(cues: Cues, crispness: float) -> float:
     """The log odds against an untaught part with the same outline, but other holes or marks."""
-    oddity = crispness * (cues.marks + cues.gaps + max(cues.blankness - USUALLY_BLANK, 0))
+    oddity = crispness**2 * (cues.marks + cues.gaps + max(cues.blankness - USUALLY_BLANK, 0))
     return math.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED)
