@@ -22,7 +22,7 @@ from launch_ros.actions import Node
 from launch import Action, LaunchContext, LaunchDescription
 from statrec_ros.io.bags import open_bag
 from statrec_ros.nodes.launching import PACKAGE, camera_remappings, declare_arguments, node
-from statrec_ros.workflows.bag_camera import find_image_topic, find_info_topic
+from statrec_ros.workflows.bag_camera import find_depth_topic, find_image_topic, find_info_topic
 
 CATCH_UP = 1.5  # s in which the collector stores the images that it has received
 
@@ -33,8 +33,9 @@ def nodes(context: LaunchContext) -> list:
     with open_bag(path) as bag:
         image = find_image_topic(bag, given["image_topic"])
         info = find_info_topic(bag, image, given["camera_info_topic"])
+        depth = find_depth_topic(bag, image, given["depth_topic"]) or "/depth"
     private = [(topic, prefix + topic) for topic in ("/tf", "/tf_static", "/clock")]
-    camera = camera_remappings(prefix + image, prefix + info)
+    camera = camera_remappings(prefix + image, prefix + info, prefix + depth)
     collector = node(context, "view_collector", camera + private, auto_capture=True)
     trainer = node(context, "trainer", private, once=True)
     play = ["play", str(path), "--prefix", prefix, "--rate", given["rate"], "--clock", "--wait"]

@@ -108,6 +108,23 @@ class LocalizerSettings(Settings):
         "covariance, so poses are not pickable while the arm moves fast.",
         bounds=(0.0, 5.0),
     )
+    depth: str = setting(
+        "refine",
+        "What depth is used for, where there is any: nothing, refining the poses found in the "
+        "image, or finding the parts without the image.",
+        choices=("off", "refine", "only"),
+    )
+    depth_uncertainty: float = setting(
+        0.0005,
+        "Standard deviation of the depth's scale, such as 0.01 for 1%. Depth that is off by much "
+        "more disagrees with the image, and is ignored.",
+        bounds=(0.0, 0.1),
+    )
+    plane_uncertainty: float = setting(
+        0.0002,
+        "Standard deviation of the table's height in plane_frame, in metres.",
+        bounds=(0.0, 0.1),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,7 @@ from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.recognition.admission import LEAST_VIEWS
-from statrec_ros.settings import PartSettings, SelectionSettings
+from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.mistakes import MISTAKES
@@ -28,6 +28,7 @@ def add_teaching_flags(parser: ArgumentParser) -> None:
     """The flags that `collect_views` reads."""
     add_flags(parser, "the part", PartSettings)
     add_flags(parser, "choosing a bag's views", SelectionSettings)
+    add_flags(parser, "depth", LocalizerSettings, "depth")
     add_bag_flags(parser)
 
 
@@ -61,4 +62,6 @@ def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
             raise InputError(f"{made}. {example.cause}", example.remedy)
     kept = f"Kept {count} of {len(camera)} {camera.pairer.kind} images"
     say(f"{kept} on {camera.topic}{f'; left out {drops}' if drops.counts else ''}.")
+    if collector.depth_fault:
+        say(f"Some views were kept without depth. {collector.depth_fault}")
     return collector.folder

@@ -12,9 +12,11 @@ from statrec_ros.io.files import writing
 from statrec_ros.io.images import write_image
 from statrec_ros.io.results import dropped_line, result_line
 from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_settings
+from statrec_ros.recognition.range_search import taught_without_depth
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
+from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.library import Library, model_files
 from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
@@ -41,11 +43,14 @@ def run(options: Namespace) -> None:
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
     settings, tally, drops = overridden(saved, options), Tally(), Drops()
+    depths = DepthTally()
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = open_source(options, library.metric, options.frame)
     with source as (items, _), thread_pool(threads) as run_all:
         searcher = Searcher(library.models, settings, run_all, background)
+        if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
+            say(str(unsearched))
 
         def line_of(item: Item) -> str:
             try:
@@ -56,6 +61,7 @@ def run(options: Namespace) -> None:
                 drops.add(drop)
                 return dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop))
             tally.add(result)
+            depths.add(result)
             if options.overlays:
                 picture = draw_result(result, library.parts)
                 write_image(options.overlays / f"{frame.name}.png", picture)
@@ -64,6 +70,8 @@ def run(options: Namespace) -> None:
         with writing(options.out), options.out.open("w") as out:
             out.writelines(f"{line_of(item)}\n" for item in items)
     _report_problems(tally, drops)
+    if summary := str(depths):
+        say(summary)
     share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""
     say(
         f"{tally.answers} detections in {tally.frames} frames{share}. "

@@ -15,6 +15,7 @@ from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
 from statrec_ros.io import bop, folders
 from statrec_ros.io.bags import Bag, open_bag
 from statrec_ros.io.calibrations import read_calibration
+from statrec_ros.io.depths import with_stored_depth
 from statrec_ros.io.messages import Calibration
 from statrec_ros.io.sequences import Still, Video, image_files, stills_of
 from statrec_ros.io.sources import Kind, kind_of
@@ -38,6 +39,7 @@ def add_bag_flags(parser: ArgumentParser) -> None:
     group = add_flags(parser, "bags", CameraSettings)
     group.add_argument("--image-topic", default="", help="The camera, if the bag has several.")
     group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
+    group.add_argument("--depth-topic", default="", help="Default: the depth that fits the images.")
 
 
 def add_source_flags(parser: ArgumentParser) -> None:
@@ -60,7 +62,14 @@ def reading_bag(path: Path) -> Iterator[Bag]:
 def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = True) -> BagCamera:
     """The camera that the bag flags describe."""
     topics = options.image_topic, options.camera_info_topic
-    return BagCamera(bag, overridden(CameraSettings(), options), target_frame, *topics, metric)
+    settings = overridden(CameraSettings(), options)
+    depth_topic = options.depth_topic if wants_depth(options) else None
+    return BagCamera(bag, settings, target_frame, *topics, metric, depth_topic)
+
+
+def wants_depth(options: Namespace) -> bool:
+    """Whether depth is to be read where there is any."""
+    return vars(options).get("depth") != "off"
 
 
 @contextmanager
@@ -92,7 +101,7 @@ def open_source(
             shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
             yield counting(shots, len(camera)), len(camera)
     else:
-        items, total = _stills(kind, options) if bare else _stored(kind, path)
+        items, total = _stills(kind, options) if bare else _stored(kind, path, wants_depth(options))
         yield counting(items, total), total
 
 
@@ -120,12 +129,14 @@ def _frame_of(still: Still, calibration: Calibration | None) -> AnyFrame:
     return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
 
 
-def _stored(kind: Kind, path: Path) -> tuple[Iterator[Item], int]:
+def _stored(kind: Kind, path: Path, with_depth: bool) -> tuple[Iterator[Item], int]:
     if kind is Kind.SCENE:
-        scene = bop.Scene(path)
+        scene = bop.Scene(path, with_depth)
         return map(_item_of, scene), len(scene)
     records = folders.numbered_records(path)
-    return (_item_of(_stored_frame(kind, record)) for record in records), len(records)
+    frames = ((record, _stored_frame(kind, record)) for record in records)
+    items = (_item_of(with_stored_depth(r, frame) if with_depth else frame) for r, frame in frames)
+    return items, len(records)
 
 
 def _item_of(frame: AnyFrame) -> Item:
@@ -136,4 +147,11 @@ def _stored_frame(kind: Kind, record: Path) -> AnyFrame:
     if kind is Kind.SNAPSHOT:
         return replace(folders.read_frame(record), name=record.stem)
     view = folders.read_picture(record, View)
-    return Frame(view.image, view.camera, record.stem, frame_id=bop.CAMERA_FRAME)
+    return Frame(
+        view.image,
+        view.camera,
+        record.stem,
+        0,
+        bop.CAMERA_FRAME,
+        camera_from_plane=view.camera_from_plane,
+    )

@@ -15,6 +15,8 @@ class Frame:
     in, or None for results in the camera's frame. `camera_twist` (6,) is the camera's linear and
     angular velocity against that frame, in the camera's own axes, or None without TF.
     `camera_from_plane` is the pose of the table, whose z points up from it, or None if unknown.
+    `depth` holds the z of each of the image's pixels in metres, with NaN for holes. If there was
+    one that had to be left out, `depth_fault` says why.
     """
 
     image: Image
@@ -25,6 +27,8 @@ class Frame:
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
     camera_from_plane: Pose | None = None
+    depth: Floats | None = None
+    depth_fault: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,28 @@ AnyFrame = Frame | BareFrame
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """An image to learn from, as the camera gave it, with the part's pose in it."""
+    """An image to learn from, as the camera gave it, with the part's pose in it.
+
+    The plane and the depth are as in a `Frame`.
+    """
 
     image: Image
     camera: Camera
     camera_from_object: Pose
     name: str = ""
+    camera_from_plane: Pose | None = None
+    depth: Floats | None = None
+
+
+def depth_misfit(picture: Frame | View) -> str:
+    """Why the picture's depth cannot be its image's. Empty if it can, or if there is none."""
+    depth, (height, width) = picture.depth, picture.image.shape[:2]
+    if depth is not None and depth.dtype.kind != "f":
+        return f"The depth is an array of {depth.dtype}. Give floats, in metres."
+    if depth is None or depth.shape == (height, width):
+        return ""
+    size = "x".join(map(str, depth.shape[::-1]))
+    return (
+        f"The depth has {size} pixels, but the image {width}x{height}. "
+        "Use depth that is registered to the image."
+    )

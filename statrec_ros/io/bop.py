@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, rigid
+from statrec_ros.io.depths import MILLIMETRE, read_depth
 from statrec_ros.io.images import read_image
 
 T = TypeVar("T")
@@ -27,11 +29,12 @@ def is_scene(folder: Path) -> bool:
 class Scene:
     """A scene's frames. Only `views` reads its ground truth."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, with_depth: bool = True) -> None:
         self._folder = folder
+        self._depths = _numbered(folder, "depth") if with_depth else {}
+        self._scales = self._table(_CAMERAS, lambda entry: float(entry.get("depth_scale", 1)))
         self._matrices = self._table(_CAMERAS, lambda entry: _matrix(entry["cam_K"]))
-        files = (file for kind in ("gray", "rgb") for file in folder.glob(f"{kind}/*"))
-        self._files = {int(file.stem): file for file in files if file.stem.isdecimal()}
+        self._files = _numbered(folder, "gray") | _numbered(folder, "rgb")
         if missing := sorted(set(self._matrices) - set(self._files)):
             raise InputError(f"{folder} has no image {missing[0]} in rgb/ or gray/", "Restore it.")
 
@@ -53,7 +56,7 @@ class Scene:
             )
         shown = [n for n in sorted(self._matrices) if object_id in truth.get(n, ())]
         return [
-            View(frame.image, frame.camera, truth[number][object_id], frame.name)
+            View(frame.image, frame.camera, truth[number][object_id], frame.name, depth=frame.depth)
             for number, frame in zip(shown, map(self._frame, shown), strict=True)
         ]
 
@@ -61,7 +64,14 @@ class Scene:
         image = read_image(self._files[number])
         (fx, _, cx), (_, fy, cy), _ = self._matrices[number].tolist()
         camera = Camera(image.shape[1], image.shape[0], fx, fy, cx, cy)
-        return Frame(image, camera, self._files[number].stem, frame_id=CAMERA_FRAME)
+        frame = Frame(image, camera, self._files[number].stem, frame_id=CAMERA_FRAME)
+        if number not in self._depths:
+            return frame
+        try:
+            unit = self._scales[number] * MILLIMETRE
+            return replace(frame, depth=read_depth(self._depths[number], unit))
+        except InputError as error:
+            return replace(frame, depth_fault=str(error))
 
     def _table(self, name: str, convert: Callable[[Any], T]) -> dict[int, T]:
         path = self._folder / name
@@ -72,6 +82,10 @@ class Scene:
                 f"Cannot read {path} ({type(error).__name__}: {error})",
                 "Check it against the BOP format.",
             ) from error
+
+
+def _numbered(folder: Path, kind: str) -> dict[int, Path]:
+    return {int(file.stem): file for file in folder.glob(f"{kind}/*") if file.stem.isdecimal()}
 
 
 def _matrix(numbers: Any) -> Any:

@@ -85,12 +85,10 @@ def write_image(path: Path, image: Image) -> None:
     write_atomically(path, cv2.imencode(".png", image)[1].tobytes())
 
 
-def _decode_raw(message: Any) -> Image:
-    layout = _layout_of(message.encoding)
-    assert layout
-    depth, channels, conversion = layout
+def raw_values(message: Any, kind: str, channels: int = 1) -> Any:
+    """An Image's rows (height, width * channels) of this NumPy type, without their padding."""
     height, width, step = message.height, message.width, message.step
-    data, row_bytes = np.frombuffer(message.data, np.uint8), width * channels * depth
+    data, row_bytes = np.frombuffer(message.data, np.uint8), width * channels * int(kind[1:])
     whole = channels != 2 or width % 2 == 0  # YUV 4:2:2 comes in pairs of pixels
     if not (whole and height and 0 < row_bytes <= step and height * step <= len(data)):
         raise InputError(
@@ -98,8 +96,15 @@ def _decode_raw(message: Any) -> Image:
             _CHECK_DRIVER,
         )
     rows = np.array(data[: height * step].reshape(height, step)[:, :row_bytes])
-    values = rows.view(f"{'>' if message.is_bigendian else '<'}u{depth}")
-    image = _eight_bits(values if channels == 1 else values.reshape(height, width, channels))
+    return rows.view(f"{'>' if message.is_bigendian else '<'}{kind}")
+
+
+def _decode_raw(message: Any) -> Image:
+    layout = _layout_of(message.encoding)
+    assert layout
+    size, channels, conversion = layout
+    values = raw_values(message, f"u{size}", channels)
+    image = _eight_bits(values if channels == 1 else values.reshape(len(values), -1, channels))
     return image if conversion is None else cv2.cvtColor(image, conversion)
 
 

@@ -7,6 +7,7 @@ from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.geometry.frames import AnyFrame
 from statrec_ros.io import folders
 from statrec_ros.io.backgrounds import save_background
+from statrec_ros.io.depths import write_with_depth
 from statrec_ros.settings import LocalizerSettings
 
 _SETTINGS, _BACKGROUND = "snapshot.json", "background"
@@ -20,7 +21,7 @@ def write_snapshot(
 ) -> None:
     """Fill a new folder."""
     for index, frame in enumerate(frames):
-        folders.write_picture(folder / f"{index:06d}.json", frame)
+        write_with_depth(folder / f"{index:06d}.json", frame)
     if background:
         save_background(background, folder / _BACKGROUND)
     folders.write_record(folder / _SETTINGS, settings)

@@ -8,6 +8,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import folders
+from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
 from statrec_ros.recognition.admission import MOST_VIEWS
 
@@ -24,7 +25,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class ViewsFolder:
-    """`part.json`, and an image and a record for each view."""
+    """`part.json`, and for each view an image, a record and any depth."""
 
     path: Path
 
@@ -50,7 +51,7 @@ class ViewsFolder:
 
     def views(self) -> list[View]:
         """All views, in the order of their capture."""
-        return [folders.read_picture(record, View) for record in self.records]
+        return [with_stored_depth(r, folders.read_picture(r, View)) for r in self.records]
 
     def begin(self, lesson: Lesson) -> Path | None:
         """Start with no views. Earlier ones move to a numbered sibling, which is returned."""
@@ -70,7 +71,7 @@ class ViewsFolder:
         if len(records) >= MOST_VIEWS:
             raise InputError(f"{self.path} is full, at {MOST_VIEWS} views", "Train on these.")
         name = f"{int(records[-1].stem) + 1 if records else 0:06d}"
-        folders.write_picture(self.path / f"{name}.json", replace(view, name=name))
+        write_with_depth(self.path / f"{name}.json", replace(view, name=name))
 
     def remove_last(self) -> None:
         """Delete the newest view."""
@@ -78,3 +79,4 @@ class ViewsFolder:
         with writing(record):
             record.unlink()
             record.with_suffix(".png").unlink(missing_ok=True)
+            depth_file(record).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""A node's camera: its image, CameraInfo and TF topics, fed into a pairer."""
+"""A node's camera: its image, depth, CameraInfo and TF topics, fed into a pairer."""
 
 import time
 from collections import deque
@@ -16,6 +16,7 @@ from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.subscriptions import MatchedSubscription
 from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.depths import DepthStream
 from statrec_ros.workflows.pairing import Pairer, Shot
 
 SILENCE = 3.0  # s without an image, after which the camera counts as missing
@@ -30,7 +31,10 @@ TF_DEPTH = 1000  # a few seconds of a fast arm's
 
 
 class CameraInput:
-    """Calls `on_shot` for each image, once it is paired or dropped. `depth` images may queue."""
+    """Calls `on_shot` for each image, once it is paired or dropped. `depth` images may queue.
+
+    While `wants_depth` is false, the depth topic is not subscribed to.
+    """
 
     def __init__(
         self,
@@ -39,6 +43,7 @@ class CameraInput:
         target_frame: str,
         on_shot: Callable[[Shot], None],
         depth: int,
+        wants_depth: Callable[[], bool] = lambda: True,
     ) -> None:
         self.topic, self._on_shot = node.resolve_topic_name("image"), on_shot
         compressed = node.resolve_topic_name("image/compressed")
@@ -52,6 +57,8 @@ class CameraInput:
         subscribe = partial(MatchedSubscription, node)
         self._compressed = subscribe(CompressedImage, compressed, self._on_image, depth)
         self._raw = subscribe(Image, "image", self._on_raw_image, depth)
+        self._depth = subscribe(Image, "depth", self._on_depth, depth)
+        self._wants_depth, self._depth_offered = wants_depth, False
         self._subscriptions = [
             self._compressed,
             self._raw,
@@ -102,6 +109,10 @@ class CameraInput:
         self.pairer.add_image(message, self._last_image)
         self._release()
 
+    def _on_depth(self, message: Any) -> None:
+        self.pairer.depths.add(message)
+        self._release()
+
     def _on_info(self, message: Any) -> None:
         self.pairer.add_info(message)
         self._release()
@@ -117,8 +128,20 @@ class CameraInput:
     def _maintain(self) -> None:
         for subscription in self._subscriptions:
             subscription.refresh()
+        self._maintain_depth()
         self._totals.append((self._images, self._raw.lost))
         self._release()
+
+    def _maintain_depth(self) -> None:
+        offered = self._wants_depth() and bool(self._depth.offers)
+        if offered:
+            self._depth.refresh()
+        elif not self._wants_depth():
+            self._depth.close()
+        if offered != self._depth_offered:
+            self.pairer.depths.expected = self._depth_offered = offered
+            if not offered:
+                self.pairer.depths = DepthStream()
 
     def _release(self) -> None:
         for shot in self.pairer.release(time.monotonic()):

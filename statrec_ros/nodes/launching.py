@@ -20,6 +20,7 @@ def declare_arguments(*executables: str, image_topic: str = "image") -> list[Dec
     arguments = {
         "image_topic": (image_topic, "The camera's topic, raw or compressed."),
         "camera_info_topic": ("", "Its CameraInfo topic. Empty means the image topic's sibling."),
+        "depth_topic": ("", "Its registered depth, if there is any."),
         "namespace": ("", "The nodes' namespace."),
         "params_file": ("", "A YAML file of parameters. Arguments win over it."),
         "use_sim_time": ("", "true to follow /clock."),
@@ -32,11 +33,14 @@ def declare_arguments(*executables: str, image_topic: str = "image") -> list[Dec
     ]
 
 
-def camera_remappings(image_topic: str, info_topic: str) -> list[tuple[str, str]]:
+def camera_remappings(
+    image_topic: str, info_topic: str, depth_topic: str = ""
+) -> list[tuple[str, str]]:
     """The remappings that connect a node to a camera."""
     return [
         ("image", image_topic.removesuffix("/compressed")),
         ("camera_info", info_topic or camera_info_topic(image_topic)),
+        *[("depth", depth_topic)] * bool(depth_topic),
     ]
 
 
@@ -57,7 +61,8 @@ def node(
         if given[name]
     }
     if remappings is None:
-        remappings = camera_remappings(given["image_topic"], given["camera_info_topic"])
+        topics = given["image_topic"], given["camera_info_topic"], given["depth_topic"]
+        remappings = camera_remappings(*topics)
     return Node(
         package=PACKAGE,
         executable=executable,

@@ -16,6 +16,7 @@ from statrec_ros.nodes.background_service import BackgroundService
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
+from statrec_ros.recognition.range_search import taught_without_depth
 from statrec_ros.report.summaries import describe_result
 from statrec_ros.settings import (
     CameraSettings,
@@ -24,6 +25,7 @@ from statrec_ros.settings import (
     ServingSettings,
 )
 from statrec_ros.tasks import Crew, RunAll, run_serially
+from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.pairing import Shot
 from statrec_ros.workflows.searching import FALLBACK, Tally
@@ -49,13 +51,18 @@ class LocalizerNode(CellNode):
         self._outputs = LocalizerOutputs(self, settings.publish_tf)
         self._tally, self._drops, self._skipped = Tally(), Drops(), 0
         self._last_drop: Dropped | None = None
-        self._latency = 0.0
+        self._latency, self._depths = 0.0, DepthTally()
         self._reloads_asked, self._reloads_done = 1, 0
         self._newest: Shot | None = None
         self._mailbox = threading.Condition()
         self._searched, self._searching_until = threading.Event(), 0.0
         self._camera = CameraInput(
-            self, self.settings[CameraSettings], settings.target_frame, self._on_shot, IMAGE_DEPTH
+            self,
+            self.settings[CameraSettings],
+            settings.target_frame,
+            self._on_shot,
+            IMAGE_DEPTH,
+            lambda: self.settings[LocalizerSettings].depth != "off",
         )
         self._background = BackgroundService(self)
         self.offer("~/localize", self._localize)
@@ -70,8 +77,11 @@ class LocalizerNode(CellNode):
             "skipped": self._skipped,
             **self._camera.values,
             **self._drops.by_name(),
+            **self._depths.counts.copy(),
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
+        if self._depths.problem:
+            values["depth/fault"] = self._depths.problem
         message = "Waiting for a frame." if self._reloads_done else "Loading the models."
         if self._tally.recent:
             last = self._tally.recent[-1]
@@ -183,6 +193,9 @@ class LocalizerNode(CellNode):
                 gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
                 for problem in models.problems:
                     self.warn_of(problem)
+                unsearched = taught_without_depth(models.library.models)
+                if models.settings.depth == "only" and unsearched:
+                    self.warn_of(unsearched)
         finally:
             self._reloads_done = asked
 
@@ -199,7 +212,12 @@ class LocalizerNode(CellNode):
                 result = self._models.searcher.search(frame)
             self._outputs.publish(result, shot.message.header.frame_id)
             self._latency = self._age_of(shot)
+            self._depths.add(result)
             self._tally.add(result)
+            if self._depths.problem:
+                self.get_logger().warning(
+                    self._depths.problem, throttle_duration_sec=WARNING_REPEAT
+                )
             if not any(found.pickable for found in result.found):
                 why = describe_result(result)
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)

@@ -40,7 +40,7 @@ class MatchedSubscription:
         depth: int,
         latched: bool = False,
     ) -> None:
-        self._node, self._latched, self.lost = node, latched, 0
+        self._node, self._latched, self.lost, self._open = node, latched, 0, False
         self._arguments, self._topic = (kind, topic, callback), node.resolve_topic_name(topic)
         self._overrides = _declare_overrides(node, self._topic)
         self._subscription = self._subscribe(QoSProfile(**{"depth": depth} | self._overrides))
@@ -56,22 +56,26 @@ class MatchedSubscription:
         return [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
 
     def refresh(self) -> None:
-        """Subscribe anew if the present publishers call for it."""
+        """Subscribe anew if the present publishers call for it, or after `close`."""
         offers, current = self.offers, self._subscription.qos_profile
         policies = {"depth": current.depth}
         if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
             policies["reliability"] = ReliabilityPolicy.BEST_EFFORT
         if self._latched and all(o.durability == DurabilityPolicy.TRANSIENT_LOCAL for o in offers):
             policies["durability"] = DurabilityPolicy.TRANSIENT_LOCAL
-        if offers and (wanted := QoSProfile(**policies | self._overrides)) != current:
+        wanted = QoSProfile(**policies | self._overrides)
+        if offers and (wanted != current or not self._open):
             self.close()
             self._subscription = self._subscribe(wanted)
 
     def close(self) -> None:
         """Unsubscribe."""
-        self._node.destroy_subscription(self._subscription)
+        if self._open:
+            self._node.destroy_subscription(self._subscription)
+        self._open = False
 
     def _subscribe(self, qos: QoSProfile) -> Any:
+        self._open = True
         # By default, rclpy would warn of a mismatch that the next `refresh` resolves.
         events = SubscriptionEventCallbacks(message_lost=self._on_lost, use_default_callbacks=False)
         return self._node.create_subscription(*self._arguments, qos, event_callbacks=events)

@@ -55,6 +55,8 @@ class ViewCollectorNode(CellNode):
         drop, folder = self._last_drop, collector.folder.path
         values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
         values |= self._camera.values | self._drops.by_name()
+        if collector.depth_fault:
+            values["depth/fault"] = collector.depth_fault
         unusual = drop if drop and drop.reason not in ORDINARY else None
         problem = self._camera.problem or unusual
         return Status(f"{_count(collector)} {drop or ''}".strip(), problem, values)

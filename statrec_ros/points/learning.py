@@ -62,13 +62,7 @@ def _round(
 ) -> States:
     """EM at a fixed number of states; then new tangents, and the removal of weak states."""
     data = observations(sightings, states, basis)
-    weights = states.weights.T.copy()
-    mixture = em.Mixture(
-        states.means, states.covariances, weights, em.starting_background(data, weights)
-    )
-    for iteration in range(ITERATIONS):
-        progress(iteration / ITERATIONS, "EM")
-        mixture = em.iterate(data, mixture)
+    mixture = fitted_mixture(data, states, progress)
     sums = em.expect(data, mixture)
     shares = scipy.sparse.csr_array(
         (sums.responsibilities, data.states, data.starts), (len(data.values), len(states.means))
@@ -86,6 +80,18 @@ def _round(
         states.resolution,
     )
     return fitted.subset(support > LEAST_SUPPORT)
+
+
+def fitted_mixture(data: em.Observations, states: States, progress: Progress) -> em.Mixture:
+    """A round of EM, started from these states."""
+    weights = states.weights.T.copy()
+    mixture = em.Mixture(
+        states.means, states.covariances, weights, em.starting_background(data, weights)
+    )
+    for iteration in range(ITERATIONS):
+        progress(iteration / ITERATIONS, "EM")
+        mixture = em.iterate(data, mixture)
+    return mixture
 
 
 def _fitted_tangents(tangents: Floats, scatter: Floats) -> Floats:

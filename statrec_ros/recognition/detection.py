@@ -1,9 +1,18 @@
 """What the localizer says about one instance of a part."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.poses import Pose
+
+
+class DepthUse(Enum):
+    """What depth did for a pose."""
+
+    NONE = "none"  # there was none at the part, or it was not wanted
+    USED = "used"
+    DISAGREES = "disagrees"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +31,8 @@ class Detection:
 
     `covariance` is 6x6 in ROS order. `pixel` is the projected origin in the image as given.
     `instance` stays the same while the part is tracked. `search` names the stage that proposed
-    the pose, such as "axes" for the per-axis search.
+    the pose, such as "axes" for the per-axis search. `resting` says that the pose was held to the
+    frame's plane.
     """
 
     label: str
@@ -34,3 +44,5 @@ class Detection:
     instance: int
     search: str
     rivals: tuple[Rival, ...] = ()
+    depth: DepthUse = DepthUse.NONE
+    resting: bool = False

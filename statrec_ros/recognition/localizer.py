@@ -6,8 +6,9 @@ import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
+from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import WHOLE
-from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.frames import Frame, depth_misfit
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.following import follow, window_of
 from statrec_ros.recognition.hypothesis import Hypothesis
@@ -15,9 +16,10 @@ from statrec_ros.recognition.identification import REPORTED, Instance, identify
 from statrec_ros.recognition.known import prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.recognition.reporting import detection_of
+from statrec_ros.recognition.range_search import RangeSearch
+from statrec_ros.recognition.reporting import detection_of, range_detection_of
 from statrec_ros.recognition.search import search_frame
-from statrec_ros.recognition.tracking import Tracker
+from statrec_ros.recognition.tracking import Memory, Tracker
 from statrec_ros.recognition.warm_up import warm_up
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
@@ -42,6 +44,8 @@ class Localizer:
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
         self._run_all = run_all
+        only = self._settings.depth == "only"
+        self._range_search = RangeSearch(self._classes, run_all) if only else None
         warm_up(self._classes, self._settings, background)
 
     def localize(self, frame: Frame) -> list[Detection]:
@@ -49,14 +53,32 @@ class Localizer:
         _check(frame)
         if not self._settings.tracking:
             self._tracker = Tracker()
+        ranges = None
+        if frame.depth is not None and self._settings.depth != "off" and not depth_misfit(frame):
+            ranges = RangeImage.of(frame.depth, frame.camera)
+        if self._range_search:
+            return self._in_depth_alone(self._range_search, frame, ranges)
         hypotheses, instances = self._tracked(frame) or self._searched(frame)
         rejected = [h for h in hypotheses if h.log_odds <= REPORTED]
         best = max(rejected, key=lambda h: h.log_odds, default=None)
         self.best_rejected = (best.known.part.name, best.probability) if best else None
         tracks = self._tracker.update(frame, instances)
         return [
-            detection_of(i, t, frame, self._settings)
+            detection_of(i, t, frame, self._settings, ranges)
             for i, t in zip(instances, tracks, strict=True)
+        ]
+
+    def _in_depth_alone(
+        self, search: RangeSearch, frame: Frame, ranges: RangeImage | None
+    ) -> list[Detection]:
+        if ranges is None:
+            why = frame.depth_fault or depth_misfit(frame) or "The frame has no depth"
+            raise InputError(why, "Without depth, set depth to refine or off.")
+        rivalries, self.search_seconds = search.search(ranges), search.seconds
+        decisions = [[Memory(best.known, best.fit.pose, 0.0)] for (best, _), *_ in rivalries]
+        return [
+            range_detection_of(rivalry, track, frame, self._settings)
+            for rivalry, track in zip(rivalries, self._tracker.renew(frame, decisions), strict=True)
         ]
 
     def _tracked(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]] | None:

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 
 from statrec_ros.arrays import Floats
+from statrec_ros.features.ranges import RangeImage
+from statrec_ros.geometry.estimates import Estimate
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, rotate_covariance
 from statrec_ros.geometry.symmetry import facing_x
-from statrec_ros.recognition.detection import Detection, Rival
+from statrec_ros.recognition.detection import DepthUse, Detection, Rival
+from statrec_ros.recognition.fusion import Fused, on_plane, with_depth
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
+from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.range_search import Rivalry
 from statrec_ros.recognition.tracking import Track, camera_pose
 from statrec_ros.recognition.uncertainty import (
     largest_sigmas,
@@ -22,40 +27,96 @@ LEAST_RIVAL = 0.001  # posterior from which a rival is reported
 
 
 def detection_of(
-    instance: Instance, track: Track, frame: Frame, settings: LocalizerSettings
+    instance: Instance,
+    track: Track,
+    frame: Frame,
+    settings: LocalizerSettings,
+    ranges: RangeImage | None = None,
 ) -> Detection:
-    """The instance's detection, in the frame's target frame."""
-    target_from_camera = camera_pose(frame)
-    camera_from_target = inverse(target_from_camera)
+    """The instance's detection, in the frame's target frame. `ranges` may refine it."""
 
-    def covariance_of(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
-        seen = camera_from_target @ pose
-        covariance = pose_covariance(echoes[0], seen) + spread_covariance(echoes, seen)
-        if frame.camera_twist is not None:
-            covariance += timing_covariance(frame.camera_twist, seen, settings.stamp_uncertainty)
-        return rotate_covariance(target_from_camera, covariance)
+    def estimate_of(echoes: Sequence[Hypothesis], pose: Pose) -> Estimate:
+        return Estimate(pose, pose_covariance(echoes[0], pose) + spread_covariance(echoes, pose))
 
-    rivals = []
-    for hypothesis, score in zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True):
-        if score >= LEAST_RIVAL:
-            part = hypothesis.known.part
-            pose = facing_x(target_from_camera @ hypothesis.fit.pose, part)
-            rivals.append(Rival(part.name, score, pose, covariance_of([hypothesis], pose)))
-    part, score = instance.best.known.part, instance.posteriors[0]
-    covariance = covariance_of(instance.echoes, track.pose)
-    position_sigma, angle_sigma = largest_sigmas(covariance, track.pose, part)
-    precise = (
-        position_sigma <= settings.max_position_sigma and angle_sigma <= settings.max_angle_sigma
-    )
-    x, y = frame.camera.project((camera_from_target @ track.pose)[None, :3, 3])[0].tolist()
-    return Detection(
-        label=part.name,
-        score=score,
-        pickable=precise and score >= settings.min_score,
-        pose=track.pose,
-        covariance=covariance,
-        pixel=(x, y),
-        instance=track.number,
-        search=instance.best.search,
-        rivals=tuple(rivals),
-    )
+    report, best = _Report(frame, settings), instance.best
+    rivals = [
+        report.rival(h.known, score, estimate_of([h], report.facing_x(h.known, h.fit.pose)))
+        for h, score in zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)
+        if score >= LEAST_RIVAL
+    ]
+    fused = Fused(estimate_of(instance.echoes, report.seen(track.pose)))
+    if ranges:
+        fused = with_depth(
+            fused.estimate, best.known, best.fit.pose, ranges, settings.depth_uncertainty
+        )
+    return report.detection(best.known, instance.posteriors[0], fused, track, best.search, rivals)
+
+
+def range_detection_of(
+    rivalry: Rivalry, track: Track, frame: Frame, settings: LocalizerSettings
+) -> Detection:
+    """The detection of an instance that was found in depth alone."""
+    report, (best, score) = _Report(frame, settings), rivalry[0]
+    sensor = frame.camera.fx, settings.depth_uncertainty
+    rivals = [
+        report.rival(h.known, share, h.estimate(report.facing_x(h.known, h.fit.pose), *sensor))
+        for h, share in rivalry[1:]
+        if share >= LEAST_RIVAL
+    ]
+    fused = Fused(best.estimate(report.seen(track.pose), *sensor), DepthUse.USED)
+    return report.detection(best.known, score, fused, track, "axes", rivals)
+
+
+class _Report:
+    """Takes estimates from the camera's frame to the target's."""
+
+    def __init__(self, frame: Frame, settings: LocalizerSettings) -> None:
+        self._frame, self._settings, self._target_from_camera = frame, settings, camera_pose(frame)
+
+    def seen(self, pose: Pose) -> Pose:
+        """A pose in the target frame, in the camera's."""
+        return inverse(self._target_from_camera) @ pose
+
+    def facing_x(self, known: KnownClass, pose: Pose) -> Pose:
+        """The pose's symmetric equal that faces the target frame's x."""
+        return self.seen(facing_x(self._target_from_camera @ pose, known.part))
+
+    def rival(self, known: KnownClass, score: float, estimate: Estimate) -> Rival:
+        return Rival(known.part.name, score, *self._in_target(estimate))
+
+    def detection(
+        self, known: KnownClass, score: float, fused: Fused, track: Track, search: str,
+        rivals: Sequence[Rival],
+    ) -> Detection:  # fmt: skip
+        settings = self._settings
+        resting = on_plane(fused.estimate, known, self._frame, settings)
+        estimate = resting or fused.estimate
+        pose, covariance = self._in_target(estimate)
+        position_sigma, angle_sigma = largest_sigmas(covariance, pose, known.part)
+        precise = (
+            position_sigma <= settings.max_position_sigma
+            and angle_sigma <= settings.max_angle_sigma
+        )
+        x, y = self._frame.camera.project(estimate.pose[None, :3, 3])[0].tolist()
+        return Detection(
+            label=known.part.name,
+            score=score,
+            pickable=precise and score >= settings.min_score,
+            pose=pose,
+            covariance=covariance,
+            pixel=(x, y),
+            instance=track.number,
+            search=search,
+            rivals=tuple(rivals),
+            depth=fused.depth,
+            resting=resting is not None,
+        )
+
+    def _in_target(self, estimate: Estimate) -> tuple[Pose, Floats]:
+        pose, covariance, twist = estimate.pose, estimate.covariance, self._frame.camera_twist
+        if twist is not None:
+            covariance = covariance + timing_covariance(
+                twist, pose, self._settings.stamp_uncertainty
+            )
+        turned = rotate_covariance(self._target_from_camera, covariance)
+        return self._target_from_camera @ pose, turned

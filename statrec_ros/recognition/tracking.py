@@ -63,14 +63,14 @@ class Tracker:
 
     def update(self, frame: Frame, instances: Sequence[Instance]) -> list[Track]:
         """The tracks of these instances, in their order."""
-        previous, self.tracks, target_from_camera = self.tracks, [], camera_pose(frame)
         self._settled = len(settled(instances))
-        for instance in instances:
-            candidates = tuple(
-                Memory(h.known, target_from_camera @ h.fit.pose, h.looks)
-                for h, share in zip(instance.hypotheses, instance.posteriors, strict=True)
-                if share >= FOLLOWED * instance.posteriors[0]
-            )
+        return self.renew(frame, [_memories(instance) for instance in instances])
+
+    def renew(self, frame: Frame, instances: Sequence[Sequence[Memory]]) -> list[Track]:
+        """The tracks of instances whose poses are in the camera's frame, the decision first."""
+        previous, self.tracks, target_from_camera = self.tracks, [], camera_pose(frame)
+        for memories in instances:
+            candidates = tuple(m._replace(pose=target_from_camera @ m.pose) for m in memories)
             known, pose, _ = candidates[0]
             before = min(previous, key=lambda track: _gap(track, known, pose), default=None)
             if before and _gap(before, known, pose) < SAME_INSTANCE:
@@ -85,6 +85,14 @@ class Tracker:
 def camera_pose(frame: Frame) -> Pose:
     """`target_from_camera`; without a target frame, the camera's own is the target."""
     return np.eye(4) if frame.target_from_camera is None else frame.target_from_camera
+
+
+def _memories(instance: Instance) -> list[Memory]:
+    return [
+        Memory(h.known, h.fit.pose, h.looks)
+        for h, share in zip(instance.hypotheses, instance.posteriors, strict=True)
+        if share >= FOLLOWED * instance.posteriors[0]
+    ]
 
 
 def _gap(track: Track, known: KnownClass, pose: Pose) -> float:

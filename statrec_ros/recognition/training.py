@@ -15,12 +15,14 @@ from statrec_ros.points.aspects import SEARCH_DIAMETER
 from statrec_ros.points.isolation import part_states
 from statrec_ros.points.learning import learn_states
 from statrec_ros.points.model import PointModel
+from statrec_ros.points.range_learning import learn_range_states
 from statrec_ros.points.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.points.symmetry import with_found_symmetry
 from statrec_ros.recognition import admission
 from statrec_ros.recognition.look import learn_look
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.resting import learn_footing
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 LARGEST_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
@@ -66,7 +68,8 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         )[1]
         octaves.append(_own(coarse, part))
 
-    appearance = train_posed(taught, part, look.surface, part_of(progress, 0.75, 1.0))
+    appearance = train_posed(taught, part, look.surface, part_of(progress, 0.75, 0.95))
+    ranges = learn_range_states(taught, part, part_of(progress, 0.95, 1.0))
     distances = [float(np.linalg.norm(sighting.origin - part.center)) for sighting in sightings]
     symmetric = with_found_symmetry(octaves[0], part)
     progress(1.0, "Done")
@@ -80,6 +83,8 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         distances=(min(distances), max(distances)),
         set_aside=tuple(view.name or str(i) for i, view in enumerate(views) if view not in kept),
         symmetry_found=symmetric.symmetry != part.symmetry,
+        footing=learn_footing(kept, own, part),
+        ranges=ranges,
     )
 
 

@@ -42,6 +42,14 @@ def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     return (covariance + covariance.T) / 2
 
 
+def with_free_turn(covariance: Floats, pose: Pose, part: Part) -> Floats:
+    """With nothing known of the turn about a continuous symmetry's axis."""
+    unknown = np.zeros((6, 6))
+    if part.symmetry == CONTINUOUS:
+        unknown[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
+    return covariance + ANY_TURN * unknown
+
+
 def _outline_covariance(hypothesis: Hypothesis) -> Floats:
     """Blur, exposure and the background shift or swell the whole outline, and leave no residual."""
     fit, known = hypothesis.fit, hypothesis.known

@@ -12,6 +12,7 @@ from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.appearance.scan import scan
+from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, rigid
@@ -67,7 +68,8 @@ def _search(known: KnownClass, frame: Frame, pose: Pose, settings: LocalizerSett
     finalists(known, picture, pose[None], AGAIN)
     found, *_ = contenders([Finalist(known, pose, 0.0)] * 2, picture, "axes")
     identify([replace(found, fit=found.fit._replace(cues=found.fit.cues._replace(gain=1e3)))] * 2)
-    detection_of(Instance((found,), (1.0,), (found,)), Track(0, pose, ()), frame, settings)
+    wall = RangeImage(np.full((SIDE, SIDE), pose[2, 3]), frame.camera)
+    detection_of(Instance((found,), (1.0,), (found,)), Track(0, pose, ()), frame, settings, wall)
     log_ratio(known.model.appearance, picture.observation, picture.camera, pose)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
-from statrec_ros.simulation.render import LIGHT, Placement, render
+from statrec_ros.simulation.render import LIGHT, Placement, render, render_depth
 from statrec_ros.simulation.solids import Solid
 
 CAMERA = Camera(640, 480, 620.0, 620.0, 319.5, 239.5)
@@ -53,18 +53,26 @@ def teaching_poses(count: int = 48, seed: int = 0) -> list[Pose]:
     ]
 
 
-def teaching_frames(solid: Solid, count: int = 48, seed: int = 0) -> list[Frame]:
+def teaching_frames(
+    solid: Solid, count: int = 48, seed: int = 0, with_depth: bool = False
+) -> list[Frame]:
     """Frames of `solid` resting at the workplace."""
     placements = [(solid, solid.resting(*WORKPLACE))]
     poses = teaching_poses(count, seed)
-    return [take_frame(placements, pose, seed + index) for index, pose in enumerate(poses)]
-
-
-def teaching_views(solid: Solid, count: int = 48, seed: int = 0) -> list[View]:
-    """`teaching_frames` with the solid's pose in each."""
-    pairs = zip(teaching_frames(solid, count, seed), teaching_poses(count, seed), strict=True)
     return [
-        View(frame.image, CAMERA, inverse(pose) @ solid.resting(*WORKPLACE), f"{index:06d}")
+        take_frame(placements, pose, seed + index, LIGHT, with_depth)
+        for index, pose in enumerate(poses)
+    ]
+
+
+def teaching_views(
+    solid: Solid, count: int = 48, seed: int = 0, with_depth: bool = False
+) -> list[View]:
+    """`teaching_frames` with the solid's pose in each."""
+    frames, placed = teaching_frames(solid, count, seed, with_depth), solid.resting(*WORKPLACE)
+    pairs = zip(frames, teaching_poses(count, seed), strict=True)
+    return [
+        View(frame.image, CAMERA, inverse(pose) @ placed, f"{index:06d}", depth=frame.depth)
         for index, (frame, pose) in enumerate(pairs)
     ]
 
@@ -74,9 +82,11 @@ def take_frame(
     base_from_camera: Pose | None = None,
     seed: int = 0,
     light: tuple[float, float, float] = LIGHT,
+    with_depth: bool = False,
 ) -> Frame:
     """A frame whose target is the base, so that the placements are the true answers."""
     if base_from_camera is None:
         base_from_camera = looking_at()
     image = render(CAMERA, base_from_camera, placements, seed, light)
-    return Frame(image, CAMERA, frame_id=BASE_FRAME, target_from_camera=base_from_camera)
+    depth = render_depth(CAMERA, base_from_camera, placements) if with_depth else None
+    return Frame(image, CAMERA, "", 0, BASE_FRAME, base_from_camera, depth=depth)

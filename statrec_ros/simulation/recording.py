@@ -12,6 +12,7 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from scipy.spatial.transform import Rotation, Slerp
 
+from statrec_ros.arrays import Floats
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, quaternion_of, rigid
@@ -19,6 +20,7 @@ from statrec_ros.io.bags import typestore
 from statrec_ros.simulation.cell import BASE_FRAME
 
 IMAGE_TOPIC, INFO_TOPIC = "/wrist/image_raw", "/wrist/camera_info"
+DEPTH_TOPIC = "/wrist/depth"
 OPTICAL_FRAME = "camera_optical_frame"
 TOOL_FROM_CAMERA = from_rpy((0.05, 0.0, 0.03), 0.0, 0.1, np.pi / 2)
 START_NS = 1_700_000_000 * 10**9
@@ -86,6 +88,13 @@ def camera_info(camera: Camera, stamp_ns: int = 0) -> Any:
     return _new("sensor_msgs/CameraInfo", header, camera.height, camera.width, *lens, 0, 0, roi)
 
 
+def depth_image(depth: Floats, stamp_ns: int = 0) -> Any:
+    """A depth map as a 32FC1 Image."""
+    (height, width), data = depth.shape, depth.astype("<f4").ravel().view(np.uint8)
+    header = _header(stamp_ns, OPTICAL_FRAME)
+    return _new("sensor_msgs/Image", header, height, width, "32FC1", 0, 4 * width, data)
+
+
 def _hand_of(frame: Frame) -> Pose:
     assert frame.target_from_camera is not None
     return frame.target_from_camera @ inverse(TOOL_FROM_CAMERA)
@@ -100,6 +109,8 @@ def _exposure(stamp_ns: int, frame: Frame) -> Iterator[Event]:
     layout = (height, width, "mono8", 0, width, frame.image.ravel())
     yield Event(stamp_ns, INFO_TOPIC, info)
     yield Event(stamp_ns, IMAGE_TOPIC, _new("sensor_msgs/Image", info.header, *layout))
+    if frame.depth is not None:
+        yield Event(stamp_ns, DEPTH_TOPIC, depth_image(frame.depth, stamp_ns))
 
 
 def _tf(stamp_ns: int, parent: str, child: str, pose: Pose) -> Any:

@@ -44,6 +44,21 @@ def render(
     return np.asarray(exposed.round().clip(0, 255), np.uint8)
 
 
+def render_depth(camera: Camera, base_from_camera: Pose, placements: Sequence[Placement]) -> Floats:
+    """The exact depth at the centres of that camera's pixels, and NaN above the horizon."""
+    x = (np.arange(camera.width) - camera.cx) / camera.fx
+    y = (np.arange(camera.height) - camera.cy) / camera.fy
+    table = -base_from_camera[2, :3] / base_from_camera[2, 3]
+    nearness = table[0] * x + table[1] * y[:, None] + table[2]
+    faces = [
+        (transform(inverse(base_from_camera) @ pose, face), 0.0)
+        for solid, pose in placements
+        for face in solid.faces
+    ]
+    _rasterize(faces, x, y, np.empty_like(nearness), nearness)
+    return (1 / np.where(nearness > 0, nearness, np.nan)).astype(np.float32)
+
+
 @lru_cache(maxsize=1)
 def _grain() -> Floats:
     noise = np.random.default_rng(0).standard_normal((512, 512), np.float32)
@@ -90,7 +105,14 @@ def _draw(image: Floats, camera: Camera, faces: list[tuple[Floats, float]]) -> N
     # The rays through the samples are (x, y, 1).
     x = (left + (np.arange(fine.shape[1]) + 0.5) / SAMPLES - 0.5 - camera.cx) / camera.fx
     y = (top + (np.arange(fine.shape[0]) + 0.5) / SAMPLES - 0.5 - camera.cy) / camera.fy
-    inverse_depth = np.zeros_like(fine)
+    _rasterize(faces, x, y, fine, np.zeros_like(fine))
+    window[:] = cv2.resize(fine, window.shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _rasterize(
+    faces: list[tuple[Floats, float]], x: Floats, y: Floats, greys: Floats, inverse_depth: Floats
+) -> None:
+    """Keep the nearest face along each of the rays (x, y, 1)."""
     for face, plane, grey in _facing_the_camera(faces):
         outline = face[:, :2] / face[:, 2:]
         columns, rows = (
@@ -100,8 +122,7 @@ def _draw(image: Floats, camera: Camera, faces: list[tuple[Floats, float]]) -> N
         nearness = plane[0] * x[columns] + plane[1] * y[rows, None] + plane[2]
         seen = _inside(outline, x[columns], y[rows]) & (nearness > inverse_depth[rows, columns])
         np.copyto(inverse_depth[rows, columns], nearness, where=seen)
-        fine[rows, columns][seen] = grey
-    window[:] = cv2.resize(fine, window.shape[::-1], interpolation=cv2.INTER_AREA)
+        greys[rows, columns][seen] = grey
 
 
 def _facing_the_camera(faces: list[tuple[Floats, float]]) -> Iterator[tuple[Floats, Floats, float]]:

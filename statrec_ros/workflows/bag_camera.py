@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, is_static
+from statrec_ros.io.depths import shows_depth
 from statrec_ros.io.images import shows_light
 from statrec_ros.io.messages import camera_info_topic, is_rectified
 from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.depths import share_a_frame
 from statrec_ros.workflows.pairing import Pairer, Shot
 
 
@@ -18,7 +21,7 @@ def find_image_topic(bag: Bag, wanted: str = "") -> str:
         names = [f"/{wanted.lstrip('/')}{ending}" for ending in ("", "/compressed")]
         cameras = [name for name in names if name in topics]
     else:
-        cameras = [t for t in topics if shows_light(bag.message(next(bag.records([t]))))]
+        cameras = [t for t in topics if shows_light(_first(bag, t))]
     cameras = [t for t in cameras if not any(t == f"{raw}/compressed" for raw in cameras)]
     if not topics:
         raise InputError(f"{bag.path} has no images", "Record the camera's image and camera_info.")
@@ -43,8 +46,33 @@ def find_info_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
     return topic
 
 
+def find_depth_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
+    """The topic that `wanted` names, or else the depth that fits the images best, if any."""
+    others = [topic for topic in bag.topics(IMAGE_TYPES[0]) if topic != image_topic]
+    if wanted:
+        if (topic := f"/{wanted.lstrip('/')}") not in others:
+            raise InputError(
+                f"{bag.path} has no depth on {topic}", "Name a topic of uncompressed depth images."
+            )
+        return topic
+    depths = {topic: first for topic in others if shows_depth(first := _first(bag, topic))}
+
+    def fitness(topic: str) -> tuple[bool, bool]:
+        registered = "regist" in topic or "aligned" in topic
+        return share_a_frame(depths[topic], _first(bag, image_topic)), registered
+
+    return max(depths, key=fitness, default="")
+
+
+def _first(bag: Bag, topic: str) -> Any:
+    return bag.message(next(bag.records([topic])))
+
+
 class BagCamera:
-    """Yields a shot for each image of the camera. It reads only the topics that those need."""
+    """Yields a shot for each image of the camera. It reads only the topics that those need.
+
+    A `depth_topic` of None means no depth. Topics that are left empty are looked for.
+    """
 
     def __init__(
         self,
@@ -54,6 +82,7 @@ class BagCamera:
         image_topic: str = "",
         info_topic: str = "",
         metric: bool = True,
+        depth_topic: str | None = "",
     ) -> None:
         self._bag, self.topic = bag, find_image_topic(bag, image_topic)
         self._topics = [self.topic]
@@ -61,18 +90,23 @@ class BagCamera:
             self._topics.append(find_info_topic(bag, self.topic, info_topic))
             self._topics += bag.topics(TF_TYPE) if target_frame or settings.plane_frame else []
         self.pairer = Pairer(settings, is_rectified(settings.rectified, self.topic), target_frame)
-        self.pairer.metric = metric
+        self.pairer.metric, self.depth_topic = metric, ""
+        if metric and depth_topic is not None:
+            self.depth_topic = find_depth_topic(bag, self.topic, depth_topic)
+        self.pairer.depths.expected = bool(self.depth_topic)
 
     def __len__(self) -> int:
         return self._bag.counts[self.topic]
 
     def __iter__(self) -> Iterator[Shot]:
-        for record in self._bag.records(self._topics):
+        for record in self._bag.records([*self._topics, self.depth_topic]):
             message, now = self._bag.message(record), record.time_ns / 1e9
             if record.type == TF_TYPE:
                 self.pairer.add_transforms(message, is_static(record.topic))
             elif record.type == INFO_TYPE:
                 self.pairer.add_info(message)
+            elif record.topic == self.depth_topic:
+                self.pairer.depths.add(message)
             else:
                 self.pairer.add_image(message, now)
             yield from self.pairer.release(now)

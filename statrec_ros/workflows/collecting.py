@@ -21,7 +21,8 @@ class Collector:
     """Fills a views folder. Earlier views stay untouched until the first new one is good.
 
     `notify` is told what became of them. `moved` is why views are refused, while the part seems
-    to have moved since the views that are being added to.
+    to have moved since the views that are being added to. `depth_fault` is why a view was last kept
+    without its depth.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Collector:
         self._begun = settings.resume and self.folder.exists
         self._unconfirmed = 0  # earlier views, until a new one shows the part to be where it was
         self.moved: Dropped | None = None
+        self.depth_fault = ""
         if self._begun:
             if self.folder.lesson() != lesson:
                 raise InputError(
@@ -61,6 +63,8 @@ class Collector:
             self.folder.add(view)
         self.directions.append(self.selector.direction_of(view))
         self._undone.clear()
+        if view.depth is None and (shot.depth_fault or shot.depth is not None):
+            self.depth_fault = shot.frame().depth_fault
 
     def undo(self) -> None:
         """Delete the newest view."""

@@ -11,9 +11,10 @@ import numpy as np
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame
+from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, depth_misfit
 from statrec_ros.geometry.poses import Pose, inverse, turn_of
 from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
+from statrec_ros.io.depths import decode_depth
 from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import (
     Calibration,
@@ -23,6 +24,7 @@ from statrec_ros.io.messages import (
     stamp_of,
 )
 from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.depths import PATIENCE, DepthStream
 from statrec_ros.workflows.drops import Dropped, dropping
 
 MAX_WAITING = 64  # images, and so also the CameraInfo messages that are kept for them
@@ -43,6 +45,8 @@ class Shot:
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
     camera_from_plane: Pose | None = None
+    depth: Any = None  # its message
+    depth_fault: str = ""
     drop: Dropped | None = None
 
     @property
@@ -60,7 +64,16 @@ class Shot:
             return BareFrame(image, *origin)
         require_size(image, camera := self.calibration.camera)
         placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
-        return Frame(image, camera, *origin, *placing)
+        return self._with_depth(Frame(image, camera, *origin, *placing, None, self.depth_fault))
+
+    def _with_depth(self, frame: Frame) -> Frame:
+        if self.depth is None:
+            return frame
+        try:
+            deep = replace(frame, depth=decode_depth(self.depth))
+        except InputError as error:
+            return replace(frame, depth_fault=str(error))
+        return replace(frame, depth_fault=misfit) if (misfit := depth_misfit(deep)) else deep
 
     def frame(self) -> Frame:
         """`picture`, of a pairer that is `metric`."""
@@ -83,6 +96,7 @@ def require_size(image: Image, camera: Camera) -> None:
 class Pairer:
     """Holds images back until their TF and CameraInfo have come, or `tf_timeout` has passed.
 
+    They also wait a moment for their depth, but not once that has failed to come.
     Times are seconds on any clock of the caller's. An empty `target_frame` means the camera's.
     While `metric` is off and there is no plane, images need neither, and stay in their own frame.
     """
@@ -90,6 +104,7 @@ class Pairer:
     def __init__(self, settings: CameraSettings, rectified: bool, target_frame: str = "") -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
         self.metric = True
+        self.depths = DepthStream()
         self._images = 0
         self._transforms = TransformBuffer()
         self._refused_transforms: dict[str, InputError] = {}  # by child frame
@@ -104,7 +119,7 @@ class Pairer:
     def add_image(self, message: Any, now: float) -> None:
         """Take an Image or a CompressedImage."""
         shot = Shot(str(self._images), message, message.header.frame_id.lstrip("/"))
-        self._waiting.append((now + self.settings.tf_timeout, shot))
+        self._waiting.append((now, shot))
         self._images += 1
 
     def add_info(self, message: Any) -> None:
@@ -126,12 +141,17 @@ class Pairer:
         """The images that need wait no longer, paired or dropped, in the order of their arrival."""
         shots = []
         while self._waiting:
-            deadline, shot = self._waiting[0]
+            arrival, shot = self._waiting[0]
+            room = len(self._waiting) <= MAX_WAITING
+            if self.depths.may_bring(shot.message):
+                if room and now < arrival + PATIENCE:
+                    break
+                self.depths.expected = False
             try:
                 shot = self._pair(shot) if self.metric or self.settings.plane_frame else shot
             except Dropped as drop:
                 may_come = not self._infos or isinstance(drop.__cause__, TransformPending)
-                if may_come and now < deadline and len(self._waiting) <= MAX_WAITING:
+                if may_come and room and now < arrival + self.settings.tf_timeout:
                     break
                 shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.bare())
             self._waiting.popleft()
@@ -169,7 +189,11 @@ class Pairer:
         if self.target_frame:
             pose = self.target_from_optical(shot.message) @ offset
             twist = self._twist(shot.message, pose, offset)
-        return Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist, plane)
+        shot = Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist, plane)
+        try:
+            return replace(shot, depth=self.depths.of(shot.message))
+        except InputError as error:
+            return replace(shot, depth_fault=str(error))
 
     def _plane(self, message: Any, optical_from_camera: Pose) -> Pose:
         name = self.settings.plane_frame

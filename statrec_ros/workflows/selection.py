@@ -61,7 +61,9 @@ class Selector:
         """The frame as a view, good or not."""
         assert frame.target_from_camera is not None
         pose = inverse(frame.target_from_camera) @ self.frame_from_object
-        return View(frame.image, frame.camera, pose, frame.name)
+        return View(
+            frame.image, frame.camera, pose, frame.name, frame.camera_from_plane, frame.depth
+        )
 
     def direction_of(self, view: View) -> Floats:
         """From where the view sees the part."""

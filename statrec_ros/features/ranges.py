@@ -1,0 +1,119 @@
+"""A range image, and its 3-D point features: the edges at which the surface bends away."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import scipy
+
+from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.geometry.camera import Camera
+
+SMOOTHING = 1.5  # px; evens out depth in whole millimetres, and keeps edges 5 px apart
+LEAST_BEND = 0.55  # change of slope across an edge; 30 degrees when seen from the front
+NOISE_FACTOR = 4.5  # times the median bend, which is that of the noise
+LEAST_COVER = 0.6  # of a pixel's neighbours that have a depth, if its own hole is to be filled
+NEIGHBOURS = 7  # points that give an edge's direction
+REACH = 6.0  # px within which they have to lie; a lone point is noise, or flies between surfaces
+
+
+class RangeFeatures(NamedTuple):
+    """Points on convex creases and on the near side of steps, about a pixel apart."""
+
+    points: Floats  # (N, 3)
+    tangents: Floats  # (N, 3)
+    lengths: Floats  # (N,) m of edge that each stands for
+
+    def subset(self, keep: Flags | Integers) -> "RangeFeatures":
+        """The chosen points."""
+        return RangeFeatures._make(values[keep] for values in self)
+
+
+@dataclass(frozen=True, eq=False)
+class RangeImage:
+    """A pinhole's depth in metres, with NaN for holes."""
+
+    depth: Floats
+    camera: Camera
+
+    @classmethod
+    def of(cls, depth: Floats, camera: Camera) -> "RangeImage":
+        """From depth that is registered to the camera's raw image."""
+        if camera.fisheye or any(camera.distortion):
+            depth = depth[_nearest_source(camera)]  # blending would invent surfaces at steps
+        valid = (depth > 0) & (depth < np.inf)
+        return cls(np.where(valid, depth, np.nan).astype(np.float32, copy=False), camera.pinhole)
+
+    def points_at(self, pixels: Integers) -> Floats:
+        """The surface (..., 3) at whole pixels (..., 2). It is NaN in holes and off the image."""
+        x, y, (height, width) = pixels[..., 0], pixels[..., 1], self.depth.shape
+        depth = self.depth[y.clip(0, height - 1), x.clip(0, width - 1)]
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        return self.rays(pixels) * np.where(inside, depth, np.nan)[..., None]
+
+    def rays(self, pixels: Floats | Integers) -> Floats:
+        """The points (..., 3) at a depth of 1."""
+        fx, fy, cx, cy = self.camera.intrinsics
+        x, y = (pixels[..., 0] - cx) / fx, (pixels[..., 1] - cy) / fy
+        return np.stack([x, y, np.ones_like(x)], axis=-1)
+
+
+def find_range_edges(image: RangeImage) -> RangeFeatures:
+    """Concave creases are left out: most of them are where the part meets something else."""
+    nearness = _filled(1 / image.depth)
+    pixels, across = _ridges(nearness, image.camera.fx)
+    if len(pixels) < NEIGHBOURS:
+        return RangeFeatures(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
+    depth = 1 / nearness[pixels[:, 1], pixels[:, 0]]
+    points, pitch = image.rays(pixels) * depth[:, None], depth / image.camera.fx
+    gaps, near = scipy.spatial.cKDTree(points).query(points, NEIGHBOURS)
+    offsets = points[near] - points[near].mean(axis=1, keepdims=True)
+    tangents = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, -1]
+    lengths = pitch / np.abs(across).max(axis=1)
+    return RangeFeatures(points, tangents, lengths).subset(gaps[:, -1] < REACH * pitch)
+
+
+def _filled(nearness: Floats) -> Floats:
+    """Small holes take a neighbour's value, since a mean would fly between two surfaces."""
+    known = np.nan_to_num(nearness)
+    holes, square = known == 0, np.ones((3, 3), np.uint8)
+    if not holes.any():
+        return nearness
+    cover = cv2.blur((~holes).astype(np.float32), (5, 5))
+    closed = cv2.medianBlur(np.where(holes, cv2.dilate(known, square), known), 3)
+    return np.where(holes, np.where((cover > LEAST_COVER) & (closed > 0), closed, np.nan), known)
+
+
+def _ridges(nearness: Floats, focal: float) -> tuple[Integers, Floats]:
+    """The pixels (N, 2) where inverse depth is most concave, and the directions (N, 2) across.
+
+    Inverse depth is linear on a plane, so this finds nothing on a table, however it slopes.
+    """
+    smooth = cv2.GaussianBlur(nearness, (9, 9), SMOOTHING)
+    xx, yy, xy = (
+        cv2.Sobel(smooth, cv2.CV_32F, *order, scale=0.25) for order in ((2, 0), (0, 2), (1, 1))
+    )
+    concavity = np.sqrt(((xx - yy) / 2) ** 2 + xy**2) - (xx + yy) / 2
+    bend = np.nan_to_num(concavity / smooth) * np.float32(focal * SMOOTHING * np.sqrt(2 * np.pi))
+    sample = np.abs(bend[::4, ::4])
+    noise = float(np.median(sample[sample > 0])) if sample.any() else 0.0
+    y, x = np.nonzero(bend[4:-4, 4:-4] > max(LEAST_BEND, NOISE_FACTOR * noise))
+    y, x = y + 4, x + 4
+    angle = np.arctan2(-2 * xy[y, x], yy[y, x] - xx[y, x]) / 2
+    across = np.column_stack([np.cos(angle), np.sin(angle)])
+    sideways = np.abs(across[:, 0]) > np.abs(across[:, 1])
+    dx, dy = sideways.astype(int), (~sideways).astype(int)
+    peak = (bend[y, x] > bend[y - dy, x - dx]) & (bend[y, x] >= bend[y + dy, x + dx])
+    return np.column_stack([x, y])[peak], across[peak]
+
+
+@lru_cache(maxsize=2)
+def _nearest_source(camera: Camera) -> tuple[Integers, Integers]:
+    """The row and column of the raw pixel that is nearest to each undistorted one."""
+    grids = np.indices((camera.height, camera.width), np.float32)
+    rows, columns = (
+        camera.undistort(grid).round().clip(0, grid.max()).astype(np.int32) for grid in grids
+    )
+    return rows, columns

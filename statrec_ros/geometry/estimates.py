@@ -1,0 +1,53 @@
+"""A pose with its covariance, and what another measurement makes of it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.poses import Pose, rigid
+
+GATES = (7.9, 10.6, 12.8, 14.9, 16.7, 18.5)  # chi squared at 99.5%, for 1 to 6 measured numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """It says that `jacobian @ step` is `residual`, for the step to the true pose.
+
+    A step is a shift, then a turn about the pose's origin, both along the parent frame's axes.
+    """
+
+    jacobian: Floats  # (M, 6)
+    residual: Floats  # (M,)
+    covariance: Floats  # (M, M)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The covariance is that of a step."""
+
+    pose: Pose
+    covariance: Floats
+
+    def updated(self, measurement: Measurement) -> "Estimate | None":
+        """Kalman's update, or None if the two contradict each other."""
+        jacobian, residual = measurement.jacobian, measurement.residual
+        precision = np.linalg.inv(jacobian @ self.covariance @ jacobian.T + measurement.covariance)
+        if not residual @ precision @ residual < GATES[len(residual) - 1]:
+            return None
+        gain = self.covariance @ jacobian.T @ precision
+        kept = np.eye(6) - gain @ jacobian
+        covariance = kept @ self.covariance @ kept.T + gain @ measurement.covariance @ gain.T
+        return Estimate(stepped(self.pose, gain @ residual), (covariance + covariance.T) / 2)
+
+
+def stepped(pose: Pose, step: Floats) -> Pose:
+    """The pose after a step."""
+    return rigid(cv2.Rodrigues(step[3:])[0] @ pose[:3, :3], pose[:3, 3] + step[:3])
+
+
+def motions(arms: Floats) -> Floats:
+    """How points move (..., 3, 6) with a step, given their offsets (..., 3) from the origin."""
+    turns = np.cross(arms[..., None, :], np.eye(3))
+    return np.concatenate([np.broadcast_to(np.eye(3), turns.shape), turns], axis=-1)

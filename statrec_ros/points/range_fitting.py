@@ -1,0 +1,59 @@
+"""EM for a pose among 3-D features, with the E step of the training."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from statrec_ros.arrays import Flags, Floats
+from statrec_ros.features.ranges import RangeFeatures
+from statrec_ros.geometry.estimates import motions, stepped
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.points import em
+from statrec_ros.points.range_learning import in_object_frame, range_observations
+from statrec_ros.points.states import LEAST_WEIGHT, States
+
+BACKGROUND = 0.3  # of the part's features, the number of strangers expected in its box
+SLIDING = 0.05  # of a state's precision along its edge; more would only slow the steps down
+SHOWN = 0.5  # of its weight, from which a state counts as found in full
+
+
+class RangeFit(NamedTuple):
+    """A refined pose, and what the features say of it."""
+
+    pose: Pose  # camera_from_object
+    log_ratio: float  # against the background alone
+    completeness: float  # the share of the expected edges that was found
+    explained: Flags  # (N,) the features that are the part's
+    curvature: Floats  # (6, 6) Q's, for a step along the object's axes
+
+
+def fit_range_pose(
+    features: RangeFeatures, states: States, part: Part, pose: Pose, blurs: Sequence[float]
+) -> RangeFit:
+    """One step at each blur, in px. The fit is judged before the last one."""
+    rates = states.rates(part.direction_to_camera(pose))
+    shown = rates >= min(LEAST_WEIGHT, rates.max())
+    states, rates, volume = states.subset(shown), rates[shown], float(np.prod(part.size))
+    background = BACKGROUND * rates.sum() + em.TINY
+    mixture = em.Mixture(states.means, states.covariances, rates[None], np.array([background]))
+    views, moves = np.zeros(len(features.points), int), motions(states.means)
+    along = states.tangents[:, :, None] * states.tangents[:, None]
+    across, stiffness = np.eye(3) - along, np.diag([part.diameter**-2] * 3 + [1.0] * 3)
+    for blur in blurs:
+        own = in_object_frame(features, pose)
+        data = range_observations(
+            own, views, states, np.ones((1, 1)), blur * states.resolution, volume
+        )
+        sums = em.expect(data, mixture)
+        precisions = across @ sums.precisions @ across + SLIDING * along @ sums.precisions @ along
+        curvature = np.sum(moves.transpose(0, 2, 1) @ precisions @ moves, axis=0) + stiffness
+        pulls = (across + SLIDING * along) @ sums.pulls[..., None]
+        step = np.linalg.solve(curvature, np.sum(moves * pulls, axis=(0, 1)))
+        pose = pose @ stepped(np.eye(4), step)
+    alone = data.weights.sum() * np.log(background / volume) - background
+    found = np.minimum(sums.counts[0] / SHOWN, rates).sum()
+    shares = sums.responsibilities.reshape(len(views), -1).sum(axis=1) / data.weights
+    completeness = float(found / (rates.sum() + em.TINY))
+    return RangeFit(pose, sums.log_likelihood - alone, completeness, shares > 0.5, curvature)

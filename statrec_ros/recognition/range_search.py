@@ -1,0 +1,166 @@
+"""Finding parts in a range image alone."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.features.ranges import RangeFeatures, RangeImage, find_range_edges
+from statrec_ros.geometry.estimates import Estimate
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, rotate_covariance, transform
+from statrec_ros.geometry.symmetry import same_pose
+from statrec_ros.points.aspects import aspects_of
+from statrec_ros.points.contact import sensor_covariance
+from statrec_ros.points.isolation import groups_of
+from statrec_ros.points.range_axes import RangeTable, range_table, search_range_axes
+from statrec_ros.points.range_fitting import RangeFit, fit_range_pose
+from statrec_ros.points.range_learning import in_object_frame
+from statrec_ros.points.states import States
+from statrec_ros.quick import logistic
+from statrec_ros.recognition.hypothesis import EDGE_MEMORY
+from statrec_ros.recognition.identification import REPORTED
+from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.uncertainty import with_free_turn
+from statrec_ros.tasks import RunAll
+
+PROPOSALS, FINALISTS = 16, 4  # of a region, for each class
+HEAT, FINAL = (6.0, 4.0, 3.0, 2.0), (2.0, 1.5, 1.0, 1.0, 1.0, 1.0)  # px of blur at each step
+HEAT_FEATURES = 150
+FILLING = (0.4, 3.0)  # of a part's edge length; a region with less is empty, with more crowded
+# A whole part shows nine tenths of its edges, and they are nine tenths of those in its box.
+EVEN_ODDS, STEEPNESS = 0.78, 40.0  # the lesser of the two shares; log odds for each unit of it
+EDGE_SIGMA = 1.0  # px by which the edges of steps lie further in or out than taught
+LEAST_ANGLE_SIGMA = 0.008  # rad, likewise
+
+
+def taught_without_depth(models: Sequence[object]) -> InputError | None:
+    """Which of the posed models cannot be found in depth alone, if any."""
+    names = [m.part.name for m in models if isinstance(m, ObjectModel) and m.ranges is None]
+    if not names:
+        return None
+    return InputError(
+        f"Depth alone cannot find what was taught without it: {', '.join(names)}",
+        "Teach with depth, or set depth to refine.",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class RangeClass:
+    """A class that was taught with depth."""
+
+    known: KnownClass
+    states: States
+    table: RangeTable
+    lengths: tuple[float, float]  # m of edges in a region that may be the part
+
+    @classmethod
+    def of(cls, known: KnownClass, states: States) -> "RangeClass":
+        """Derive its tables."""
+        sketches = aspects_of(states, known.hull, known.part, known.usual_distance).sketches
+        lengths = FILLING[0] * sketches.lengths.min(), FILLING[1] * sketches.lengths.max()
+        return cls(known, states, range_table(sketches), lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class RangeHypothesis:
+    """A class at a refined pose. The numbers mean what they do in a `Hypothesis`."""
+
+    known: KnownClass
+    fit: RangeFit
+    log_odds: float
+    support: float
+
+    def estimate(self, pose: Pose, focal: float, scale_sigma: float) -> Estimate:
+        """At the fit's pose, or at its symmetric equal."""
+        covariance = rotate_covariance(pose, EDGE_MEMORY * np.linalg.inv(self.fit.curvature))
+        centre = transform(pose, np.array(self.known.part.center))
+        covariance[:3, :3] += sensor_covariance(centre, centre[2] / focal, scale_sigma, EDGE_SIGMA)
+        covariance[3:, 3:] += LEAST_ANGLE_SIGMA**2 * np.eye(3)
+        return Estimate(pose, with_free_turn(covariance, pose, self.known.part))
+
+
+Rivalry = list[tuple[RangeHypothesis, float]]
+"""Hypotheses for the same features with their posteriors, best first."""
+
+
+class RangeSearch:
+    """Searches each region of connected range edges. `seconds` is the per-axis tasks' wall time."""
+
+    def __init__(self, classes: Sequence[KnownClass], run_all: RunAll) -> None:
+        self._classes = [RangeClass.of(k, k.model.ranges) for k in classes if k.model.ranges]
+        self._run_all, self.seconds = run_all, 0.0
+        if not self._classes and (refusal := taught_without_depth([k.model for k in classes])):
+            raise refusal
+        for taught in self._classes[:1]:  # compiles the kernels
+            means = taught.states.means + np.array([0, 0, taught.known.usual_distance])
+            lengths = np.full(len(means), taught.states.resolution)
+            self._fits(taught, RangeFeatures(means, taught.states.tangents, lengths))
+
+    def search(self, image: RangeImage) -> list[Rivalry]:
+        """The instances that beat "nothing", best first."""
+        self.seconds, instances = 0.0, []
+        for region in _regions(find_range_edges(image), image.camera.fx):
+            while rivalry := self._identify(region):
+                instances.append(rivalry)
+                region = region.subset(~rivalry[0][0].fit.explained)
+        return sorted(instances, key=lambda rivalry: -rivalry[0][1])
+
+    def _identify(self, region: RangeFeatures) -> Rivalry:
+        hypotheses = [
+            _judged(taught.known, fit, region)
+            for taught in self._classes
+            if _suits(taught, region)
+            for fit in self._fits(taught, region)
+        ]
+        hypotheses.sort(key=lambda hypothesis: -hypothesis.support)
+        if not hypotheses or (best := hypotheses[0]).log_odds <= REPORTED:
+            return []
+        shares = np.exp([hypothesis.support - best.support for hypothesis in hypotheses])
+        posteriors = logistic(best.log_odds) * shares / shares.sum()
+        return list(zip(hypotheses, posteriors.tolist(), strict=True))
+
+    def _fits(self, taught: RangeClass, region: RangeFeatures) -> list[RangeFit]:
+        start, states, part = time.perf_counter(), taught.states, taught.known.part
+        poses = search_range_axes(region, taught.table, PROPOSALS, self._run_all)
+        self.seconds += time.perf_counter() - start
+        stride = max(len(region.points) // HEAT_FEATURES, 1)
+        few = region.subset(np.arange(0, len(region.points), stride))
+        few = few._replace(lengths=stride * few.lengths)
+        heats = _distinct([fit_range_pose(few, states, part, p, HEAT) for p in poses], part)
+        finals = [fit_range_pose(region, states, part, h.pose, FINAL) for h in heats[:FINALISTS]]
+        return _distinct(finals, part)
+
+
+def _regions(features: RangeFeatures, focal: float) -> Iterator[RangeFeatures]:
+    if len(features.points):
+        labels = groups_of(features.points * focal / np.median(features.points[:, 2]))
+        yield from (features.subset(labels == label) for label in np.unique(labels))
+
+
+def _suits(taught: RangeClass, region: RangeFeatures) -> bool:
+    if not taught.lengths[0] < region.lengths.sum() < taught.lengths[1]:
+        return False
+    near, far = taught.known.distances
+    return bool(near < np.linalg.norm(region.points.mean(axis=0)) < far)
+
+
+def _distinct(fits: list[RangeFit], part: Part) -> list[RangeFit]:
+    """The best of those that are the same to a gripper, best first."""
+    kept: list[RangeFit] = []
+    for fit in sorted(fits, key=lambda fit: -fit.log_ratio):
+        if not any(same_pose(fit.pose, other.pose, part) for other in kept):
+            kept.append(fit)
+    return kept
+
+
+def _judged(known: KnownClass, fit: RangeFit, region: RangeFeatures) -> RangeHypothesis:
+    offsets = in_object_frame(region, fit.pose).points - known.part.center
+    boxed = np.all(np.abs(offsets) < np.divide(known.part.size, 2), axis=1) | fit.explained
+    purity = fit.explained.sum() / max(boxed.sum(), 1)
+    log_odds = STEEPNESS * (min(fit.completeness, purity) - EVEN_ODDS)
+    support = fit.log_ratio / EDGE_MEMORY + known.log_prior
+    return RangeHypothesis(known, fit, float(log_odds), support)
