@@ -116,8 +116,8 @@ class LocalizerSettings(Settings):
     )
     depth_uncertainty: float = setting(
         0.0005,
-        "Standard deviation of the depth's scale, such as 0.01 for 1%. Depth that is off by much "
-        "more disagrees with the image, and is ignored.",
+        "Standard deviation of the depth's scale, such as 0.01 for 1%. A larger bias, of up to "
+        "3.5%, is corrected once parts at several places have shown it.",
         bounds=(0.0, 0.1),
     )
     plane_uncertainty: float = setting(

@@ -11,12 +11,15 @@ import scipy
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.camera import Camera
 
-SMOOTHING = 1.5  # px; evens out depth in whole millimetres, and keeps edges 5 px apart
+SMOOTHINGS = (1.5, 2.2, 3.0)  # px; the first keeps edges 5 px apart, the others are for noisy depth
 LEAST_BEND = 0.55  # change of slope across an edge; 30 degrees when seen from the front
+SHARP_BEND = 0.8  # likewise; noise that would hide more than this is smoothed further
+LEAST_STEP = 0.0015  # m; depth in whole millimetres has terraces of one
+STEP_BEND = 0.6  # the bend beside a step that is as high as the smoothing is wide
 NOISE_FACTOR = 4.5  # times the median bend, which is that of the noise
 LEAST_COVER = 0.6  # of a pixel's neighbours that have a depth, if its own hole is to be filled
-NEIGHBOURS = 7  # points that give an edge's direction
-REACH = 6.0  # px within which they have to lie; a lone point is noise, or flies between surfaces
+NEIGHBOURS = 11  # points that give an edge's direction
+REACH = 13.0  # px within which they have to lie; a lone point is noise, or flies between surfaces
 
 
 class RangeFeatures(NamedTuple):
@@ -63,10 +66,15 @@ class RangeImage:
 def find_range_edges(image: RangeImage) -> RangeFeatures:
     """Concave creases are left out: most of them are where the part meets something else."""
     nearness = _filled(1 / image.depth)
-    pixels, across = _ridges(nearness, image.camera.fx)
+    for smoothing in SMOOTHINGS:
+        bend, hessian = _bend(nearness, image.camera.fx, smoothing)
+        if (least := _least_bend(bend)) < SHARP_BEND:
+            break
+    terrace = nearness * (STEP_BEND * LEAST_STEP * image.camera.fx / smoothing)
+    pixels, across = _ridges(bend, hessian, np.fmax(terrace, least))
     if len(pixels) < NEIGHBOURS:
         return RangeFeatures(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
-    depth = 1 / nearness[pixels[:, 1], pixels[:, 0]]
+    depth = 1 / cv2.medianBlur(nearness, 3)[pixels[:, 1], pixels[:, 0]].astype(float)
     points, pitch = image.rays(pixels) * depth[:, None], depth / image.camera.fx
     gaps, near = scipy.spatial.cKDTree(points).query(points, NEIGHBOURS)
     offsets = points[near] - points[near].mean(axis=1, keepdims=True)
@@ -86,22 +94,37 @@ def _filled(nearness: Floats) -> Floats:
     return np.where(holes, np.where((cover > LEAST_COVER) & (closed > 0), closed, np.nan), known)
 
 
-def _ridges(nearness: Floats, focal: float) -> tuple[Integers, Floats]:
-    """The pixels (N, 2) where inverse depth is most concave, and the directions (N, 2) across.
+def _bend(nearness: Floats, focal: float, smoothing: float) -> tuple[Floats, list[Floats]]:
+    """The change of slope at each pixel, from the Hessian (xx, yy, xy) of the inverse depth.
 
-    Inverse depth is linear on a plane, so this finds nothing on a table, however it slopes.
+    That is linear on a plane, so a table has no bend, however it slopes. Near holes it is 0.
     """
-    smooth = cv2.GaussianBlur(nearness, (9, 9), SMOOTHING)
-    xx, yy, xy = (
-        cv2.Sobel(smooth, cv2.CV_32F, *order, scale=0.25) for order in ((2, 0), (0, 2), (1, 1))
-    )
+    side = 2 * round(2.5 * smoothing) + 1
+    smooth = cv2.GaussianBlur(nearness, (side, side), smoothing)
+    xx, yy, xy = hessian = [
+        np.asarray(cv2.Sobel(smooth, cv2.CV_32F, dx, dy, scale=0.25))
+        for dx, dy in ((2, 0), (0, 2), (1, 1))
+    ]
     concavity = np.sqrt(((xx - yy) / 2) ** 2 + xy**2) - (xx + yy) / 2
-    bend = np.nan_to_num(concavity / smooth) * np.float32(focal * SMOOTHING * np.sqrt(2 * np.pi))
+    bend, rim = np.zeros_like(nearness), side // 2 + 1
+    inner = np.s_[rim:-rim, rim:-rim]
+    bend[inner] = np.nan_to_num(concavity / smooth)[inner] * (
+        focal * smoothing * (2 * np.pi) ** 0.5
+    )
+    return bend, hessian
+
+
+def _least_bend(bend: Floats) -> float:
     sample = np.abs(bend[::4, ::4])
     noise = float(np.median(sample[sample > 0])) if sample.any() else 0.0
-    y, x = np.nonzero(bend[4:-4, 4:-4] > max(LEAST_BEND, NOISE_FACTOR * noise))
-    y, x = y + 4, x + 4
-    angle = np.arctan2(-2 * xy[y, x], yy[y, x] - xx[y, x]) / 2
+    return max(LEAST_BEND, NOISE_FACTOR * noise)
+
+
+def _ridges(bend: Floats, hessian: list[Floats], least: Floats) -> tuple[Integers, Floats]:
+    """The pixels (N, 2) at which the bend peaks, and the directions (N, 2) across it."""
+    y, x = np.nonzero(bend > least)
+    xx, yy, xy = (values[y, x] for values in hessian)
+    angle = np.arctan2(-2 * xy, yy - xx) / 2
     across = np.column_stack([np.cos(angle), np.sin(angle)])
     sideways = np.abs(across[:, 0]) > np.abs(across[:, 1])
     dx, dy = sideways.astype(int), (~sideways).astype(int)

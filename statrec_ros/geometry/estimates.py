@@ -22,6 +22,13 @@ class Measurement:
     residual: Floats  # (M,)
     covariance: Floats  # (M, M)
 
+    def blind_to(self, step: Floats) -> "Measurement":
+        """What it still says if any multiple of this step may be added."""
+        rest = np.linalg.svd((self.jacobian @ step)[None])[2][1:]
+        return Measurement(
+            rest @ self.jacobian, rest @ self.residual, rest @ self.covariance @ rest.T
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:

@@ -80,6 +80,8 @@ class LocalizerNode(CellNode):
             **self._depths.counts.copy(),
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
+        if self._depths.scale != 1:
+            values["depth/scale"] = f"{self._depths.scale:.4f}"
         if self._depths.problem:
             values["depth/fault"] = self._depths.problem
         message = "Waiting for a frame." if self._reloads_done else "Loading the models."

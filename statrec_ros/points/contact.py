@@ -26,6 +26,7 @@ MOST_SPREAD = 3.0  # times the expected one; gaps that scatter more belong to an
 ITERATIONS = 6
 ALIKE = 6.0  # neighbouring patches share pixels, and their states err alike
 REGISTRATION = 0.5  # px by which depth may be shifted against the image
+SMEAR = 1.5  # of a gap's noise, by which flying pixels shift and tilt all planes alike
 TURN_SIGMA = 0.002  # rad by which a sensor tilts or twists what it sees
 
 
@@ -37,6 +38,17 @@ class Contacts(NamedTuple):
     normals: Floats  # (N, 3)
     gaps: Floats  # (N,) m from the state to the plane, along the normal
     variances: Floats  # (N,) m^2 of the gap, from the depth's noise
+
+    @property
+    def scale(self) -> float:
+        """Roughly, the depth over that of the states. Of two sides, the part is the nearer."""
+        ratios = 1 + self.gaps / np.sum(self.normals * self.points, axis=1)
+        return float(np.median(_least(self, ratios)))
+
+    def rescaled(self, scale: float) -> "Contacts":
+        """With the depth divided by this."""
+        offsets = np.sum(self.normals * self.points, axis=1)
+        return self._replace(gaps=(self.gaps + offsets) / scale - offsets)
 
 
 def contacts_of(image: RangeImage, means: Floats, tangents: Floats, pose: Pose) -> Contacts | None:
@@ -102,7 +114,9 @@ def depth_measurement(
     if np.mean(_least(contacts, misses) < TOUCH * min(spread, MOST_SPREAD)) < LEAST_TOUCHING:
         return None
     covariance[:3, :3] += sensor_covariance(centre, pitch, scale_sigma, softness)
-    covariance[3:, 3:] += TURN_SIGMA**2 * np.eye(3)
+    smear = SMEAR**2 * np.median(contacts.variances)
+    covariance[:3, :3] += smear * (np.eye(3) - np.outer(unit(centre), unit(centre)))
+    covariance[3:, 3:] += (TURN_SIGMA**2 + smear / radius**2) * np.eye(3)
     return Measurement(np.eye(6), step, covariance)
 
 
@@ -113,8 +127,8 @@ def sensor_covariance(centre: Floats, pitch: float, scale_sigma: float, softness
     return np.asarray(along * ray + (REGISTRATION * pitch) ** 2 * (np.eye(3) - ray))
 
 
-def _least(contacts: Contacts, misses: Floats) -> Floats:
-    """Each state's on its better side. The other side of an outline is the background."""
+def _least(contacts: Contacts, values: Floats) -> Floats:
+    """The lesser of each state's two. The other side of an outline is the background."""
     least = np.full(int(contacts.states.max()) + 1, np.inf)
-    np.minimum.at(least, contacts.states, misses)
+    np.minimum.at(least, contacts.states, values)
     return least[np.isfinite(least)]

@@ -12,7 +12,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.points import em
 from statrec_ros.points.range_learning import in_object_frame, range_observations
-from statrec_ros.points.states import LEAST_WEIGHT, States
+from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 BACKGROUND = 0.3  # of the part's features, the number of strangers expected in its box
 SLIDING = 0.05  # of a state's precision along its edge; more would only slow the steps down
@@ -33,7 +33,7 @@ def fit_range_pose(
     features: RangeFeatures, states: States, part: Part, pose: Pose, blurs: Sequence[float]
 ) -> RangeFit:
     """One step at each blur, in px. The fit is judged before the last one."""
-    rates = states.rates(part.direction_to_camera(pose))
+    rates = states.rates(direction := part.direction_to_camera(pose))
     shown = rates >= min(LEAST_WEIGHT, rates.max())
     states, rates, volume = states.subset(shown), rates[shown], float(np.prod(part.size))
     background = BACKGROUND * rates.sum() + em.TINY
@@ -53,7 +53,12 @@ def fit_range_pose(
         step = np.linalg.solve(curvature, np.sum(moves * pulls, axis=(0, 1)))
         pose = pose @ stepped(np.eye(4), step)
     alone = data.weights.sum() * np.log(background / volume) - background
-    found = np.minimum(sums.counts[0] / SHOWN, rates).sum()
     shares = sums.responsibilities.reshape(len(views), -1).sum(axis=1) / data.weights
-    completeness = float(found / (rates.sum() + em.TINY))
+    completeness = _completeness(sums.counts[0], rates, states.tangents @ direction)
     return RangeFit(pose, sums.log_likelihood - alone, completeness, shares > 0.5, curvature)
+
+
+def _completeness(found: Floats, rates: Floats, cosines: Floats) -> float:
+    """Faint states count less, and so do edges along the line of sight: they show by chance."""
+    trust = np.minimum(rates / SPACING, 1) * (1 - cosines**2)
+    return float(trust @ np.minimum(found / SHOWN, rates) / (trust @ rates + em.TINY))

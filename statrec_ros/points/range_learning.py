@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from statrec_ros.arrays import Floats, Integers
+from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.features.ranges import RangeFeatures, RangeImage, find_range_edges
 from statrec_ros.geometry.directions import angles, blend, thinned
 from statrec_ros.geometry.frames import View, depth_misfit
@@ -29,6 +29,12 @@ def in_object_frame(features: RangeFeatures, camera_from_object: Pose) -> RangeF
     """Turning the features back by R leaves the paper's density as it is, with I in place of R."""
     points = transform(inverse(camera_from_object), features.points)
     return RangeFeatures(points, features.tangents @ camera_from_object[:3, :3], features.lengths)
+
+
+def in_box(features: RangeFeatures, part: Part) -> Flags:
+    """Which features of the object frame lie in the part's box, or on its faces."""
+    beyond = np.abs(features.points - part.center) - np.divide(part.size, 2)
+    return np.asarray(beyond.max(axis=1) < features.lengths)
 
 
 def range_observations(
@@ -87,7 +93,7 @@ def _features(view: View, part: Part) -> RangeFeatures | None:
         return None
     edges = find_range_edges(RangeImage.of(view.depth, view.camera))
     own = in_object_frame(edges, view.camera_from_object)
-    return own.subset(np.all(np.abs(own.points - part.center) < np.divide(part.size, 2), axis=1))
+    return own.subset(in_box(own, part))
 
 
 def _crowding(points: Floats, reach: float) -> Floats:

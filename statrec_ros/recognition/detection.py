@@ -45,4 +45,5 @@ class Detection:
     search: str
     rivals: tuple[Rival, ...] = ()
     depth: DepthUse = DepthUse.NONE
+    depth_scale: float = 1.0  # by which the depth was divided
     resting: bool = False

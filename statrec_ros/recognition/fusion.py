@@ -1,16 +1,19 @@
 """A found pose, improved by the frame's depth and plane where they agree with it."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.features.ranges import RangeImage
-from statrec_ros.geometry.estimates import Estimate
+from statrec_ros.geometry.estimates import Estimate, Measurement
 from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.points.contact import Contacts, contacts_of, depth_measurement
-from statrec_ros.points.states import SPACING
+from statrec_ros.points.states import SPACING, rates
+from statrec_ros.recognition.depth_scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.resting import BASE_SIGMA, plane_measurement
@@ -18,6 +21,7 @@ from statrec_ros.recognition.uncertainty import timing_covariance
 from statrec_ros.settings import LocalizerSettings
 
 SOFTNESS = (3.0, 0.0)  # px between the states and the faces, for a soft part and for a crisp one
+PLACE = 0.05  # m within which a part's distance errs alike in every image
 SHOWN = 0.4 * SPACING  # features a view; a fainter state may be behind a face
 
 
@@ -26,18 +30,50 @@ class Fused(NamedTuple):
 
     estimate: Estimate
     depth: DepthUse = DepthUse.NONE
+    scale: float = 1.0
 
 
-def with_depth(
-    estimate: Estimate, known: KnownClass, fitted: Pose, image: RangeImage, scale_sigma: float
-) -> Fused:
-    """`fitted` is the estimate's pose, or the symmetric equal at which its states were found."""
-    if (contacts := _contacts(known, fitted, image)) is None:
-        return Fused(estimate)
-    origin, softness = estimate.pose[:3, 3], known.between(SOFTNESS)
-    measurement = depth_measurement(contacts, origin, image.camera.fx, softness, scale_sigma)
-    updated = measurement and estimate.updated(measurement)
-    return Fused(updated, DepthUse.USED) if updated else Fused(estimate, DepthUse.DISAGREES)
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    """A frame's depth, and what is known of its scale."""
+
+    image: RangeImage
+    scale: DepthScale
+
+    def refine(self, estimate: Estimate, known: KnownClass, fitted: Pose) -> Fused:
+        """`fitted` is the estimate's pose, or its symmetric equal at which the states showed."""
+        if (contacts := _contacts(known, fitted, self.image)) is None:
+            return Fused(estimate)
+        origin, focal = estimate.pose[:3, 3], self.image.camera.fx
+
+        def measured(scale: Scale) -> Measurement | None:
+            rescaled = contacts.rescaled(scale.value)
+            return depth_measurement(rescaled, origin, focal, known.between(SOFTNESS), scale.sigma)
+
+        rough, place = contacts.scale, (known, *np.floor(origin / PLACE).tolist())
+        if (
+            (first := measured(Scale(rough, 0.0)))
+            and (scale := self.scale.judge(place, _reading(estimate, first, rough)))
+            and (measurement := measured(scale))
+            and (updated := estimate.updated(_symmetric(measurement, known.part, estimate.pose)))
+        ):
+            return Fused(updated, DepthUse.USED, scale.value)
+        return Fused(estimate, DepthUse.DISAGREES)
+
+
+def _symmetric(measurement: Measurement, part: Part, pose: Pose) -> Measurement:
+    """A round part's turn shows in no depth, though noisy planes seem to tell it."""
+    if part.symmetry != CONTINUOUS:
+        return measurement
+    return measurement.blind_to(np.concatenate([np.zeros(3), pose[:3, 2]]))
+
+
+def _reading(estimate: Estimate, measurement: Measurement, scale: float) -> Scale:
+    """The depth's scale if the estimate is right, from a measurement made at this scale."""
+    origin = estimate.pose[:3, 3]
+    slope = origin / (origin @ origin)
+    variance = slope @ (estimate.covariance + measurement.covariance)[:3, :3] @ slope
+    return Scale(scale * float(1 + slope @ measurement.residual[:3]), math.sqrt(variance))
 
 
 def on_plane(
@@ -51,12 +87,12 @@ def on_plane(
     sigma = math.hypot(base * model.points.octaves[0].resolution, settings.plane_uncertainty)
     drift = timing_covariance(twist, estimate.pose, settings.stamp_uncertainty)
     measurement = plane_measurement(
-        model.footing, model.part, estimate.pose, frame.camera_from_plane, sigma, drift
+        model.footing, model.part, estimate, frame.camera_from_plane, sigma, drift
     )
     return estimate.updated(measurement) if measurement else None
 
 
 def _contacts(known: KnownClass, pose: Pose, image: RangeImage) -> Contacts | None:
-    states = known.model.points.octaves[0]
-    shown = states.is_edge & (states.rates(known.part.direction_to_camera(pose)) > SHOWN)
+    states = known.octaves[0]
+    shown = rates(states.weights, states.directions, known.part.direction_to_camera(pose)) > SHOWN
     return contacts_of(image, states.means[shown], states.tangents[shown], pose)

@@ -9,8 +9,10 @@ from statrec_ros.errors import InputError
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import WHOLE
 from statrec_ros.geometry.frames import Frame, depth_misfit
+from statrec_ros.recognition.depth_scale import DepthScale
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.following import follow, window_of
+from statrec_ros.recognition.fusion import Sensor
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import REPORTED, Instance, identify
 from statrec_ros.recognition.known import prepare
@@ -44,6 +46,7 @@ class Localizer:
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
         self._run_all = run_all
+        self._depth_scale = DepthScale(self._settings.depth_uncertainty)
         only = self._settings.depth == "only"
         self._range_search = RangeSearch(self._classes, run_all) if only else None
         warm_up(self._classes, self._settings, background)
@@ -63,8 +66,9 @@ class Localizer:
         best = max(rejected, key=lambda h: h.log_odds, default=None)
         self.best_rejected = (best.known.part.name, best.probability) if best else None
         tracks = self._tracker.update(frame, instances)
+        sensor = Sensor(ranges, self._depth_scale) if ranges else None
         return [
-            detection_of(i, t, frame, self._settings, ranges)
+            detection_of(i, t, frame, self._settings, sensor)
             for i, t in zip(instances, tracks, strict=True)
         ]
 

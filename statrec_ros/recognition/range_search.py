@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statrec_ros.arrays import Flags
 from statrec_ros.errors import InputError
 from statrec_ros.features.ranges import RangeFeatures, RangeImage, find_range_edges
 from statrec_ros.geometry.estimates import Estimate
@@ -13,11 +14,12 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, rotate_covariance, transform
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.points.aspects import aspects_of
+from statrec_ros.points.body import Stock
 from statrec_ros.points.contact import sensor_covariance
-from statrec_ros.points.isolation import groups_of
+from statrec_ros.points.isolation import LINK, groups_of
 from statrec_ros.points.range_axes import RangeTable, range_table, search_range_axes
 from statrec_ros.points.range_fitting import RangeFit, fit_range_pose
-from statrec_ros.points.range_learning import in_object_frame
+from statrec_ros.points.range_learning import in_box, in_object_frame
 from statrec_ros.points.states import States
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.hypothesis import EDGE_MEMORY
@@ -27,9 +29,11 @@ from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.uncertainty import with_free_turn
 from statrec_ros.tasks import RunAll
 
+GAPS = (14.0, 7.0, 4.0)  # px that a region bridges; the later ones part close neighbours
 PROPOSALS, FINALISTS = 16, 4  # of a region, for each class
 HEAT, FINAL = (6.0, 4.0, 3.0, 2.0), (2.0, 1.5, 1.0, 1.0, 1.0, 1.0)  # px of blur at each step
-HEAT_FEATURES = 150
+LEAST_FEATURES, HEAT_FEATURES = 30, 150
+MOST_OF = 0.85  # of a region's features
 FILLING = (0.4, 3.0)  # of a part's edge length; a region with less is empty, with more crowded
 # A whole part shows nine tenths of its edges, and they are nine tenths of those in its box.
 EVEN_ODDS, STEEPNESS = 0.78, 40.0  # the lesser of the two shares; log odds for each unit of it
@@ -62,7 +66,8 @@ class RangeClass:
         """Derive its tables."""
         sketches = aspects_of(states, known.hull, known.part, known.usual_distance).sketches
         lengths = FILLING[0] * sketches.lengths.min(), FILLING[1] * sketches.lengths.max()
-        return cls(known, states, range_table(sketches), lengths)
+        plain = States(*Stock.of(states, known.part)[:-1])  # as every other class has its arrays
+        return cls(known, plain, range_table(sketches), lengths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +76,7 @@ class RangeHypothesis:
 
     known: KnownClass
     fit: RangeFit
+    explained: Flags  # among the features that were free
     log_odds: float
     support: float
 
@@ -98,23 +104,29 @@ class RangeSearch:
         for taught in self._classes[:1]:  # compiles the kernels
             means = taught.states.means + np.array([0, 0, taught.known.usual_distance])
             lengths = np.full(len(means), taught.states.resolution)
-            self._fits(taught, RangeFeatures(means, taught.states.tangents, lengths))
+            sketch = RangeFeatures(means, taught.states.tangents, lengths)
+            self._hypotheses(taught, sketch, sketch)
 
     def search(self, image: RangeImage) -> list[Rivalry]:
         """The instances that beat "nothing", best first."""
-        self.seconds, instances = 0.0, []
-        for region in _regions(find_range_edges(image), image.camera.fx):
-            while rivalry := self._identify(region):
-                instances.append(rivalry)
-                region = region.subset(~rivalry[0][0].fit.explained)
+        self.seconds, instances, free = 0.0, [], find_range_edges(image)
+        tried: list[RangeFeatures] = []
+        for gap in GAPS:
+            for region in _regions(free, gap / image.camera.fx):
+                if len(region.points) < LEAST_FEATURES or any(_alike(region, t) for t in tried):
+                    continue
+                tried.append(region)
+                if rivalry := self._identify(region, free):
+                    instances.append(rivalry)
+                    free = free.subset(~rivalry[0][0].explained)
         return sorted(instances, key=lambda rivalry: -rivalry[0][1])
 
-    def _identify(self, region: RangeFeatures) -> Rivalry:
+    def _identify(self, region: RangeFeatures, free: RangeFeatures) -> Rivalry:
         hypotheses = [
-            _judged(taught.known, fit, region)
+            hypothesis
             for taught in self._classes
             if _suits(taught, region)
-            for fit in self._fits(taught, region)
+            for hypothesis in self._hypotheses(taught, region, free)
         ]
         hypotheses.sort(key=lambda hypothesis: -hypothesis.support)
         if not hypotheses or (best := hypotheses[0]).log_odds <= REPORTED:
@@ -123,7 +135,10 @@ class RangeSearch:
         posteriors = logistic(best.log_odds) * shares / shares.sum()
         return list(zip(hypotheses, posteriors.tolist(), strict=True))
 
-    def _fits(self, taught: RangeClass, region: RangeFeatures) -> list[RangeFit]:
+    def _hypotheses(
+        self, taught: RangeClass, region: RangeFeatures, free: RangeFeatures
+    ) -> list[RangeHypothesis]:
+        """The region proposes poses, and all free features near it judge them."""
         start, states, part = time.perf_counter(), taught.states, taught.known.part
         poses = search_range_axes(region, taught.table, PROPOSALS, self._run_all)
         self.seconds += time.perf_counter() - start
@@ -131,14 +146,25 @@ class RangeSearch:
         few = region.subset(np.arange(0, len(region.points), stride))
         few = few._replace(lengths=stride * few.lengths)
         heats = _distinct([fit_range_pose(few, states, part, p, HEAT) for p in poses], part)
-        finals = [fit_range_pose(region, states, part, h.pose, FINAL) for h in heats[:FINALISTS]]
-        return _distinct(finals, part)
+        near = np.linalg.norm(free.points - region.points.mean(axis=0), axis=1) < part.diameter
+        if not near.any():
+            return []
+        nearby = free.subset(near)
+        finals = [fit_range_pose(nearby, states, part, h.pose, FINAL) for h in heats[:FINALISTS]]
+        return [_judged(taught.known, fit, free, near) for fit in _distinct(finals, part)]
 
 
-def _regions(features: RangeFeatures, focal: float) -> Iterator[RangeFeatures]:
+def _regions(features: RangeFeatures, gap: float) -> Iterator[RangeFeatures]:
+    """Chains of features, in which each is seen within this angle of the next."""
     if len(features.points):
-        labels = groups_of(features.points * focal / np.median(features.points[:, 2]))
+        labels = groups_of(features.points * LINK / (gap * np.median(features.points[:, 2])))
         yield from (features.subset(labels == label) for label in np.unique(labels))
+
+
+def _alike(region: RangeFeatures, earlier: RangeFeatures) -> bool:
+    """Whether a region is most of an earlier one, and would propose the same poses."""
+    most = len(region.points) > MOST_OF * len(earlier.points)
+    return most and bool((earlier.points == region.points[0]).all(axis=1).any())
 
 
 def _suits(taught: RangeClass, region: RangeFeatures) -> bool:
@@ -157,10 +183,12 @@ def _distinct(fits: list[RangeFit], part: Part) -> list[RangeFit]:
     return kept
 
 
-def _judged(known: KnownClass, fit: RangeFit, region: RangeFeatures) -> RangeHypothesis:
-    offsets = in_object_frame(region, fit.pose).points - known.part.center
-    boxed = np.all(np.abs(offsets) < np.divide(known.part.size, 2), axis=1) | fit.explained
-    purity = fit.explained.sum() / max(boxed.sum(), 1)
+def _judged(known: KnownClass, fit: RangeFit, free: RangeFeatures, near: Flags) -> RangeHypothesis:
+    """A fit to the `near` ones of the free features."""
+    explained = np.zeros(len(near), bool)
+    explained[near] = fit.explained
+    boxed = in_box(in_object_frame(free, fit.pose), known.part) | explained
+    purity = explained.sum() / max(boxed.sum(), 1)
     log_odds = STEEPNESS * (min(fit.completeness, purity) - EVEN_ODDS)
     support = fit.log_ratio / EDGE_MEMORY + known.log_prior
-    return RangeHypothesis(known, fit, float(log_odds), support)
+    return RangeHypothesis(known, fit, explained, float(log_odds), support)

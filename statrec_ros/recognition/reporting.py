@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from statrec_ros.arrays import Floats
-from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.estimates import Estimate
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, rotate_covariance
 from statrec_ros.geometry.symmetry import facing_x
 from statrec_ros.recognition.detection import DepthUse, Detection, Rival
-from statrec_ros.recognition.fusion import Fused, on_plane, with_depth
+from statrec_ros.recognition.fusion import Fused, Sensor, on_plane
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
 from statrec_ros.recognition.known import KnownClass
@@ -31,9 +30,9 @@ def detection_of(
     track: Track,
     frame: Frame,
     settings: LocalizerSettings,
-    ranges: RangeImage | None = None,
+    sensor: Sensor | None = None,
 ) -> Detection:
-    """The instance's detection, in the frame's target frame. `ranges` may refine it."""
+    """The instance's detection, in the frame's target frame. A `sensor` may refine it."""
 
     def estimate_of(echoes: Sequence[Hypothesis], pose: Pose) -> Estimate:
         return Estimate(pose, pose_covariance(echoes[0], pose) + spread_covariance(echoes, pose))
@@ -45,10 +44,8 @@ def detection_of(
         if score >= LEAST_RIVAL
     ]
     fused = Fused(estimate_of(instance.echoes, report.seen(track.pose)))
-    if ranges:
-        fused = with_depth(
-            fused.estimate, best.known, best.fit.pose, ranges, settings.depth_uncertainty
-        )
+    if sensor:
+        fused = sensor.refine(fused.estimate, best.known, best.fit.pose)
     return report.detection(best.known, instance.posteriors[0], fused, track, best.search, rivals)
 
 
@@ -109,6 +106,7 @@ class _Report:
             search=search,
             rivals=tuple(rivals),
             depth=fused.depth,
+            depth_scale=fused.scale,
             resting=resting is not None,
         )
 

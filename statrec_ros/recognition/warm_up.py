@@ -19,7 +19,9 @@ from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.points.winnowing import AGAIN
 from statrec_ros.recognition.axis_stage import AxisStage
 from statrec_ros.recognition.contenders import contenders
+from statrec_ros.recognition.depth_scale import DepthScale
 from statrec_ros.recognition.finalists import Finalist, finalists
+from statrec_ros.recognition.fusion import Sensor
 from statrec_ros.recognition.identification import Instance, identify
 from statrec_ros.recognition.joint_stage import JointStage
 from statrec_ros.recognition.known import KnownClass
@@ -68,7 +70,7 @@ def _search(known: KnownClass, frame: Frame, pose: Pose, settings: LocalizerSett
     finalists(known, picture, pose[None], AGAIN)
     found, *_ = contenders([Finalist(known, pose, 0.0)] * 2, picture, "axes")
     identify([replace(found, fit=found.fit._replace(cues=found.fit.cues._replace(gain=1e3)))] * 2)
-    wall = RangeImage(np.full((SIDE, SIDE), pose[2, 3]), frame.camera)
+    wall = Sensor(RangeImage(np.full((SIDE, SIDE), pose[2, 3]), frame.camera), DepthScale(0.0))
     detection_of(Instance((found,), (1.0,), (found,)), Track(0, pose, ()), frame, settings, wall)
     log_ratio(known.model.appearance, picture.observation, picture.camera, pose)
 

@@ -20,6 +20,8 @@ SAMPLES = 4  # along each side of a pixel
 TABLE_GREY, TABLE_GRAIN, TEXEL = 62.0, 2.5, 0.002  # grey levels, grey levels, m
 SHADOW_DEPTH, SHADOW_BLUR = 0.25, 3.0  # share of the light, px
 LENS_BLUR, NOISE = 0.6, 1.2  # px, grey levels
+DEPTH_NOISE, DEPTH_STEP = 0.002, 0.01  # m
+HOLES, FLYING = 0.1, 0.5  # of all pixels, and of those at a step
 
 
 def render(
@@ -57,6 +59,16 @@ def render_depth(camera: Camera, base_from_camera: Pose, placements: Sequence[Pl
     ]
     _rasterize(faces, x, y, np.empty_like(nearness), nearness)
     return (1 / np.where(nearness > 0, nearness, np.nan)).astype(np.float32)
+
+
+def degraded(depth: Floats, seed: int, bias: float = 0.02) -> Floats:
+    """Depth as a cheap sensor gives it: biased, noisy, with holes, and pixels that fly at steps."""
+    rng, square = np.random.default_rng(seed), np.ones((3, 3), np.uint8)
+    near, far = (extreme(np.nan_to_num(depth), square) for extreme in (cv2.erode, cv2.dilate))
+    flying = (far - near > DEPTH_STEP) & (rng.random(depth.shape) < FLYING)
+    mixed = np.where(flying, near + (far - near) * rng.random(depth.shape), depth)
+    noisy = (1 + bias) * mixed + rng.normal(0, DEPTH_NOISE, depth.shape)
+    return np.where(rng.random(depth.shape) < HOLES, np.nan, noisy).astype(np.float32)
 
 
 @lru_cache(maxsize=1)

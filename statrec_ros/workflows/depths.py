@@ -10,11 +10,12 @@ from statrec_ros.io.results import Result
 from statrec_ros.recognition.detection import DepthUse
 
 SAME_TIME_NS = 15_000_000  # under half a frame at 30 Hz, so that no neighbour's depth is taken
+STALE_NS = 100_000_000  # before an image, from which no later image will ask for a depth
 PATIENCE = 0.1  # s for which an image waits for its depth, while that is coming
-KEPT = 32  # depth maps: a second of them, for images that wait for TF
+KEPT = 32  # depth maps at most: a second of them, for images that wait for TF
 DISAGREEMENT = InputError(
     "The depth disagrees with the image, and is ignored",
-    "Check its registration and its unit, or raise depth_uncertainty.",
+    "Check its registration and its unit.",
 )
 
 
@@ -39,6 +40,8 @@ class DepthStream:
         """The image's depth message, or None if none ever came. Raises if there is no fit one."""
         if not self._messages:
             return None
+        while len(self._messages) > 1 and stamp_of(self._messages[1]) < stamp_of(image) - STALE_NS:
+            self._messages.popleft()
         depth = min(self._messages, key=lambda message: abs(stamp_of(message) - stamp_of(image)))
         if not (stamp_of(depth) and stamp_of(image)):
             raise InputError("The depth or the image has no stamp", "Check the camera's driver.")
@@ -65,11 +68,12 @@ class DepthTally:
     """Counts detections by what depth and plane did for them, and frames with unfit depth.
 
     `fault` is the last reason for which depth was ignored, and `problem` that of the last frame.
+    `scale` is that by which the depth was last divided.
     """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        self.fault = self.problem = ""
+        self.fault, self.problem, self.scale = "", "", 1.0
 
     def add(self, result: Result) -> None:
         """Count one."""
@@ -79,6 +83,8 @@ class DepthTally:
         self.counts.update(["depth/unfit"] * bool(unfit))
         self.problem = unfit or (str(DISAGREEMENT) if DepthUse.DISAGREES in uses else "")
         self.fault = self.problem or self.fault
+        for found in result.detections:
+            self.scale = found.depth_scale if found.depth is DepthUse.USED else self.scale
         if isinstance(frame, Frame) and frame.camera_from_plane is not None:
             self.counts.update(
                 "plane/resting" if found.resting else "plane/free" for found in result.detections
@@ -93,4 +99,6 @@ class DepthTally:
             "plane/free": "{} parts are off the plane, and were left free.",
         }
         said = [text.format(n) for key, text in sentences.items() if (n := self.counts[key])]
+        if self.scale != 1:
+            said.append(f"The depth is off by {self.scale - 1:+.1%}, which was corrected.")
         return " ".join([*said, self.fault]).strip()

@@ -143,7 +143,7 @@ class Pairer:
         while self._waiting:
             arrival, shot = self._waiting[0]
             room = len(self._waiting) <= MAX_WAITING
-            if self.depths.may_bring(shot.message):
+            if self.metric and self.depths.may_bring(shot.message):
                 if room and now < arrival + PATIENCE:
                     break
                 self.depths.expected = False

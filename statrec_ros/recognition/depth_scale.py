@@ -1,0 +1,64 @@
+"""A depth sensor's scale, as the parts that were found in its images show it.
+
+One part cannot tell a biased sensor from the error of its own distance. Parts at several places
+can, since they err apart while the sensor errs alike.
+"""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_BIAS = 0.035  # no working sensor is off by more; such depth shows something else
+SIGNIFICANT = 2.2  # standard deviations, from which a bias is likelier than none
+COMMON_ERROR = 0.0004  # of the images' distances, which no number of parts averages out
+LEAST_WITNESSES = 2  # at other places, before a bias is corrected
+MOST_WITNESSES = 40
+OUTLYING = 3.0  # standard deviations
+
+
+class Scale(NamedTuple):
+    """Measured over true depth."""
+
+    value: float
+    sigma: float
+
+
+class DepthScale:
+    """Remembers one reading for each place, since a part that stays put repeats its error.
+
+    The depth is taken as it comes, to within `sigma`, until the readings contradict that.
+    """
+
+    def __init__(self, sigma: float) -> None:
+        self._nominal = Scale(1.0, sigma)
+        self._readings: dict[Hashable, Scale] = {}
+
+    def judge(self, place: Hashable, reading: Scale) -> Scale | None:
+        """Take a part's reading. Gives the scale to use for it, or None if that is not known."""
+        if abs(reading.value - 1) > MOST_BIAS + OUTLYING * self._nominal.sigma:
+            return None
+        self._readings.pop(place, None)
+        others = list(self._readings.values())
+        self._readings[place] = reading
+        if len(others) >= MOST_WITNESSES:
+            del self._readings[next(iter(self._readings))]
+        value, sigma = _pooled([*others, reading])
+        if abs(value - 1) < SIGNIFICANT * math.hypot(sigma, self._nominal.sigma):
+            return self._nominal
+        if len(others) < LEAST_WITNESSES:
+            return None
+        value, sigma = _pooled(others)
+        return Scale(value, math.hypot(sigma, self._nominal.sigma))
+
+
+def _pooled(readings: list[Scale]) -> Scale:
+    """Their robust mean. If they scatter more than they should, the scale varies by that much."""
+    values, sigmas = np.array(readings).T
+    misses = np.abs(values - np.median(values))
+    excess = max((1.48 * np.median(misses)) ** 2 - np.median(sigmas) ** 2, 0.0)
+    variances = sigmas**2 + excess
+    weights = 1 / np.maximum(variances, misses**2 / OUTLYING**2) ** 2 * variances
+    variance = 1 / weights.sum() + excess + COMMON_ERROR**2
+    return Scale(float(weights @ values / weights.sum()), math.sqrt(variance))
