@@ -26,7 +26,7 @@ MOST_SPREAD = 3.0  # times the expected one; gaps that scatter more belong to an
 ITERATIONS = 6
 ALIKE = 6.0  # neighbouring patches share pixels, and their states err alike
 REGISTRATION = 0.5  # px by which depth may be shifted against the image
-SMEAR = 1.5  # of a gap's noise, by which flying pixels shift and tilt all planes alike
+SMEAR = 1.0  # of a gap's noise, by which flying pixels shift and tilt all planes alike
 TURN_SIGMA = 0.002  # rad by which a sensor tilts or twists what it sees
 
 

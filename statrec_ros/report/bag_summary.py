@@ -7,6 +7,7 @@ from typing import Any
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, Bag, is_static
+from statrec_ros.io.depths import shows_depth
 from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import calibration_of, is_rectified
 from statrec_ros.workflows.bag_camera import find_info_topic
@@ -34,6 +35,10 @@ def describe_bag(bag: Bag) -> list[str]:
     lines = [f"Bag {bag.path}: {counts.total()} messages in {seconds:.1f} s", *bag.faults]
     lines += [f"{count:9}  {topic}  {kind}" for (topic, kind), count in sorted(counts.items())]
     for topic in bag.topics(*IMAGE_TYPES):
+        if bag.types[topic] == IMAGE_TYPES[0] and shows_depth(depth := firsts[topic]):
+            layout = f"{depth.width}x{depth.height} pixels as '{depth.encoding}'"
+            lines.append(f"Depth {topic}: {layout}, in the frame '{depth.header.frame_id}'")
+            continue
         lines += [f"Camera {topic}", *(f"  {line}" for line in _camera(bag, topic, firsts, links))]
     if not bag.topics(*IMAGE_TYPES):
         lines.append("It has no sensor_msgs images. Record the camera's image and camera_info.")

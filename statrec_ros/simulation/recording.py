@@ -20,7 +20,7 @@ from statrec_ros.io.bags import typestore
 from statrec_ros.simulation.cell import BASE_FRAME
 
 IMAGE_TOPIC, INFO_TOPIC = "/wrist/image_raw", "/wrist/camera_info"
-DEPTH_TOPIC = "/wrist/depth"
+DEPTH_TOPIC = "/depth"
 OPTICAL_FRAME = "camera_optical_frame"
 TOOL_FROM_CAMERA = from_rpy((0.05, 0.0, 0.03), 0.0, 0.1, np.pi / 2)
 START_NS = 1_700_000_000 * 10**9

@@ -1,5 +1,6 @@
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from geometry_msgs.msg import PoseStamped
@@ -83,6 +84,35 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
     assert float(status["exposure_mean"]) == pytest.approx(FRAME.image.mean() / 255, abs=0.005)
     assert float(status["exposure_clipped"]) == 0 and float(status["blur_pixels"]) < 1.5
     assert float(status["axes_share"]) == (expected.search == "axes")
+
+
+def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_path, elbow_file):
+    frame = take_frame([(ELBOW, TRUTH)], with_depth=True)
+    planed = replace(frame, camera_from_plane=inverse(frame.target_from_camera))
+    (expected,) = Localizer([load_model(elbow_file).model]).localize(planed)
+    arrays = start(target_frame="base_link", plane_frame="base_link", snapshots_dir=tmp_path)
+
+    def play(number, shown):
+        events = late(recording.DEPTH_TOPIC, 0.02)(tour([shown], START_NS + number * 10**9))
+        write_bag(tmp_path / f"bag{number}", events)
+        rig.play(tmp_path / f"bag{number}")
+        (found,) = rig.wait("detections", lambda: arrays[number:])[0].detections
+        return pose_of(found.results[0].pose.pose)
+
+    assert play(0, frame) == pytest.approx(expected.pose, abs=1e-9)
+    snapshot = rig.call("/localizer/snapshot")[1]
+    again = command_line_pose(snapshot, elbow_file, tmp_path / "out.jsonl")
+    assert again == pytest.approx(expected.pose, abs=1e-9)
+    play(1, replace(frame, depth=frame.depth + 0.05))
+    play(2, replace(frame, depth=None))
+    rig.await_status("localizer", "depth/fault", "nearest depth is stamped")
+    for number, mode in ((3, "off"), (4, "refine")):
+        assert rig.set("localizer", depth=mode)[0] and rig.next_status("localizer")
+        assert rig.call("/localizer/reload")[0] and rig.next_status("localizer")
+        play(number, frame)
+    rig.await_status("localizer", "plane/resting", "5")
+    status = rig.next_status("localizer")
+    assert [status[f"depth/{key}"] for key in ("used", "disagrees", "unfit")] == ["2", "1", "1"]
 
 
 def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_path, assert_near):

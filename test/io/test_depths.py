@@ -1,0 +1,63 @@
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from statrec_ros.errors import InputError
+from statrec_ros.io.bop import Scene
+from statrec_ros.io.depths import decode_depth
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.simulation.cell import teaching_views
+from statrec_ros.simulation.recording import depth_image
+from statrec_ros.simulation.solids import ELBOW
+
+METRES = np.array([[0.5, np.nan, 1.25], [np.nan, 65.535, 0.001]])
+MILLIMETRES = [[500, 0, 1250], [0, 65535, 1]]
+FLOATS = [[0.5, np.nan, 1.25], [0, 65.535, 0.001]]
+
+
+@given(st.sampled_from([("16UC1", "u2"), ("32FC1", "f4")]), st.booleans(), st.integers(0, 5))
+def test_both_encodings_give_metres_in_any_byte_order_and_padding(encoding, big, padding):
+    name, kind = encoding
+    values = np.array(MILLIMETRES if kind == "u2" else FLOATS, f"{'<>'[big]}{kind}")
+    rows = np.pad(values.view(np.uint8), ((0, 0), (0, padding)))
+    fields = {"encoding": name, "is_bigendian": big, "step": rows.shape[1], "data": rows.ravel()}
+    depth = decode_depth(replace(depth_image(METRES), **fields))
+    assert depth == pytest.approx(METRES, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"), [({"encoding": "mono8"}, "16UC1"), ({"data": b"1234"}, "4 bytes")]
+)
+def test_other_images_are_refused(fields, cause):
+    with pytest.raises(InputError, match=cause):
+        decode_depth(replace(depth_image(METRES), **fields))
+
+
+def test_a_scenes_depth_is_scaled_and_may_be_missing_or_damaged(tmp_path):
+    entry = {"cam_K": [9, 0, 1, 0, 9, 1, 0, 0, 1], "depth_scale": 0.1}
+    (tmp_path / "scene_camera.json").write_text(json.dumps(dict.fromkeys("012", entry)))
+    for folder in ("gray", "depth"):
+        (tmp_path / folder).mkdir()
+    for number in range(3):
+        cv2.imwrite(str(tmp_path / f"gray/{number}.png"), np.zeros((2, 3), np.uint8))
+    cv2.imwrite(str(tmp_path / "depth/0.png"), np.array(MILLIMETRES, np.uint16))
+    (tmp_path / "depth/1.png").write_text("cut off")
+    whole, damaged, missing = Scene(tmp_path)
+    assert whole.depth == pytest.approx(METRES / 10, nan_ok=True)
+    assert damaged.depth is None and "no depth map" in damaged.depth_fault
+    assert missing.depth is None and not missing.depth_fault
+
+
+def test_a_views_depth_is_stored_and_removed_with_it(tmp_path):
+    (view,), folder = teaching_views(ELBOW, 1, with_depth=True), ViewsFolder(tmp_path)
+    folder.add(replace(view, depth=None))
+    folder.add(view)
+    without, with_it = folder.views()
+    assert without.depth is None and np.array_equal(with_it.depth, view.depth, equal_nan=True)
+    folder.remove_last()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["000000.json", "000000.png"]

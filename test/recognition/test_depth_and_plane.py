@@ -1,0 +1,179 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
+from statrec_ros.io.models import load_model
+from statrec_ros.points import em, states
+from statrec_ros.points.range_learning import learn_range_states
+from statrec_ros.recognition.depth_scale import DepthScale, Scale
+from statrec_ros.recognition.detection import DepthUse
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.resting import learn_footing
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
+from statrec_ros.simulation.render import degraded
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
+from statrec_ros.tasks import ignore_progress, thread_pool
+
+TRUTHS = [ELBOW.resting(0.47 + 0.012 * k, 0.05 - 0.015 * k, 0.9 * k) for k in range(8)]
+FRAMES = [
+    take_frame(
+        [(ELBOW, truth)], looking_at(azimuth=k, elevation=0.7 + 0.1 * k, distance=0.5), k,
+        with_depth=True,
+    )
+    for k, truth in enumerate(TRUTHS)
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def model(elbow_file):
+    """Taught without depth."""
+    return load_model(elbow_file).model
+
+
+@pytest.fixture(scope="module")
+def deep_model(model):
+    views = teaching_views(ELBOW, 24, with_depth=True)
+    return replace(model, ranges=learn_range_states(views, model.part, ignore_progress))
+
+
+def found_in(frames, model, **settings):
+    localizer = Localizer([model], LocalizerSettings(tracking=False, **settings))
+    return [found for (found,) in map(localizer.localize, frames)]
+
+
+def errors(detections):
+    return np.array([distance_between(d.pose, t) for d, t in zip(detections, TRUTHS, strict=True)])
+
+
+def assert_covered(detections):
+    for found, truth in zip(detections, TRUTHS, strict=True):
+        error = found.pose[:3, 3] - truth[:3, 3]
+        assert error @ np.linalg.solve(found.covariance[:3, :3], error) < 14
+
+
+def on_table(frame):
+    return replace(frame, depth=None, camera_from_plane=inverse(frame.target_from_camera))
+
+
+@pytest.fixture(scope="module")
+def by_image(model):
+    return found_in([replace(frame, depth=None) for frame in FRAMES], model)
+
+
+def test_the_resting_height_is_the_parts_and_not_the_boxs(model):
+    assert model.footing.height == pytest.approx(ELBOW.vertices[:, 2].min(), abs=2e-4)
+
+
+@pytest.mark.parametrize(("below", "measured"), [(0.0, True), (0.05, False)])
+def test_the_taught_plane_gives_it_unless_the_part_stood_on_a_pedestal(model, below, measured):
+    table = inverse(ELBOW.resting(*WORKPLACE)) @ from_rpy((0, 0, -below), 0, 0, 1)
+    views = [
+        replace(view, camera_from_plane=view.camera_from_object @ table)
+        for view in teaching_views(ELBOW, 2)
+    ]
+    footing = learn_footing(views, model.points.octaves[0], model.part)
+    assert footing.measured == measured
+    assert footing.height == pytest.approx(-0.015, abs=1e-9 if measured else 2e-4)
+
+
+@pytest.mark.parametrize("given_frame", [on_table, replace], ids=["plane", "depth"])
+def test_either_takes_off_error_and_covariance(model, by_image, given_frame):
+    found = found_in(map(given_frame, FRAMES), model)
+    assert all(each.resting or each.depth is DepthUse.USED for each in found)
+    assert errors(found).mean() < 0.7 * errors(by_image).mean()
+    for after, before in zip(found, by_image, strict=True):
+        assert np.trace(after.covariance[:3, :3]) < 0.5 * np.trace(before.covariance[:3, :3])
+    assert_covered(found)
+
+
+@pytest.mark.parametrize(
+    ("lift", "tilt"), [(0.003, 0), (0.03, 0), (-0.004, 0), (0, 0.05), (0, 0.3)]
+)
+def test_a_part_off_the_plane_is_left_as_it_was_seen(model, lift, tilt):
+    frame = take_frame([(ELBOW, TRUTHS[2] @ from_rpy((0, 0, lift), tilt, 0, 0))])
+    free, planed = found_in([frame, on_table(frame)], model)
+    assert not planed.resting and np.array_equal(planed.pose, free.pose)
+    assert np.array_equal(planed.covariance, free.covariance)
+
+
+@pytest.mark.parametrize(
+    ("change", "use"),
+    [
+        (lambda depth: depth * 1.1, DepthUse.DISAGREES),
+        (lambda depth: depth / 1000, DepthUse.DISAGREES),
+        (lambda depth: np.roll(depth, 25, axis=1), DepthUse.DISAGREES),
+        (lambda depth: np.full_like(depth, 0.5), DepthUse.DISAGREES),
+        (lambda depth: depth[::2, ::2], DepthUse.NONE),
+        (lambda depth: (1000 * depth).astype(int), DepthUse.NONE),
+        (np.zeros_like, DepthUse.NONE),
+    ],
+)
+def test_wrong_depth_changes_nothing(model, by_image, change, use):
+    found = found_in([replace(frame, depth=change(frame.depth)) for frame in FRAMES], model)
+    for after, before in zip(found, by_image, strict=True):
+        assert after.depth is use and np.array_equal(after.pose, before.pose)
+
+
+def test_nor_does_depth_that_is_off(model, by_image):
+    for after, before in zip(found_in(FRAMES, model, depth="off"), by_image, strict=True):
+        assert np.array_equal(after.pose, before.pose)
+
+
+def test_a_cheap_sensors_bias_is_learned(model, by_image):
+    found = found_in([replace(f, depth=degraded(f.depth, k)) for k, f in enumerate(FRAMES)], model)
+    assert found[0].depth is DepthUse.DISAGREES and found[-1].depth is DepthUse.USED
+    assert found[-1].depth_scale == pytest.approx(1.02, abs=0.002)
+    assert errors(found).mean() < errors(by_image).mean() + 1e-4
+    assert_covered(found)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.97, 0.995, 1.0, 1.02]))
+def test_the_scale_follows_its_readings_and_not_an_outlier(seed, truth):
+    scale = DepthScale(0.0005)
+    values = [*np.random.default_rng(seed).normal(truth, 0.001, 20), 1.03, truth]
+    *_, last = (scale.judge(place, Scale(value, 0.001)) for place, value in enumerate(values))
+    assert last.value == pytest.approx(truth, abs=0.001)
+
+
+def test_one_place_is_one_witness():
+    scale = DepthScale(0.0005)
+    assert {scale.judge("here", Scale(1.02, 0.001)) for _ in range(9)} == {None}
+
+
+@pytest.mark.parametrize("spoil", [np.copy, lambda depth: degraded(depth, 0, bias=0)])
+def test_depth_alone_finds_the_part_in_the_dark(deep_model, spoil):
+    dark = [replace(f, image=0 * f.image, depth=spoil(f.depth)) for f in FRAMES]
+    found = found_in(dark, deep_model, depth="only")
+    assert errors(found).max() < 0.002 and {each.search for each in found} == {"axes"}
+    assert max(angle_between(d.pose, t) for d, t in zip(found, TRUTHS, strict=True)) < 0.03
+    assert_covered(found)
+
+
+def test_it_finds_each_instance_and_no_stranger_on_any_number_of_threads(deep_model, assert_near):
+    truths = [ELBOW.resting(0.44, -0.06, 0.3), ELBOW.resting(0.55, 0.06, 2.0)]
+    others = zip((RAMP, ANVIL, CROSS), ((0.56, -0.07), (0.43, 0.06), (0.66, 0)), strict=True)
+    placements = [(ELBOW, t) for t in truths] + [(s, s.resting(*at)) for s, at in others]
+    frame = take_frame(placements, looking_at(elevation=1.2, distance=0.5), with_depth=True)
+    localizer = Localizer([deep_model], settings := LocalizerSettings(depth="only"))
+    compiled = [len(kernel.signatures) for kernel in (em._expect, states.rates)]
+    found = localizer.localize(frame)
+    assert compiled == [len(kernel.signatures) for kernel in (em._expect, states.rates)]
+    for each, truth in zip(sorted(found, key=lambda d: d.pose[0, 3]), truths, strict=True):
+        assert_near(each.pose, truth)
+    assert [d.instance for d in localizer.localize(frame)] == [d.instance for d in found]
+    with thread_pool(3) as run_all:
+        threaded = Localizer([deep_model], settings, run_all).localize(frame)
+    assert np.array_equal([d.pose for d in threaded], [d.pose for d in found])
+
+
+def test_depth_alone_needs_depth_in_teaching_and_in_the_frame(model, deep_model):
+    with pytest.raises(InputError, match="taught without it: elbow"):
+        found_in([], model, depth="only")
+    with pytest.raises(InputError, match="has no depth"):
+        found_in([replace(FRAMES[0], depth=None)], deep_model, depth="only")
