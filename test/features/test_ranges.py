@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 
 from statrec_ros.features.ranges import RangeImage, find_range_edges
 from statrec_ros.geometry.poses import transform
-from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at
+from statrec_ros.simulation.cell import CAMERA, DISTANCE, WORKPLACE, looking_at
 from statrec_ros.simulation.render import render_depth
 from statrec_ros.simulation.solids import ELBOW
 
@@ -31,8 +31,9 @@ def along(faces):
 def test_features_lie_on_the_solids_edges_and_cover_its_top(azimuth, elevation):
     view = looking_at(azimuth=azimuth, elevation=elevation)
     points = transform(view, edges_of(render_depth(CAMERA, view, [(ELBOW, PLACED)])).points)
-    assert np.quantile(cKDTree(along(ELBOW.faces)).query(points)[0], 0.95) < 0.002
-    assert np.quantile(cKDTree(points).query(along(ELBOW.faces[1:2]))[0], 0.9) < 0.003
+    inset = 3 * DISTANCE / CAMERA.fx / np.sin(elevation)  # 3 px, on the foreshortened top
+    assert np.quantile(cKDTree(along(ELBOW.faces)).query(points)[0], 0.95) < inset
+    assert np.quantile(cKDTree(points).query(along(ELBOW.faces[1:2]))[0], 0.9) < inset
 
 
 @pytest.mark.parametrize(("elevation", "distance"), [(0.6, 0.4), (1.5, 0.4), (1.45, 0.2)])

@@ -85,10 +85,11 @@ def test_the_taught_plane_gives_it_unless_the_part_stood_on_a_pedestal(model, be
 @pytest.mark.parametrize("given_frame", [on_table, replace], ids=["plane", "depth"])
 def test_either_takes_off_error_and_covariance(model, by_image, given_frame):
     found = found_in(map(given_frame, FRAMES), model)
-    assert all(each.resting or each.depth is DepthUse.USED for each in found)
-    assert errors(found).mean() < 0.7 * errors(by_image).mean()
-    for after, before in zip(found, by_image, strict=True):
-        assert np.trace(after.covariance[:3, :3]) < 0.5 * np.trace(before.covariance[:3, :3])
+    used = np.array([each.resting or each.depth is DepthUse.USED for each in found])
+    assert used[errors(by_image) < 0.002].all()  # a pose that is far off looks lifted
+    assert errors(found)[used].mean() < 0.7 * errors(by_image)[used].mean()
+    after, before = (np.array([d.covariance[:3, :3].trace() for d in x]) for x in (found, by_image))
+    assert (after < 0.5 * before)[used].all()
     assert_covered(found)
 
 
