@@ -101,10 +101,11 @@ def _bend(nearness: Floats, focal: float, smoothing: float) -> tuple[Floats, lis
     """
     side = 2 * round(2.5 * smoothing) + 1
     smooth = cv2.GaussianBlur(nearness, (side, side), smoothing)
-    xx, yy, xy = hessian = [
-        np.asarray(cv2.Sobel(smooth, cv2.CV_32F, dx, dy, scale=0.25))
+    hessian: list[Floats] = [
+        np.asarray(cv2.Sobel(smooth, cv2.CV_32F, dx, dy, scale=0.25), np.float32)
         for dx, dy in ((2, 0), (0, 2), (1, 1))
     ]
+    xx, yy, xy = hessian
     concavity = np.sqrt(((xx - yy) / 2) ** 2 + xy**2) - (xx + yy) / 2
     bend, rim = np.zeros_like(nearness), side // 2 + 1
     inner = np.s_[rim:-rim, rim:-rim]
@@ -129,6 +130,7 @@ def _ridges(bend: Floats, hessian: list[Floats], least: Floats) -> tuple[Integer
     sideways = np.abs(across[:, 0]) > np.abs(across[:, 1])
     dx, dy = sideways.astype(int), (~sideways).astype(int)
     peak = (bend[y, x] > bend[y - dy, x - dx]) & (bend[y, x] >= bend[y + dy, x + dx])
+    peak &= xx + yy < 0  # behind a corner, the smoothed background is a saddle
     return np.column_stack([x, y])[peak], across[peak]
 
 
