@@ -1,5 +1,6 @@
 """Range images and the table's plane, on the frames of `machined/plain` that have depth."""
 
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,18 +18,27 @@ from statrec_ros.simulation.render import degraded
 
 ALL, L_PIECE = Run("machined/plain"), Run("machined/plain", ("l_piece",))
 LEAST_ADD, MOST_MM = 90.0, 0.4
+FIRST = 30  # frames of the scene have depth
 LIFT = 0.005  # m
+
+
+class _FirstFrames(Data):
+    """Scores only the frames that have depth."""
+
+    def _tool(self, python: str, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+        return super()._tool(python, name, *arguments, "--first", FIRST)
 
 
 def ranges(data: Path, out: Path, seed: int) -> Rows:
     """Depth alone, depth after the image, and the plane in place of depth."""
-    sets = Data(data, out)
-    frames = [frame for frame in sets.frames(ALL) if frame.depth is not None]
+    sets = _FirstFrames(data, out)
+    scene = list(sets.frames(ALL))
+    frames, unscored = scene[:FIRST], [Result(frame, []) for frame in scene[FIRST:]]
 
     def measured(run: Run, depth: str, some: list[Frame]) -> tuple[Figures, list[Result]]:
         localizer = Localizer(sets.models(run), LocalizerSettings(depth=depth, tracking=False))
         results = [Result(frame, localizer.localize(frame)) for frame in some]
-        return sets.score(run, results)["all"], results
+        return sets.score(run, results + unscored)["all"], results
 
     def cheap(bias: float) -> list[Frame]:
         depths = (frame.depth for frame in frames if frame.depth is not None)

@@ -10,7 +10,7 @@ from vision_msgs.msg import Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
-from statrec_ros.geometry.poses import from_quaternion, inverse
+from statrec_ros.geometry.poses import from_quaternion, inverse, quaternion_of
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model
 from statrec_ros.nodes.base import LATCHED
@@ -41,6 +41,11 @@ def command_line_pose(source, models, out, *flags):
     assert main(map(str, ["localize", source, "--models", models, "--out", out, *flags])) == 0
     (found,) = json.loads(out.read_text().splitlines()[-1])["detections"]
     return from_quaternion(found["position"], found["orientation"])
+
+
+def as_published(pose):
+    """A quaternion holds an exact rotation, and the fit's is one only to single precision."""
+    return pytest.approx(from_quaternion(pose[:3, 3], quaternion_of(pose)), abs=1e-9)
 
 
 def test_three_processes_take_a_part_from_camera_topics_to_a_pose_in_base_link(
@@ -78,7 +83,7 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
         command_line_pose(bag, elbow_file, out, "--frame", "base_link", "--threads", 3),
         command_line_pose(snapshot, elbow_file, out),
     ):
-        assert pose == pytest.approx(expected.pose, abs=1e-9)
+        assert pose == as_published(expected.pose)
     status = rig.next_status("localizer")
     assert 0 < float(status["search_seconds"]) < float(status["frame_seconds"])
     assert float(status["exposure_mean"]) == pytest.approx(FRAME.image.mean() / 255, abs=0.005)
@@ -99,10 +104,10 @@ def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_pat
         (found,) = rig.wait("detections", lambda: arrays[number:])[0].detections
         return pose_of(found.results[0].pose.pose)
 
-    assert play(0, frame) == pytest.approx(expected.pose, abs=1e-9)
+    assert play(0, frame) == as_published(expected.pose)
     snapshot = rig.call("/localizer/snapshot")[1]
     again = command_line_pose(snapshot, elbow_file, tmp_path / "out.jsonl")
-    assert again == pytest.approx(expected.pose, abs=1e-9)
+    assert again == as_published(expected.pose)
     play(1, replace(frame, depth=frame.depth + 0.05))
     play(2, replace(frame, depth=None))
     rig.await_status("localizer", "depth/fault", "nearest depth is stamped")
