@@ -25,7 +25,7 @@ from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)
 SWING = 0.14 * np.r_[[0] * 10, 1:6, 4:-1:-1, [0] * 10]  # rad; the arm rests, swings, and rests
-MOST_GROWTH = 40  # MiB; a leak of each tenth image would be 360 in the soak's last two thirds
+MOST_GROWTH = 8  # MiB; a leak of the model at each reload would be 70 in the last two thirds
 
 
 def spoil_quaternion(message):
