@@ -11,6 +11,7 @@ import scipy
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.camera import Camera
 
+SENSED = (1e-4, 1e4)  # m; any other number is a driver's mark for a hole
 SMOOTHINGS = (1.5, 2.2, 3.0)  # px; the first keeps edges 5 px apart, the others are for noisy depth
 LEAST_BEND = 0.55  # change of slope across an edge; 30 degrees when seen from the front
 SHARP_BEND = 0.8  # likewise; noise that would hide more than this is smoothed further
@@ -46,7 +47,7 @@ class RangeImage:
         """From depth that is registered to the camera's raw image."""
         if camera.fisheye or any(camera.distortion):
             depth = depth[_nearest_source(camera)]  # blending would invent surfaces at steps
-        valid = (depth > 0) & (depth < np.inf)
+        valid = (depth > SENSED[0]) & (depth < SENSED[1])
         return cls(np.where(valid, depth, np.nan).astype(np.float32, copy=False), camera.pinhole)
 
     def points_at(self, pixels: Integers) -> Floats:

@@ -11,11 +11,15 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.estimates import Measurement, motions
+from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.geometry.vectors import unit
+from statrec_ros.points.body import Stock
+from statrec_ros.points.states import SPACING, rates
 
 # px across and along the edge; nearer pixels fly between the surfaces
 PATCH = np.array([(across, along) for across in (2.5, 3.5, 4.5, 5.5) for along in range(-3, 4)])
+SHOWN = 0.4 * SPACING  # features a view; a fainter state may be behind a face
 LEAST_PIXELS = 0.5  # of a patch
 LEAST_STATES = 12  # with depth beside them, for it to say anything
 LEAST_TOUCHING = 0.6  # of those; the others may be hidden
@@ -51,9 +55,15 @@ class Contacts(NamedTuple):
         return self._replace(gaps=(self.gaps + offsets) / scale - offsets)
 
 
-def contacts_of(image: RangeImage, means: Floats, tangents: Floats, pose: Pose) -> Contacts | None:
+def contacts_of(image: RangeImage, stock: Stock, pose: Pose) -> Contacts | None:
     """For the states that show at `pose`. None if too few have any depth beside them."""
-    points, camera = transform(pose, means), image.camera
+    direction = np.array(direction_to_camera(pose, stock.box.centre))
+    shown = rates(stock.weights, stock.directions, direction) > SHOWN
+    points, tangents, camera = (
+        transform(pose, stock.means[shown]),
+        stock.tangents[shown],
+        image.camera,
+    )
     if len(points) < LEAST_STATES or points[:, 2].min() <= 0:
         return None
     directions, slopes = tangents @ pose[:3, :3].T, points[:, :2] / points[:, 2:]

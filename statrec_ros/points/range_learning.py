@@ -8,7 +8,7 @@ import scipy
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.features.ranges import RangeFeatures, RangeImage, find_range_edges
 from statrec_ros.geometry.directions import angles, blend, thinned
-from statrec_ros.geometry.frames import View, depth_misfit
+from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.points import em
@@ -61,7 +61,7 @@ def range_observations(
 
 def learn_range_states(views: Sequence[View], part: Part, progress: Progress) -> States | None:
     """The states of the range edges in the box. None if too few views show any."""
-    found = ((view, _features(view, part)) for view in views if not depth_misfit(view))
+    found = ((view, _features(view, part)) for view in views)
     seen = {view: features for view, features in found if features and len(features.points)}
     if len(seen) < LEAST_VIEWS:
         return None

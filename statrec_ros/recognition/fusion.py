@@ -11,8 +11,7 @@ from statrec_ros.geometry.estimates import Estimate, Measurement
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.points.contact import Contacts, contacts_of, depth_measurement
-from statrec_ros.points.states import SPACING, rates
+from statrec_ros.points.contact import contacts_of, depth_measurement
 from statrec_ros.recognition.depth_scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.known import KnownClass
@@ -22,7 +21,6 @@ from statrec_ros.settings import LocalizerSettings
 
 SOFTNESS = (3.0, 0.0)  # px between the states and the faces, for a soft part and for a crisp one
 PLACE = 0.05  # m within which a part's distance errs alike in every image
-SHOWN = 0.4 * SPACING  # features a view; a fainter state may be behind a face
 
 
 class Fused(NamedTuple):
@@ -42,7 +40,7 @@ class Sensor:
 
     def refine(self, estimate: Estimate, known: KnownClass, fitted: Pose) -> Fused:
         """`fitted` is the estimate's pose, or its symmetric equal at which the states showed."""
-        if (contacts := _contacts(known, fitted, self.image)) is None:
+        if (contacts := contacts_of(self.image, known.octaves[0], fitted)) is None:
             return Fused(estimate)
         origin, focal = estimate.pose[:3, 3], self.image.camera.fx
 
@@ -90,9 +88,3 @@ def on_plane(
         model.footing, model.part, estimate, frame.camera_from_plane, sigma, drift
     )
     return estimate.updated(measurement) if measurement else None
-
-
-def _contacts(known: KnownClass, pose: Pose, image: RangeImage) -> Contacts | None:
-    states = known.octaves[0]
-    shown = rates(states.weights, states.directions, known.part.direction_to_camera(pose)) > SHOWN
-    return contacts_of(image, states.means[shown], states.tangents[shown], pose)

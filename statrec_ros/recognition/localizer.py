@@ -81,7 +81,7 @@ class Localizer:
         rivalries, self.search_seconds = search.search(ranges), search.seconds
         decisions = [[Memory(best.known, best.fit.pose, 0.0)] for (best, _), *_ in rivalries]
         return [
-            range_detection_of(rivalry, track, frame, self._settings)
+            range_detection_of(rivalry, track, frame, self._settings, search.scale)
             for rivalry, track in zip(rivalries, self._tracker.renew(frame, decisions), strict=True)
         ]
 

@@ -6,7 +6,7 @@ from statrec_ros.appearance.posed import PosedAppearance
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.states import States
+from statrec_ros.recognition.range_teaching import RangeModel
 from statrec_ros.recognition.resting import Footing
 
 
@@ -24,7 +24,7 @@ class ObjectModel:
     set_aside: tuple[str, ...]  # the views that missed the box or contradicted the others
     symmetry_found: bool  # whether `part`'s symmetry came from training, and not from the user
     footing: Footing
-    ranges: States | None = None  # of the range edges, if it was taught with depth
+    ranges: RangeModel | None = None  # if it was taught with depth
 
     def __post_init__(self) -> None:
         if self.hull.shape[1:] != (3,) or not len(self.hull):

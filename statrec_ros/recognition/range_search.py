@@ -32,7 +32,8 @@ from statrec_ros.tasks import RunAll
 GAPS = (14.0, 7.0, 4.0)  # px that a region bridges; the later ones part close neighbours
 PROPOSALS, FINALISTS = 16, 4  # of a region, for each class
 HEAT, FINAL = (6.0, 4.0, 3.0, 2.0), (2.0, 1.5, 1.0, 1.0, 1.0, 1.0)  # px of blur at each step
-LEAST_FEATURES, HEAT_FEATURES = 30, 150
+MOST_STRANGERS = 40  # regions that are searched in vain, which bounds the time in clutter
+HEAT_FEATURES = 150
 MOST_OF = 0.85  # of a region's features
 FILLING = (0.4, 3.0)  # of a part's edge length; a region with less is empty, with more crowded
 # A whole part shows nine tenths of its edges, and they are nine tenths of those in its box.
@@ -48,7 +49,7 @@ def taught_without_depth(models: Sequence[object]) -> InputError | None:
         return None
     return InputError(
         f"Depth alone cannot find what was taught without it: {', '.join(names)}",
-        "Teach with depth, or set depth to refine.",
+        "Teach with depth that is registered to the images, or set depth to refine.",
     )
 
 
@@ -94,10 +95,15 @@ Rivalry = list[tuple[RangeHypothesis, float]]
 
 
 class RangeSearch:
-    """Searches each region of connected range edges. `seconds` is the per-axis tasks' wall time."""
+    """Searches each region of connected range edges. `seconds` is the per-axis tasks' wall time.
+
+    The depth is divided by `scale`, which teaching has shown the sensor to have.
+    """
 
     def __init__(self, classes: Sequence[KnownClass], run_all: RunAll) -> None:
-        self._classes = [RangeClass.of(k, k.model.ranges) for k in classes if k.model.ranges]
+        self._classes = [RangeClass.of(k, k.model.ranges.states) for k in classes if k.model.ranges]
+        scales = [known.model.ranges.scale for known in classes if known.model.ranges]
+        self.scale = float(np.median(scales or [1.0]))
         self._run_all, self.seconds = run_all, 0.0
         if not self._classes and (refusal := taught_without_depth([k.model for k in classes])):
             raise refusal
@@ -109,12 +115,17 @@ class RangeSearch:
 
     def search(self, image: RangeImage) -> list[Rivalry]:
         """The instances that beat "nothing", best first."""
-        self.seconds, instances, free = 0.0, [], find_range_edges(image)
+        self.seconds = 0.0
+        instances: list[Rivalry] = []
+        free = find_range_edges(RangeImage(image.depth / self.scale, image.camera))
         tried: list[RangeFeatures] = []
         for gap in GAPS:
             for region in _regions(free, gap / image.camera.fx):
-                if len(region.points) < LEAST_FEATURES or any(_alike(region, t) for t in tried):
+                suited = any(_suits(taught, region) for taught in self._classes)
+                if not suited or any(_alike(region, earlier) for earlier in tried):
                     continue
+                if len(tried) - len(instances) >= MOST_STRANGERS:
+                    break
                 tried.append(region)
                 if rivalry := self._identify(region, free):
                     instances.append(rivalry)

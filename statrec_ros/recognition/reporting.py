@@ -50,9 +50,9 @@ def detection_of(
 
 
 def range_detection_of(
-    rivalry: Rivalry, track: Track, frame: Frame, settings: LocalizerSettings
+    rivalry: Rivalry, track: Track, frame: Frame, settings: LocalizerSettings, scale: float
 ) -> Detection:
-    """The detection of an instance that was found in depth alone."""
+    """The detection of an instance that was found in depth alone, divided by this scale."""
     report, (best, score) = _Report(frame, settings), rivalry[0]
     sensor = frame.camera.fx, settings.depth_uncertainty
     rivals = [
@@ -60,7 +60,7 @@ def range_detection_of(
         for h, share in rivalry[1:]
         if share >= LEAST_RIVAL
     ]
-    fused = Fused(best.estimate(report.seen(track.pose), *sensor), DepthUse.USED)
+    fused = Fused(best.estimate(report.seen(track.pose), *sensor), DepthUse.USED, scale)
     return report.detection(best.known, score, fused, track, "axes", rivals)
 
 

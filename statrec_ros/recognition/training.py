@@ -15,13 +15,13 @@ from statrec_ros.points.aspects import SEARCH_DIAMETER
 from statrec_ros.points.isolation import part_states
 from statrec_ros.points.learning import learn_states
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.range_learning import learn_range_states
 from statrec_ros.points.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.points.symmetry import with_found_symmetry
 from statrec_ros.recognition import admission
 from statrec_ros.recognition.look import learn_look
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.range_teaching import learn_ranges
 from statrec_ros.recognition.resting import learn_footing
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
@@ -69,7 +69,7 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         octaves.append(_own(coarse, part))
 
     appearance = train_posed(taught, part, look.surface, part_of(progress, 0.75, 0.95))
-    ranges = learn_range_states(taught, part, part_of(progress, 0.95, 1.0))
+    ranges = learn_ranges(taught, own, part, part_of(progress, 0.95, 1.0))
     distances = [float(np.linalg.norm(sighting.origin - part.center)) for sighting in sightings]
     symmetric = with_found_symmetry(octaves[0], part)
     progress(1.0, "Done")

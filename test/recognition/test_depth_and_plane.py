@@ -9,10 +9,10 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
 from statrec_ros.points import em, states
-from statrec_ros.points.range_learning import learn_range_states
 from statrec_ros.recognition.depth_scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.range_teaching import learn_ranges
 from statrec_ros.recognition.resting import learn_footing
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
@@ -37,9 +37,20 @@ def model(elbow_file):
 
 
 @pytest.fixture(scope="module")
-def deep_model(model):
+def taught_with(model):
     views = teaching_views(ELBOW, 24, with_depth=True)
-    return replace(model, ranges=learn_range_states(views, model.part, ignore_progress))
+
+    def changed(change):
+        given = [replace(view, depth=change(view.depth)) for view in views]
+        ranges = learn_ranges(given, model.points.octaves[0], model.part, ignore_progress)
+        return replace(model, ranges=ranges)
+
+    return changed
+
+
+@pytest.fixture(scope="module")
+def deep_model(taught_with):
+    return taught_with(np.copy)
 
 
 def found_in(frames, model, **settings):
@@ -154,6 +165,20 @@ def test_depth_alone_finds_the_part_in_the_dark(deep_model, spoil):
     assert errors(found).max() < 0.002 and {each.search for each in found} == {"axes"}
     assert max(angle_between(d.pose, t) for d, t in zip(found, TRUTHS, strict=True)) < 0.03
     assert_covered(found)
+
+
+def test_teaching_shows_a_sensors_bias_for_depth_alone(taught_with):
+    model = taught_with(lambda depth: degraded(depth, 1))
+    assert model.ranges.scale == pytest.approx(1.02, abs=0.001)
+    found = found_in([replace(f, depth=degraded(f.depth, 2)) for f in FRAMES], model, depth="only")
+    assert errors(found).max() < 0.002
+
+
+@pytest.mark.parametrize(
+    "change", [lambda d: 1.1 * d, lambda d: np.roll(d, 12, 1), lambda d: d[1:]]
+)
+def test_depth_that_contradicts_the_images_teaches_nothing(taught_with, change):
+    assert taught_with(change).ranges is None
 
 
 def test_it_finds_each_instance_and_no_stranger_on_any_number_of_threads(deep_model, assert_near):
