@@ -45,12 +45,16 @@ class DepthScale:
         if len(others) >= MOST_WITNESSES:
             del self._readings[next(iter(self._readings))]
         value, sigma = _pooled([*others, reading])
-        if abs(value - 1) < SIGNIFICANT * math.hypot(sigma, self._nominal.sigma):
-            return self._nominal
         if len(others) < LEAST_WITNESSES:
-            return None
+            biased = abs(value - 1) > SIGNIFICANT * math.hypot(sigma, self._nominal.sigma)
+            return None if biased else self._nominal
+        if abs(value - 1) < sigma:
+            return self._nominal
+        belief = 1 - (sigma / (value - 1)) ** 2  # James and Stein's, so that a slight bias counts
         value, sigma = _pooled(others)
-        return Scale(value, math.hypot(sigma, self._nominal.sigma))
+        return Scale(
+            1 + belief * (value - 1), math.sqrt(belief * sigma**2 + self._nominal.sigma**2)
+        )
 
 
 def _pooled(readings: list[Scale]) -> Scale:

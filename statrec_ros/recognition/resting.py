@@ -18,7 +18,7 @@ BASE_SIGMA = (4.0, 0.2)  # px by which they miss the table, for a soft part and 
 TILT_SIGMA = 0.002  # rad; a table's unevenness, and the error of the taught object frame
 LIFTED = 2.5  # standard deviations of the height; a resting part that is left free loses little
 # A vague pose would agree with any plane. Beyond these, a part is never taken to rest.
-MOST_LIFT = 0.1  # of the box's least side, so that one part on another stays there
+MOST_LIFT = 0.05  # of the box's least side, so that one part on another stays there
 MOST_TILT = np.radians(3.0)
 
 

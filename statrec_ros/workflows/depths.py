@@ -99,6 +99,6 @@ class DepthTally:
             "plane/free": "{} parts are off the plane, and were left free.",
         }
         said = [text.format(n) for key, text in sentences.items() if (n := self.counts[key])]
-        if self.scale != 1:
+        if round(self.scale, 3) != 1:
             said.append(f"The depth is off by {self.scale - 1:+.1%}, which was corrected.")
         return " ".join([*said, self.fault]).strip()
