@@ -25,6 +25,7 @@ class Scene:
     image: Image
     pixel: Floats
     angle: float
+    scale: float = 1.0
 
 
 def read(path: Path, flags: int = cv2.IMREAD_GRAYSCALE) -> Image:
@@ -75,12 +76,12 @@ def paste(
     alpha = cv2.warpAffine(mask.astype(float), affine, SIZE)
     image = alpha * layer + (1 - alpha) * background
     if occluder is not None:
-        image = np.where(_quarter(alpha > 0.5, rng), occluder, image)
+        image = np.where(quarter(alpha > 0.5, rng), occluder, image)
     noisy = np.clip(np.round(image + rng.normal(0, NOISE, image.shape)), 0, 255)
     return Scene(noisy.astype(np.uint8), affine @ np.append(centre, 1), angle)
 
 
-def _quarter(mask: Image, rng: np.random.Generator) -> Image:
+def quarter(mask: Image, rng: np.random.Generator) -> Image:
     """A disc about a point of the mask's outline that covers a quarter of the mask."""
     outline = np.argwhere(mask & ~ndimage.binary_erosion(mask))
     offsets = np.moveaxis(np.indices(mask.shape), 0, 2) - outline[rng.integers(len(outline))]

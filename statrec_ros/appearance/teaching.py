@@ -28,9 +28,14 @@ def train_flat(
     images: Sequence[Image], options: Options = DEFAULTS, progress: Progress = ignore_progress
 ) -> AppearanceModel:
     """A flat part, from images that show it anywhere. Matches report the first one's centre."""
+    return fit_flat(*aligned_with_first(images, progress), options)
+
+
+def aligned_with_first(images: Sequence[Image], progress: Progress) -> tuple[list[Floats], Floats]:
+    """A flat part's images in grey, with the part where the first has it; and its mask there."""
     first = checked_greys(images, 1)[0]
     mask = in_front_of_backdrop(first)
-    aligned, model = [first], _fit_flat([first], mask, DEFAULTS)
+    aligned, model = [first], fit_flat([first], mask)
     for index, image in enumerate(images[1:], start=1):
         progress(index / len(images), "Aligning the images")
         match = best_matches([model], Observation(image))[0]
@@ -42,7 +47,7 @@ def train_flat(
         linear = match.scale * rotations(np.array([-match.angle]))[0]
         affine = np.c_[linear, match.pixel - linear @ centre_of(first)]
         aligned.append(cut(grey(image), affine, first.shape[::-1]))
-    return _fit_flat(aligned, mask, options)
+    return aligned, mask
 
 
 def train_turntable(
@@ -72,7 +77,8 @@ def train_turntable(
     return fit(examples, 1, options, lambda share, step: progress(0.5 + 0.5 * share, step))
 
 
-def _fit_flat(images: list[Floats], mask: Floats, options: Options) -> AppearanceModel:
+def fit_flat(images: list[Floats], mask: Floats, options: Options = DEFAULTS) -> AppearanceModel:
+    """A flat part, from aligned images."""
     filled = np.array([without_surroundings(image, mask) for image in images])
     masks, directions = np.array([mask] * len(images)), np.tile(FRONT, (len(images), 1))
     examples = Examples(filled, masks, directions, centre_of(mask), middle_of(masks))

@@ -51,14 +51,20 @@ class Aspects:
     normals: Floats  # (A, SAMPLES, 2)
 
 
-def aspects_of(states: States, hull: Floats, part: Part, distance: float) -> Aspects:
-    """The aspects that cover the taught directions, once for each set of symmetric ones."""
-    edges, directions = states.subset(states.is_edge), _directions(states.directions, part.symmetry)
+def aspects_of(
+    states: States, hull: Floats, part: Part, distance: float, flat: bool = False
+) -> Aspects:
+    """The aspects that cover the taught directions, once for each set of symmetric ones.
+
+    A `flat` part has only the one that it was taught in.
+    """
+    edges = states.subset(states.is_edge)
+    directions = states.directions if flat else _directions(states.directions, part.symmetry)
     weights = blend(directions, edges.directions, BLEND_WIDTH) @ edges.weights.T
     weights *= weights > LEAST_WEIGHT
     seen = np.count_nonzero(weights, axis=1) > 3
     rotations, drawn = look_from(directions[seen]), _draw(edges.means, weights[seen])
-    means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part)
+    means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part, flat)
     sketches = Sketches(
         rotations,
         aligned(means.transpose(0, 2, 1).astype(np.float32)),

@@ -18,11 +18,12 @@ class Box(NamedTuple):
     centre: Triple  # which steps turn about
     radius: float  # m
     symmetry: int
+    flat: bool = False  # whether it faces a far camera, so that it cannot tilt
 
     @classmethod
-    def of(cls, part: Part) -> "Box":
+    def of(cls, part: Part, flat: bool = False) -> "Box":
         """That part's."""
-        return cls(part.centre, part.diameter / 2, part.symmetry)
+        return cls(part.centre, part.diameter / 2, part.symmetry, flat)
 
 
 class Stock(NamedTuple):
@@ -37,7 +38,7 @@ class Stock(NamedTuple):
     box: Box
 
     @classmethod
-    def of(cls, states: States, part: Part) -> "Stock":
+    def of(cls, states: States, part: Part, flat: bool = False) -> "Stock":
         """Kernels would be compiled anew for arrays of another type or layout."""
         arrays = (
             states.means,
@@ -47,7 +48,7 @@ class Stock(NamedTuple):
             states.directions,
         )
         plain = (np.require(array, float, ["C", "W"]) for array in arrays)
-        return cls._make([*plain, float(states.resolution), Box.of(part)])
+        return cls._make([*plain, float(states.resolution), Box.of(part, flat)])
 
 
 class Body(NamedTuple):

@@ -12,6 +12,7 @@ from statrec_ros.points.body import Box
 from statrec_ros.quick import square
 
 GRADIENT = 6  # its row
+FROZEN = 1e12  # features; the stiffness of a flat part's tilts
 
 
 @formula
@@ -51,6 +52,9 @@ def step(equations: Floats, pose: Floats, box: Box, focal: float, stiffness: Lan
     levers = (shift, shift, turn * square(nearness), turn, turn, turn)
     for i in range(6):
         equations[i, i] += stiffness * levers[i]
+    if box.flat:
+        for i in (3, 4):
+            equations[i, i] += FROZEN * turn
     _solve(equations)
     move(pose, box.centre, equations[GRADIENT])
     length = 0.0

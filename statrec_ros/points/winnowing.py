@@ -10,6 +10,7 @@ from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.nearest import NearestTable
 from statrec_ros.features.pyramid import Level
 from statrec_ros.features.tint import suitability
+from statrec_ros.geometry.afar import seen_from_afar
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.symmetry import is_near, is_turned_alike
 from statrec_ros.geometry.vectors import copy_pose, moved, pixel_of
@@ -56,6 +57,8 @@ FROM_APPEARANCE = np.array([(SAMPLES, _WIDE, 8, 0.9, 4), _FINAL], _HEAT)
 AGAIN = np.array(
     [(SAMPLES, _WIDE, 8, 0.9, 3), (SAMPLES, _WIDE, 8, 0.9, 4), (SAMPLES, _FINE, 6, 1.0, 4)], _HEAT
 )
+# A flat part has few poses, and often many instances.
+ALL_FLAT = np.array([(SAMPLES // 2, _WIDEST, 0, 0.8, 300), (SAMPLES, _FINE, 0, 1.0, 150)], _HEAT)
 FROM_TRACK = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _HEAT)
 
 # A shift in box diagonals, a zoom, and a turn in radians: about what the searches' grids leave.
@@ -106,9 +109,11 @@ def _keep_distinct(poses: Floats, order: Integers, passed: Flags, places: Floats
 
     Gives their number, which is at most that of the `places` (N, 3) for their centres.
     """
-    count = 0
+    count, depth = 0, poses[order[0], 2, 3] if len(order) else 0.0
     for i in order:
         place, distinct = moved(poses[i], box.centre), passed[i]
+        if box.flat:
+            place = seen_from_afar(place, depth)
         for k in range(count if distinct else 0):
             if is_near(place, places[k], 2 * box.radius) and is_turned_alike(
                 poses[i], poses[order[k]], box.symmetry
@@ -140,5 +145,6 @@ def _with_variants(poses: Floats, variants: int, box: Box) -> Floats:
         if i >= len(poses):
             (x, y, z), v = moved(family[i], box.centre), VARIANTS[i % len(VARIANTS)]
             shift = 2 * box.radius * v[0] + v[2] * x, 2 * box.radius * v[1] + v[2] * y, v[2] * z
-            move(family[i], box.centre, (*shift, v[3], v[4], v[5]))
+            tilts = (0.0, 0.0) if box.flat else (v[3], v[4])
+            move(family[i], box.centre, (*shift, *tilts, v[5]))
     return family

@@ -40,8 +40,13 @@ class AxisStage:
         self.seconds = 0.0
 
     def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
-        """Look at what `found` leaves unexplained. A region that comes up again is cut in two."""
-        taken, searched = taken_by(found), self._picture.searched
+        """Look at what `found` leaves unexplained."""
+        taken = taken_by(found)
+        return contest(self.proposals(taken), self._picture, "axes", taken, self._run_all)
+
+    def proposals(self, taken: Silhouette) -> list[list[Finalist]]:
+        """For each class in each region that is not taken. One that comes up again is halved."""
+        searched = self._picture.searched
         tasks: list[Callable[[], Any]] = [
             partial(self._regions, level, taken) for level in searched
         ]
@@ -62,8 +67,7 @@ class AxisStage:
             for known, region, scores in jobs
         ])  # fmt: skip
         self.seconds += time.perf_counter() - start
-        groups = self._run_all([partial(self._finalists, job) for job in jobs])
-        return contest(groups, self._picture, "axes", taken, self._run_all)
+        return self._run_all([partial(self._finalists, job) for job in jobs])
 
     def _regions(self, level: Level, taken: Silhouette) -> list[Region]:
         features, camera = level.features, level.camera.intrinsics

@@ -7,8 +7,11 @@ import numpy as np
 
 from statrec_ros.appearance.individuals import Box, train_class
 from statrec_ros.appearance.model import AppearanceModel
-from statrec_ros.appearance.teaching import train_flat, train_turntable
+from statrec_ros.appearance.teaching import aligned_with_first, fit_flat, train_turntable
 from statrec_ros.arrays import Floats, Image
+from statrec_ros.geometry.part import Part
+from statrec_ros.recognition.flat_model import FlatModel, Gauge
+from statrec_ros.recognition.flat_training import learn_flat
 from statrec_ros.tasks import Progress, ignore_progress
 
 COVERED = 0.5  # of the greatest support; a node with more belongs to the part
@@ -21,13 +24,23 @@ class ImageModel:
     name: str
     appearance: AppearanceModel
     view_count: int
+    mixture: FlatModel | None = None  # of a flat part that has enough edges
 
     @classmethod
     def flat(
-        cls, name: str, images: Sequence[Image], progress: Progress = ignore_progress
+        cls,
+        name: str,
+        images: Sequence[Image],
+        progress: Progress = ignore_progress,
+        gauge: Gauge | None = None,
     ) -> "ImageModel":
-        """From images that show the part anywhere, the first before a plain backdrop."""
-        return cls(name, train_flat(images, progress=progress), len(images))
+        """From images that show the part anywhere, the first before a plain backdrop.
+
+        With a `gauge`, they show it from straight above, and the model knows its size.
+        """
+        aligned, mask = aligned_with_first(images, progress)
+        mixture = learn_flat(name, aligned, mask, gauge)
+        return cls(name, fit_flat(aligned, mask), len(images), mixture)
 
     @classmethod
     def turntable(
@@ -46,6 +59,11 @@ class ImageModel:
     ) -> "ImageModel":
         """From upright boxes around the part, or around many individuals of the class."""
         return cls(name, train_class(images, boxes, progress=progress), len(images))
+
+    @property
+    def part(self) -> Part | None:
+        """The box of a flat part whose size is known."""
+        return self.mixture.part if self.mixture and self.mixture.metric else None
 
     @property
     def turns(self) -> bool:

@@ -48,12 +48,15 @@ class JointStage:
             return []
         taken = taken_by(found)
         if self._found < 0:
-            self._rank(taken)
+            placed = self.placed(taken)
+            ranked = self._run_all([partial(self._qualified, *each) for each in placed.items()])
+            self._ranked = dict(zip(placed, ranked, strict=True))
         self._found = len(found)
         groups = self._run_all([partial(self._finalists, known, taken) for known in self._ranked])
         return contest(groups, self._picture, "joint", taken, self._run_all)
 
-    def _rank(self, taken: Silhouette) -> None:
+    def placed(self, taken: Silhouette) -> dict[KnownClass, list[Placements]]:
+        """Each class's best placements at each distance, among the edges that are not taken."""
         tasks = []
         for level, classes in self._picture.searched.items():
             free = free_features(level, taken)
@@ -78,19 +81,12 @@ class JointStage:
         for known, placements in gathered(self._run_all, tasks):
             if len(placements.scores):
                 placed.setdefault(known, []).append(placements)
-        ranked = self._run_all([partial(self._qualified, *each) for each in placed.items()])
-        self._ranked = dict(zip(placed, ranked, strict=True))
+        return placed
 
     def _qualified(self, known: KnownClass, placed: Sequence[Placements]) -> Floats:
-        placements = Placements._make(map(np.concatenate, zip(*placed, strict=True)))
-        sketches, order = (
-            known.aspects.sketches,
-            best_first(placements.scores)[: round(known.between(QUALIFIERS))],
-        )
-        poses = poses_of(sketches, placements, order, (0.0, 0.0, 0.0))
-        return winnow(
-            self._picture.search_level(known), sketches, poses, QUALIFYING, known.bar
-        ).poses
+        poses = best_poses(known, placed, round(known.between(QUALIFIERS)))
+        level = self._picture.search_level(known)
+        return winnow(level, known.aspects.sketches, poses, QUALIFYING, known.bar).poses
 
     def _finalists(self, known: KnownClass, taken: Silhouette) -> list[Finalist]:
         poses = self._ranked[known]
@@ -102,6 +98,13 @@ class JointStage:
             poses[np.flatnonzero(free)[: round(known.between(ENTRIES))]],
             FROM_JOINT,
         )
+
+
+def best_poses(known: KnownClass, placed: Sequence[Placements], count: int) -> Floats:
+    """Those (N, 4, 4) of the `count` best placements."""
+    placements = Placements._make(map(np.concatenate, zip(*placed, strict=True)))
+    order = best_first(placements.scores)[:count]
+    return poses_of(known.aspects.sketches, placements, order, (0.0, 0.0, 0.0))
 
 
 def _place(

@@ -16,12 +16,14 @@ from statrec_ros.points.axes import ProfileTable, profile_table
 from statrec_ros.points.body import Stock
 from statrec_ros.points.joint import Templates, ladder, templates_of
 from statrec_ros.points.winnowing import Bar
+from statrec_ros.recognition.flat_model import FlatModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 
 BEYOND_TAUGHT = (0.7, 1.5)  # times the nearest and the farthest taught distance
 REPEATABILITY = (0.4, 0.75)  # of a smooth toy taught in clutter, and of a machined part
 LEAST_GAIN, LEAST_COVERAGE = (0.25, 0.9), (0.0, 0.6)  # likewise
+FLAT_BAR = Bar(0.35, 0.3)  # what is left of a crisp part's if over half of it is hidden
 MOST_CLASSES = 100
 
 
@@ -29,7 +31,7 @@ MOST_CLASSES = 100
 class KnownClass:
     """One class, ready for searching."""
 
-    model: ObjectModel
+    taught: ObjectModel | FlatModel
     octaves: tuple[Stock, ...]
     hull: Floats
     aspects: Aspects
@@ -40,14 +42,30 @@ class KnownClass:
     log_prior: float  # 0 for a class as common as the average
 
     @property
+    def model(self) -> ObjectModel:
+        """That of a 3-D part."""
+        if isinstance(self.taught, FlatModel):
+            raise TypeError(f"{self.part.name} is flat, and has no posed appearance")
+        return self.taught
+
+    @property
+    def flat(self) -> FlatModel:
+        """That of a flat part."""
+        if not isinstance(self.taught, FlatModel):
+            raise TypeError(f"{self.part.name} is not flat")
+        return self.taught
+
+    @property
     def part(self) -> Part:
         """The model's."""
-        return self.model.part
+        return self.taught.part
 
     @cached_property
     def crispness(self) -> float:
         """1 for a part whose edges show alike in neighbouring views, and 0 for a smooth one."""
-        return float(np.interp(self.model.repeatability, REPEATABILITY, (0, 1)))
+        if isinstance(self.taught, FlatModel):
+            return 1.0
+        return float(np.interp(self.taught.repeatability, REPEATABILITY, (0, 1)))
 
     def between(self, values: tuple[float, float]) -> float:
         """This class's value of something, given those of a soft part and of a crisp one."""
@@ -56,6 +74,8 @@ class KnownClass:
     @cached_property
     def bar(self) -> Bar:
         """What a pose has to reach in the heats, to be worth an exact fit."""
+        if isinstance(self.taught, FlatModel):
+            return FLAT_BAR
         return Bar(self.between(LEAST_GAIN), self.between(LEAST_COVERAGE))
 
     @property
@@ -84,22 +104,31 @@ def prepare(models: Sequence[ObjectModel], settings: LocalizerSettings) -> list[
         raise InputError(
             f"Several models are named {doubled[0]!r}", "Load one model for each class."
         )
+    classes = []
+    for model, log_prior in zip(models, log_priors(names, settings), strict=True):
+        (near, far), distances = model.distances, settings.distance_range
+        if not any(distances):
+            distances = (BEYOND_TAUGHT[0] * near, BEYOND_TAUGHT[1] * far)
+        classes.append(known_class(model, distances, (near + far) / 2, log_prior))
+    return classes
+
+
+def log_priors(names: Sequence[str], settings: LocalizerSettings) -> list[float]:
+    """Of these classes, each against their average."""
     weights = [settings.priors.get(name, 1.0) for name in names]
-    return [
-        _prepared(model, settings.distance_range, float(np.log(weight / np.mean(weights))))
-        for model, weight in zip(models, weights, strict=True)
-    ]
+    return [float(np.log(weight / np.mean(weights))) for weight in weights]
 
 
-def _prepared(model: ObjectModel, distances: tuple[float, float], log_prior: float) -> KnownClass:
-    near, far = model.distances
-    if not any(distances):
-        distances = (BEYOND_TAUGHT[0] * near, BEYOND_TAUGHT[1] * far)
+def known_class(
+    model: ObjectModel | FlatModel, distances: tuple[float, float], usual: float, log_prior: float
+) -> KnownClass:
+    """For a search within these distances, with aspects as they look from the `usual` one."""
     part, hull = model.part, np.require(model.hull, float, ["C", "W"])
-    aspects = aspects_of(model.points.octaves[-1], hull, part, (near + far) / 2)
+    flat = isinstance(model, FlatModel)
+    aspects = aspects_of(model.points.octaves[-1], hull, part, usual, flat)
     return KnownClass(
-        model=model,
-        octaves=tuple(Stock.of(states, part) for states in model.points.octaves),
+        taught=model,
+        octaves=tuple(Stock.of(states, part, flat) for states in model.points.octaves),
         hull=hull,
         aspects=aspects,
         profiles=profile_table(aspects),

@@ -32,7 +32,7 @@ class Picture:
         self._full, self._background = Level.of(frame.image, frame.camera, window), background
         self.camera, self._lens = self._full.camera, frame.camera
         self.levels, self.fitting_levels = (
-            {known: tinted(self._full, known.model.points.palette, atypical) for known in classes}
+            {known: tinted(self._full, known.taught.points.palette, atypical) for known in classes}
             for atypical in (STRICT, LENIENT)
         )
 

@@ -1,0 +1,154 @@
+"""The search for flat parts: the stages of the 3-D search, with one aspect and a far camera.
+
+Flat parts come in numbers and lie on each other, so every distinct proposal is fitted, and a part
+may be half hidden.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from statrec_ros.geometry.afar import FOCAL, seen_from_afar
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
+from statrec_ros.geometry.silhouette import NOWHERE, Silhouette
+from statrec_ros.geometry.symmetry import is_near, is_turned_alike
+from statrec_ros.geometry.vectors import moved
+from statrec_ros.points.aspects import Placements
+from statrec_ros.points.joint import ROLLS
+from statrec_ros.points.winnowing import ALL_FLAT, FROM_AXES, winnow
+from statrec_ros.recognition.axis_stage import AxisStage
+from statrec_ros.recognition.contenders import LIKE_SIZE
+from statrec_ros.recognition.finalists import Finalist, finalists
+from statrec_ros.recognition.flat_model import FlatModel
+from statrec_ros.recognition.flat_verification import FlatHypothesis
+from statrec_ros.recognition.hypothesis import Hypothesis, taken_by
+from statrec_ros.recognition.identification import REPORTED, identify, rivalries, settled
+from statrec_ros.recognition.joint_stage import JointStage, best_poses
+from statrec_ros.recognition.known import KnownClass, known_class
+from statrec_ros.recognition.picture import Picture
+from statrec_ros.tasks import RunAll, gathered
+
+QUALIFIERS = 1500  # placements over all scales
+SCALE_SLACK = 1.03  # by which a fit may leave the searched scales
+PATIENCE = 12  # fits in a row that find nothing, after which a class's worse proposals are dropped
+
+
+def at_scales(
+    model: FlatModel, scales: tuple[float, float], log_prior: float = 0.0, taught: float = 0.0
+) -> KnownClass:
+    """The class, for a search from the least scale to the largest.
+
+    Scale 1 is at the distance `taught`, or else at the size in the first taught image.
+    """
+    taught = taught or FOCAL * model.resolution
+    return known_class(model, (taught / scales[1], taught / scales[0]), taught, log_prior)
+
+
+def search_flat(
+    picture: Picture, run_all: RunAll, followed: Sequence[Hypothesis] = ()
+) -> list[Hypothesis]:
+    """Hypotheses for all classes, no two alike. What has been `followed` competes with them."""
+    hypotheses = list(followed)
+    taken = taken_by(settled(identify(hypotheses)))
+    groups = AxisStage(picture, run_all).proposals(taken)
+    hypotheses += gathered(run_all, [partial(fitted, g[:1], picture, "axes") for g in groups])
+    hypotheses = distinct(hypotheses)
+    placed = JointStage(picture, run_all).placed(taken_by(settled(identify(hypotheses))))
+    tasks = [partial(_fitted_jointly, *each, picture, hypotheses) for each in placed.items()]
+    hypotheses = distinct(hypotheses + gathered(run_all, tasks))
+    tasks = [
+        partial(_challengers, instance.best, known, picture, hypotheses)
+        for instance in identify(hypotheses)
+        for known in picture.levels
+    ]
+    return behind_each_other(distinct(hypotheses + gathered(run_all, tasks)), picture)
+
+
+def fitted(
+    proposals: Sequence[Finalist], picture: Picture, search: str, known: Sequence[Hypothesis] = ()
+) -> list[Hypothesis]:
+    """Fit proposals that come best first, but for those that are `known` already."""
+    hypotheses, misses = list[Hypothesis](), 0
+    for each in proposals:
+        if any(_alike(each.known, each.pose, other) for other in (*known, *hypotheses)):
+            continue
+        new = FlatHypothesis.fitted(each.known, picture, each.pose, search, NOWHERE)
+        near, far = each.known.distances
+        if near / SCALE_SLACK < new.fit.pose[2, 3] < far * SCALE_SLACK:
+            hypotheses.append(new)
+        misses = 0 if new.log_odds > 0 else misses + 1
+        if misses == PATIENCE:
+            break
+    return hypotheses
+
+
+def distinct(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """The best of each set of alike ones. A followed one stays, unless another is clearly better."""
+    kept: list[Hypothesis] = []
+    for each in sorted(hypotheses, key=lambda h: -h.support - (h.search == "tracking")):
+        if not any(_alike(each.known, each.fit.pose, better) for better in kept):
+            kept.append(each)
+    return kept
+
+
+def behind_each_other(hypotheses: Sequence[Hypothesis], picture: Picture) -> list[Hypothesis]:
+    """Judge the parts in doubt again, with the edges excused that the others may hide."""
+    judged, groups = list[Hypothesis](), rivalries(hypotheses)
+    found = [group[0] for group in groups if group[0].log_odds > REPORTED]
+    for best, *rivals in groups:
+        others = [other for other in found if other is not best and _touch(best, other)]
+        judged += [_again(best, picture, taken_by(others)) if others else best, *rivals]
+    return judged
+
+
+def _again(hypothesis: Hypothesis, picture: Picture, taken: Silhouette) -> Hypothesis:
+    pose = hypothesis.fit.pose
+    return FlatHypothesis.fitted(hypothesis.known, picture, pose, hypothesis.search, taken)
+
+
+def _fitted_jointly(
+    known: KnownClass, placed: Sequence[Placements], picture: Picture, standing: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    poses = best_poses(known, placed, QUALIFIERS)
+    field = winnow(picture.search_level(known), known.aspects.sketches, poses, ALL_FLAT, known.bar)
+    proposals = [Finalist(known, *each) for each in zip(*field, strict=True)]
+    return fitted(proposals, picture, "joint", standing)
+
+
+def _challengers(
+    leader: Hypothesis, known: KnownClass, picture: Picture, standing: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    """A class of the leader's size at every roll in its place: no near twin may go unproposed."""
+    size = leader.known.part.diameter / known.part.diameter
+    if abs(math.log(size)) > 2 * LIKE_SIZE:
+        return []
+    to_pivot, from_pivot = (rigid(np.eye(3), k.flat.pivot) for k in (leader.known, known))
+    poses = leader.fit.pose @ to_pivot @ _ROLLS @ inverse(from_pivot)
+    return fitted(finalists(known, picture, poses, FROM_AXES), picture, leader.search, standing)
+
+
+_ROLLS = np.array([from_rpy((0, 0, 0), 0, 0, 2 * np.pi * roll / ROLLS) for roll in range(ROLLS)])
+
+
+def _alike(known: KnownClass, pose: Pose, other: Hypothesis) -> bool:
+    """Whether two poses are the same to a gripper, whatever their scales."""
+    if other.known is not known:
+        return False
+    part = known.part
+    first, second = (
+        seen_from_afar(moved(each, part.centre), pose[2, 3]) for each in (pose, other.fit.pose)
+    )
+    return is_near(first, second, part.diameter) and is_turned_alike(
+        pose, other.fit.pose, part.symmetry
+    )
+
+
+def _touch(first: Hypothesis, second: Hypothesis) -> bool:
+    """Whether the circles around their boxes do."""
+    circles = []
+    for each in (first, second):
+        x, y, z = moved(each.fit.pose, each.known.part.centre)
+        circles.append((complex(x, y) / z, each.known.part.diameter / 2 / z))
+    return abs(circles[0][0] - circles[1][0]) < circles[0][1] + circles[1][1]

@@ -1,0 +1,60 @@
+"""The odds that a fitted flat part is there.
+
+The cues are those of 3-D parts, but their weights differ: with four parameters, true edges are
+met exactly and false ones are not, so a flat part may be half hidden. The weights are the same for
+every part; `python -m benchmarks.papers.flat_calibration` fits them.
+"""
+
+import math
+from dataclasses import dataclass
+from operator import mul
+
+import numpy as np
+
+from statrec_ros.quick import logistic
+from statrec_ros.recognition.hypothesis import Hypothesis
+from statrec_ros.recognition.verification import genuineness
+
+WEIGHTS = {
+    "constant": -20.5,
+    "lines": 1.6,
+    "completeness": 18.9,
+    "coverage": -15.9,
+    "openness": -2.3,
+    "roughness": -3.7,
+    "intrusion": 0.0,
+}
+HIDDEN = (0.7, 0.85)  # coverages of a part that is surely partly hidden, and of one that is not
+BLAMED = 0.9  # the chance that a hidden part owes its odd holes and marks to what hides it
+
+
+@dataclass(eq=False)
+class FlatHypothesis(Hypothesis):
+    """A flat part before the far camera."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        presence = float(sum(map(mul, WEIGHTS.values(), self.terms)))
+        self.log_odds = presence + self.known.log_prior
+        self.support += min(presence, 0.0)  # or long lines of clutter would take a part's features
+
+    @property
+    def terms(self) -> tuple[float, ...]:
+        """What `WEIGHTS` multiply. Coverage counts against: for its lines, a part has less."""
+        cues = self.fit.cues
+        return (
+            1.0,
+            math.log(cues.lines + 1),
+            cues.completeness,
+            cues.coverage,
+            math.log(1.02 - cues.closure),
+            math.log(cues.roughness + 0.02),
+            math.log(cues.intrusion + 0.03),
+        )
+
+    @property
+    def probability(self) -> float:
+        """That it is the part, leaving the taught rivals aside."""
+        genuine = logistic(genuineness(self.fit.cues, self.known.crispness))
+        excused = float(np.interp(self.fit.cues.coverage, HIDDEN, (BLAMED, 0)))
+        return logistic(self.log_odds) * (genuine + (1 - genuine) * excused)
