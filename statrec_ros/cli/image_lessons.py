@@ -7,30 +7,36 @@ from functools import partial
 from pathlib import Path
 
 from statrec_ros.appearance.individuals import Box
+from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.sources import open_source
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.boxes import image_key, read_boxes
 from statrec_ros.recognition.admission import MOST_VIEWS
 from statrec_ros.recognition.image_model import ImageModel
-from statrec_ros.settings import PartSettings
+from statrec_ros.settings import CameraSettings, PartSettings
 from statrec_ros.tasks import Progress
+from statrec_ros.workflows.drops import Dropped, Drops
 
 Training = Callable[[Progress], ImageModel]
 
 
 def add_image_flags(parser: ArgumentParser) -> None:
-    """Declare the three flags."""
+    """Declare their flags."""
     group = parser.add_argument_group("images without poses")
     group.add_argument("--flat", action="store_true", help="The images show a flat part.")
     group.add_argument(
         "--boxes", type=Path, metavar="FILE.csv", help="Where they do: image,x,y,width,height."
+    )
+    group.add_argument(
+        "--height", type=float, metavar="M", help="A flat part's thickness, with --plane-frame."
     )
     group.add_argument("--turntable", action="store_true", help="They make one turn, evenly.")
 
 
 def is_image_lesson(options: Namespace) -> bool:
     """Whether any of them was given."""
-    return bool(options.flat or options.boxes or options.turntable)
+    return bool(options.flat or options.boxes or options.turntable or options.height is not None)
 
 
 def image_training(options: Namespace) -> Training:
@@ -41,15 +47,44 @@ def image_training(options: Namespace) -> Training:
         raise InputError("--turntable goes with neither --flat nor --boxes", "Choose one kind.")
     if metric := [entry.name for entry in fields(PartSettings) if entry.name in options]:
         raise InputError(
-            "A flat or turntable model has no metric pose",
+            "A flat or turntable model takes its box from the images",
             f"Leave out --{metric[0].replace('_', '-')}.",
         )
+    if options.height is not None or overridden(CameraSettings(), options).plane_frame:
+        return _on_the_table(options)
     if options.boxes:
         return _from_boxes(options)
     with open_source(options) as (items, total):
         _require_few(total)
         images = [item.frame().image for item in items]
     return partial(ImageModel.flat if options.flat else ImageModel.turntable, options.name, images)
+
+
+def _on_the_table(options: Namespace) -> Training:
+    """Images without the plane's transform are left out."""
+    plane_frame = overridden(CameraSettings(), options).plane_frame
+    if not (options.flat and plane_frame and options.height is not None) or options.boxes:
+        raise InputError(
+            "A flat part's size follows from the table's plane and the part's thickness",
+            "Give --flat, --plane-frame and --height together, and no --boxes.",
+        )
+    frames, drops = [], Drops()
+    with open_source(options, metric=True) as (items, total):
+        _require_few(total)
+        for item in items:
+            try:
+                frames.append(item.frame())
+            except Dropped as drop:
+                drops.add(drop)
+    if drops.counts and not frames:
+        raise drops.commonest()
+    placed = [f for f in frames if isinstance(f, Frame) and f.camera_from_plane is not None]
+    if not placed:
+        raise InputError(
+            f"No image of {options.source} has a transform from '{plane_frame}'",
+            "Record /tf and /tf_static too, and check the frame's name.",
+        )
+    return partial(ImageModel.on_table, options.name, placed, options.height)
 
 
 def _from_boxes(options: Namespace) -> Training:

@@ -8,12 +8,16 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import cv2
 import numpy as np
 
+from statrec_ros.arrays import Image
 from statrec_ros.geometry.afar import FOCAL, seen_from_afar
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.silhouette import NOWHERE, Silhouette
-from statrec_ros.geometry.symmetry import is_near, is_turned_alike
+from statrec_ros.geometry.symmetry import is_near, is_turned_alike, same_pose
 from statrec_ros.geometry.vectors import moved
 from statrec_ros.points.aspects import Placements
 from statrec_ros.points.joint import ROLLS
@@ -28,7 +32,8 @@ from statrec_ros.recognition.identification import REPORTED, identify, rivalries
 from statrec_ros.recognition.joint_stage import JointStage, best_poses
 from statrec_ros.recognition.known import KnownClass, known_class
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.tasks import RunAll, gathered
+from statrec_ros.recognition.warm_up import _sketched
+from statrec_ros.tasks import RunAll, gathered, run_serially
 
 QUALIFIERS = 1500  # placements over all scales
 SCALE_SLACK = 1.03  # by which a fit may leave the searched scales
@@ -44,6 +49,12 @@ def at_scales(
     """
     taught = taught or FOCAL * model.resolution
     return known_class(model, (taught / scales[1], taught / scales[0]), taught, log_prior)
+
+
+def grey_picture(image: Image, camera: Camera, classes: Sequence[KnownClass]) -> Picture:
+    """Flat parts are taught in grey, so they are searched for in grey."""
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+    return Picture(Frame(grey, camera), classes, None)
 
 
 def search_flat(
@@ -85,7 +96,7 @@ def fitted(
 
 
 def distinct(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
-    """The best of each set of alike ones. A followed one stays, unless another is clearly better."""
+    """The best of each set of alike ones. A followed one yields only to a clearly better one."""
     kept: list[Hypothesis] = []
     for each in sorted(hypotheses, key=lambda h: -h.support - (h.search == "tracking")):
         if not any(_alike(each.known, each.fit.pose, better) for better in kept):
@@ -98,7 +109,7 @@ def behind_each_other(hypotheses: Sequence[Hypothesis], picture: Picture) -> lis
     judged, groups = list[Hypothesis](), rivalries(hypotheses)
     found = [group[0] for group in groups if group[0].log_odds > REPORTED]
     for best, *rivals in groups:
-        others = [other for other in found if other is not best and _touch(best, other)]
+        others = [other for other in found if other is not best and gap_between(best, other) < 1]
         judged += [_again(best, picture, taken_by(others)) if others else best, *rivals]
     return judged
 
@@ -145,10 +156,32 @@ def _alike(known: KnownClass, pose: Pose, other: Hypothesis) -> bool:
     )
 
 
-def _touch(first: Hypothesis, second: Hypothesis) -> bool:
-    """Whether the circles around their boxes do."""
-    circles = []
+def gap_between(first: Hypothesis, second: Hypothesis) -> float:
+    """Of their centres in the image, in the mean of their boxes' diagonals."""
+    spots, sizes = [], []
     for each in (first, second):
         x, y, z = moved(each.fit.pose, each.known.part.centre)
-        circles.append((complex(x, y) / z, each.known.part.diameter / 2 / z))
-    return abs(circles[0][0] - circles[1][0]) < circles[0][1] + circles[1][1]
+        spots.append(complex(x, y) / z)
+        sizes.append(each.known.part.diameter / z)
+    return 2 * abs(spots[0] - spots[1]) / sum(sizes)
+
+
+def best_rejected(hypotheses: Sequence[Hypothesis]) -> tuple[str, float] | None:
+    """The label and score of the best that lost to "nothing"."""
+    rejected = ((h.known.part.name, h.probability) for h in hypotheses if h.log_odds <= REPORTED)
+    return max(rejected, key=lambda each: each[1], default=None)
+
+
+def warm_up(known: KnownClass) -> tuple[Frame, Hypothesis]:
+    """Compile or load the search's kernels. Gives a sketch of the part, and the fit to that."""
+    frame, pose = _sketched(known)
+    picture = grey_picture(frame.image, frame.camera, [known])
+    found = FlatHypothesis.fitted(known, picture, pose, "axes", NOWHERE)
+    search_flat(picture, run_serially)
+    for placed in JointStage(picture, run_serially).placed(NOWHERE).values():
+        _fitted_jointly(known, placed, picture, [found])
+    _challengers(found, known, picture, [found])
+    behind_each_other([found, found], picture)
+    taken_by([found])
+    same_pose(pose, pose, known.part)
+    return frame, found

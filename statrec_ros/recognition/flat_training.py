@@ -32,6 +32,7 @@ LARGEST = 2 * SEARCH_DIAMETER  # px on the box's diagonal, in the finest octave
 RIM = 2  # px beyond the mask in which an edge is still the part's
 LEAST_EDGES = 1.2  # box diagonals, which is half of a square's outline; fewer fix no pose
 CRISP = 0.75  # share of the slope on edges; stamped and printed parts have 0.9, a toy car 0.6
+STRONG = 0.3  # of the steepest edges' slope; a fainter edge is lost in clutter or in dim light
 EDGE_WIDTH = 5  # px
 MARGIN = 8  # px around a view, for the edge filter
 
@@ -56,7 +57,7 @@ def learn_flat(
         return None
     part = with_found_symmetry(points.octaves[0], face.part)
     x, y, z = face.points_at(centre_of(mask)[None])[0].tolist()
-    crisp = _share_on_edges(face.view(images[0], 0.0), face) > CRISP
+    crisp = _share_on_edges(face.view(images[0], 1.0), face) > CRISP
     return FlatModel(part, points, face.hull, (x, y, z), face.gauge.resolution, bool(gauge), crisp)
 
 
@@ -122,14 +123,19 @@ def _mixture(face: _Face, views: Sequence[View]) -> PointModel | None:
 
 
 def _share_on_edges(view: View, face: _Face) -> float:
-    """Of the slope's power 1.5 on the face, which makes light of noise but not of shading."""
-    smooth = cv2.GaussianBlur(view.image.astype(np.float32), (0, 0), 1.0)
-    slopes, on_edge = np.hypot(*np.gradient(smooth)), np.zeros(smooth.shape, np.uint8)
-    columns, rows = Level.of(view.image, view.camera).features.points.round().astype(int).T
-    on_edge[rows, columns] = 1
+    """The share of the face's slope that lies on strong edges.
+
+    Slopes are squared, which makes light of noise and grain.
+    """
+    features, side = Level.of(view.image, view.camera).features, view.camera.width
+    edges = features.subset(features.is_edge)
+    strong = edges.points[edges.slopes > STRONG * np.quantile(edges.slopes, 0.9)]
+    on_edge = np.zeros((side, side), np.uint8)
+    on_edge[tuple(strong.round().astype(int).T[::-1])] = 1
     on_edge = cv2.dilate(on_edge, np.ones((EDGE_WIDTH, EDGE_WIDTH), np.uint8))
-    r=[round(float((slopes**p*on_edge).sum()/(slopes**p).sum()),2) for p in (1,1.5,2)]; print(r, round(float(on_edge.sum()/face.mask.sum()),2))
-    return r[1]
+    down, across = np.gradient(cv2.GaussianBlur(view.image.astype(np.float32), (0, 0), 1.0))
+    print([round(float(np.average(on_edge, weights=np.hypot(down,across)**p)),2) for p in (1,1.5,2)])
+    return float(np.average(on_edge, weights=down**2 + across**2))
 
 
 def _refitted(view: View, points: PointModel, part: Part) -> View:

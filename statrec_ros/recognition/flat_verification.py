@@ -16,13 +16,13 @@ from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.verification import genuineness
 
 WEIGHTS = {
-    "constant": -20.5,
-    "lines": 1.6,
-    "completeness": 18.9,
-    "coverage": -15.9,
-    "openness": -2.3,
-    "roughness": -3.7,
-    "intrusion": 0.0,
+    "constant": -22.7,
+    "lines": 2.8,
+    "completeness": 10.3,
+    "coverage": -3.4,
+    "openness": -1.9,
+    "roughness": -2.7,
+    "intrusion": -1.2,
 }
 HIDDEN = (0.7, 0.85)  # coverages of a part that is surely partly hidden, and of one that is not
 BLAMED = 0.9  # the chance that a hidden part owes its odd holes and marks to what hides it

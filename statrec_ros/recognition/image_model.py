@@ -1,4 +1,4 @@
-"""A class that was taught without 3-D poses, and so is found in the image plane."""
+"""A class that was taught without 3-D poses, from plain images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +9,21 @@ from statrec_ros.appearance.individuals import Box, train_class
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.teaching import aligned_with_first, fit_flat, train_turntable
 from statrec_ros.arrays import Floats, Image
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.overhead import MOST_OBLIQUE, Overhead
 from statrec_ros.geometry.part import Part
 from statrec_ros.recognition.flat_model import FlatModel, Gauge
 from statrec_ros.recognition.flat_training import learn_flat
 from statrec_ros.tasks import Progress, ignore_progress
 
+THICKEST = 0.15  # of the camera's height; the search for flat parts reaches no higher
 COVERED = 0.5  # of the greatest support; a node with more belongs to the part
 
 
 @dataclass(frozen=True, eq=False)
 class ImageModel:
-    """The appearance density of a flat part, a part on a turntable, or a class of individuals."""
+    """The densities of a flat part, a part on a turntable, or a class of individuals."""
 
     name: str
     appearance: AppearanceModel
@@ -41,6 +45,20 @@ class ImageModel:
         aligned, mask = aligned_with_first(images, progress)
         mixture = learn_flat(name, aligned, mask, gauge)
         return cls(name, fit_flat(aligned, mask), len(images), mixture)
+
+    @classmethod
+    def on_table(
+        cls, name: str, frames: Sequence[Frame], height: float, progress: Progress = ignore_progress
+    ) -> "ImageModel":
+        """A flat part that is `height` thick, from frames that know the plane that it rests on."""
+        views = [_overhead(frame) for frame in frames]
+        if not (views and 0 < height < THICKEST * views[0].height):
+            raise InputError(
+                f"There are {len(views)} images of a part that is {height} m thick",
+                "Give an image, and the thickness in metres. Teach a tall part from many sides.",
+            )
+        images = [view.warp(frame.image) for view, frame in zip(views, frames, strict=True)]
+        return cls.flat(name, images, progress, Gauge(views[0].resolution(height), height))
 
     @classmethod
     def turntable(
@@ -81,3 +99,14 @@ class ImageModel:
         support = grid.nodes(self.appearance.basis(direction[None]))[0, ..., -1]
         nodes = np.argwhere(support >= COVERED * support.max())[:, ::-1]
         return np.asarray(np.add(grid.corner, grid.spacing * nodes) - self.appearance.reference)
+
+
+def _overhead(frame: Frame) -> Overhead:
+    plane = frame.camera_from_plane
+    if plane is None or not (overhead := Overhead.of(frame.camera, plane)):
+        raise InputError(
+            f"The camera does not look down on the table's plane in image '{frame.name}'",
+            f"Teach from within {np.degrees(MOST_OBLIQUE):.0f} degrees of straight above, "
+            "and give a plane whose z points up.",
+        )
+    return overhead

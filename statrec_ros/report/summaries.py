@@ -18,6 +18,8 @@ def learned(model: Model) -> str:
     """What training has made, and which views it could not use."""
     text = f"Learned '{name_of(model)}' from {model.view_count} views."
     if isinstance(model, ImageModel):
+        if model.mixture and model.mixture.part.symmetry != 1:
+            text += f" Its edges show that its symmetry is {_symmetry(model.mixture.part)}."
         return text
     if model.set_aside:
         text += (
@@ -29,6 +31,14 @@ def learned(model: Model) -> str:
     return text
 
 
+def _mixture_of(model: ImageModel) -> list[str]:
+    if model.mixture is None:
+        return []
+    kind, states = "crisp" if model.mixture.crisp else "shaded", model.mixture.points.octaves[0]
+    metric = [_box(model.part), "Metric poses, given the table's plane"] if model.part else []
+    return [f"A {kind} part, with {len(states.means)} edge states", *metric]
+
+
 def describe_model(file: ModelFile) -> list[str]:
     """The lines that `statrec inspect` prints for a model."""
     model, title = file.model, f"Model {file.path}, hash {file.digest}"
@@ -38,7 +48,7 @@ def describe_model(file: ModelFile) -> list[str]:
         )
         least, most = model.appearance.scale_range
         searched = f"Poses in the image ({kind}), at scales from {least:.2f} to {most:.2f}"
-        return [title, learned(model), searched]
+        return [title, learned(model), searched, *_mixture_of(model)]
     near, far = model.distances
     taught = f"Metric poses, taught from {near:.3f} to {far:.3f} m away"
     return [title, learned(model), _box(model.part), taught]

@@ -8,7 +8,6 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.models import SUFFIX, Model, ModelFile, load_model, name_of
 from statrec_ros.recognition.known import MOST_CLASSES
-from statrec_ros.recognition.model import ObjectModel
 
 
 def model_files(sources: Iterable[Path]) -> list[Path]:
@@ -58,7 +57,7 @@ class Library:
     @property
     def parts(self) -> dict[str, Part]:
         """The box of each class that has metric poses."""
-        return {m.part.name: m.part for m in self.models if isinstance(m, ObjectModel)}
+        return {model.part.name: model.part for model in self.models if model.part}
 
     @property
     def metric(self) -> bool:
