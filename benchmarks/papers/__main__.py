@@ -1,10 +1,10 @@
-"""Print the appearance density's figures beside the paper's and the targets."""
+"""Print the figures of both papers' experiments beside the papers' and the targets."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.papers import filtering, objects, people, posed
+from benchmarks.papers import filtering, flat, flat_speed, objects, people, polyhedra, posed
 from benchmarks.papers.table import HEADER
 from statrec_ros.errors import InputError
 
@@ -21,6 +21,15 @@ EXPERIMENTS = {
         people.girl,
         filtering.filtering,
         posed.gantry,
+        polyhedra.polyhedron,
+        polyhedra.machined_corners,
+        polyhedra.per_axis,
+        polyhedra.two_polyhedra,
+        flat.flat_classes,
+        flat.flat_occluded,
+        flat.flat_clips,
+        flat.flat_patches,
+        flat_speed.flat_speed,
     )
 }
 

@@ -14,17 +14,19 @@ import numpy as np
 from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
+from statrec_ros.appearance.teaching import aligned_with_first
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.afar import Similarity, camera_for, pose_of
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.silhouette import NOWHERE
+from statrec_ros.recognition.flat_localizer import SCALES
 from statrec_ros.recognition.flat_search import at_scales, search_flat
+from statrec_ros.recognition.flat_training import learn_flat
 from statrec_ros.recognition.flat_verification import WEIGHTS, FlatHypothesis
 from statrec_ros.recognition.identification import REPORTED, rivalries
-from statrec_ros.recognition.image_model import ImageModel
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.tasks import run_serially
+from statrec_ros.tasks import ignore_progress, run_serially
 
 PLATES, TOYS, SCENES = 40, (1, 2, 4, 5), 16
 HIDDEN = 0.6  # share of the scenes in which a quarter of the part is
@@ -69,9 +71,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
     rows = []
     for image, scenes in lessons(parser.parse_args().data):
-        model = ImageModel.flat("part", [image])
-        if model.mixture:
-            known = at_scales(model.mixture, model.appearance.scale_range)
+        if model := learn_flat("part", *aligned_with_first([image], ignore_progress)):
+            known = at_scales(model, SCALES)
             rows += [row for scene in scenes for row in samples(known, scene)]
     right, terms = (np.array(column) for column in zip(*rows, strict=True))
     weights = fit(terms, right).round(1)

@@ -1,9 +1,11 @@
 """Seeded test images of flat parts, drawn from their outlines so that the truth is exact."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
-from benchmarks.papers.compose import NOISE, SIZE, Scene, quarter, relit
+from benchmarks.papers.compose import NOISE, SIZE, Scene, quarter, read, relit
 from statrec_ros.arrays import Floats, Image
 
 SIDE = 200  # px of a teaching image
@@ -11,6 +13,7 @@ FINE = 4  # samples a pixel, each way
 BLUR = 0.7  # px, of the lens
 METAL, BACKDROP = 200, 30  # grey levels when the part is taught
 SCALES = (0.8, 1.25)
+RINGS = 0.35  # of the random plates
 PLATE = [(-70, -45), (40, -45), (70, -15), (70, 45), (10, 45), (10, 20), (-25, 20), (-25, 45)]
 
 
@@ -28,9 +31,19 @@ def plate(slotted: bool = False) -> Floats:
     return cover.astype(np.float32)
 
 
+def clip(data: Path) -> Floats:
+    """Like `plate`: the photographed clip's outline."""
+    dark = 1 - read(data / "flat/clips/part8.png").astype(np.float32) / 255
+    return np.asarray(cv2.resize(dark, (FINE * SIDE, FINE * SIDE)) > 0.5, np.float32)
+
+
 def teaching_image(cover: Floats) -> Image:
     """The part, bright on a dark backdrop."""
-    return cv2.GaussianBlur(BACKDROP + (METAL - BACKDROP) * _sampled(cover), (0, 0), BLUR).round().astype(np.uint8)
+    return (
+        cv2.GaussianBlur(BACKDROP + (METAL - BACKDROP) * _sampled(cover), (0, 0), BLUR)
+        .round()
+        .astype(np.uint8)
+    )
 
 
 def placed(
@@ -56,7 +69,7 @@ def _sampled(fine: Floats) -> Floats:
 
 
 def random_plate(rng: np.random.Generator) -> Floats:
-    """Like `plate`: a union of bars and discs, less some holes."""
+    """Like `plate`: a union of bars, discs and perhaps a ring, less some holes."""
     cover = np.zeros((FINE * SIDE, FINE * SIDE), np.uint8)
     for index in range(rng.integers(3, 5)):
         middle, sides = FINE * (SIDE / 2 + rng.uniform(-25, 25, 2)), FINE * rng.uniform(35, 95, 2)
@@ -65,6 +78,11 @@ def random_plate(rng: np.random.Generator) -> Floats:
             cv2.ellipse(cover, box, (1,), -1)
         else:
             cv2.fillPoly(cover, [cv2.boxPoints(box).astype(np.int32)], (1,))
+    if rng.random() < RINGS:
+        middle, radius = (FINE * SIDE // 2,) * 2, FINE * int(rng.integers(50, 75))
+        arc, width = rng.uniform(200, 360), FINE * int(rng.integers(8, 20))
+        cv2.circle(cover, middle, int(radius * rng.uniform(0.3, 0.7)), (0,), -1)
+        cv2.ellipse(cover, middle, (radius, radius), 0, 0, arc, (1,), width)
     for x, y in FINE * (SIDE // 2 + rng.integers(-35, 35, (rng.integers(4), 2))):
         cv2.circle(cover, (int(x), int(y)), FINE * int(rng.integers(5, 12)), (0,), -1)
     return cover.astype(np.float32)

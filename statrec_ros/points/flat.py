@@ -4,18 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from statrec_ros.arrays import Flags, Floats
+from statrec_ros.geometry.directions import sphere
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.points import em
 from statrec_ros.points.learning import ITERATIONS
 from statrec_ros.points.pairing import observations
 from statrec_ros.points.seeds import seed_states
 from statrec_ros.points.sightings import Sighting
-from statrec_ros.points.states import SPACING, States
+from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
 from statrec_ros.points.sweep import Swept
 
 ABOVE = np.array([[0.0, 0.0, 1.0]])
+WALL_PROBE = 3.0  # times the face's points' spacing, which is well clear of its outline
+FOOT = 0.7  # of an outline's weight; a wall is more often like the face than like the table
 LEAST_SHOWN = 0.3  # of a full state's weight; less is a glint, or the shadow of one lighting
 
 
@@ -48,6 +52,27 @@ def learn_flat_states(
         states, means=means, covariances=mixture.covariances, weights=mixture.weights.T
     )
     return states.subset(mixture.weights[0] > LEAST_SHOWN * SPACING)
+
+
+def with_walls(states: States, face: Floats, thickness: float) -> States:
+    """With the feet of the walls below the outline, for the directions from which those show.
+
+    The points (N, 3) of `face` fill the outline. The edges at a wall's top and foot share a weight:
+    the light decides which of them shows, and on a thin part they run together.
+    """
+    tree, normals = scipy.spatial.KDTree(face), np.cross(states.tangents, ABOVE)
+    pitch = float(np.median(tree.query(face, 2)[0][:, 1]))
+    ahead, behind = (
+        tree.query(states.means + side * WALL_PROBE * pitch * normals)[0] > pitch
+        for side in (1, -1)
+    )
+    directions = sphere(round(4 * np.pi / BLEND_WIDTH**2))
+    directions = directions[directions[:, 2] > 0]
+    outwards = normals * (ahead * 1 - behind)[:, None]
+    feet = FOOT * states.weights * (outwards @ directions.T > 0)
+    tops = replace(states, weights=states.weights - feet, directions=directions)
+    below = replace(tops, means=states.means - thickness * ABOVE, weights=feet)
+    return tops.joined(below.subset(ahead != behind))
 
 
 def _hits(sighting: Sighting, height: float) -> Floats:

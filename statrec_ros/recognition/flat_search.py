@@ -120,7 +120,10 @@ def _again(hypothesis: Hypothesis, picture: Picture, taken: Silhouette) -> Hypot
 
 
 def _fitted_jointly(
-    known: KnownClass, placed: Sequence[Placements], picture: Picture, standing: Sequence[Hypothesis]
+    known: KnownClass,
+    placed: Sequence[Placements],
+    picture: Picture,
+    standing: Sequence[Hypothesis],
 ) -> list[Hypothesis]:
     poses = best_poses(known, placed, QUALIFIERS)
     field = winnow(picture.search_level(known), known.aspects.sketches, poses, ALL_FLAT, known.bar)

@@ -22,6 +22,7 @@ from statrec_ros.points.fitting import fit_pose, paired_octaves
 from statrec_ros.points.flat import learn_flat_states
 from statrec_ros.points.model import PointModel
 from statrec_ros.points.sightings import sight
+from statrec_ros.points.states import States
 from statrec_ros.points.symmetry import with_found_symmetry
 from statrec_ros.recognition.flat_model import FlatModel, Gauge
 
@@ -31,7 +32,7 @@ MOST_VIEWS = 24  # more lightings than that, evenly chosen, change the weights n
 LARGEST = 2 * SEARCH_DIAMETER  # px on the box's diagonal, in the finest octave
 RIM = 2  # px beyond the mask in which an edge is still the part's
 LEAST_EDGES = 1.2  # box diagonals, which is half of a square's outline; fewer fix no pose
-CRISP = 0.75  # share of the slope on edges; stamped and printed parts have 0.9, a toy car 0.6
+CRISP = 0.95  # of the slope lies on edges; a stamped part has 0.99, a photograph under 0.9
 STRONG = 0.3  # of the steepest edges' slope; a fainter edge is lost in clutter or in dim light
 EDGE_WIDTH = 5  # px
 MARGIN = 8  # px around a view, for the edge filter
@@ -57,7 +58,7 @@ def learn_flat(
         return None
     part = with_found_symmetry(points.octaves[0], face.part)
     x, y, z = face.points_at(centre_of(mask)[None])[0].tolist()
-    crisp = _share_on_edges(face.view(images[0], 1.0), face) > CRISP
+    crisp = _share_on_edges(face.view(images[0], 1.0)) > CRISP
     return FlatModel(part, points, face.hull, (x, y, z), face.gauge.resolution, bool(gauge), crisp)
 
 
@@ -80,7 +81,7 @@ class _Face:
     @property
     def hull(self) -> Floats:
         pitch = max(1, int(self.part.diameter / self.gauge.resolution / (1.5 * CELLS)))
-        return self.points_at(pitch * np.argwhere(self.mask[::pitch, ::pitch])[:, ::-1])
+        return self.points_at(pitch * np.argwhere(self.mask[::pitch, ::pitch])[:, ::-1].astype(float))
 
     def points_at(self, pixels: Floats) -> Floats:
         places = (pixels - self.middle) * [1, -1] * self.gauge.resolution
@@ -95,7 +96,7 @@ class _Face:
         side = math.ceil(self.part.diameter / self.gauge.resolution) + 2 * MARGIN
         camera = camera_for((side, side))
         affine = cv2.getRotationMatrix2D(tuple(self.middle), math.degrees(turn), 1.0)
-        affine[:, 2] += (camera.cx, camera.cy) - self.middle
+        affine[:, 2] = affine[:, 2] + (camera.cx, camera.cy) - self.middle
         turned = cv2.warpAffine(
             image, affine, (side, side), None, cv2.INTER_LANCZOS4, cv2.BORDER_REPLICATE
         )
@@ -111,7 +112,7 @@ def _turns(count: int) -> list[float]:
 
 def _mixture(face: _Face, views: Sequence[View]) -> PointModel | None:
     """At the finest octave, and at the next if the part may be searched for there."""
-    part, octaves, largest = face.part, [], float(LARGEST)
+    part, octaves, largest = face.part, list[States](), float(LARGEST)
     while not octaves or largest > SEARCH_DIAMETER / 3:
         sightings = [sight(view, part, None, largest) for view in views]
         states = learn_flat_states(sightings, face.gauge.height / 2, face.holds)
@@ -122,20 +123,17 @@ def _mixture(face: _Face, views: Sequence[View]) -> PointModel | None:
     return PointModel(tuple(octaves), None) if octaves else None
 
 
-def _share_on_edges(view: View, face: _Face) -> float:
-    """The share of the face's slope that lies on strong edges.
-
-    Slopes are squared, which makes light of noise and grain.
-    """
+def _share_on_edges(view: View) -> float:
+    """The share of the view's slope that lies on strong edges. Noise and grain count little."""
     features, side = Level.of(view.image, view.camera).features, view.camera.width
     edges = features.subset(features.is_edge)
     strong = edges.points[edges.slopes > STRONG * np.quantile(edges.slopes, 0.9)]
     on_edge = np.zeros((side, side), np.uint8)
     on_edge[tuple(strong.round().astype(int).T[::-1])] = 1
-    on_edge = cv2.dilate(on_edge, np.ones((EDGE_WIDTH, EDGE_WIDTH), np.uint8))
+    near = scipy.ndimage.maximum_filter(on_edge, EDGE_WIDTH)
     down, across = np.gradient(cv2.GaussianBlur(view.image.astype(np.float32), (0, 0), 1.0))
-    print([round(float(np.average(on_edge, weights=np.hypot(down,across)**p)),2) for p in (1,1.5,2)])
-    return float(np.average(on_edge, weights=down**2 + across**2))
+    slopes = np.hypot(down, across)
+    return float(np.average(near, weights=np.maximum(slopes - np.median(slopes), 0) ** 1.5))
 
 
 def _refitted(view: View, points: PointModel, part: Part) -> View:

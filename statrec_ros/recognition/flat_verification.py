@@ -11,18 +11,22 @@ from operator import mul
 
 import numpy as np
 
+from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.geometry.vectors import moved
+from statrec_ros.points.information import information
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.verification import genuineness
 
 WEIGHTS = {
-    "constant": -22.7,
-    "lines": 2.8,
-    "completeness": 10.3,
-    "coverage": -3.4,
-    "openness": -1.9,
-    "roughness": -2.7,
-    "intrusion": -1.2,
+    "constant": -22.8,
+    "lines": 2.3,
+    "completeness": 14.0,
+    "coverage": -12.6,
+    "openness": -1.7,
+    "roughness": -3.6,
+    "intrusion": -0.3,
+    "grip": 1.2,
 }
 HIDDEN = (0.7, 0.85)  # coverages of a part that is surely partly hidden, and of one that is not
 BLAMED = 0.9  # the chance that a hidden part owes its odd holes and marks to what hides it
@@ -50,7 +54,24 @@ class FlatHypothesis(Hypothesis):
             math.log(1.02 - cues.closure),
             math.log(cues.roughness + 0.02),
             math.log(cues.intrusion + 0.03),
+            math.log(self._grip + 1),
         )
+
+    @property
+    def _grip(self) -> float:
+        """The information on the motion that the found edges hold least, for each px of the rim.
+
+        An arc or a pair of parallel lines lets a pose slide, and is one coincidence however long.
+        """
+        part, pose = self.known.part, self.fit.pose
+        x, y, z = moved(pose, part.centre)
+        radius = part.diameter / 2
+        motions = np.zeros((4, 6))
+        motions[:3, :3] = *pose[:3, :2].T, (x / radius, y / radius, z / radius)
+        motions[3, 3:] = pose[:3, 2] / radius
+        motions = motions[: 3 if part.symmetry == CONTINUOUS else 4] * z / self.level.camera.fx
+        held = motions @ information(self.level.scene, self.stock, pose) @ motions.T
+        return max(float(np.linalg.eigvalsh(held)[0]), 0.0)
 
     @property
     def probability(self) -> float:

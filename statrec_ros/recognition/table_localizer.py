@@ -10,19 +10,23 @@ from functools import partial
 
 import numpy as np
 
+from statrec_ros.arrays import Floats
 from statrec_ros.geometry.afar import camera_for, pose_of, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.overhead import Overhead
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.silhouette import NOWHERE
+from statrec_ros.geometry.virtual_camera import facing
+from statrec_ros.points.body import Box, Stock
+from statrec_ros.points.flat import with_walls
 from statrec_ros.points.winnowing import AGAIN
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.finalists import finalists
 from statrec_ros.recognition.flat_model import FlatModel
+from statrec_ros.recognition.flat_resting import LEVEL, rested
 from statrec_ros.recognition.flat_search import (
     at_scales,
-    behind_each_other,
     best_rejected,
     grey_picture,
     search_flat,
@@ -35,13 +39,15 @@ from statrec_ros.recognition.known import KnownClass, log_priors
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
 from statrec_ros.recognition.tracking import Track, Tracker
+from statrec_ros.recognition.uncertainty import largest_sigmas
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, gathered, run_serially
 
 FAR = 100.0  # m from the far camera to the table, whatever the real camera's height
 SCALES = (0.93, 1.2)  # against a part on the table: up to a sixth of the way to the camera
+BOX_SIGMA = 0.3  # px; an outline that is rounded to whole ones
+WALL_SIGMA = 0.15  # of the thickness
 WORTH_A_FIT = -10.0  # log odds; a leaning part fits the overhead view poorly
-LEVEL = np.radians(3.0)  # a part that leans less lies flat; its mirror image in depth would not
 
 
 class TableLocalizer:
@@ -64,6 +70,7 @@ class TableLocalizer:
         frame, found = warm_up(level[0])
         instance, track = Instance((found,), (1.0,), (found,)), Track(0, found.fit.pose, ())
         detection_of(instance, track, frame, self._settings)
+        facing(np.ones(3))
 
     def localize(self, frame: Frame) -> list[Detection] | None:
         """The detections, best first. None if the camera does not look down on a known plane."""
@@ -79,12 +86,21 @@ class TableLocalizer:
             for each in found
             if each.log_odds > WORTH_A_FIT
         ]
-        hypotheses = behind_each_other(gathered(self._run_all, tasks), picture)
+        hypotheses = gathered(self._run_all, tasks)
         instances, self.best_rejected = identify(hypotheses), best_rejected(hypotheses)
         if not self._settings.tracking:
             self._tracker = Tracker()
         pairs = zip(instances, self._tracker.update(frame, instances), strict=True)
-        return [detection_of(instance, track, frame, self._settings) for instance, track in pairs]
+        return [self._detection(instance, track, frame, plane) for instance, track in pairs]
+
+    def _detection(self, instance: Instance, track: Track, frame: Frame, plane: Pose) -> Detection:
+        model, settings = instance.best.known.flat, self._settings
+        found = detection_of(instance, track, replace(frame, camera_from_plane=None), settings)
+        covariance = found.covariance + _model_covariance(model)
+        sigmas = largest_sigmas(covariance, found.pose, model.part)
+        precise = np.less_equal(sigmas, (settings.max_position_sigma, settings.max_angle_sigma))
+        found = replace(found, covariance=covariance, pickable=found.pickable and all(precise))
+        return rested(found, model.part.size[2], frame, plane)
 
     def _refitted(
         self, level: Hypothesis, start: Pose, picture: Picture, camera_from_plane: Pose
@@ -93,10 +109,19 @@ class TableLocalizer:
         known = self._free[level.known]
         fit = partial(FlatHypothesis.fitted, known, picture, search=level.search, taken=NOWHERE)
         fits = [fit(start)]
+        # The overhead view has allowed for what hides it, and has no walls to roughen the fit.
+        fits[0].log_odds = max(fits[0].log_odds, level.log_odds)
         if fits[0].fit.pose[:3, 2] @ camera_from_plane[:3, 2] < np.cos(LEVEL):
             fits += [fit(f.pose) for f in finalists(known, picture, fits[0].fit.pose[None], AGAIN)]
             fits.append(fit(max(fits, key=lambda each: each.support).fit.twin))
         return fits
+
+
+def _model_covariance(model: FlatModel) -> Floats:
+    """What no fit shows: the box is known to a pixel, and a wall's top may pass for its foot."""
+    wall = WALL_SIGMA * model.part.size[2]
+    shift, turn = np.hypot(BOX_SIGMA * model.resolution, wall), wall / model.part.diameter
+    return np.diag(np.repeat([shift**2, turn**2], 3))
 
 
 def _real_pose(level: Hypothesis, far: Camera, overhead: Overhead) -> Pose:
@@ -106,7 +131,8 @@ def _real_pose(level: Hypothesis, far: Camera, overhead: Overhead) -> Pose:
 
 
 def _free_to_tilt(known: KnownClass) -> KnownClass:
-    box = known.octaves[0].box._replace(flat=False)
-    aspects = replace(known.aspects, sketches=known.aspects.sketches._replace(box=box))
-    octaves = tuple(stock._replace(box=box) for stock in known.octaves)
-    return replace(known, octaves=octaves, aspects=aspects)
+    """The class as a 3-D part, with its walls."""
+    model, part = known.flat, known.part
+    walled = (with_walls(states, model.hull, part.size[2]) for states in model.points.octaves)
+    aspects = replace(known.aspects, sketches=known.aspects.sketches._replace(box=Box.of(part)))
+    return replace(known, octaves=tuple(Stock.of(s, part) for s in walled), aspects=aspects)

@@ -62,6 +62,8 @@ class ImageSearcher:
 
 def merged(groups: Sequence[Sequence[D]]) -> list[D]:
     """Several localizers' detections, best first, with their instance numbers interleaved."""
+    if len(groups) == 1:
+        return list(groups[0])
     renumbered = (
         replace(found, instance=found.instance * len(groups) + index)
         for index, group in enumerate(groups)

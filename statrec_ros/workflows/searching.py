@@ -3,6 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import cache, partial
+from operator import itemgetter
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.appearance.observation import Observation
@@ -10,12 +12,12 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.io.models import Model
 from statrec_ros.io.results import Result
-from statrec_ros.recognition.image_localizer import ImageLocalizer
 from statrec_ros.recognition.image_model import ImageModel
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll
+from statrec_ros.workflows.image_searching import ImageSearcher, merged
 
 RECENT_FRAMES = 5
 FALLBACK = InputError(
@@ -25,7 +27,7 @@ FALLBACK = InputError(
 
 
 class Searcher:
-    """A localizer for the posed models, and one for the image models."""
+    """A localizer for the posed models, and those for the image models."""
 
     def __init__(
         self,
@@ -37,35 +39,32 @@ class Searcher:
         posed = [model for model in models if isinstance(model, ObjectModel)]
         in_image = [model for model in models if isinstance(model, ImageModel)]
         self._posed = Localizer(posed, settings, run_all, background) if posed else None
-        self._in_image = ImageLocalizer(in_image, settings, run_all) if in_image else None
+        self._in_image = ImageSearcher(in_image, settings, run_all)
         self._background = background
 
     def search(self, frame: AnyFrame) -> Result:
         """Localize, and time it."""
         start = time.perf_counter()
-        detections, image_detections, search_seconds, background = [], [], 0.0, ""
+        groups, rejected, search_seconds, background = [], [], 0.0, ""
+        observe = cache(partial(Observation, frame.image, self._background))
         if self._posed:
             if not isinstance(frame, Frame):
                 raise InputError(
                     "A model with metric poses needs the camera's calibration",
                     "Give the calibration file with --camera, or publish CameraInfo.",
                 )
-            detections, search_seconds = self._posed.localize(frame), self._posed.search_seconds
-        if self._in_image or self._background:
-            observation = Observation(frame.image, self._background)
-            if self._background:
-                background = "static" if observation.static else "fallback"
-            if self._in_image:
-                image_detections = self._in_image.localize(observation, frame.stamp_ns)
-        seconds, rejected = time.perf_counter() - start, self._best_rejected
+            groups.append(self._posed.localize(frame))
+            search_seconds, rejected = self._posed.search_seconds, [self._posed.best_rejected]
+        if self._background:
+            background = "static" if observe().static else "fallback"
+        found = self._in_image.search(frame, observe)
+        if self._in_image.is_metric:
+            groups.append(found.metric)
+        best = max(filter(None, rejected + found.rejected), key=itemgetter(1), default=None)
+        seconds = time.perf_counter() - start
         return Result(
-            frame, detections, image_detections, seconds, search_seconds, background, rejected
+            frame, merged(groups), found.in_image, seconds, search_seconds, background, best
         )
-
-    @property
-    def _best_rejected(self) -> tuple[str, float] | None:
-        each = (one.best_rejected for one in (self._posed, self._in_image) if one)
-        return max(filter(None, each), key=lambda rejected: rejected[1], default=None)
 
 
 class Tally:

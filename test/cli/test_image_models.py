@@ -10,7 +10,8 @@ from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.teaching import train_flat
 from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.recording import fixture, tour, write_bag
+from statrec_ros.simulation.solids import ELBOW, prism, solid_of
 
 TABLE = take_frame([]).image[:240, :320]
 
@@ -38,11 +39,12 @@ def assert_at(found, pixel, angle=0, scale=1):
 def test_a_flat_part_is_found_where_the_library_finds_it(localize, badge, badge_file, with_badge):
     scene = with_badge(TABLE, (190.3, 110.6), 35, 1.2)
     full, empty = localize(write("scenes", [scene, TABLE]), badge_file, "--overlays", "pictures")
+    (by_looks,) = localize("scenes", badge_file, "--method", "appearance")[0]["detections"]
     (found,) = full["detections"]
     assert_at(found, (190.3, 110.6), 35, 1.2)
     assert not {"position", "turn_deg"} & found.keys() and empty["detections"] == []
     (match,) = best_matches([train_flat([badge])], Observation(scene))
-    assert found["pixel"] == pytest.approx(match.pixel, abs=0.01)
+    assert by_looks["pixel"] == pytest.approx(match.pixel, abs=0.01)
     drawn = np.argwhere(np.ptp(cv2.imread("pictures/view 0.png")[60:], axis=2) > 60)
     assert np.median(drawn, axis=0) == pytest.approx((110.6 - 60, 190.3), abs=20)
 
@@ -55,17 +57,40 @@ def test_more_parts_than_the_first_search_looks_for(localize, badge_file, with_b
     assert sorted(tuple(np.round(f["pixel"], -1)) for f in line["detections"]) == places
 
 
-def test_a_video_is_followed_by_local_search(localize, badge_file, with_badge):
+@pytest.mark.parametrize("method", ["points", "appearance"])
+def test_a_video_is_followed_by_local_search(localize, badge_file, with_badge, method):
     path = [((100 + 4 * step, 120), 3 * step) for step in range(5)] + [((250, 70), -90)]
     film("clip.avi", [with_badge(TABLE, *place) for place in path])
-    lines = localize("clip.avi", badge_file)
+    lines = localize("clip.avi", badge_file, "--method", method)
     assert [line["frame"] for line in lines] == list("012345")
     assert [line["stamp"] for line in lines] == pytest.approx(np.arange(6) / 25)
     found = [only for (only,) in (line["detections"] for line in lines)]
     for each, place in zip(found, path, strict=True):
         assert_at(each, *place)
-    assert [each["search"] for each in found] == ["appearance", *["tracking"] * 4, "appearance"]
+    assert [each["search"] == "tracking" for each in found] == [False, *[True] * 4, False]
+    assert (found[0]["search"] == "appearance") == (method == "appearance")
     assert [each["instance"] for each in found] == [0] * 5 + [1]
+
+
+def test_a_flat_part_on_a_known_table_gets_a_metric_pose(statrec, localize, refused):
+    outline = [(0, 0), (90, 0), (90, 20), (32, 26), (20, 62), (0, 62)]
+    shim, table = solid_of("shim", prism(outline, 0, 1.5), albedo=0.9), fixture("table", np.eye(4))
+    taught = take_frame([(shim, shim.resting(*WORKPLACE))], looking_at(elevation=1.5))
+    truth = shim.resting(0.53, -0.02, 2.0)
+    write_bag(Path("teach"), [table, *tour([taught] * 2)])
+    write_bag(Path("work"), [table, *tour([take_frame([(shim, truth)])] * 2)])
+    train = ["train", "teach", "--flat", "--name", "shim", "--out", "a.statrec", "--height", 0.0015]
+    assert "desk" in refused(*train, "--plane-frame", "desk")
+    assert statrec(*train, "--plane-frame", "table") == 0
+    flags = ["--frame", "base_link", "--overlays", "pictures"]
+    for line in localize("work", "a.statrec", "--plane-frame", "table", *flags):
+        (found,) = line["detections"]
+        assert found["pickable"] and found["instance"] == 0
+        assert found["position"] == pytest.approx(truth[:3, 3], abs=0.001)
+        pose = from_quaternion(found["position"], found["orientation"])
+        assert pose[:3, :3] == pytest.approx(truth[:3, :3], abs=0.01)
+    for line in localize("work", "a.statrec"):
+        assert not any("position" in found for found in line["detections"])
 
 
 def test_a_turntable_in_natural_order(statrec, localize):
@@ -145,6 +170,8 @@ def test_bad_input_without_poses(refused, badge, badge_file):
         ([*train, "one", "--turntable"], "at least 8"),
         ([*train, "one", "--turntable", "--flat"], "Choose one"),
         ([*train, "one", "--flat", "--size", 1, 1, 1], "Leave out --size"),
+        ([*train, "one", "--flat", "--height", 0.002], "--plane-frame and --height together"),
+        ([*train, "one", "--flat", "--height", 0.002, "--plane-frame", "table"], "has no TF"),
         ([*train, "clip.mp4", "--flat"], "Cannot read the video"),
         ([*search, badge_file, "--background", badge_file, "one"], "holds a"),
         ([*search, badge_file, "--scale", 2, 1, "one"], "smallest scale first"),

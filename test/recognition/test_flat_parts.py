@@ -1,0 +1,190 @@
+"""Flat parts by the point mixture. The truth is OpenCV's affine map, or the rendered cell's."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.afar import Similarity, camera_for, pose_of, similarity_of
+from statrec_ros.geometry.frames import BareFrame
+from statrec_ros.geometry.overhead import Overhead
+from statrec_ros.geometry.poses import angle_between, from_rpy, inverse, transform, turn_of
+from statrec_ros.recognition.flat_localizer import FlatLocalizer
+from statrec_ros.recognition.image_methods import by_density
+from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.table_localizer import TableLocalizer
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
+from statrec_ros.simulation.solids import prism, solid_of
+
+OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
+THICKNESS = 0.002
+SHIM = solid_of("shim", prism(OUTLINE, 0, 1000 * THICKNESS), albedo=0.9)
+UNTRACKED = LocalizerSettings(tracking=False)
+FINE = 4
+
+
+def drawn(places, shape=(300, 400), hole=(14, 14), outline=OUTLINE, grey=200):
+    """Shims whose point (45, 31) is at each (x, y, degrees, scale)."""
+    image = np.full((FINE * shape[0], FINE * shape[1]), 40, np.float32)
+    cover = np.zeros((64 * FINE, 92 * FINE), np.float32)
+    cv2.fillPoly(cover, [FINE * np.array(outline)], 1)
+    cv2.circle(cover, tuple(FINE * side for side in hole), 6 * FINE, 0, -1)
+    for x, y, degrees, scale in places:
+        affine = cv2.getRotationMatrix2D((45 * FINE, 31 * FINE), degrees, 1.4 * scale)
+        affine[:, 2] += FINE * np.array([x - 45, y - 31]) + (FINE - 1) / 2
+        image += cv2.warpAffine(cover, affine, image.shape[::-1]) * (grey - image)
+    small = cv2.GaussianBlur(
+        cv2.resize(image, shape[::-1], None, 0, 0, cv2.INTER_AREA), (0, 0), 0.7
+    )
+    return (small + np.random.default_rng(0).normal(0, 1.5, shape)).round().astype(np.uint8)
+
+
+def taught(name="shim", **how):
+    return ImageModel.flat(name, [drawn([(89.5, 69.5, 0, 1)], (140, 180), **how)])
+
+
+@pytest.fixture(scope="module")
+def shim():
+    return taught()
+
+
+def found_in(image, *models):
+    return FlatLocalizer([m.mixture for m in models], UNTRACKED).localize(BareFrame(image))
+
+
+def assert_at(found, x, y, degrees, scale):
+    assert found.pixel == pytest.approx((x, y), abs=0.15)
+    assert abs(np.angle(np.exp(1j * (found.angle - np.radians(degrees))), deg=True)) < 0.15
+    assert found.scale == pytest.approx(scale, rel=0.004)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_far_camera_sees_a_similarity(seed):
+    rng, camera = np.random.default_rng(seed), camera_for((480, 640))
+    seen = Similarity(tuple(rng.uniform(0, 480, 2)), rng.uniform(-3, 3), rng.uniform(1e3, 1e4))
+    point = tuple(rng.normal(0, 0.01, 3))
+    pose = pose_of(seen, point, camera)
+    pixels = camera.project(transform(pose, np.add(point, [(0, 0, 0), (0.01, 0.02, 0)])))
+    turn = cv2.getRotationMatrix2D((0, 0), np.degrees(seen.angle), seen.magnification)[:, :2]
+    assert pixels == pytest.approx(np.array([seen.pixel, seen.pixel + turn @ (0.01, -0.02)]))
+    assert np.hstack(similarity_of(pose, point, camera)) == pytest.approx(np.hstack(seen))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_pose_is_found_to_a_fraction_of_a_pixel(shim, seed):
+    place = np.random.default_rng(seed).uniform((110, 110, -180, 0.7), (290, 190, 180, 1.4))
+    (found,) = found_in(drawn([place]), shim)
+    assert_at(found, *place)
+    assert found.pickable and found.search in ("axes", "joint")
+
+
+def test_several_lightings_teach_one_part():
+    lightings = [(89.5, 69.5, 0, 1), (95, 90, 50, 1.1), (110, 95, -120, 0.9)]
+    images = [
+        drawn([place], (200, 220) if index else (140, 180), grey=200 - 30 * index)
+        for index, place in enumerate(lightings)
+    ]
+    (found,) = found_in(drawn([(200, 150, 77, 1.2)]), ImageModel.flat("shim", images))
+    assert_at(found, 200, 150, 77, 1.2)
+
+
+def test_parts_that_lie_on_each_other_are_all_found(shim):
+    places = [(100, 100, 10, 1), (175, 135, 200, 1), (290, 190, -60, 1), (300, 110, 0, 0.9)]
+    found = sorted(found_in(drawn(places), shim), key=lambda each: each.pixel)
+    assert np.array([each.pixel for each in found]) == pytest.approx(
+        np.array(places)[:, :2], abs=0.5
+    )
+
+
+def test_twins_are_told_apart_and_an_untaught_one_is_not_pickable(shim):
+    scene = drawn([(200, 150, 130, 1.1)], hole=(50, 13))
+    (found,) = found_in(scene, shim, taught("twin", hole=(50, 13)))
+    assert (found.label, found.pickable) == ("twin", True)
+    assert not any(found.pickable for found in found_in(scene, shim))
+
+
+def test_strangers_and_empty_images_give_nothing(shim):
+    stranger = drawn([(200, 150, 20, 1)], outline=[(0, 0), (90, 10), (70, 60), (5, 40)])
+    for image in (stranger, drawn([]), np.zeros((8, 8), np.uint8), np.zeros((99, 99, 3), np.uint8)):
+        assert found_in(image, shim) == []
+
+
+def test_a_symmetric_part_is_pickable_at_either_angle():
+    zed = [(0, 0), (60, 0), (60, 40), (90, 40), (90, 62), (30, 62), (30, 22), (0, 22)]
+    model = taught(outline=zed, hole=(45, 31))
+    (found,) = found_in(drawn([(200, 150, 160, 1)], outline=zed, hole=(45, 31)), model)
+    assert model.mixture.part.symmetry == 2 and found.pickable
+    assert np.degrees(found.angle) == pytest.approx(-20, abs=0.2)
+
+
+def test_auto_leaves_shaded_parts_and_their_rivals_to_the_appearance(shim):
+    shaded = replace(shim, name="shaded", mixture=replace(shim.mixture, crisp=False))
+    assert by_density([shim], "auto") == ([shim.mixture], [])
+    assert by_density([shim], "appearance") == ([], [shim])
+    assert by_density([shim, shaded], "auto") == ([], [shim, shaded])
+    assert by_density([shaded], "points") == ([shaded.mixture], [])
+
+
+def on_table(base_from_object, **view):
+    base_from_camera = looking_at((*WORKPLACE, 0), **view)
+    frame = take_frame([(SHIM, base_from_object)], base_from_camera)
+    return replace(frame, camera_from_plane=inverse(base_from_camera))
+
+
+@pytest.fixture(scope="module")
+def metric():
+    frame = on_table(SHIM.resting(*WORKPLACE), elevation=1.5)
+    return ImageModel.on_table("shim", [frame], THICKNESS)
+
+
+@pytest.mark.parametrize("elevation", [1.5, 1.0, 0.6])
+def test_the_overhead_view_keeps_lengths_on_the_table(elevation):
+    camera_from_plane = inverse(looking_at((0, 0, 0), elevation=elevation))
+    overhead, image = Overhead.of(CAMERA, camera_from_plane), np.zeros((480, 640), np.float32)
+    points = np.array([(-0.05, 0.0, 0.0), (0.05, 0.03, 0.0)])
+    for pixel in CAMERA.project(transform(camera_from_plane, points)):
+        cv2.circle(image, np.round(16 * pixel).astype(int).tolist(), 48, 1, -1, cv2.LINE_8, 4)
+    first, second = sorted(
+        cv2.connectedComponentsWithStats(np.uint8(overhead.warp(image) > 0.5))[3][1:].tolist()
+    )
+    step = np.subtract(second, first) * overhead.resolution()
+    assert step == pytest.approx((0.1, -0.03), abs=0.001)
+
+
+def test_a_metric_model_knows_its_size(metric):
+    assert metric.part.size == pytest.approx((0.09, 0.062, THICKNESS), abs=0.0012)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_resting_part_gets_a_metric_pose_with_an_honest_covariance(metric, seed):
+    rng = np.random.default_rng(seed)
+    truth = SHIM.resting(*(WORKPLACE + rng.uniform(-0.04, 0.04, 2)), rng.uniform(-3, 3))
+    view = {"elevation": rng.uniform(0.8, 1.55), "distance": rng.uniform(0.33, 0.5)}
+    (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, **view))
+    error = np.r_[(found.pose - truth)[:3, 3], turn_of(found.pose[:3, :3] @ truth[:3, :3].T)]
+    assert np.linalg.norm(error[:3]) < 0.001 and angle_between(found.pose, truth) < 0.01
+    assert error @ np.linalg.solve(found.covariance, error) < 22.5  # 99.9% for six parameters
+    assert found.pickable
+
+
+@pytest.mark.parametrize(("lift", "tilt"), [(THICKNESS, 0.0), (0.03, 0.0), (0.008, 0.2)])
+def test_a_part_that_does_not_rest_is_not_snapped(metric, lift, tilt):
+    truth = from_rpy((*WORKPLACE, THICKNESS / 2 + lift), tilt, 0.0, 0.7)
+    (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, elevation=1.1))
+    assert found.pose[:3, 3] == pytest.approx(truth[:3, 3], abs=0.0015)
+    assert angle_between(found.pose, truth) < 0.04
+
+
+def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
+    frame = on_table(SHIM.resting(*WORKPLACE))
+    upside_down = replace(
+        frame, camera_from_plane=frame.camera_from_plane @ from_rpy((0, 0, 0), np.pi, 0, 0)
+    )
+    assert TableLocalizer([metric.mixture]).localize(upside_down) is None
+    with pytest.raises(InputError, match="does not look down"):
+        ImageModel.on_table("shim", [upside_down], THICKNESS)
+    with pytest.raises(InputError, match="thickness in metres"):
+        ImageModel.on_table("shim", [frame], 2.0)
