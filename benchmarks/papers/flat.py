@@ -22,7 +22,7 @@ from statrec_ros.workflows.searching import Searcher
 
 SCENES = 100
 RIGHT = (2.0, 2.0)  # px and degrees
-COUNTED = {8: 3, 9: 4, 3: 40}  # the parts in each scene that are at least half visible, by eye
+COUNTED = {8: 3, 9: 4, 3: 40}  # parts that are at least half visible; model-labelled
 PATCH = 200  # px
 PATCH_SCALES = {"boat": (0.3, 1.1), "leuven": (0.0, 0.0)}
 

@@ -81,7 +81,9 @@ class _Face:
     @property
     def hull(self) -> Floats:
         pitch = max(1, int(self.part.diameter / self.gauge.resolution / (1.5 * CELLS)))
-        return self.points_at(pitch * np.argwhere(self.mask[::pitch, ::pitch])[:, ::-1].astype(float))
+        return self.points_at(
+            pitch * np.argwhere(self.mask[::pitch, ::pitch])[:, ::-1].astype(float)
+        )
 
     def points_at(self, pixels: Floats) -> Floats:
         places = (pixels - self.middle) * [1, -1] * self.gauge.resolution

@@ -11,7 +11,7 @@ from operator import mul
 
 import numpy as np
 
-from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.geometry.part import CONTINUOUS, direction_to_camera
 from statrec_ros.geometry.vectors import moved
 from statrec_ros.points.information import information
 from statrec_ros.quick import logistic
@@ -52,10 +52,17 @@ class FlatHypothesis(Hypothesis):
             cues.completeness,
             cues.coverage,
             math.log(1.02 - cues.closure),
-            math.log(cues.roughness + 0.02),
+            math.log(cues.roughness / (1 + self._wall**2) + 0.02),
             math.log(cues.intrusion + 0.03),
             math.log(self._grip + 1),
         )
+
+    @property
+    def _wall(self) -> float:
+        """How high the walls show, in px. An edge may lie anywhere on them."""
+        part, pose = self.known.part, self.fit.pose
+        sine = math.hypot(*direction_to_camera(pose, part.centre)[:2])
+        return float(part.size[2] * sine * self.level.camera.fx / pose[2, 3])
 
     @property
     def _grip(self) -> float:

@@ -1,6 +1,9 @@
 """Flat parts by the point mixture. The truth is OpenCV's affine map, or the rendered cell's."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +14,7 @@ from statrec_ros.geometry.afar import Similarity, camera_for, pose_of, similarit
 from statrec_ros.geometry.frames import BareFrame
 from statrec_ros.geometry.overhead import Overhead
 from statrec_ros.geometry.poses import angle_between, from_rpy, inverse, transform, turn_of
+from statrec_ros.io.models import save_model
 from statrec_ros.recognition.flat_localizer import FlatLocalizer
 from statrec_ros.recognition.image_methods import by_density
 from statrec_ros.recognition.image_model import ImageModel
@@ -188,3 +192,37 @@ def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
         ImageModel.on_table("shim", [upside_down], THICKNESS)
     with pytest.raises(InputError, match="thickness in metres"):
         ImageModel.on_table("shim", [frame], 2.0)
+
+
+NO_LATE_KERNELS = """
+import gc, sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from statrec_ros.io.models import load_model
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import run_serially
+from statrec_ros.workflows.searching import Searcher
+from test_flat_parts import SHIM, WORKPLACE, from_rpy, on_table
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+    return Counter(each.__name__ for each in kernels for _ in each.signatures)
+
+search = Searcher([load_model(Path(sys.argv[1])).model], LocalizerSettings(), run_serially).search
+poses = SHIM.resting(*WORKPLACE), from_rpy((*WORKPLACE, 0.01), 0.2, 0.0, 0.0)
+ready, frames = loaded(), [on_table(pose, elevation=1.3) for pose in poses]
+frames += [replace(frames[0], camera_from_plane=None)] * 2
+for stamp, frame in enumerate(frames):
+    assert search(replace(frame, stamp_ns=stamp, camera_twist=np.zeros(6))).found
+assert not loaded() - ready, loaded() - ready
+"""
+
+
+def test_no_frame_waits_for_a_kernel(metric, tmp_path):
+    save_model(metric, tmp_path / "shim.statrec")
+    command = [sys.executable, "-c", NO_LATE_KERNELS, tmp_path / "shim.statrec"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent)
+    assert done.returncode == 0, done.stderr
