@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.papers import filtering, flat, flat_speed, objects, people, polyhedra, posed
+from benchmarks.papers import filtering, flat, flat_speed, objects, people, polyhedra, posed, ranges
 from benchmarks.papers.table import HEADER
 from statrec_ros.errors import InputError
 
@@ -30,6 +30,7 @@ EXPERIMENTS = {
         flat.flat_clips,
         flat.flat_patches,
         flat_speed.flat_speed,
+        ranges.ranges,
     )
 }
 

@@ -1,6 +1,7 @@
 """Flat parts by the point mixture: classes, occlusion, piles of clips, and photographs."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -21,6 +22,8 @@ from statrec_ros.tasks import run_serially
 from statrec_ros.workflows.searching import Searcher
 
 SCENES = 100
+# Gains. At 1, the part is often as bright as its surroundings, and much of it has no edge at all.
+CLUTTERS = {"darker clutter": 0.5, "clutter of any brightness": 1.0}
 RIGHT = (2.0, 2.0)  # px and degrees
 COUNTED = {8: 3, 9: 4, 3: 40}  # parts that are at least half visible; model-labelled
 PATCH = 200  # px
@@ -36,9 +39,9 @@ def searcher(
     return lambda image: search(BareFrame(image))
 
 
-def occluded_scenes(cover: Floats, data: Path, seed: int) -> list[Scene]:
+def occluded_scenes(cover: Floats, data: Path, seed: int, gain: float = 1.0) -> list[Scene]:
     """The part on one photograph, with a quarter of it behind another."""
-    clutter, rng = photographs(data), np.random.default_rng(seed)
+    clutter, rng = _clutter(data, gain), np.random.default_rng(seed)
     pairs = [rng.choice(len(clutter), 2, replace=False) for _ in range(SCENES)]
     return [placed(cover, clutter[back], rng, clutter[front]) for back, front in pairs]
 
@@ -47,24 +50,28 @@ def flat_classes(data: Path, out: Path, seed: int) -> Rows:
     """Two plates that differ in one hole, on clutter."""
     covers = {"holed": plate(), "slotted": plate(slotted=True)}
     search = searcher([ImageModel.flat(n, [teaching_image(c)]) for n, c in covers.items()])
-    clutter, rng, right, wrong = photographs(data), np.random.default_rng(seed), 0, 0
-    for name in list(covers) * (SCENES // 2):
-        scene = placed(covers[name], clutter[rng.integers(len(clutter))], rng)
-        found = search(scene.image).image_detections
-        good = [f for f in found if f.label == name and np.all(_error(f, scene) <= RIGHT)]
-        right += bool(good) and good[0] is found[0]
-        wrong += sum(f.pickable for f in found if f not in good)
-    measured = f"{right} of {SCENES}; {wrong} wrong and pickable"
-    yield Row("Two similar flat parts, classified", measured, "9 of 10", ">= 99", right >= 99)
+    for where, gain in CLUTTERS.items():
+        clutter, rng, right, wrong = _clutter(data, gain), np.random.default_rng(seed), 0, 0
+        for name in list(covers) * (SCENES // 2):
+            scene = placed(covers[name], clutter[rng.integers(len(clutter))], rng)
+            found = search(scene.image).image_detections
+            good = [f for f in found if f.label == name and np.all(_error(f, scene) <= RIGHT)]
+            right += bool(good) and good[0] is found[0]
+            wrong += sum(f.pickable for f in found if f not in good)
+        measured = f"{right} of {SCENES}; {wrong} wrong and pickable"
+        name = f"Two similar flat parts, classified, on {where}"
+        yield Row(name, measured, "9 of 10", ">= 99 of 100", right >= 99)
 
 
 def flat_occluded(data: Path, out: Path, seed: int) -> Rows:
     """A plate and a clip; and the appearance density's car, by either density."""
-    for name, cover in (("plate", plate()), ("clip", clip(data))):
+    covers = {"plate": plate(), "clip": clip(data)}
+    for (name, cover), (where, gain) in product(covers.items(), CLUTTERS.items()):
         search = searcher([ImageModel.flat(name, [teaching_image(cover)])])
-        count, medians, measured = _scored(search, occluded_scenes(cover, data, seed), RIGHT)
+        scenes = occluded_scenes(cover, data, seed, gain)
+        count, medians, measured = _scored(search, scenes, RIGHT)
         yield Row(
-            f"A flat {name}, a quarter occluded, in clutter: right; median error",
+            f"A flat {name}, a quarter occluded, on {where}: right; median error",
             measured,
             "one example",
             ">= 98 of 100; 0.1 px, 0.1°",
@@ -107,6 +114,10 @@ def flat_patches(data: Path, out: Path, seed: int) -> Rows:
             search = searcher([model], method, scales)
             misses = "; ".join(_miss(search(s.image).image_detections, s) for s in scenes)
             yield Row(f"`flat/{name}`, a patch in images 2 to 6, `method: {method}`", misses)
+
+
+def _clutter(data: Path, gain: float) -> list[Image]:
+    return [cv2.convertScaleAbs(image, alpha=gain) for image in photographs(data)]
 
 
 def _seen(image: Image, homography: Floats, point: Floats) -> Scene:

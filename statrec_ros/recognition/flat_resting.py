@@ -30,4 +30,4 @@ def rested(found: Detection, thickness: float, frame: Frame, camera_from_plane: 
         return found
     sight = pose[:3, 3] - inverse(camera_from_plane)[:3, 3]
     level = rigid(facing(pose[:3, 2].copy()) @ pose[:3, :3], pose[:3, 3] - sight * lift / sight[2])
-    return replace(found, pose=target_from_plane @ level)
+    return replace(found, pose=target_from_plane @ level, resting=True)

@@ -37,7 +37,7 @@ from statrec_ros.tasks import RunAll, gathered, run_serially
 
 QUALIFIERS = 1500  # placements over all scales
 SCALE_SLACK = 1.03  # by which a fit may leave the searched scales
-PATIENCE = 12  # fits in a row that find nothing, after which a class's worse proposals are dropped
+PATIENCE = 6  # fits in a row that find nothing, after which a class's worse proposals are dropped
 
 
 def at_scales(

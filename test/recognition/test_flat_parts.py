@@ -171,7 +171,7 @@ def test_a_resting_part_gets_a_metric_pose_with_an_honest_covariance(metric, see
     error = np.r_[(found.pose - truth)[:3, 3], turn_of(found.pose[:3, :3] @ truth[:3, :3].T)]
     assert np.linalg.norm(error[:3]) < 0.001 and angle_between(found.pose, truth) < 0.01
     assert error @ np.linalg.solve(found.covariance, error) < 22.5  # 99.9% for six parameters
-    assert found.pickable
+    assert found.pickable and found.resting
 
 
 @pytest.mark.parametrize(("lift", "tilt"), [(THICKNESS, 0.0), (0.03, 0.0), (0.008, 0.2)])
@@ -179,7 +179,7 @@ def test_a_part_that_does_not_rest_is_not_snapped(metric, lift, tilt):
     truth = from_rpy((*WORKPLACE, THICKNESS / 2 + lift), tilt, 0.0, 0.7)
     (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, elevation=1.1))
     assert found.pose[:3, 3] == pytest.approx(truth[:3, 3], abs=0.0015)
-    assert angle_between(found.pose, truth) < 0.04
+    assert angle_between(found.pose, truth) < 0.04 and not found.resting
 
 
 def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
@@ -213,7 +213,7 @@ def loaded():
 
 search = Searcher([load_model(Path(sys.argv[1])).model], LocalizerSettings(), run_serially).search
 poses = SHIM.resting(*WORKPLACE), from_rpy((*WORKPLACE, 0.01), 0.2, 0.0, 0.0)
-ready, frames = loaded(), [on_table(pose, elevation=1.3) for pose in poses]
+ready, frames = loaded(), [on_table(pose, elevation=1.55) for pose in poses]
 frames += [replace(frames[0], camera_from_plane=None)] * 2
 for stamp, frame in enumerate(frames):
     assert search(replace(frame, stamp_ns=stamp, camera_twist=np.zeros(6))).found
