@@ -58,7 +58,7 @@ AGAIN = np.array(
     [(SAMPLES, _WIDE, 8, 0.9, 3), (SAMPLES, _WIDE, 8, 0.9, 4), (SAMPLES, _FINE, 6, 1.0, 4)], _HEAT
 )
 # A flat part has few poses, and often many instances.
-ALL_FLAT = np.array([(SAMPLES // 2, _WIDEST, 0, 0.8, 300), (SAMPLES, _FINE, 0, 1.0, 150)], _HEAT)
+ALL_FLAT = np.array([(SAMPLES // 2, _WIDEST, 0, 0.8, 150), (SAMPLES, _FINE, 0, 1.0, 150)], _HEAT)
 FROM_TRACK = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _HEAT)
 
 # A shift in box diagonals, a zoom, and a turn in radians: about what the searches' grids leave.

@@ -44,8 +44,8 @@ class AxisStage:
         taken = taken_by(found)
         return contest(self.proposals(taken), self._picture, "axes", taken, self._run_all)
 
-    def proposals(self, taken: Silhouette) -> list[list[Finalist]]:
-        """For each class in each region that is not taken. One that comes up again is halved."""
+    def proposals(self, taken: Silhouette, any_size: bool = False) -> list[list[Finalist]]:
+        """For each class in each free region of its size. One that comes up again is halved."""
         searched = self._picture.searched
         tasks: list[Callable[[], Any]] = [
             partial(self._regions, level, taken) for level in searched
@@ -59,6 +59,7 @@ class AxisStage:
             for region in regions
             for known in classes
             if axes.suits(known.profiles, region.shape.radius, region.shape.length, known.distances)
+            or any_size
         ]
         start = time.perf_counter()
         self._run_all([

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Image
-from statrec_ros.geometry.afar import FOCAL, seen_from_afar
+from statrec_ros.geometry.afar import FOCAL, seen_from_afar, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
@@ -35,9 +35,9 @@ from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.warm_up import _sketched
 from statrec_ros.tasks import RunAll, gathered, run_serially
 
-QUALIFIERS = 1500  # placements over all scales
+QUALIFIERS = 1000  # placements over all scales
 SCALE_SLACK = 1.03  # by which a fit may leave the searched scales
-PATIENCE = 6  # fits in a row that find nothing, after which a class's worse proposals are dropped
+PATIENCE = 4  # fits in a row that find nothing, after which a class's worse proposals are dropped
 
 
 def at_scales(
@@ -180,11 +180,13 @@ def warm_up(known: KnownClass) -> tuple[Frame, Hypothesis]:
     frame, pose = _sketched(known)
     picture = grey_picture(frame.image, frame.camera, [known])
     found = FlatHypothesis.fitted(known, picture, pose, "axes", NOWHERE)
-    search_flat(picture, run_serially)
+    AxisStage(picture, run_serially).proposals(NOWHERE, any_size=True)
     for placed in JointStage(picture, run_serially).placed(NOWHERE).values():
         _fitted_jointly(known, placed, picture, [found])
     _challengers(found, known, picture, [found])
     behind_each_other([found, found], picture)
+    _alike(known, pose, found)
     taken_by([found])
+    similarity_of(pose, known.flat.reference, frame.camera)
     same_pose(pose, pose, known.part)
     return frame, found

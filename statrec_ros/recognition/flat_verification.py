@@ -7,6 +7,7 @@ every part; `python -m benchmarks.papers.flat_calibration` fits them.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from operator import mul
 
 import numpy as np
@@ -64,7 +65,7 @@ class FlatHypothesis(Hypothesis):
         sine = math.hypot(*direction_to_camera(pose, part.centre)[:2])
         return float(part.size[2] * sine * self.level.camera.fx / pose[2, 3])
 
-    @property
+    @cached_property
     def _grip(self) -> float:
         """The information on the motion that the found edges hold least, for each px of the rim.
 

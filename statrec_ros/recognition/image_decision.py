@@ -22,7 +22,7 @@ DOUBT = 0.045  # the share over which the odds against "nothing" grow by e
 RIVAL_DOUBT = 0.25  # of that, between matches of the same features, whose errors mostly cancel
 # Individuals differ too much to have a typical ratio. Half of the matches are right at this one.
 INDIVIDUALS_RATIO, INDIVIDUALS_DOUBT = 45.0, 10.0
-LEAST_INSIDE = 0.6  # of a part; beyond the image's border, the features are made up
+LEAST_INSIDE = 0.5  # of a part; beyond the image's border, the features are made up
 SHARED_REACH = 2.0  # nodes from a part, within which its outline still shapes the features
 LEAST_RIVAL = 0.001  # posterior from which a rival is followed
 

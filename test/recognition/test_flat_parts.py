@@ -13,6 +13,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.afar import Similarity, camera_for, pose_of, similarity_of
 from statrec_ros.geometry.frames import BareFrame
 from statrec_ros.geometry.overhead import Overhead
+from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.geometry.poses import angle_between, from_rpy, inverse, transform, turn_of
 from statrec_ros.io.models import save_model
 from statrec_ros.recognition.flat_localizer import FlatLocalizer
@@ -226,3 +227,27 @@ def test_no_frame_waits_for_a_kernel(metric, tmp_path):
     command = [sys.executable, "-c", NO_LATE_KERNELS, tmp_path / "shim.statrec"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_full_tray(shim):
+    rng = np.random.default_rng(0)
+    places = [
+        (x, y, rng.uniform(0, 360), 0.7) for x in range(60, 900, 110) for y in range(60, 600, 110)
+    ]
+    found = found_in(drawn(places, (560, 900)), shim)
+    assert sorted(tuple(np.round(f.pixel)) for f in found) == [place[:2] for place in places]
+
+
+def test_a_washer_has_a_place_but_no_angle():
+    def washer(shape, x, y):
+        image = np.full((FINE * shape[0], FINE * shape[1]), 220, np.uint8)
+        for radius, grey in ((45, 50), (22, 220)):
+            cv2.circle(image, (FINE * x, FINE * y), FINE * radius, grey, -1)
+        return cv2.GaussianBlur(
+            cv2.resize(image, shape[::-1], None, 0, 0, cv2.INTER_AREA), (3, 3), 0
+        )
+
+    model = ImageModel.flat("washer", [washer((121, 121), 60, 60)])
+    (found,) = found_in(washer((240, 320), 200, 100), model)
+    assert model.mixture.part.symmetry == CONTINUOUS and found.pickable
+    assert_at(found, 200, 100, 0, 1)
