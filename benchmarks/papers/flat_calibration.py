@@ -14,12 +14,12 @@ import numpy as np
 from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
+from statrec_ros.appearance.model import SCALES
 from statrec_ros.appearance.teaching import aligned_with_first
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.afar import Similarity, camera_for, pose_of
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.silhouette import NOWHERE
-from statrec_ros.recognition.flat_localizer import SCALES
 from statrec_ros.recognition.flat_search import at_scales, search_flat
 from statrec_ros.recognition.flat_training import learn_flat
 from statrec_ros.recognition.flat_verification import WEIGHTS, FlatHypothesis

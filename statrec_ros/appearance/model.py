@@ -8,6 +8,8 @@ from statrec_ros.appearance.background import ArbitraryBackground
 from statrec_ros.appearance.basis import Basis, expand
 from statrec_ros.arrays import Floats
 
+SCALES = (1 / 1.5, 1 / 0.7)  # of the taught size, within which a part is searched for
+
 
 @dataclass(frozen=True)
 class Options:
@@ -77,7 +79,7 @@ class AppearanceModel:
     freedom: int
     reference: tuple[float, float]
     radius: float
-    scale_range: tuple[float, float] = (1 / 1.5, 1 / 0.7)
+    scale_range: tuple[float, float] = SCALES
     upright: bool = False
     typical_log_ratio: float = 0.0
     column_weight: float = 0.5

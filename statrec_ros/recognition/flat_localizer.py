@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from statrec_ros.appearance.model import SCALES
 from statrec_ros.geometry.afar import camera_for, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import AnyFrame
@@ -33,8 +34,6 @@ from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.tracking import SAME_INSTANCE, SEARCH_PERIOD_NS
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, gathered, run_serially
-
-SCALES = (0.67, 1.43)  # as for the appearance density
 
 
 class FlatLocalizer:
