@@ -31,7 +31,7 @@ speed: setup
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.speed --data $(DATA)
 
-papers: setup
+papers: setup .venv-peers/.ready
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.papers --data $(DATA)
 

@@ -9,6 +9,10 @@ class InputError(Exception):
         self.cause = cause
         self.remedy = remedy
 
+    def bare(self) -> "InputError":
+        """A copy to keep. A traceback would hold its callers' images and models, in a cycle."""
+        return InputError(self.cause, self.remedy)
+
 
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work that calls it."""

@@ -287,10 +287,8 @@ def as_lanes(_: Any, array: Any) -> Any:
 
 
 def _on_the_stack(dtype: Any, size: int, rows: Any, columns: Any) -> Any:
-    kind, shape = (
-        types.Array(dtype, 2, "C", aligned=False),
-        (rows.literal_value, columns.literal_value),
-    )
+    kind = types.Array(dtype, 2, "C", aligned=False)
+    shape = (rows.literal_value, columns.literal_value)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         room = ir.ArrayType(context.get_value_type(dtype), math.prod(shape))

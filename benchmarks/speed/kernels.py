@@ -60,10 +60,8 @@ def limits(cell: Cell) -> None:
     resting[:3, 3] = (*WORKPLACE, known.part.size[2] / 2 - 0.004)
     pose, free = inverse(frame.target_from_camera) @ resting, np.ones(len(features.weights), bool)
 
-    shape, scores = (
-        region_of(features, connected(features, free, 1)[0], camera).shape,
-        axes.empty_scores(known.profiles),
-    )
+    shape = region_of(features, connected(features, free, 1)[0], camera).shape
+    scores = axes.empty_scores(known.profiles)
     products = scores.sums[0].size / WIDTH * axes.AXES / axes.GROUPS * axes.BINS * len(axes.TRIED)
     per_axis = _rate(products, partial(axes.search_axes, shape, 0, known.profiles, scores))
 

@@ -6,7 +6,7 @@ responses.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -49,9 +49,18 @@ class FilterBank:
     mixes: Floats
 
 
-@lru_cache(maxsize=64)
+_BANKS = WeakKeyDictionary[AppearanceModel, dict[bool, FilterBank]]()  # they go with their model
+
+
 def filter_bank(model: AppearanceModel, static: bool) -> FilterBank:
     """The bank of the model's coarsest grid, with or without a static background."""
+    banks = _BANKS.setdefault(model, {})
+    if static not in banks:
+        banks[static] = _bank_of(model, static)
+    return banks[static]
+
+
+def _bank_of(model: AppearanceModel, static: bool) -> FilterBank:
     grid = model.grids[0]
     taught = model.basis.directions
     views = taught[directions.thinned(directions.angles(taught, taught), VIEW_STEP)]

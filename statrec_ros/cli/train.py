@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +11,7 @@ from statrec_ros.cli.collect import add_teaching_flags, collect_views
 from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
-from statrec_ros.cli.sources import add_source_flags
+from statrec_ros.cli.sources import add_source_flags, wants_depth
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
@@ -39,7 +40,12 @@ def run(options: Namespace) -> None:
     if is_image_lesson(options):
         _train(image_training(options), options.out)
     else:
-        _train(partial(train, *_lesson(options)), options.out)
+        views, part = _lesson(options)
+        if not wants_depth(options):
+            views = [replace(view, depth=None) for view in views]
+        elif vars(options).get("depth") == "only" and all(view.depth is None for view in views):
+            raise InputError(f"{options.source} has no depth", "Leave out --depth only.")
+        _train(partial(train, views, part), options.out)
 
 
 def _train(training: Callable[..., M], out: Path) -> None:
@@ -58,10 +64,10 @@ def _lesson(options: Namespace) -> tuple[list[View], Part]:
             f"{options.source} does not say where the part is in its images",
             "Train from a bag or collected views, or give --flat or --turntable.",
         )
-    if {"object_frame", "object_pose"} & vars(options).keys():
+    if {"object_frame", "object_pose", "plane_frame"} & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",
-            "Leave out --object-frame and --object-pose.",
+            "Leave out --object-frame, --object-pose and --plane-frame.",
         )
     if kind is Kind.VIEWS:
         return _stored(ViewsFolder(options.source), options)

@@ -22,11 +22,9 @@ def colour_bins(image: Image) -> Integers:
     bins = np.empty(image.shape[:2], np.int16)
     for y in range(image.shape[0]):
         for x in range(image.shape[1]):
-            b, g, r = (
-                LOG_LEVELS[image[y, x, 0]],
-                LOG_LEVELS[image[y, x, 1]],
-                LOG_LEVELS[image[y, x, 2]],
-            )
+            b = LOG_LEVELS[image[y, x, 0]]
+            g = LOG_LEVELS[image[y, x, 1]]
+            r = LOG_LEVELS[image[y, x, 2]]
             u = min(max(int((r - g) / CHROMA_STEP + SHAPE[0] / 2 + 0.5), 0), SHAPE[0] - 1)
             v = min(max(int((b - g) / CHROMA_STEP + SHAPE[1] / 2 + 0.5), 0), SHAPE[1] - 1)
             bins[y, x] = (u * SHAPE[1] + v) * SHAPE[2] + int(max(r, g, b) / BRIGHTNESS_STEP)

@@ -67,10 +67,8 @@ def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats
         for side in range(2):
             k, j = first, after[first] if side else before[first]
             while j >= 0 and not runs[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
-                x, y = (
-                    edges.points[j, 0] - edges.points[k, 0],
-                    edges.points[j, 1] - edges.points[k, 1],
-                )
+                x = edges.points[j, 0] - edges.points[k, 0]
+                y = edges.points[j, 1] - edges.points[k, 1]
                 extra = 0.5 * (np.sqrt(x * x + y * y) - 1)
                 spans[k] += extra
                 spans[j] += extra

@@ -93,17 +93,13 @@ def _steepest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
 def _located(dx: Image, dy: Image, ridge: Integers, faintest: float) -> Edges:
     """The edge points of these flat pixel indices."""
     size, width = padded(len(ridge)), dx.shape[1]
-    places, peaks = (
-        np.full(size, WIDTH_PROBE * (width + 1), np.int32),
-        np.empty((6, size), np.float32),
-    )
+    places = np.full(size, WIDTH_PROBE * (width + 1), np.int32)
+    peaks = np.empty((6, size), np.float32)
     places[: len(ridge)] = ridge
     _fit_peaks(dx, dy, places, as_lanes(peaks))
-    points, normals, pixels = (
-        np.empty((size, 2)),
-        np.empty((size, 2)),
-        np.empty((size, 2), np.int32),
-    )
+    points = np.empty((size, 2))
+    normals = np.empty((size, 2))
+    pixels = np.empty((size, 2), np.int32)
     slopes, sharpness, count = np.empty(size), np.empty(size), 0
     for k in range(len(ridge)):
         y, x = divmod(np.uint32(places[k]), np.uint32(width))
@@ -128,11 +124,9 @@ def _fit_peaks(dx: Image, dy: Image, places: Integers, peaks: Lanes) -> None:
         for channel in range(1, channels):
             u, v = floats(gather(dx, first + channel)), floats(gather(dy, first + channel))
             steeper = u * u + v * v > gx * gx + gy * gy
-            at, gx, gy = (
-                where(steeper, first + channel, at),
-                where(steeper, u, gx),
-                where(steeper, v, gy),
-            )
+            at = where(steeper, first + channel, at)
+            gx = where(steeper, u, gx)
+            gy = where(steeper, v, gy)
         slope = math.sqrt(gx * gx + gy * gy + 1e-9)
         nx, ny = gx / slope, gy / slope
         along_x, unit = where(abs(nx) > abs(ny), 1, 0), (nx / slope, ny / slope)

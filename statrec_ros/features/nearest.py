@@ -94,10 +94,8 @@ def nearest(
     """
     place, place_x, place_y = _place(table, x, y)
     entry = gather(table.entries, place + ints(_direction(nx, ny)))
-    mx, my = (
-        (floats(entry >> 16 & 255) - 128) * (1 / 127),
-        (floats(entry >> 8 & 255) - 128) * (1 / 127),
-    )
+    mx = (floats(entry >> 16 & 255) - 128) * (1 / 127)
+    my = (floats(entry >> 8 & 255) - 128) * (1 / 127)
     offset = floats(entry >> 24) * DISTANCE_UNIT + mx * (place_x - x) + my * (place_y - y)
     return mx, my, offset, floats(entry & 255) * PROMINENCE_UNIT
 
@@ -107,12 +105,10 @@ def gaps_to(table: NearestTable, points: Floats, normals: Floats) -> Floats:
     """Each point's distance to the nearest edge of about its direction; over `REACH` if none."""
     rows = np.zeros((5, padded(len(points))), np.float32)
     for k in range(len(points)):
-        rows[0, k], rows[1, k], rows[2, k], rows[3, k] = (
-            points[k, 0],
-            points[k, 1],
-            normals[k, 0],
-            normals[k, 1],
-        )
+        rows[0, k] = points[k, 0]
+        rows[1, k] = points[k, 1]
+        rows[2, k] = normals[k, 0]
+        rows[3, k] = normals[k, 1]
     x = as_lanes(rows)
     for b in range(x.shape[1]):
         x[4, b] = abs(nearest(table, x[0, b], x[1, b], x[2, b], x[3, b])[2])

@@ -103,10 +103,8 @@ def _filed(candidates: Candidates, salience: Floats, rows: int, columns: int) ->
     """A counting sort. The clutter is left to be filled in."""
     cells, starts = np.empty(len(salience), np.int32), np.zeros(rows * (columns + 1) + 1, np.int32)
     for k in range(len(salience)):
-        row, column = (
-            cell_of(candidates.points[k, 1], rows),
-            cell_of(candidates.points[k, 0], columns),
-        )
+        row = cell_of(candidates.points[k, 1], rows)
+        column = cell_of(candidates.points[k, 0], columns)
         cells[k] = row * (columns + 1) + column
         starts[cells[k]] += salience[k] > LEAST_SALIENCE
     count = 0
@@ -118,10 +116,8 @@ def _filed(candidates: Candidates, salience: Floats, rows: int, columns: int) ->
         if salience[k] > LEAST_SALIENCE:
             starts[cells[k]] = i = starts[cells[k]] - 1
             for axis in range(2):
-                points[i, axis], normals[i, axis] = (
-                    candidates.points[k, axis],
-                    candidates.normals[k, axis],
-                )
+                points[i, axis] = candidates.points[k, axis]
+                normals[i, axis] = candidates.normals[k, axis]
             numbers[0, i], numbers[1, i] = candidates.spans[k] * salience[k], candidates.slopes[k]
             stretches[i] = candidates.stretches[k]
     grid = starts[:-1].reshape(rows, columns + 1)

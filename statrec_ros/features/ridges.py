@@ -47,10 +47,8 @@ def _mark_peaks(
             here = _square(dx, dy, at)
             if not bits(here > low * low):
                 continue
-            found, strong = (
-                bits(_is_peak(dx, dy, at, here) & (here > low * low)),
-                bits(here > high * high),
-            )
+            found = bits(_is_peak(dx, dy, at, here) & (here > low * low))
+            strong = bits(here > high * high)
             found &= (1 << min(end - at, WIDTH)) - 1
             while found:
                 lane, found = lowest_bit(found), found & found - 1

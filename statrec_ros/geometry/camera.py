@@ -92,10 +92,8 @@ class Camera:
             low, high = math.inf, -math.inf
             for centre, radius in spheres:
                 depth = max(centre[2], 1e-6)
-                pixel, reach = (
-                    focal * centre[axis] / depth + middle,
-                    focal * radius * math.hypot(*centre) / depth**2,
-                )
+                pixel = focal * centre[axis] / depth + middle
+                reach = focal * radius * math.hypot(*centre) / depth**2
                 low, high = min(low, pixel - reach), max(high, pixel + reach)
             start = int(max(min(low, side - 2 * WINDOW_STEP), 0)) // WINDOW_STEP * WINDOW_STEP
             spans.append(slice(start, int(min(max(high, start + 2 * WINDOW_STEP), side))))

@@ -50,9 +50,7 @@ class Overhead:
     def warp(self, image: Image) -> Image:
         """What it sees of an image as the real camera gave it. Beyond that, the border repeats."""
         homography = self.real.matrix @ self.real_from_overhead @ np.linalg.inv(self.camera.matrix)
-        flags, size = (
-            cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP,
-            (self.camera.width, self.camera.height),
-        )
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        size = (self.camera.width, self.camera.height)
         undistorted = self.real.undistort(image)
         return cv2.warpPerspective(undistorted, homography, size, None, flags, cv2.BORDER_REPLICATE)

@@ -46,11 +46,9 @@ def silhouette_of(
     cell = diameter * camera[0] / max(middle[2], diameter / 2) / CELLS
     x, y = pixel_of(camera, middle)
     dots = Silhouette(np.zeros((1, SIDE), np.uint64), np.empty((1, 3)))
-    dots.grids[0, 0], dots.grids[0, 1], dots.grids[0, 2] = (
-        x - cell * SIDE / 2,
-        y - cell * SIDE / 2,
-        cell,
-    )
+    dots.grids[0, 0] = x - cell * SIDE / 2
+    dots.grids[0, 1] = y - cell * SIDE / 2
+    dots.grids[0, 2] = cell
     _splat(hull, camera_from_object, camera, dots)
     return grown(grown(dots, 1), -1)
 

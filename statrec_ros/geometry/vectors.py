@@ -80,6 +80,17 @@ def copy_pose(source: Floats, pose: Floats) -> None:
 
 
 @formula
+def square_up(pose: Floats) -> None:
+    """Make a rotation that has been through single precision exact again (Gram-Schmidt)."""
+    for i in range(3):
+        for j in range(i + 1):
+            overlap = dot(pose[i], pose[j])
+            share = overlap if j < i else 1 - 1 / math.sqrt(overlap)
+            for k in range(3):
+                pose[i, k] -= share * pose[j, k]
+
+
+@formula
 def minus(a: Vector, b: Vector) -> Triple:
     """The difference."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]

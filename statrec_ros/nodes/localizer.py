@@ -128,7 +128,7 @@ class LocalizerNode(CellNode):
 
     def _drop(self, drop: Dropped) -> None:
         self._drops.add(drop)
-        self._last_drop = drop
+        self._last_drop = drop.bare()
 
     async def _localize(self) -> Reply:
         asked_ns, recent = self.get_clock().now().nanoseconds, self._tally.recent

@@ -59,17 +59,13 @@ def strokes_of(features: PointFeatures, free: Flags, camera: Intrinsics) -> Stro
     directions = np.empty(len(free), np.int32)
     for k in range(len(free)):
         x, y = (features.points[k, 0] - cx) / fx, (features.points[k, 1] - cy) / fy
-        nx, ny, shrink = (
-            features.normals[k, 0],
-            features.normals[k, 1],
-            2 / (1 + np.sqrt(1 + x * x + y * y)),
-        )
+        nx = features.normals[k, 0]
+        ny = features.normals[k, 1]
+        shrink = 2 / (1 + np.sqrt(1 + x * x + y * y))
         direction = half_turns(nx, ny) * DIRECTIONS
-        places[count, 0], places[count, 1], directions[count] = (
-            shrink * x,
-            shrink * y,
-            int(direction),
-        )
+        places[count, 0] = shrink * x
+        places[count, 1] = shrink * y
+        directions[count] = int(direction)
         for i in range(2):
             share = min(1.0, OVERLAP * (1 - abs(direction - int(direction) - i)))
             lengths[count, i] = share * features.weights[k] / fx

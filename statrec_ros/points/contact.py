@@ -59,11 +59,9 @@ def contacts_of(image: RangeImage, stock: Stock, pose: Pose) -> Contacts | None:
     """For the states that show at `pose`. None if too few have any depth beside them."""
     direction = np.array(direction_to_camera(pose, stock.box.centre))
     shown = rates(stock.weights, stock.directions, direction) > SHOWN
-    points, tangents, camera = (
-        transform(pose, stock.means[shown]),
-        stock.tangents[shown],
-        image.camera,
-    )
+    points = transform(pose, stock.means[shown])
+    tangents = stock.tangents[shown]
+    camera = image.camera
     if len(points) < LEAST_STATES or points[:, 2].min() <= 0:
         return None
     directions, slopes = tangents @ pose[:3, :3].T, points[:, :2] / points[:, 2:]

@@ -155,10 +155,8 @@ def _pair(
     model_size: int, terms: Floats, place: int,
 ) -> float:  # fmt: skip
     """A state's emission of feature k. Leaves M in `terms[place]`, and u in the row below."""
-    matrix, inverse = (
-        blank_numbers(MOST_AXES, MOST_AXES)[:size, :model_size],
-        blank_numbers(MOST_AXES, MOST_AXES)[:size, :size],
-    )
+    matrix = blank_numbers(MOST_AXES, MOST_AXES)[:size, :model_size]
+    inverse = blank_numbers(MOST_AXES, MOST_AXES)[:size, :size]
     residual, pulled = blank_numbers(1, MOST_AXES)[0, :size], blank_numbers(1, MOST_AXES)[0, :size]
     for i in range(size):
         residual[i] = data.values[k, i]

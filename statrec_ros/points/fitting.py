@@ -10,7 +10,7 @@ from statrec_ros.features.pyramid import Level
 from statrec_ros.features.scene import Scene
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.vectors import moved
+from statrec_ros.geometry.vectors import moved, square_up
 from statrec_ros.points.assignment import Match, assign, empty_match
 from statrec_ros.points.body import Body, Stock, body_of
 from statrec_ros.points.refine import refine
@@ -36,6 +36,7 @@ def paired_octaves(full: Level, octaves: Sequence[Stock], pose: Pose) -> tuple[L
 @kernel
 def fit_pose(scene: Scene, stock: Stock, pose: Pose) -> tuple[Body, Match]:
     """Refine `pose` in place. Gives the states that show, and the E step to judge it by."""
+    square_up(pose)
     body = seen_at(stock, pose)
     match = empty_match(scene, body)
     for blur, steps in APPROACH:

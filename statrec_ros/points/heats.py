@@ -104,10 +104,8 @@ def _expect(
     found = 0.0
     for block in range(samples // WIDTH):
         point, tangent = moved(pose, means[:, block]), turned(pose, tangents[:, block])
-        tx, ty = (
-            tangent[0] * point[2] - tangent[2] * point[0],
-            tangent[1] * point[2] - tangent[2] * point[1],
-        )
+        tx = tangent[0] * point[2] - tangent[2] * point[0]
+        ty = tangent[1] * point[2] - tangent[2] * point[1]
         nx, ny, offset, prominence = nearest(table, *pixel_of(camera, point), ty, -tx)
         sine2 = square(nx * tx + ny * ty) / (tx * tx + ty * ty + 1e-12)
         ratio = peak * prominence * bump(square(offset * (1 / blur)) + sine2 * (1 / sigma**2))

@@ -123,11 +123,9 @@ def _best_templates(chart: Chart, templates: Templates, sites: Integers) -> Inte
 def _lay_out(chart: Chart, cells: Integers, steps: Integers) -> None:
     """Where the templates' states lie in the maps, from a site."""
     for i in range(0, len(steps), WIDTH):
-        direction, row, column = (
-            ints(load(cells[0], i)),
-            ints(load(cells[1], i)),
-            ints(load(cells[2], i)),
-        )
+        direction = ints(load(cells[0], i))
+        row = ints(load(cells[1], i))
+        column = ints(load(cells[2], i))
         store(steps, i, place_of(chart, direction, row, column) - place_of(chart, 0, REACH, REACH))
 
 

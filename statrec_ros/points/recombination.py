@@ -52,20 +52,16 @@ def recombine(
         found.scores[p], shift = _common_offset(
             axes.histograms, table.log_ratios, aspect, roll, scale, scratch
         )
-        angle, distance = (
-            2 * np.pi * roll / ROLLS,
-            table.radii[aspect] / (shape.radius * SCALES[scale]),
-        )
+        angle = 2 * np.pi * roll / ROLLS
+        distance = table.radii[aspect] / (shape.radius * SCALES[scale])
         centroid = complex(table.centroids[aspect, 0], table.centroids[aspect, 1]) * np.exp(
             1j * angle
         )
         centre = (complex(*shape.centroid) + shape.radius * shift) * distance - centroid
         found.aspects[p], found.rolls[p] = aspect, angle
-        found.centres[p, 0], found.centres[p, 1], found.centres[p, 2] = (
-            centre.real,
-            centre.imag,
-            distance,
-        )
+        found.centres[p, 0] = centre.real
+        found.centres[p, 1] = centre.imag
+        found.centres[p, 2] = distance
     return poses_of(sketches, found, best_first(found.scores)[:count], region.turn)
 
 
@@ -73,11 +69,9 @@ def recombine(
 def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integers:
     """The (aspect, roll, scale) whose sum over axes beats its neighbours in roll and scale."""
     tops, scales = np.empty(ROLLS), np.zeros(ROLLS, np.int32)
-    found, values, count = (
-        np.empty((len(radii) * ROLLS, 3), np.int32),
-        np.empty(len(radii) * ROLLS),
-        0,
-    )
+    found = np.empty((len(radii) * ROLLS, 3), np.int32)
+    values = np.empty(len(radii) * ROLLS)
+    count = 0
     for aspect in range(len(radii)):
         tops[:] = -np.inf
         for scale in range(len(SCALES)):
@@ -87,10 +81,8 @@ def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integer
                 score = LOG_JACOBIANS[scale]
                 for group in range(GROUPS):
                     score += sums[group, aspect // WIDTH, scale, roll, aspect % WIDTH]
-                scales[roll], tops[roll] = (
-                    scale if score > tops[roll] else scales[roll],
-                    max(score, tops[roll]),
-                )
+                scales[roll] = scale if score > tops[roll] else scales[roll]
+                tops[roll] = max(score, tops[roll])
         for roll in range(ROLLS):
             found[count, 0], found[count, 1], found[count, 2] = aspect, roll, scales[roll]
             values[count] = tops[roll]
@@ -105,10 +97,8 @@ def _common_offset(
     """The best score of one 2-D shift for all axes, and that shift."""
     near, far = 0.0, 0.0
     for axis in range(AXES):
-        counts, profile = (
-            as_lanes(histograms)[axis, scale],
-            log_ratios[aspect // WIDTH, opposite(axis, roll)],
-        )
+        counts = as_lanes(histograms)[axis, scale]
+        profile = log_ratios[aspect // WIDTH, opposite(axis, roll)]
         by_offset = 0.0
         for b in range(BINS):
             by_offset += counts[b, 0] * profile[b, aspect % WIDTH]

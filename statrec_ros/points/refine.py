@@ -49,11 +49,9 @@ def _normal_equations(
     centre, sums = moved(pose, body.box.centre), blank(7, 6)
     for block in range(len(body.weights) // WIDTH):
         at, point = block * WIDTH, moved(pose, as_lanes(body.means)[:, block])
-        nx, ny, found = (
-            load(match.normals[0], at),
-            load(match.normals[1], at),
-            load(match.found, at),
-        )
+        nx = load(match.normals[0], at)
+        ny = load(match.normals[1], at)
+        found = load(match.found, at)
         count = min(found, SURPLUS * load(match.expected, at))
         for axis in range(2):
             slope = pixel_gradient(scene.intrinsics, point, axis_of(nx, ny, axis))

@@ -119,10 +119,8 @@ def _waist(points: Floats) -> tuple[Integers, int]:
     """Each centred point's slice along the long axis, and the slice at the waist, or 0."""
     even, odd = 0.0, 0.0
     for k in range(len(points)):
-        even, odd = (
-            even + points[k, 0] ** 2 - points[k, 1] ** 2,
-            odd + 2 * points[k, 0] * points[k, 1],
-        )
+        even = even + points[k, 0] ** 2 - points[k, 1] ** 2
+        odd = odd + 2 * points[k, 0] * points[k, 1]
     cosine, sine = np.cos(np.arctan2(odd, even) / 2), np.sin(np.arctan2(odd, even) / 2)
     along, first, last = np.empty(len(points)), np.inf, -np.inf
     for k in range(len(points)):
@@ -148,10 +146,8 @@ def region_of(features: PointFeatures, members: Integers, camera: Intrinsics) ->
     points, normals = np.empty((len(members), 2)), np.empty((len(members), 2))
     lengths, x, y = np.empty(len(members)), 0.0, 0.0
     for i, k in enumerate(members):
-        points[i, 0], points[i, 1] = (
-            (features.points[k, 0] - cx) / fx,
-            (features.points[k, 1] - cy) / fy,
-        )
+        points[i, 0] = (features.points[k, 0] - cx) / fx
+        points[i, 1] = (features.points[k, 1] - cy) / fy
         normals[i, 0], normals[i, 1] = features.normals[k, 0], features.normals[k, 1]
         lengths[i] = features.weights[k] * min(features.slopes[k] / FULL_SLOPE, 1.0) / fx
         x, y = x + points[i, 0], y + points[i, 1]

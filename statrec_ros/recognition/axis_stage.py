@@ -47,15 +47,12 @@ class AxisStage:
     def proposals(self, taken: Silhouette, any_size: bool = False) -> list[list[Finalist]]:
         """For each class in each free region of its size. One that comes up again is halved."""
         searched = self._picture.searched
-        tasks: list[Callable[[], Any]] = [
-            partial(self._regions, level, taken) for level in searched
-        ]
-        tables = [partial(getattr, level, "nearest") for level in searched if not self._tried]
+        tasks: list[Callable[[], Any]] = [partial(self._regions, each, taken) for each in searched]
+        if not self._tried:  # meanwhile, another thread can make the tables that the heats read
+            tasks += [partial(getattr, level, "nearest") for level in searched]
         jobs = [
             _Job(known, region, axes.empty_scores(known.profiles))
-            for classes, regions in zip(
-                searched.values(), self._run_all(tasks + tables), strict=False
-            )
+            for classes, regions in zip(searched.values(), self._run_all(tasks), strict=False)
             for region in regions
             for known in classes
             if axes.suits(known.profiles, region.shape.radius, region.shape.length, known.distances)
@@ -85,12 +82,6 @@ class AxisStage:
 
     def _finalists(self, job: _Job) -> list[Finalist]:
         known, region, scores = job
-        poses = recombine(
-            scores,
-            known.profiles,
-            known.aspects.sketches,
-            region,
-            known.distances,
-            round(known.between(ENTRIES)),
-        )
+        sketches, count = known.aspects.sketches, round(known.between(ENTRIES))
+        poses = recombine(scores, known.profiles, sketches, region, known.distances, count)
         return finalists(known, self._picture, poses, FROM_AXES)

@@ -108,11 +108,9 @@ def _features_at(
 ) -> tuple[Integers, Integers]:
     """Those that are the part's, and those that lie well inside it."""
     features, (rows, columns) = scene.features, scene.features.starts.shape
-    x, y, side = (
-        inner.grids[0, 0] / scale,
-        inner.grids[0, 1] / scale,
-        SIDE * inner.grids[0, 2] / scale,
-    )
+    x = inner.grids[0, 0] / scale
+    y = inner.grids[0, 1] / scale
+    side = SIDE * inner.grids[0, 2] / scale
     left, right = cell_of(x, columns - 1), cell_of(x + side, columns - 1) + 1
     own, inside = np.empty(len(match.totals), np.int32), np.empty(len(match.totals), np.int32)
     owned = enclosed = 0
@@ -129,11 +127,9 @@ def _line_elements(
     match: Match, found: Floats, expected: Floats, cell: float
 ) -> tuple[float, float]:
     """How many cells of a coarse Hough space the found edges fill, and the expected ones."""
-    lengths, x, y = (
-        np.zeros((2, LINE_DIRECTIONS, SIDE)),
-        sum_of(match.pixels[0]) / len(found),
-        sum_of(match.pixels[1]) / len(found),
-    )
+    lengths = np.zeros((2, LINE_DIRECTIONS, SIDE))
+    x = sum_of(match.pixels[0]) / len(found)
+    y = sum_of(match.pixels[1]) / len(found)
     for state in range(len(found)):
         if not expected[state]:
             continue
@@ -206,10 +202,8 @@ def _gaps(match: Match, found: Floats, expected: Floats, inner: Silhouette, scal
             inner, scale * match.pixels[0, state], scale * match.pixels[1, state]
         ):
             normal = complex(match.normals[0, state], match.normals[1, state])
-            length, directions = (
-                length + expected[state],
-                directions + expected[state] * normal * normal,
-            )
+            length = length + expected[state]
+            directions = directions + expected[state] * normal * normal
     return _roundabout(length, directions)
 
 

@@ -43,10 +43,8 @@ def unbeaten(groups: Sequence[Sequence[Finalist]]) -> list[list[Finalist]]:
         return [list(group) for group in groups if group]
     all_ = [finalist for group in groups for finalist in group]
     centres = np.array([moved(each.pose, each.known.part.centre) for each in all_])
-    spots, merits = (
-        centres[:, :2] @ [1, 1j] / centres[:, 2],
-        np.array([each.merit for each in all_]),
-    )
+    spots = centres[:, :2] @ [1, 1j] / centres[:, 2]
+    merits = np.array([each.merit for each in all_])
     reach = SAME_SPOT * np.array([each.known.part.diameter for each in all_]) / centres[:, 2]
     near = np.abs(spots[:, None] - spots) < np.minimum.outer(reach, reach)
     standing = iter((merits >= (1 - BEHIND) * (near * merits).max(axis=1)).tolist())

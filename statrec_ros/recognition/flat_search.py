@@ -32,7 +32,7 @@ from statrec_ros.recognition.identification import REPORTED, identify, rivalries
 from statrec_ros.recognition.joint_stage import JointStage, best_poses
 from statrec_ros.recognition.known import KnownClass, known_class
 from statrec_ros.recognition.picture import Picture
-from statrec_ros.recognition.warm_up import _sketched
+from statrec_ros.recognition.warm_up import sketched
 from statrec_ros.tasks import RunAll, gathered, run_serially
 
 QUALIFIERS = 1000  # placements over all scales
@@ -177,7 +177,7 @@ def best_rejected(hypotheses: Sequence[Hypothesis]) -> tuple[str, float] | None:
 
 def warm_up(known: KnownClass) -> tuple[Frame, Hypothesis]:
     """Compile or load the search's kernels. Gives a sketch of the part, and the fit to that."""
-    frame, pose = _sketched(known)
+    frame, pose = sketched(known)
     picture = grey_picture(frame.image, frame.camera, [known])
     found = FlatHypothesis.fitted(known, picture, pose, "axes", NOWHERE)
     AxisStage(picture, run_serially).proposals(NOWHERE, any_size=True)

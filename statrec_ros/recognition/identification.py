@@ -81,10 +81,8 @@ def _claimed(claims: Floats, places: Floats) -> int:
     rows, columns = int((bottom - top) / CLAIM_CELL) + 3, int((right - left) / CLAIM_CELL) + 3
     claimed, count = np.zeros((rows, columns), np.uint8), 0
     for k in range(len(claims)):
-        row, column = (
-            int((claims[k, 1] - top) / CLAIM_CELL),
-            int((claims[k, 0] - left) / CLAIM_CELL),
-        )
+        row = int((claims[k, 1] - top) / CLAIM_CELL)
+        column = int((claims[k, 0] - left) / CLAIM_CELL)
         for i in range(3):
             for j in range(3):
                 claimed[row + i, column + j] = 1

@@ -62,18 +62,10 @@ class JointStage:
             free = free_features(level, taken)
             if level.features.weights @ free > LEAST_EDGE:
                 strokes = strokes_of(level.features, free, level.camera.intrinsics)
-                focal, width = (
-                    level.camera.fx * level.shrinkage,
-                    level.camera.width * level.shrinkage,
-                )
+                focal = level.camera.fx * level.shrinkage
+                width = level.camera.width * level.shrinkage
                 tasks += [
-                    partial(
-                        _place,
-                        [known for known in classes if cell in known.ladder],
-                        level,
-                        strokes,
-                        cell,
-                    )
+                    partial(_place, classes, level, strokes, cell)
                     for cell in sorted({cell for known in classes for cell in known.ladder})
                     if SMALLEST < CELLS * cell * focal < LARGEST * width
                 ]
@@ -92,12 +84,8 @@ class JointStage:
         poses = self._ranked[known]
         rays = poses[:, :3] @ (*known.part.centre, 1) @ self._picture.camera.matrix.T
         free = uncovered(taken, rays[:, :2] / rays[:, 2:], 1.0)
-        return finalists(
-            known,
-            self._picture,
-            poses[np.flatnonzero(free)[: round(known.between(ENTRIES))]],
-            FROM_JOINT,
-        )
+        entries = np.flatnonzero(free)[: round(known.between(ENTRIES))]
+        return finalists(known, self._picture, poses[entries], FROM_JOINT)
 
 
 def best_poses(known: KnownClass, placed: Sequence[Placements], count: int) -> Floats:
@@ -112,5 +100,7 @@ def _place(
 ) -> list[tuple[KnownClass, Placements]]:
     chart, camera = chart_of(strokes, cell), level.camera.intrinsics
     return [
-        (k, search_jointly(chart, k.templates, level.suited, camera, PER_DISTANCE)) for k in classes
+        (known, search_jointly(chart, known.templates, level.suited, camera, PER_DISTANCE))
+        for known in classes
+        if cell in known.ladder
     ]

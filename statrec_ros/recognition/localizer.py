@@ -99,10 +99,8 @@ class Localizer:
         return (hypotheses, instances) if self._tracker.is_followed_by(instances) else None
 
     def _searched(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]]:
-        picture, self._tracker.searched_ns = (
-            Picture(frame, self._classes, self._background),
-            frame.stamp_ns,
-        )
+        picture = Picture(frame, self._classes, self._background)
+        self._tracker.searched_ns = frame.stamp_ns
         followed = follow(self._tracker.predictions(frame), picture, self._run_all)
         hypotheses, self.search_seconds = search_frame(
             picture, self._settings.method, self._run_all, followed

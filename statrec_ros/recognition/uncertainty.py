@@ -24,10 +24,8 @@ ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing i
 
 def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     """In ROS order along the camera's axes, for the origin of `pose`: the fit's, or its equal."""
-    part, inflation = (
-        hypothesis.known.part,
-        INFLATION * (hypothesis.fit.cues.roughness + MODEL_ERROR),
-    )
+    part = hypothesis.known.part
+    inflation = INFLATION * (hypothesis.fit.cues.roughness + MODEL_ERROR)
     held = information(hypothesis.level.scene, hypothesis.stock, hypothesis.fit.pose) / inflation
     held.flat[::7] += [part.diameter**-2] * 3 + [1 / ANY_TURN] * 3
     covariance = np.linalg.inv(held)

@@ -44,7 +44,7 @@ def warm_up(
     """Take a sketch of a part through every stage, whether or not an earlier one finds it."""
     np.empty(KEPT_BYTES, np.uint8)
     for known in {known.model.points.palette is None: known for known in classes}.values():
-        frame, pose = _sketched(known)
+        frame, pose = sketched(known)
         for image in (np.dstack([frame.image // 2, frame.image, frame.image]), frame.image):
             _search(known, replace(frame, image=image), pose, settings)
     if settings.method == "appearance":
@@ -56,7 +56,7 @@ def warm_up(
 
 def _scan(known: KnownClass) -> None:
     """With one pose only: a whole bank of filters takes a second, and `auto` seldom needs it."""
-    model, image = known.model.appearance.model, _sketched(known)[0].image
+    model, image = known.model.appearance.model, sketched(known)[0].image
     basis = replace(
         model.basis, directions=model.basis.directions[:1], mixing=model.basis.mixing[:1]
     )
@@ -75,7 +75,7 @@ def _search(known: KnownClass, frame: Frame, pose: Pose, settings: LocalizerSett
     log_ratio(known.model.appearance, picture.observation, picture.camera, pose)
 
 
-def _sketched(known: KnownClass) -> tuple[Frame, Pose]:
+def sketched(known: KnownClass) -> tuple[Frame, Pose]:
     """The first aspect's edges, as strokes across their normals, and the pose that they show."""
     part, distance, rotation = known.part, known.usual_distance, known.aspects.sketches.rotations[0]
     focal = DIAMETER * distance / part.diameter

@@ -26,6 +26,8 @@ def learned(model: Model) -> str:
             f" Set aside {', '.join(model.set_aside)}, which miss the box or contradict the others:"
             " their poses are wrong, or the part had moved."
         )
+    if model.ranges:
+        text += " It can also be found in depth alone."
     if model.symmetry_found:
         text += f" The views show that its symmetry is {_symmetry(model.part)}."
     return text

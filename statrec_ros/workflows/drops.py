@@ -15,7 +15,7 @@ class Dropped(InputError):
         self.reason = reason
 
     def bare(self) -> "Dropped":
-        """A copy to keep. A traceback would hold the image, in a cycle that is collected late."""
+        """With its reason."""
         return Dropped(self.reason, self.cause, self.remedy)
 
 

@@ -41,7 +41,7 @@ class Library:
                 if (first := files.setdefault(name, file)) is not file:
                     raise InputError(f"{first.path} and {path} are both '{name}'", "Remove one.")
             except InputError as error:
-                refused.append(error)
+                refused.append(error.bare())
         if wanted := set(filter(None, classes)):
             if missing := ", ".join(sorted(wanted - files.keys())):
                 remedy = "Train it, or correct the parameter 'classes'."

@@ -133,9 +133,7 @@ class Pairer:
                 add_transform(self._transforms, stamped, static)
                 self._refused_transforms.pop(stamped.child_frame_id, None)
             except TransformError as error:
-                self._refused_transforms[stamped.child_frame_id] = InputError(
-                    error.cause, error.remedy
-                )
+                self._refused_transforms[stamped.child_frame_id] = error.bare()
 
     def release(self, now: float) -> list[Shot]:
         """The images that need wait no longer, paired or dropped, in the order of their arrival."""

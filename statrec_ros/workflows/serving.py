@@ -43,14 +43,14 @@ class WatchedModels:
         try:
             background = load_background(scene) if scene else None
         except InputError as error:
-            problems.append(error)
+            problems.append(error.bare())
         try:
             self.searcher = (
                 Searcher(models, settings, self._run_all, background) if models else None
             )
             self.library, self.settings, self.background = library, settings, background
         except InputError as error:
-            problems.insert(0, error)
+            problems.insert(0, error.bare())
         self.problems = problems
         return True
 

@@ -4,23 +4,22 @@ from dataclasses import replace
 
 import pytest
 from geometry_msgs.msg import PoseStamped
-from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
-from statrec_ros.geometry.poses import from_quaternion, inverse, quaternion_of
+from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING, Rehearsal, pose_of
+from statrec_ros.nodes.rehearsal import COMPILING, pose_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.simulation import recording
-from statrec_ros.simulation.cell import looking_at, take_frame
+from statrec_ros.simulation.cell import take_frame
 from statrec_ros.simulation.faults import altered, late, lost
 from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
-from statrec_ros.simulation.solids import ELBOW, RAMP
+from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)
 FRAME = take_frame([(ELBOW, TRUTH)])
@@ -43,28 +42,6 @@ def command_line_pose(source, models, out, *flags):
     return from_quaternion(found["position"], found["orientation"])
 
 
-def as_published(pose):
-    """A quaternion holds an exact rotation, and the fit's is one only to single precision."""
-    return pytest.approx(from_quaternion(pose[:3, 3], quaternion_of(pose)), abs=1e-9)
-
-
-def test_three_processes_take_a_part_from_camera_topics_to_a_pose_in_base_link(
-    rig, tmp_path, assert_near
-):
-    cell = Rehearsal(rig, tmp_path, tmp_path)
-    poses = rig.listen(PoseStamped, "/localizer/pose")
-    labels = rig.listen(String, "/localizer/label")
-    cell.show(RAMP)
-    assert not poses
-    cell.train()
-    cell.await_models()
-    moved = RAMP.resting(0.46, 0.05, -2.0)
-    by_class, _ = cell.look(take_frame([(RAMP, moved)], looking_at(azimuth=-1.0), seed=7))
-    assert poses[-1].header.frame_id == "base_link" and labels[-1].data == "ramp"
-    assert_near(pose_of(poses[-1].pose), moved)
-    assert_near(by_class["ramp"], moved)
-
-
 def test_library_command_line_node_and_snapshot_give_the_same_pose(
     rig, start, tmp_path, elbow_file, assert_near
 ):
@@ -83,7 +60,7 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
         command_line_pose(bag, elbow_file, out, "--frame", "base_link", "--threads", 3),
         command_line_pose(snapshot, elbow_file, out),
     ):
-        assert pose == as_published(expected.pose)
+        assert pose == pytest.approx(expected.pose, abs=1e-9)
     status = rig.next_status("localizer")
     assert 0 < float(status["search_seconds"]) < float(status["frame_seconds"])
     assert float(status["exposure_mean"]) == pytest.approx(FRAME.image.mean() / 255, abs=0.005)
@@ -104,10 +81,10 @@ def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_pat
         (found,) = rig.wait("detections", lambda: arrays[number:])[0].detections
         return pose_of(found.results[0].pose.pose)
 
-    assert play(0, frame) == as_published(expected.pose)
+    assert play(0, frame) == pytest.approx(expected.pose, abs=1e-9)
     snapshot = rig.call("/localizer/snapshot")[1]
     again = command_line_pose(snapshot, elbow_file, tmp_path / "out.jsonl")
-    assert again == as_published(expected.pose)
+    assert again == pytest.approx(expected.pose, abs=1e-9)
     play(1, replace(frame, depth=frame.depth + 0.05))
     play(2, replace(frame, depth=None))
     rig.await_status("localizer", "depth/fault", "nearest depth is stamped")

@@ -1,4 +1,5 @@
 import shutil
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -62,3 +63,11 @@ def test_a_subset_of_the_classes(watched, elbow_file, tmp_path):
         save_model(renamed(elbow_file, name), model_path(tmp_path, name))
     watched.refresh(LocalizerSettings(), ServingSettings(classes=("b", "d")))
     assert list(watched.library.files) == ["b"] and "no model of d" in watched.problems[0].cause
+
+
+def test_a_refused_file_does_not_keep_the_other_models_in_memory(tmp_path, elbow_file):
+    (damaged := tmp_path / "damaged.statrec").write_text("no model")
+    library = Library.load([elbow_file, damaged])
+    model, refused = weakref.ref(library.models[0]), library.refused
+    del library
+    assert refused and model() is None
