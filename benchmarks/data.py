@@ -35,6 +35,7 @@ class Run:
     scene: str
     classes: tuple[str, ...] = ()
     grey: bool = False
+    depth: bool = False  # with the depth that some frames have; the peers use none
     views: int | None = None  # teach on only this many, evenly spread
 
     @property
@@ -43,7 +44,12 @@ class Run:
         return self.scene.split("/")[0]
 
     def __str__(self) -> str:
-        notes = [*self.classes, *["grey"] * self.grey, *[f"{self.views} views"] * bool(self.views)]
+        notes = [
+            *self.classes,
+            *["grey"] * self.grey,
+            *["with depth"] * self.depth,
+            *[f"{self.views} views"] * bool(self.views),
+        ]
         return ", ".join([f"`{self.scene}`", *notes])
 
 
@@ -78,11 +84,9 @@ class Data:
     def frames(self, run: Run) -> Iterator[Frame]:
         """The scene's frames, without their truth."""
         for frame in Scene(self.folder / run.scene):
-            yield (
-                replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY))
-                if run.grey
-                else frame
-            )
+            if run.grey:
+                frame = replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY))
+            yield frame if run.depth else replace(frame, depth=None)
 
     def search(self, run: Run, localizer: Localizer) -> list[Result]:
         """Localize and time each frame."""

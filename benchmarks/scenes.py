@@ -40,7 +40,7 @@ AGAINST_PEERS = (
 BY_CLASS = "linemod/occluded"  # its cat comes from another room, the others from this one
 COLUMNS = (
     *("add", "proj5", "wrong", "false_frames", "pickable", "unsafe", "mm", "degrees"),
-    *("covered", "chi2_position", "chi2_rotation", "ms"),
+    *("covered", "chi2_position", "chi2_rotation"),
 )
 
 

@@ -16,7 +16,7 @@ from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.render import degraded
 
-ALL, L_PIECE = Run("machined/plain"), Run("machined/plain", ("l_piece",))
+ALL, L_PIECE = Run("machined/plain", depth=True), Run("machined/plain", ("l_piece",), depth=True)
 LEAST_ADD, MOST_MM = 90.0, 0.4
 FIRST = 30  # frames of the scene have depth
 LIFT = 0.005  # m

@@ -43,7 +43,12 @@ def tracking(cell: Cell, data: Data) -> None:
         library.tracking(
             f"Rendered, moving camera, {count} loaded", cell.models(count), cell.sweep()
         )
-    for run in (Run("machined/plain"), Run("machined/cluttered"), CAT):
+    for run in (
+        Run("machined/plain"),
+        Run("machined/plain", depth=True),
+        Run("machined/cluttered"),
+        CAT,
+    ):
         frames = [
             replace(frame, stamp_ns=index * 10**9 + 1 + step)
             for index, frame in enumerate(list(data.frames(run))[:STILL_FRAMES])

@@ -38,11 +38,11 @@ def _multiply_and_add(values):
 
 @njit
 def _load_unaligned(values):
-    total = load(values, 0)
+    a = b = c = load(values, 0)
     for step in range(STEPS):
         for i in range(CHAINS):
-            total += load(values, (step & 15) * BYTES + 517 * i + 1)
-    store(values, 0, total)
+            a, b, c = b, c, max(a, load(values, (step & 15) * BYTES + 517 * i + 1))
+    store(values, 0, a + b + c)
 
 
 def _rate(count: float, work: Callable[[], object]) -> float:
@@ -70,10 +70,9 @@ def limits(cell: Cell) -> None:
         strokes_of(busy.features, np.ones(len(busy.features.weights), bool), camera),
         known.ladder[0],
     )
+    everywhere = known.templates._replace(least_length=-1.0)
     loads = (chart.last - chart.first) / (2 * BYTES) * known.templates.cells.shape[1]
-    jointly = _rate(
-        loads, partial(joint.search_jointly, chart, known.templates, busy.suited, camera, 1)
-    )
+    jointly = _rate(loads, partial(joint.search_jointly, chart, everywhere, busy.suited, camera, 1))
 
     poses, blurs, samples = np.tile(pose, (400, 1, 1)), np.full(4, 0.02), 6 * WIDTH
     blocks = len(poses) * len(blurs) * samples / WIDTH

@@ -4,6 +4,7 @@ A node's callbacks run on one thread and never block. A MultiThreadedExecutor wo
 millisecond a message, which a fast /tf or /clock cannot afford. Long work has a thread of its own.
 """
 
+import gc
 import math
 import os
 import signal
@@ -145,6 +146,7 @@ class CellNode(Node):
 
 def run(create: Callable[[], CellNode]) -> None:
     """Be the process of one node, until a signal or the node itself stops it."""
+    gc.freeze()  # or loading the kernels would have all imported modules collected over and over
     limit_library_threads()
     interrupted = _catch_signals()
     try:
