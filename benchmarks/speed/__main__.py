@@ -125,7 +125,7 @@ def memory(cell: Cell, _: Data) -> None:
         *(f"MB after {n * SEARCHED // 10:,} frames" for n in (1, 5, 10)),
         "Idle, % of a core",
     )
-    row("", *(round(sizes[n - 1]) for n in (1, 5, 10)), figure(100 * idle))
+    row("Rendered", *(round(sizes[n - 1]) for n in (1, 5, 10)), figure(100 * idle))
 
 
 def limits(cell: Cell, _: Data) -> None:
