@@ -8,9 +8,9 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, rigid, rotate_covariance
 from statrec_ros.geometry.virtual_camera import facing
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.resting import MOST_TILT
 from statrec_ros.recognition.tracking import camera_pose
 
-LEVEL = np.radians(3.0)  # a part that leans more never rests
 AGREEING = 3.0  # standard deviations of the free fit
 
 
@@ -26,7 +26,7 @@ def rested(found: Detection, thickness: float, frame: Frame, camera_from_plane: 
     variances = np.diag(rotate_covariance(plane_from_target, found.covariance))
     lift, tilt = pose[2, 3] - thickness / 2, np.arccos(min(pose[2, 2], 1.0))
     agrees = lift**2 < AGREEING**2 * variances[2] and tilt**2 < AGREEING**2 * variances[3:5].sum()
-    if not (agrees and lift < thickness / 2 and tilt < LEVEL):
+    if not (agrees and lift < thickness / 2 and tilt < MOST_TILT):
         return found
     sight = pose[:3, 3] - inverse(camera_from_plane)[:3, 3]
     level = rigid(facing(pose[:3, 2].copy()) @ pose[:3, :3], pose[:3, 3] - sight * lift / sight[2])

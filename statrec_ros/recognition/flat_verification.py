@@ -8,7 +8,6 @@ every part; `python -m benchmarks.papers.flat_calibration` fits them.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from operator import mul
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from statrec_ros.geometry.vectors import moved
 from statrec_ros.points.information import information
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.verification import genuineness
+from statrec_ros.recognition.verification import genuineness, presence
 
 WEIGHTS = {
     "constant": -22.8,
@@ -39,9 +38,9 @@ class FlatHypothesis(Hypothesis):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        presence = float(sum(map(mul, WEIGHTS.values(), self.terms)))
-        self.log_odds = presence + self.known.log_prior
-        self.support += min(presence, 0.0)  # or long lines of clutter would take a part's features
+        odds = presence(self.terms, WEIGHTS)
+        self.log_odds = odds + self.known.log_prior
+        self.support += min(odds, 0.0)  # or long lines of clutter would take a part's features
 
     @property
     def terms(self) -> tuple[float, ...]:

@@ -24,7 +24,7 @@ from statrec_ros.points.winnowing import AGAIN
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.finalists import finalists
 from statrec_ros.recognition.flat_model import FlatModel
-from statrec_ros.recognition.flat_resting import LEVEL, rested
+from statrec_ros.recognition.flat_resting import rested
 from statrec_ros.recognition.flat_search import (
     at_scales,
     best_rejected,
@@ -38,6 +38,7 @@ from statrec_ros.recognition.identification import Instance, identify
 from statrec_ros.recognition.known import KnownClass, log_priors
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
+from statrec_ros.recognition.resting import MOST_TILT
 from statrec_ros.recognition.tracking import Track, Tracker
 from statrec_ros.recognition.uncertainty import largest_sigmas
 from statrec_ros.settings import LocalizerSettings
@@ -111,7 +112,7 @@ class TableLocalizer:
         fits = [fit(start)]
         # The overhead view has allowed for what hides it, and has no walls to roughen the fit.
         fits[0].log_odds = max(fits[0].log_odds, level.log_odds)
-        if fits[0].fit.pose[:3, 2] @ camera_from_plane[:3, 2] < np.cos(LEVEL):
+        if fits[0].fit.pose[:3, 2] @ camera_from_plane[:3, 2] < np.cos(MOST_TILT):
             fits += [fit(f.pose) for f in finalists(known, picture, fits[0].fit.pose[None], AGAIN)]
             fits.append(fit(max(fits, key=lambda each: each.support).fit.twin))
         return fits

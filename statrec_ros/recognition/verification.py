@@ -6,7 +6,7 @@ are the same for every part; `python -m benchmarks.calibration` fits them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import mul
 
 from statrec_ros.recognition.cues import Cues
@@ -56,9 +56,9 @@ def terms(cues: Cues, looks: float, crispness: float) -> tuple[float, ...]:
     )
 
 
-def presence(values: Sequence[float]) -> float:
+def presence(values: Sequence[float], weights: Mapping[str, float] = WEIGHTS) -> float:
     """The log odds against clutter and strangers, from the `terms`."""
-    return float(sum(map(mul, WEIGHTS.values(), values)))
+    return float(sum(map(mul, weights.values(), values)))
 
 
 def genuineness(cues: Cues, crispness: float) -> float:
