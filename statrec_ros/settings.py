@@ -108,6 +108,16 @@ class LocalizerSettings(Settings):
         "covariance, so poses are not pickable while the arm moves fast.",
         bounds=(0.0, 5.0),
     )
+    fusion: bool = setting(
+        True,
+        "While tracking in a target frame, fuse the views of a resting part into one pose.",
+    )
+    hand_eye_uncertainty: tuple[float, float] = setting(
+        (0.0003, 0.0005),
+        "Standard deviations of the hand-eye transform along and about each axis, in metres and "
+        "radians. They enter covariances in a target frame, and fusion never averages them away.",
+        bounds=(0.0, 0.1),
+    )
     depth: str = setting(
         "refine",
         "What depth is used for, where there is any: nothing, refining the poses found in the "
@@ -185,6 +195,11 @@ class CameraSettings(Settings):
     plane_frame: str = setting(
         "", "The TF frame of the table that parts rest on, with z up from its surface."
     )
+    hand_eye_frame: str = setting(
+        "",
+        "The child frame of the hand-eye transform, for which training prints a correction. Empty "
+        "means the longest static transform between the arm and the camera.",
+    )
 
 
 @dataclass(frozen=True)
@@ -227,6 +242,22 @@ class SelectionSettings(Settings):
         bounds=(0.0, 100.0),
     )
     resume: bool = setting(False, "Add to the part's earlier views instead of setting them aside.")
+
+
+@dataclass(frozen=True)
+class GuidanceSettings(Settings):
+    """The views that teaching asks for."""
+
+    view_count: int = setting(50, "How many directions to plan.", bounds=(12, 2000))
+    view_distance: float = setting(
+        0.0,
+        "Metres from the box's centre to the planned cameras. 0 means as far as the views so far, "
+        "or as suits the box.",
+        bounds=(0.0, 10.0),
+    )
+    min_elevation: float = setting(
+        0.35, "Lowest planned direction above the table, in radians.", bounds=(-1.57, 1.5)
+    )
 
 
 @dataclass(frozen=True)
@@ -283,6 +314,7 @@ NODE_SETTINGS: dict[str, dict[type[Settings], bool]] = {
         CollectorNodeSettings: True,
         PartSettings: True,
         SelectionSettings: False,
+        GuidanceSettings: True,
         CameraSettings: False,
     },
     "trainer": {TrainerNodeSettings: True},

@@ -13,6 +13,7 @@ _VALUES = {
     "object_pose": ("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
     "distance_range": ("MIN", "MAX"),
     "scale_range": ("MIN", "MAX"),
+    "hand_eye_uncertainty": ("METRES", "RADIANS"),
 }
 
 

@@ -8,17 +8,31 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from statrec_ros import __version__
-from statrec_ros.cli import background, collect, demo, inspect, localize, play, train
+from statrec_ros.cli import (
+    background,
+    collect,
+    demo,
+    evaluate,
+    inspect,
+    localize,
+    plan_views,
+    play,
+    set_origin,
+    train,
+)
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import CHECK_DISK
 from statrec_ros.workflows.threads import limit_library_threads
 
 COMMANDS = {
     "demo": demo,
+    "plan-views": plan_views,
     "collect": collect,
     "train": train,
+    "set-origin": set_origin,
     "background": background,
     "localize": localize,
+    "evaluate": evaluate,
     "inspect": inspect,
     "play": play,
 }

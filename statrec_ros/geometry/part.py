@@ -10,7 +10,7 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.geometry.vectors import Triple, Vector, moved, turned
 
 CONTINUOUS = 0
@@ -24,12 +24,14 @@ class Part:
     """A box in the object frame, whose z points up from the table.
 
     `symmetry` is the number of equal-looking turns about the z axis through the box's centre.
+    `origin` places the frame whose poses are reported: x, y, z, roll, pitch and yaw.
     """
 
     name: str
     size: tuple[float, float, float]
     center: tuple[float, float, float] = (0.0, 0.0, 0.0)
     symmetry: int = 1
+    origin: Place = UNMOVED
 
     def __post_init__(self) -> None:
         if not self.name.strip():
@@ -41,6 +43,11 @@ class Part:
             )
         if len(self.center) != 3 or not np.isfinite(self.center).all():
             raise InputError(f"The box's centre is {list(self.center)}", "Give x, y, z in metres.")
+        if not np.abs(self.origin).max() <= MAX_SIDE:
+            raise InputError(
+                f"The reported frame is at {list(self.origin)}",
+                "Give its position in metres and its angles in radians.",
+            )
         if not 0 <= self.symmetry <= MAX_SYMMETRY:
             raise InputError(
                 f"The symmetry is {self.symmetry}",
@@ -52,6 +59,11 @@ class Part:
         """`center` as kernels take it: three floats, however it was given."""
         x, y, z = map(float, self.center)
         return x, y, z
+
+    @cached_property
+    def object_from_reported(self) -> Pose:
+        """`origin` as a pose."""
+        return from_place(self.origin)
 
     @cached_property
     def diameter(self) -> float:

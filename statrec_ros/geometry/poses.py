@@ -10,6 +10,9 @@ from transforms3d import euler, quaternions
 from statrec_ros.arrays import Floats
 
 Pose = Floats
+Place = tuple[float, float, float, float, float, float]
+"""A pose as people type it: x, y, z, roll, pitch and yaw."""
+UNMOVED: Place = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 _IDENTITY = np.eye(4)
 
 
@@ -28,6 +31,17 @@ def from_quaternion(position: ArrayLike, orientation: ArrayLike) -> Pose:
 def from_rpy(position: ArrayLike, roll: float, pitch: float, yaw: float) -> Pose:
     """The pose with this position, turned about the fixed x, y and z axes in that order."""
     return rigid(euler.euler2mat(roll, pitch, yaw), position)
+
+
+def from_place(place: Place) -> Pose:
+    """The pose at this place."""
+    return from_rpy(place[:3], *place[3:])
+
+
+def place_of(pose: Pose) -> Place:
+    """The inverse of `from_place`."""
+    x, y, z, roll, pitch, yaw = map(float, (*pose[:3, 3], *euler.mat2euler(pose[:3, :3])))
+    return x, y, z, roll, pitch, yaw
 
 
 def quaternion_of(pose: Pose) -> Floats:

@@ -1,7 +1,7 @@
 """Trees of dataclasses as JSON values and back, guided by their type hints."""
 
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -25,7 +25,10 @@ def to_plain(value: Any, put_array: Callable[[Any], Any] = np.ndarray.tolist) ->
 
 
 def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array) -> Any:
-    """The value of type `hint` that `to_plain` turned into `plain`."""
+    """The value of type `hint` that `to_plain` turned into `plain`.
+
+    A field with a default may be missing, so files stay readable when such a field is added.
+    """
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         (required,) = set(arguments) - {NoneType}
@@ -35,9 +38,10 @@ def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array
         return tuple(from_plain(*pair, get_array) for pair in zip(kinds, plain, strict=True))
     if is_dataclass(hint) and isinstance(hint, type):
         hints, names = get_type_hints(hint), {entry.name for entry in fields(hint)}
-        if different := names ^ set(_checked(plain, dict)):
+        optional = {entry.name for entry in fields(hint) if entry.default is not MISSING}
+        if different := (names ^ set(_checked(plain, dict))) - optional:
             raise ValueError(f"{hint.__name__} differs in {', '.join(sorted(different))}")
-        return hint(**{name: from_plain(hints[name], plain[name], get_array) for name in names})
+        return hint(**{name: from_plain(hints[name], plain[name], get_array) for name in plain})
     if hint in (bool, int, float, str):
         return _checked(float(plain) if (hint, type(plain)) == (float, int) else plain, hint)
     return get_array(plain)

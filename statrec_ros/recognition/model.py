@@ -6,8 +6,10 @@ from statrec_ros.appearance.posed import PosedAppearance
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.model import PointModel
+from statrec_ros.recognition.hand_eye import HandEye
 from statrec_ros.recognition.range_teaching import RangeModel
 from statrec_ros.recognition.resting import Footing
+from statrec_ros.recognition.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class ObjectModel:
     symmetry_found: bool  # whether `part`'s symmetry came from training, and not from the user
     footing: Footing
     ranges: RangeModel | None = None  # if it was taught with depth
+    hand_eye: HandEye | None = None  # if the views came through TF
+    verdict: Verdict | None = None  # if it has been examined
 
     def __post_init__(self) -> None:
         if self.hull.shape[1:] != (3,) or not len(self.hull):
