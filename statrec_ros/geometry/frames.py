@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose
 
 
@@ -48,7 +49,8 @@ AnyFrame = Frame | BareFrame
 class View:
     """An image to learn from, as the camera gave it, with the part's pose in it.
 
-    The plane and the depth are as in a `Frame`.
+    The plane and the depth are as in a `Frame`. If the pose came through TF, `mount` is the
+    hand-eye transform that it was computed with.
     """
 
     image: Image
@@ -57,6 +59,7 @@ class View:
     name: str = ""
     camera_from_plane: Pose | None = None
     depth: Floats | None = None
+    mount: Mount | None = None
 
 
 def depth_misfit(picture: Frame | View) -> str:

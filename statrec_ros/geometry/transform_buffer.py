@@ -5,11 +5,13 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 import cv2
 import numpy as np
 
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose, from_quaternion, inverse, rigid, turn_of
 
 HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
@@ -139,6 +141,28 @@ class TransformBuffer:
     def is_fixed(self, target: str, source: str) -> bool:
         """Whether only static transforms lie between two connected frames."""
         return all(link.static for chain in self._chains(target, source) for link in chain)
+
+    def mount(self, target: str, camera: str, stamp_ns: int, child: str = "") -> Mount | None:
+        """The link that ends in `child`, on the way from the camera to the target.
+
+        Without `child` it is the longest of the static links that the way begins with, if any.
+        """
+        down, up = self._chains(target, camera)
+        way = up + down[::-1]
+        if child := child.lstrip("/"):
+            links = [link for link in way if link.child == child]
+            if not links:
+                raise TransformError(
+                    f"No transform between '{target}' and '{camera}' ends in '{child}'",
+                    f"Choose hand_eye_frame among {', '.join(link.child for link in way)}.",
+                )
+        elif not (links := list(takewhile(lambda link: link.static, way))):
+            return None
+        link = max(links[::-1], key=lambda link: math.hypot(*link.samples[-1][:3]))
+        inverted = link in down
+        holder_from_camera = self.lookup(link.parent if inverted else link.child, camera, stamp_ns)
+        pose = link.parent_from_child(stamp_ns)
+        return Mount(link.parent, link.child, pose, holder_from_camera, inverted)
 
     def _chains(self, target: str, source: str) -> list[list[_Link]]:
         """The links from each of the two frames up to their nearest common ancestor."""

@@ -12,6 +12,7 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, depth_misfit
+from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose, inverse, turn_of
 from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
 from statrec_ros.io.depths import decode_depth
@@ -160,10 +161,24 @@ class Pairer:
         """The pose of an image's frame when it was taken, or some time before."""
         return self._from_optical(self.target_frame, message, seconds_before)
 
+    def mount_of(self, shot: Shot) -> Mount | None:
+        """The hand-eye transform behind a paired shot's pose, if TF shows one."""
+        optical, child = shot.message.header.frame_id, self.settings.hand_eye_frame
+        with dropping("no_mount"):
+            mount = self._transforms.mount(
+                self.target_frame, optical, self._taken_ns(shot.message), child
+            )
+        offset = shot.calibration and shot.calibration.optical_from_camera
+        if mount is None or offset is None:
+            return mount
+        return replace(mount, holder_from_camera=mount.holder_from_camera @ offset)
+
+    def _taken_ns(self, message: Any, seconds_before: float = 0.0) -> int:
+        stamp_ns = stamp_of(message)  # zero means "not stamped", whatever the offset
+        return stamp_ns and stamp_ns + round((self.settings.time_offset - seconds_before) * 1e9)
+
     def _from_optical(self, frame: str, message: Any, seconds_before: float = 0.0) -> Pose:
-        stamp_ns = stamp_of(message)
-        if stamp_ns:  # zero means "not stamped", whatever the offset
-            stamp_ns += round((self.settings.time_offset - seconds_before) * 1e9)
+        stamp_ns = self._taken_ns(message, seconds_before)
         try:
             return self._transforms.lookup(frame, message.header.frame_id, stamp_ns)
         except TransformError as error:

@@ -1,6 +1,7 @@
 """Which images become views: the arm has settled, the direction is new, the box sharp in sight."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class Selector:
                 f"The part is blurred by {blur:.1f} px",
                 "Focus the camera, shorten the exposure, or raise max_blur.",
             )
-        return view
+        return replace(view, mount=self._pairer.mount_of(shot))
 
     def _require_stillness(self, shot: Shot) -> None:
         window = self._settings.settle_time
