@@ -1,5 +1,6 @@
 """A pose with its covariance, and what another measurement makes of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -37,6 +38,10 @@ class Estimate:
     pose: Pose
     covariance: Floats
 
+    def widened(self, covariance: Floats) -> "Estimate":
+        """With another, independent error."""
+        return Estimate(self.pose, self.covariance + covariance)
+
     def updated(self, measurement: Measurement) -> "Estimate | None":
         """Kalman's update, or None if the two contradict each other."""
         jacobian, residual = measurement.jacobian, measurement.residual
@@ -52,6 +57,13 @@ class Estimate:
 def stepped(pose: Pose, step: Floats) -> Pose:
     """The pose after a step."""
     return rigid(cv2.Rodrigues(step[3:])[0] @ pose[:3, :3], pose[:3, 3] + step[:3])
+
+
+def carrying(arm: Sequence[float] | Floats) -> Floats:
+    """What makes a step (6, 6) into that of a frame which is fixed to the pose, at this offset."""
+    (x, y, z), carried = arm, np.eye(6)
+    carried[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    return carried
 
 
 def motions(arms: Floats) -> Floats:

@@ -29,6 +29,7 @@ class Rival:
 class Detection:
     """A part's class and pose, in the frame's target frame, or else in the camera's.
 
+    `pose` is that of the reported frame, which `Part.origin` places in the object frame.
     `covariance` is 6x6 in ROS order. `pixel` is the projected origin in the image as given.
     `instance` stays the same while the part is tracked. `search` names the stage that proposed
     the pose, such as "axes" for the per-axis search. `resting` says that the pose was held to the

@@ -9,10 +9,10 @@ from statrec_ros.errors import InputError
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import WHOLE
 from statrec_ros.geometry.frames import Frame, depth_misfit
+from statrec_ros.recognition.depth_refinement import Sensor
 from statrec_ros.recognition.depth_scale import DepthScale
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.following import follow, window_of
-from statrec_ros.recognition.fusion import Sensor
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import REPORTED, Instance, identify
 from statrec_ros.recognition.known import prepare

@@ -7,14 +7,18 @@ from statrec_ros.geometry.estimates import Estimate
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, inverse, rotate_covariance
 from statrec_ros.geometry.symmetry import facing_x
+from statrec_ros.recognition.depth_refinement import Refined, Sensor
 from statrec_ros.recognition.detection import DepthUse, Detection, Rival
-from statrec_ros.recognition.fusion import Fused, Sensor, on_plane
+from statrec_ros.recognition.flat_model import FlatModel
 from statrec_ros.recognition.hypothesis import Hypothesis
 from statrec_ros.recognition.identification import Instance
 from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.plane import flat_on_plane, on_plane
 from statrec_ros.recognition.range_search import Rivalry
 from statrec_ros.recognition.tracking import Track, camera_pose
 from statrec_ros.recognition.uncertainty import (
+    at_reported_frame,
+    flat_model_covariance,
     largest_sigmas,
     pose_covariance,
     spread_covariance,
@@ -43,10 +47,10 @@ def detection_of(
         for h, score in zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)
         if score >= LEAST_RIVAL
     ]
-    fused = Fused(estimate_of(instance.echoes, report.seen(track.pose)))
+    refined = Refined(estimate_of(instance.echoes, report.seen(track.pose)))
     if sensor:
-        fused = sensor.refine(fused.estimate, best.known, best.fit.pose)
-    return report.detection(best.known, instance.posteriors[0], fused, track, best.search, rivals)
+        refined = sensor.refine(refined.estimate, best.known, best.fit.pose)
+    return report.detection(best.known, instance.posteriors[0], refined, track, best.search, rivals)
 
 
 def range_detection_of(
@@ -60,8 +64,8 @@ def range_detection_of(
         for h, share in rivalry[1:]
         if share >= LEAST_RIVAL
     ]
-    fused = Fused(best.estimate(report.seen(track.pose), *sensor), DepthUse.USED, scale)
-    return report.detection(best.known, score, fused, track, "axes", rivals)
+    refined = Refined(best.estimate(report.seen(track.pose), *sensor), DepthUse.USED, scale)
+    return report.detection(best.known, score, refined, track, "axes", rivals)
 
 
 class _Report:
@@ -79,22 +83,23 @@ class _Report:
         return self.seen(facing_x(self._target_from_camera @ pose, known.part))
 
     def rival(self, known: KnownClass, score: float, estimate: Estimate) -> Rival:
-        return Rival(known.part.name, score, *self._in_target(estimate))
+        reported = at_reported_frame(self._timed(estimate), known.part)
+        return Rival(known.part.name, score, *self._in_target(reported))
 
     def detection(
-        self, known: KnownClass, score: float, fused: Fused, track: Track, search: str,
+        self, known: KnownClass, score: float, refined: Refined, track: Track, search: str,
         rivals: Sequence[Rival],
     ) -> Detection:  # fmt: skip
-        settings = self._settings
-        resting = on_plane(fused.estimate, known, self._frame, settings)
-        estimate = resting or fused.estimate
-        pose, covariance = self._in_target(estimate)
-        position_sigma, angle_sigma = largest_sigmas(covariance, pose, known.part)
+        settings, part = self._settings, known.part
+        estimate, resting = self._rested(refined.estimate, known)
+        reported = at_reported_frame(estimate, part)
+        pose, covariance = self._in_target(reported)
+        position_sigma, angle_sigma = largest_sigmas(reported.covariance, estimate.pose, part)
         precise = (
             position_sigma <= settings.max_position_sigma
             and angle_sigma <= settings.max_angle_sigma
         )
-        x, y = self._frame.camera.project(estimate.pose[None, :3, 3])[0].tolist()
+        x, y = self._frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
         return Detection(
             label=known.part.name,
             score=score,
@@ -105,16 +110,26 @@ class _Report:
             instance=track.number,
             search=search,
             rivals=tuple(rivals),
-            depth=fused.depth,
-            depth_scale=fused.scale,
-            resting=resting is not None,
+            depth=refined.depth,
+            depth_scale=refined.scale,
+            resting=resting,
+        )
+
+    def _rested(self, estimate: Estimate, known: KnownClass) -> tuple[Estimate, bool]:
+        if isinstance(known.taught, FlatModel):
+            free = self._timed(estimate.widened(flat_model_covariance(known.flat)))
+            resting = flat_on_plane(free, known.part, self._frame)
+            return resting or free, resting is not None
+        resting = on_plane(estimate, known, self._frame, self._settings)
+        return self._timed(resting or estimate), resting is not None
+
+    def _timed(self, estimate: Estimate) -> Estimate:
+        if (twist := self._frame.camera_twist) is None:
+            return estimate
+        return estimate.widened(
+            timing_covariance(twist, estimate.pose, self._settings.stamp_uncertainty)
         )
 
     def _in_target(self, estimate: Estimate) -> tuple[Pose, Floats]:
-        pose, covariance, twist = estimate.pose, estimate.covariance, self._frame.camera_twist
-        if twist is not None:
-            covariance = covariance + timing_covariance(
-                twist, pose, self._settings.stamp_uncertainty
-            )
-        turned = rotate_covariance(self._target_from_camera, covariance)
-        return self._target_from_camera @ pose, turned
+        turned = rotate_covariance(self._target_from_camera, estimate.covariance)
+        return self._target_from_camera @ estimate.pose, turned

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from statrec_ros.arrays import Floats
 from statrec_ros.geometry.afar import camera_for, pose_of, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
@@ -24,7 +23,6 @@ from statrec_ros.points.winnowing import AGAIN
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.finalists import finalists
 from statrec_ros.recognition.flat_model import FlatModel
-from statrec_ros.recognition.flat_resting import rested
 from statrec_ros.recognition.flat_search import (
     at_scales,
     best_rejected,
@@ -40,14 +38,11 @@ from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
 from statrec_ros.recognition.resting import MOST_TILT
 from statrec_ros.recognition.tracking import Track, Tracker
-from statrec_ros.recognition.uncertainty import largest_sigmas
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, gathered, run_serially
 
 FAR = 100.0  # m from the far camera to the table, whatever the real camera's height
 SCALES = (0.93, 1.2)  # against a part on the table: up to a sixth of the way to the camera
-BOX_SIGMA = 0.3  # px; an outline that is rounded to whole ones
-WALL_SIGMA = 0.15  # of the thickness
 WORTH_A_FIT = -10.0  # log odds; a leaning part fits the overhead view poorly
 
 
@@ -92,16 +87,7 @@ class TableLocalizer:
         if not self._settings.tracking:
             self._tracker = Tracker()
         pairs = zip(instances, self._tracker.update(frame, instances), strict=True)
-        return [self._detection(instance, track, frame, plane) for instance, track in pairs]
-
-    def _detection(self, instance: Instance, track: Track, frame: Frame, plane: Pose) -> Detection:
-        model, settings = instance.best.known.flat, self._settings
-        found = detection_of(instance, track, replace(frame, camera_from_plane=None), settings)
-        covariance = found.covariance + _model_covariance(model)
-        sigmas = largest_sigmas(covariance, found.pose, model.part)
-        precise = np.less_equal(sigmas, (settings.max_position_sigma, settings.max_angle_sigma))
-        found = replace(found, covariance=covariance, pickable=found.pickable and all(precise))
-        return rested(found, model.part.size[2], frame, plane)
+        return [detection_of(instance, track, frame, self._settings) for instance, track in pairs]
 
     def _refitted(
         self, level: Hypothesis, start: Pose, picture: Picture, camera_from_plane: Pose
@@ -116,13 +102,6 @@ class TableLocalizer:
             fits += [fit(f.pose) for f in finalists(known, picture, fits[0].fit.pose[None], AGAIN)]
             fits.append(fit(max(fits, key=lambda each: each.support).fit.twin))
         return fits
-
-
-def _model_covariance(model: FlatModel) -> Floats:
-    """What no fit shows: the box is known to a pixel, and a wall's top may pass for its foot."""
-    wall = WALL_SIGMA * model.part.size[2]
-    shift, turn = np.hypot(BOX_SIGMA * model.resolution, wall), wall / model.part.diameter
-    return np.diag(np.repeat([shift**2, turn**2], 3))
 
 
 def _real_pose(level: Hypothesis, far: Camera, overhead: Overhead) -> Pose:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.estimates import Estimate, carrying
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose, turn_of
+from statrec_ros.geometry.poses import UNMOVED, Pose, turn_of
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.geometry.vectors import cross, moved, turned
 from statrec_ros.points.information import information
 from statrec_ros.quick import logistic
+from statrec_ros.recognition.flat_model import FlatModel
 from statrec_ros.recognition.hypothesis import Hypothesis
 
 INFLATION = 28.0  # 1/px^2; neighbouring features, and the states learned from them, err alike
@@ -19,6 +21,8 @@ MODEL_ERROR = 0.01  # px^2; of the states, which a perfect fit does not show
 SWELL = (0.9, 0.15)  # px on the box's diagonal, for a part with soft edges and one with crisp ones
 SHIFT = 0.2  # of the swell
 ECHO_SCALE = 2.0  # nats; among near poses, shadows and the weights' own error sway the support
+BOX_SIGMA = 0.3  # px; a flat part's outline that is rounded to whole ones
+WALL_SIGMA = 0.15  # of its thickness
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
 
@@ -30,22 +34,37 @@ def pose_covariance(hypothesis: Hypothesis, pose: Pose) -> Floats:
     held.flat[::7] += [part.diameter**-2] * 3 + [1 / ANY_TURN] * 3
     covariance = np.linalg.inv(held)
     covariance[:3, :3] += _outline_covariance(hypothesis)
-    (x, y, z), carried = turned(pose, part.centre), np.eye(6)
-    carried[:3, 3:] = (0, -z, y), (z, 0, -x), (-y, x, 0)  # a turn about the centre moves the origin
-    unknown = np.zeros((6, 6))
-    if part.symmetry == CONTINUOUS:
-        unknown[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
-        carried -= carried @ unknown
-    covariance = carried @ covariance @ carried.T + ANY_TURN * unknown
+    return _carried(covariance, -np.array(turned(pose, part.centre)), pose, part)
+
+
+def at_reported_frame(estimate: Estimate, part: Part) -> Estimate:
+    """From the estimate of the object frame."""
+    if part.origin == UNMOVED:
+        return estimate
+    pose = estimate.pose @ part.object_from_reported
+    arm = pose[:3, 3] - estimate.pose[:3, 3]
+    return Estimate(pose, _carried(estimate.covariance, arm, estimate.pose, part))
+
+
+def _carried(covariance: Floats, arm: Floats, pose: Pose, part: Part) -> Floats:
+    """To a point at this offset. A free turn does not move it, since any turn is as good."""
+    carried, free = carrying(arm), free_turn(pose, part)
+    carried -= carried @ free
+    covariance = carried @ covariance @ carried.T + ANY_TURN * free
     return (covariance + covariance.T) / 2
+
+
+def free_turn(pose: Pose, part: Part) -> Floats:
+    """The projection (6, 6) of a step onto the turn about a continuous symmetry's axis, if any."""
+    free = np.zeros((6, 6))
+    if part.symmetry == CONTINUOUS:
+        free[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
+    return free
 
 
 def with_free_turn(covariance: Floats, pose: Pose, part: Part) -> Floats:
     """With nothing known of the turn about a continuous symmetry's axis."""
-    unknown = np.zeros((6, 6))
-    if part.symmetry == CONTINUOUS:
-        unknown[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
-    return covariance + ANY_TURN * unknown
+    return covariance + ANY_TURN * free_turn(pose, part)
 
 
 def _outline_covariance(hypothesis: Hypothesis) -> Floats:
@@ -69,6 +88,13 @@ def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
     return covariance
 
 
+def flat_model_covariance(model: FlatModel) -> Floats:
+    """What no fit shows: the box is known to a pixel, and a wall's top may pass for its foot."""
+    wall = WALL_SIGMA * model.part.size[2]
+    shift, turn = np.hypot(BOX_SIGMA * model.resolution, wall), wall / model.part.diameter
+    return np.diag(np.repeat([shift**2, turn**2], 3))
+
+
 def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:
     """What an error in the stamp adds, along the camera's axes, while it moves with this twist."""
     drift = np.concatenate([twist[:3] + cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
@@ -76,7 +102,7 @@ def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty
 
 
 def largest_sigmas(covariance: Floats, pose: Pose, part: Part) -> tuple[float, float]:
-    """Of position and of orientation, leaving out turns about a symmetry axis."""
+    """Of position and of orientation, but for a free turn about the object frame at `pose`."""
     turns = pose[:3, :3].T @ covariance[3:, 3:] @ pose[:3, :3]
     axes = 2 if part.symmetry == CONTINUOUS else 3
     position, angle = (

@@ -19,9 +19,9 @@ from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.points.winnowing import AGAIN
 from statrec_ros.recognition.axis_stage import AxisStage
 from statrec_ros.recognition.contenders import contenders
+from statrec_ros.recognition.depth_refinement import Sensor
 from statrec_ros.recognition.depth_scale import DepthScale
 from statrec_ros.recognition.finalists import Finalist, finalists
-from statrec_ros.recognition.fusion import Sensor
 from statrec_ros.recognition.identification import Instance, identify
 from statrec_ros.recognition.joint_stage import JointStage
 from statrec_ros.recognition.known import KnownClass

@@ -9,8 +9,16 @@ from scipy.spatial.transform import Rotation
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy
+from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.geometry.poses import (
+    angle_between,
+    distance_between,
+    from_place,
+    from_rpy,
+    inverse,
+)
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.io.models import load_model
 from statrec_ros.recognition.localizer import Localizer
@@ -18,7 +26,7 @@ from statrec_ros.recognition.training import train
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame, teaching_views
 from statrec_ros.simulation.render import render
-from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, prism, solid_of
 from statrec_ros.tasks import thread_pool
 
 UNTRACKED = LocalizerSettings(tracking=False)
@@ -236,3 +244,36 @@ def test_colour_tells_a_part_from_its_double_and_grey_still_finds_it(assert_near
     both = np.where(FRAME.image[..., None] > 70, painted(FRAME.image, red), double)
     (found,) = localizer.localize(replace(FRAME, image=both))
     assert_near(found.pose, HERE)
+
+
+GRASP = (0.04, -0.02, 0.1, 0.3, -1.0, 2.0)
+
+
+def with_origin(model):
+    return replace(model, part=replace(model.part, origin=GRASP))
+
+
+def test_the_reported_frame_carries_pose_covariance_and_pixel(elbow):
+    (plain,), (found,) = (
+        Localizer([model], UNTRACKED).localize(FRAME) for model in (elbow, with_origin(elbow))
+    )
+    assert found.pose == pytest.approx(plain.pose @ from_place(GRASP), abs=1e-9)
+    seen = (inverse(looking_at()) @ found.pose)[None, :3, 3]
+    assert found.pixel == pytest.approx(FRAME.camera.project(seen)[0])
+    steps = np.random.default_rng(0).multivariate_normal(np.zeros(6), plain.covariance, 4000)
+    places = [(stepped(plain.pose, step) @ from_place(GRASP))[:3, 3] for step in steps]
+    sampled = np.cov(np.c_[places, steps[:, 3:]].T)
+    assert np.linalg.eigvals(np.linalg.solve(found.covariance, sampled)) == pytest.approx(1, 0.15)
+
+
+def test_a_grasp_point_off_a_round_parts_axis_is_pickable_and_stays():
+    turns = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    puck = solid_of("puck", prism(40 * np.c_[np.cos(turns), np.sin(turns)], 0, 30), 0.9, CONTINUOUS)
+    localizer, poses = Localizer([with_origin(train(teaching_views(puck, 24), puck.part))]), []
+    for step in range(3):
+        frame = take_frame([(puck, HERE)], looking_at(azimuth=2.6 + 0.6 * step), step)
+        (found,) = localizer.localize(replace(frame, stamp_ns=(1 + step) * 10**8))
+        assert found.covariance[5, 5] > 3 and np.trace(found.covariance[:3, :3]) < 0.005**2
+        assert found.pickable
+        poses.append(found.pose)
+    assert max(distance_between(pose, poses[0]) for pose in poses) < 0.002

@@ -1,4 +1,4 @@
-"""A found pose, improved by the frame's depth and plane where they agree with it."""
+"""A found pose, improved by the frame's depth where that agrees with it."""
 
 import math
 from dataclasses import dataclass
@@ -8,22 +8,18 @@ import numpy as np
 
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.estimates import Estimate, Measurement
-from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.points.contact import contacts_of, depth_measurement
 from statrec_ros.recognition.depth_scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.known import KnownClass
-from statrec_ros.recognition.resting import BASE_SIGMA, plane_measurement
-from statrec_ros.recognition.uncertainty import timing_covariance
-from statrec_ros.settings import LocalizerSettings
 
 SOFTNESS = (3.0, 0.0)  # px between the states and the faces, for a soft part and for a crisp one
 PLACE = 0.05  # m within which a part's distance errs alike in every image
 
 
-class Fused(NamedTuple):
+class Refined(NamedTuple):
     """An estimate in the camera's frame, and what went into it."""
 
     estimate: Estimate
@@ -38,10 +34,10 @@ class Sensor:
     image: RangeImage
     scale: DepthScale
 
-    def refine(self, estimate: Estimate, known: KnownClass, fitted: Pose) -> Fused:
+    def refine(self, estimate: Estimate, known: KnownClass, fitted: Pose) -> Refined:
         """`fitted` is the estimate's pose, or its symmetric equal at which the states showed."""
         if (contacts := contacts_of(self.image, known.octaves[0], fitted)) is None:
-            return Fused(estimate)
+            return Refined(estimate)
         origin, focal = estimate.pose[:3, 3], self.image.camera.fx
 
         def measured(scale: Scale) -> Measurement | None:
@@ -55,8 +51,8 @@ class Sensor:
             and (measurement := measured(scale))
             and (updated := estimate.updated(_symmetric(measurement, known.part, estimate.pose)))
         ):
-            return Fused(updated, DepthUse.USED, scale.value)
-        return Fused(estimate, DepthUse.DISAGREES)
+            return Refined(updated, DepthUse.USED, scale.value)
+        return Refined(estimate, DepthUse.DISAGREES)
 
 
 def _symmetric(measurement: Measurement, part: Part, pose: Pose) -> Measurement:
@@ -72,19 +68,3 @@ def _reading(estimate: Estimate, measurement: Measurement, scale: float) -> Scal
     slope = origin / (origin @ origin)
     variance = slope @ (estimate.covariance + measurement.covariance)[:3, :3] @ slope
     return Scale(scale * float(1 + slope @ measurement.residual[:3]), math.sqrt(variance))
-
-
-def on_plane(
-    estimate: Estimate, known: KnownClass, frame: Frame, settings: LocalizerSettings
-) -> Estimate | None:
-    """The estimate of a part that rests on the frame's plane, or None if it does not."""
-    if frame.camera_from_plane is None:
-        return None
-    model, twist = known.model, np.zeros(6) if frame.camera_twist is None else frame.camera_twist
-    base = BASE_SIGMA[1] if model.footing.measured else known.between(BASE_SIGMA)
-    sigma = math.hypot(base * model.points.octaves[0].resolution, settings.plane_uncertainty)
-    drift = timing_covariance(twist, estimate.pose, settings.stamp_uncertainty)
-    measurement = plane_measurement(
-        model.footing, model.part, estimate, frame.camera_from_plane, sigma, drift
-    )
-    return estimate.updated(measurement) if measurement else None
