@@ -47,6 +47,7 @@ class Mixture:
     covariances: Floats  # (L, Dm, Dm)
     weights: Floats  # (K, L)
     background: Floats  # (V,) the background state's weight in each view
+    history: tuple[float, ...] = ()  # the log-likelihood before each iteration so far
 
 
 class Expectations(NamedTuple):
@@ -76,6 +77,7 @@ def iterate(data: Observations, mixture: Mixture, damping: float = MEAN_DAMPING)
         means=updated_means(mixture, sums, damping),
         weights=updated_weights(mixture, sums, data.basis),
         background=sums.background + TINY,
+        history=(*mixture.history, float(sums.log_likelihood)),
     )
     return replace(mixture, covariances=updated_covariances(mixture, expect(data, mixture)))
 

@@ -71,6 +71,7 @@ def _round(
     tangents = _fitted_tangents(states.tangents, shares.T @ _outer(planes).reshape(-1, 9))
     full = np.where(states.is_edge, 0.5 * SPACING, 1.0)
     support = np.minimum(sums.counts / full, 1).sum(axis=0)
+    rise = np.divide(mixture.history, max(data.weights.sum(), 1))
     fitted = States(
         mixture.means,
         mixture.covariances,
@@ -78,6 +79,7 @@ def _round(
         mixture.weights.T,
         states.directions,
         states.resolution,
+        (*states.history, tuple(rise.tolist())),
     )
     return fitted.subset(support > LEAST_SUPPORT)
 

@@ -23,6 +23,7 @@ class States:
     weights: Floats  # (L, K) expected features in a taught view from each of the directions
     directions: Floats  # (K, 3)
     resolution: float  # m/px in the taught views, where the weights hold
+    history: tuple[tuple[float, ...], ...] = ()  # EM's log-likelihood a feature, round by round
 
     def __post_init__(self) -> None:
         count, nodes = self.weights.shape
@@ -42,10 +43,10 @@ class States:
     def subset(self, keep: Flags | Integers) -> "States":
         """Only these states."""
         chosen = (self.means[keep], self.covariances[keep], self.tangents[keep], self.weights[keep])
-        return States(*chosen, self.directions, self.resolution)
+        return States(*chosen, self.directions, self.resolution, self.history)
 
     def joined(self, other: "States") -> "States":
-        """These states and those of `other`, which has the same directions."""
+        """These states and those of `other`, which has the same directions. The history is ours."""
         return States(
             np.concatenate([self.means, other.means]),
             np.concatenate([self.covariances, other.covariances]),
@@ -53,6 +54,7 @@ class States:
             np.concatenate([self.weights, other.weights]),
             self.directions,
             self.resolution,
+            self.history,
         )
 
     def rates(self, direction: Floats) -> Floats:

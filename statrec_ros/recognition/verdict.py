@@ -2,7 +2,94 @@
 
 from dataclasses import dataclass
 
+from statrec_ros.arrays import Image
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.poses import Place
+
+LEAST_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A detection on the part, against the truth."""
+
+    right: bool  # whether a gripper would get the part by it
+    pickable: bool
+    miss: Place  # the found object frame in the true one, so it holds for any reported frame
+    chi2: tuple[float, float]  # squared Mahalanobis distances of position and orientation
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A search of one view in which the part's pose is known."""
+
+    view: str
+    direction: tuple[float, float, float]
+    outcome: Outcome | None = None  # None if nothing was detected on the part
+
+    @property
+    def found(self) -> bool:
+        """Whether the right pose was found."""
+        return bool(self.outcome and self.outcome.right)
+
+    @property
+    def pickable(self) -> bool:
+        """Whether the right pose was found, and called pickable."""
+        return bool(self.outcome and self.outcome.right and self.outcome.pickable)
+
+    @property
+    def wrong(self) -> bool:
+        """Whether a wrong pose was called pickable."""
+        return bool(self.outcome and not self.outcome.right and self.outcome.pickable)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """The part cut out of a trial's view: for people to look at, and for later models to try."""
+
+    trial: Trial
+    jpeg: Image  # (N,) the file's bytes
+    camera: Camera
+    camera_from_object: Place
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """How many views of the part `shown` the model of `taken_for` accepts."""
+
+    shown: str
+    taken_for: str
+    views: int
+    alone: int  # detections while it is the only model
+    doubtful: int  # with both models loaded: views in which neither class is sure
+    mistaken: int  # and views in which the wrong class is
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """What held-out views say about a model."""
+    """The trials of a model that was trained without their views.
+
+    If the other views gave no model, `not_held_out` says why, and the trials are of taught views.
+    """
+
+    trials: tuple[Trial, ...]
+    examples: tuple[Example, ...] = ()
+    compared_with: tuple[str, ...] = ()  # the other classes
+    confusions: tuple[Confusion, ...] = ()
+    not_held_out: str = ""
+
+    @property
+    def faults(self) -> list[str]:
+        """Why the model cannot be trusted."""
+        count, faults = len(self.trials), []
+        kind = "taught" if self.not_held_out else "held-out"
+        if wrong := sum(trial.wrong for trial in self.trials):
+            faults.append(f"it called a wrong pose pickable in {wrong} of {count} {kind} views")
+        if (found := sum(trial.found for trial in self.trials)) < LEAST_FOUND * count:
+            faults.append(f"it found the part in only {found} of {count} {kind} views")
+        return faults
+
+    @property
+    def passed(self) -> bool:
+        """Whether a localizer may switch to the model."""
+        return not self.faults

@@ -12,6 +12,8 @@ from statrec_ros.io.results import Result
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.recognition.admission import LEAST_VIEWS
 from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.report.findings import findings, headline
 
 
 def learned(model: Model) -> str:
@@ -53,7 +55,13 @@ def describe_model(file: ModelFile) -> list[str]:
         return [title, learned(model), searched, *_mixture_of(model)]
     near, far = model.distances
     taught = f"Metric poses, taught from {near:.3f} to {far:.3f} m away"
-    return [title, learned(model), _box(model.part), taught]
+    return [title, learned(model), _box(model.part), taught, *describe_verdict(model)]
+
+
+def describe_verdict(model: ObjectModel) -> list[str]:
+    """The lines that training ends with."""
+    lines = [f"  {finding.topic}: {finding.text}" for finding in findings(model)]
+    return [f"Verdict: {headline(model.verdict)}", *lines]
 
 
 def describe_views(folder: ViewsFolder) -> list[str]:

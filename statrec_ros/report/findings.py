@@ -1,0 +1,128 @@
+"""A model's verdict in plain words, topic by topic."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.scoring import Errors, errors_of
+from statrec_ros.recognition.verdict import Confusion, Trial, Verdict
+from statrec_ros.report.blind_spots import BlindSpots, in_words
+
+NAMED_VIEWS = 3
+REMEDY = (
+    "Add views where it went wrong, move the camera closer, and light the part evenly on a plain "
+    "table of another shade. If the part looks the same after a turn, give its symmetry."
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`warns` says that the reader may have to act on it."""
+
+    topic: str
+    text: str
+    warns: bool = False
+
+
+def headline(verdict: Verdict | None) -> str:
+    """Whether the model passed, and why not."""
+    if verdict is None:
+        return "none. The model has not been tested on held-out views; 'statrec train' does that."
+    if not verdict.passed:
+        return f"FAILED: {', and '.join(verdict.faults)}. A localizer won't switch to this model."
+    return "PASSED, but on taught views only." if verdict.not_held_out else "PASSED."
+
+
+def blind_spots(model: ObjectModel) -> BlindSpots:
+    """Those of all the views that the model has learned from."""
+    return BlindSpots(model.points.octaves[0].directions, model.part.symmetry)
+
+
+def findings(model: ObjectModel) -> Iterator[Finding]:
+    """All that there is to say. Without a verdict, that is what the model itself shows."""
+    if verdict := model.verdict:
+        if not verdict.passed:
+            yield Finding("What to do", REMEDY, warns=True)
+        yield from _trials(verdict)
+        if errors := errors_of(verdict.trials, model.part.object_from_reported):
+            yield Finding("Expected error", f"{describe_errors(errors)}, at the reported frame.")
+    spots = blind_spots(model)
+    yield Finding("Blind directions", spots.describe(), warns=bool(len(spots.gaps)))
+    yield _symmetry(model)
+    if verdict:
+        yield from _confusions(verdict)
+
+
+def describe_counts(trials: Sequence[Trial]) -> str:
+    """How often the part was found, was pickable, and had a wrong pickable pose."""
+    found, pickable, wrong = np.sum([(t.found, t.pickable, t.wrong) for t in trials], axis=0)
+    return f"found in {found} of {len(trials)}, pickable in {pickable}, wrong in {wrong}"
+
+
+def describe_errors(errors: Errors) -> str:
+    """The median and the 95th percentile, in millimetres and degrees."""
+    usual, most = (
+        f"{1000 * metres:.2f} mm and {np.degrees(radians):.2f} degrees"
+        for metres, radians in zip(errors.position, errors.angle, strict=True)
+    )
+    return f"typically {usual}; 95% within {most}"
+
+
+def _trials(verdict: Verdict) -> Iterator[Finding]:
+    trials = verdict.trials
+    if verdict.not_held_out:
+        text = (
+            f"{describe_counts(trials)}. None could be held out, since the rest gave no model "
+            f"({verdict.not_held_out}), so real errors will be larger. Add views."
+        )
+        yield Finding("Taught views", text, warns=True)
+    elif trials:
+        yield Finding("Held-out views", f"{describe_counts(trials)}.")
+    wrong, missed = [t for t in trials if t.wrong], [t for t in trials if not (t.found or t.wrong)]
+    for topic, some in (("Wrong pose", wrong), ("Not found", missed)):
+        if some:
+            named = [f"{t.view} (from {in_words(np.array(t.direction))})" for t in some]
+            more = f", and {len(some) - NAMED_VIEWS} more" if named[NAMED_VIEWS:] else ""
+            yield Finding(topic, f"in view {', '.join(named[:NAMED_VIEWS])}{more}.", warns=True)
+    if 2 * sum(trial.pickable for trial in trials) < sum(trial.found for trial in trials):
+        text = (
+            "most poses were right, but not sure or exact enough to be published for picking. Move "
+            "the camera closer, or raise max_position_sigma if the gripper tolerates the error."
+        )
+        yield Finding("Seldom pickable", text, warns=True)
+
+
+def _symmetry(model: ObjectModel) -> Finding:
+    order = model.part.symmetry
+    if order == 1:
+        return Finding("Symmetry", "none, so each turn of the part is told apart.")
+    turn = "any turn" if order == CONTINUOUS else f"a turn of {360 / order:g} degrees"
+    source = "the views show" if model.symmetry_found else "you have said"
+    text = f"{source} that it looks the same after {turn} about z. Such poses count as equal."
+    return Finding("Symmetry", text)
+
+
+def _confusions(verdict: Verdict) -> Iterator[Finding]:
+    for confusion in verdict.confusions:
+        yield Finding("Confusion", _confusion(confusion), warns=True)
+    if not verdict.compared_with:
+        yield Finding("Confusion", "there were no other models to compare with.")
+    elif not verdict.confusions:
+        yield Finding("Confusion", f"none with {', '.join(map(repr, verdict.compared_with))}.")
+
+
+def _confusion(confusion: Confusion) -> str:
+    shown, other = repr(confusion.shown), repr(confusion.taken_for)
+    text = (
+        f"the model of {other}, on its own, accepts {shown} in {confusion.alone} of "
+        f"{confusion.views} views. With both loaded, "
+    )
+    if not (confusion.doubtful or confusion.mistaken):
+        return f"{text}none is mistaken, so always load both."
+    return (
+        f"{text}{confusion.doubtful} are in doubt and not pickable, and {confusion.mistaken} are "
+        "mistaken. Look from where they differ; if they are the same part, remove one model."
+    )
