@@ -1,10 +1,30 @@
 PYTHON ?= python3
-BIN := .venv/bin
+
+# Where ROS comes from: the install that this shell has sourced, else the wheels of jazzy or kilted.
+# Each has an environment of its own, since their libraries must not mix.
+ROS ?= $(if $(wildcard $(addsuffix /rclpy,$(subst :, ,$(PYTHONPATH)))),sourced,jazzy)
+ifeq ($(ROS),jazzy)
+VENV := .venv
+PACKAGES := '.[ros,test,lint]'
+else ifeq ($(ROS),kilted)
+VENV := .venv-kilted
+PACKAGES := '.[ros-kilted,test,lint]'
+else ifeq ($(ROS),sourced)
+VENV := .venv-sourced
+VENV_FLAGS := --system-site-packages
+# ROS's messages are compiled for the system's NumPy. numba fails beside an older coverage.
+NUMPY_MAJOR = $(shell $(PYTHON) -c 'import numpy; print(numpy.__version__[0])')
+PACKAGES = '.[test,lint]' 'numpy==$(NUMPY_MAJOR).*' 'coverage>=7.6.1'
+else
+$(error ROS is '$(ROS)'. Give jazzy, kilted or sourced)
+endif
+
+BIN := $(VENV)/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
 .PHONY: setup demo test soak lint docs benchmark speed papers
 
-setup: .venv/.ready
+setup: $(VENV)/.ready
 
 demo: setup
 	$(BIN)/statrec demo
@@ -16,9 +36,9 @@ soak: setup
 	$(BIN)/python -m pytest -s test/nodes/test_soak.py --soak-seconds 600
 
 lint: setup
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
 
 docs: setup
 	$(BIN)/python -m statrec_ros.report.reference > docs/parameters.md
@@ -36,10 +56,10 @@ papers: setup .venv-peers/.ready
 	$(BIN)/python -m benchmarks.papers --data $(DATA)
 
 # COLCON_IGNORE keeps colcon from finding the environment's ROS packages.
-.venv/.ready: setup.py $(wildcard statrec_ros/interfaces/*/*.msg)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	touch .venv/COLCON_IGNORE
-	$(BIN)/pip install --quiet --editable '.[ros,test,lint]'
+$(VENV)/.ready: setup.py $(wildcard statrec_ros/interfaces/*/*.msg)
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	touch $(VENV)/COLCON_IGNORE
+	$(BIN)/pip install --quiet --editable $(PACKAGES)
 	$(BIN)/python -m statrec_ros.interfaces
 	touch $@
 

@@ -28,7 +28,8 @@ jobs:
           rosdep update --rosdistro jazzy
           rosdep install --from-paths src --ignore-src -y
           python3 -m venv --system-site-packages /opt/statrec-env
-          /opt/statrec-env/bin/pip install 'numpy<2' mcap numba PyWavelets rosbags threadpoolctl zstandard
+          /opt/statrec-env/bin/pip install "numpy==$(python3 -c 'import numpy; print(numpy.__version__)')" \
+              'coverage>=7.6.1' mcap numba PyWavelets rosbags threadpoolctl zstandard
       - name: Build
         run: |
           source /opt/ros/jazzy/setup.bash

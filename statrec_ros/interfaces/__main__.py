@@ -49,7 +49,8 @@ def cmake(*arguments: str) -> None:
     environment = os.environ | {"PATH": path, "AMENT_PREFIX_PATH": str(PREFIX)}
     result = subprocess.run(["cmake", *arguments], env=environment, capture_output=True, text=True)
     if result.returncode:
-        sys.exit(f"{result.stdout}{result.stderr}\nCMake failed. It needs make and a C++ compiler.")
+        print(result.stdout, result.stderr, flush=True)
+        sys.exit("CMake has failed. It needs make, a C++ compiler and Python's headers.")
 
 
 def is_complete(package: str) -> bool:
@@ -61,14 +62,33 @@ def is_complete(package: str) -> bool:
     return all(definition.stem in exports for definition in (HERE / package).iterdir())
 
 
+def obstacle(package: str) -> str:
+    """What to do instead, if the package cannot be generated here."""
+    rclpy = find_spec("rclpy")
+    if not (rclpy and rclpy.origin):
+        return "Source your ROS 2 install, or install statrec_ros with its extra 'ros'."
+    if sys.prefix == sys.base_prefix or PREFIX not in Path(rclpy.origin).parents:
+        debian_name = f"ros-{os.environ.get('ROS_DISTRO', 'jazzy')}-{package.replace('_', '-')}"
+        return (
+            f"Run 'sudo apt install {debian_name}'. "
+            "It can be generated only for ROS wheels in a virtual environment."
+        )
+    if not os.access(PREFIX / "share", os.W_OK):
+        return (
+            f"{PREFIX} is read-only. As someone who may write there, run "
+            f"'{sys.executable} -m statrec_ros.interfaces' once."
+        )
+    return ""
+
+
 def main() -> None:
     """Generate only what is missing: a package that is present twice breaks type support."""
     for package in PACKAGES:
         if is_complete(package):
             continue
-        if sys.prefix == sys.base_prefix:
-            sys.exit(f"{package} is missing. Outside a virtual environment, install it by rosdep.")
-        print(f"Generating {package}", flush=True)
+        if remedy := obstacle(package):
+            sys.exit(f"ROS 2 lacks {package}. {remedy}")
+        print(f"Generating {package}, which has no wheel.", flush=True)
         repair_exports()
         with TemporaryDirectory() as source:
             generate(package, Path(source))

@@ -32,6 +32,15 @@ T = TypeVar("T")
 
 PATIENCE = 60.0  # s
 EXIT_GRACE = 5.0  # s between SIGINT and SIGKILL
+# A robot's choice of middleware and peers. Without them, ROS takes Fast DDS and needs no router.
+NETWORK_VARIABLES = (
+    "CYCLONEDDS_URI",
+    "FASTDDS_BUILTIN_TRANSPORTS",
+    "RMW_IMPLEMENTATION",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_STATIC_PEERS",
+    *PROFILE_VARIABLES,
+)
 
 
 class Rig:
@@ -164,6 +173,6 @@ def _isolate() -> None:
     domains = [str(n) for n in range(30, 100) if str(n) != os.environ.get("ROS_DOMAIN_ID")]
     os.environ["ROS_DOMAIN_ID"] = domains[os.getpid() % len(domains)]
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *PROFILE_VARIABLES):
+    for name in NETWORK_VARIABLES:
         os.environ.pop(name, None)
     prefer_image_profile()
