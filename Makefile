@@ -41,7 +41,7 @@ lint: setup
 	$(BIN)/python -m mypy
 
 docs: setup
-	$(BIN)/python -m statrec_ros.report.reference > docs/parameters.md
+	$(BIN)/python -m statrec_ros.cli.reference
 
 benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)

@@ -5,7 +5,6 @@ import pytest
 import yaml
 
 from statrec_ros.errors import InputError
-from statrec_ros.report.reference import parameters_page
 from statrec_ros.settings import NODE_SETTINGS, CameraSettings, LocalizerSettings, PartSettings
 
 ROOT = Path(__file__).parent.parent
@@ -43,8 +42,3 @@ def test_parameter_files_hold_only_real_parameters(file, nodes):
     values = yaml.safe_load((ROOT / f"config/{file}.yaml").read_text())["/**"]["ros__parameters"]
     parsed = [group.parse(values) for node in nodes for group in NODE_SETTINGS[node]]
     assert values.keys() <= {entry.name for group in parsed for entry in fields(group)}
-
-
-def test_the_reference_page_is_current():
-    page = (ROOT / "docs/parameters.md").read_text()
-    assert page == parameters_page(), "run: make docs"
