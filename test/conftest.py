@@ -1,5 +1,7 @@
 """What is costly to make, made once. Tests must not change these files."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -49,6 +51,16 @@ def elbow_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "elbow.statrec"
     save_model(train(teaching_views(ELBOW), ELBOW.part), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def failed_elbow(elbow_file):
+    """The elbow's model, with the verdict of one that did not find its held-out view."""
+    from statrec_ros.io.models import load_model
+    from statrec_ros.recognition.verdict import Trial, Verdict
+
+    verdict = Verdict((Trial("000007", (0.0, 0.6, 0.8)),))
+    return replace(load_model(elbow_file).model, verdict=verdict)
 
 
 @pytest.fixture(scope="session")

@@ -37,11 +37,16 @@ def pack(tree: Any) -> bytes:
     return content.getvalue()
 
 
-def save(tree: Any, path: Path) -> None:
-    """Write the file atomically. One that was there stays, with `.previous` added to its name."""
+def previous_of(path: Path) -> Path:
+    """Where `save` keeps the file that it replaces."""
+    return path.with_name(f"{path.name}.previous")
+
+
+def save(tree: Any, path: Path, keep: bool = True) -> None:
+    """Write the file atomically. With `keep`, one that was there becomes the previous one."""
     content = pack(tree)
-    if path.is_file():
-        write_atomically(path.with_name(f"{path.name}.previous"), read(path))
+    if keep and path.is_file():
+        write_atomically(previous_of(path), read(path))
     write_atomically(path, content)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from statrec_ros.errors import InputError
 from statrec_ros.io import archives
 from statrec_ros.io.files import safe_name
 from statrec_ros.recognition.image_model import ImageModel
@@ -28,14 +29,20 @@ def name_of(model: Model) -> str:
     return model.name if isinstance(model, ImageModel) else model.part.name
 
 
+def faults_of(model: Model) -> str:
+    """Why the model failed its verdict. Empty if it passed, or has none."""
+    return model.verdict.faults if isinstance(model, ObjectModel) and model.verdict else ""
+
+
 def model_path(folder: Path, name: str) -> Path:
     """Where a folder of models keeps that class."""
     return folder / f"{safe_name(name)}{SUFFIX}"
 
 
 def save_model(model: Model, path: Path) -> None:
-    """Write it atomically, and keep the one before."""
-    archives.save(model, path)
+    """Write it atomically, and keep the one before, unless it would displace the last good one."""
+    displaces = not load_good_model(path) and load_good_model(archives.previous_of(path))
+    archives.save(model, path, keep=not displaces)
 
 
 def load_model(path: Path) -> ModelFile:
@@ -43,3 +50,12 @@ def load_model(path: Path) -> ModelFile:
     content = archives.read(path)
     model = archives.unpack(content, path, ObjectModel, ImageModel)
     return ModelFile(model, path, hashlib.sha256(content).hexdigest()[:12])
+
+
+def load_good_model(path: Path) -> ModelFile | None:
+    """The file, if it can be read and its model has not failed."""
+    try:
+        file = load_model(path)
+    except InputError:
+        return None
+    return None if faults_of(file.model) else file

@@ -10,6 +10,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import transform
 from statrec_ros.recognition.confusion import UNTRACKED, confusion_of
 from statrec_ros.recognition.examples import example_of, views_of
 from statrec_ros.recognition.localizer import Localizer
@@ -24,6 +25,7 @@ Fit = Callable[[Sequence[View], Progress], ObjectModel]
 HELD_SHARE = 0.2  # of the views; without more, the second model would be plainly the worse one
 LEAST_HELD, MOST_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
 EXAMPLES = 6
+ROBOT_SIGMAS = 4.0  # of the robot's scatter on an axis; one view in a thousand is off by more
 
 
 def examine(
@@ -41,8 +43,9 @@ def examine(
     part = model.part
     named = [replace(view, name=view.name or str(index)) for index, view in enumerate(views)]
     usable = [view for view in named if view.name not in model.set_aside]
-    held = held_out(usable, part)
-    rest = [view for view in usable if view not in held]
+    chosen = held_out(usable, part)
+    rest = [view for view in usable if view not in chosen]
+    held = [_as_truth(view, model) for view in chosen]
 
     def checking(fraction: float, _: str) -> None:
         progress(0.85 * fraction, "Checking the model")
@@ -52,7 +55,10 @@ def examine(
     except InputError as error:
         pupil, not_held_out = model, error.cause
     localizer = Localizer([pupil], UNTRACKED)
-    trials = {view: trial_of(view, localizer.localize(frame_of(view)), pupil) for view in held}
+    trials = {
+        view: trial_of(view, localizer.localize(frame_of(view)), pupil, _slack(view, model))
+        for view in held
+    }
     rivals = [other for other in others if other.part.name != part.name]
     return Verdict(
         trials=tuple(trials.values()),
@@ -81,6 +87,19 @@ def _far_apart(separations: Floats, count: int) -> list[int]:
     while len(taken) < count:
         taken.append(int(separations[taken].min(axis=0).argmax()))
     return taken
+
+
+def _as_truth(view: View, model: ObjectModel) -> View:
+    """With the robot's error corrected. The table would give away half of the pose, so it goes."""
+    corrected = model.hand_eye.corrected(view) if model.hand_eye else view
+    return replace(corrected, camera_from_plane=None, depth=None)
+
+
+def _slack(view: View, model: ObjectModel) -> float:
+    """The metres by which the robot's scatter may have displaced the part in this view's pose."""
+    shift, turn = model.hand_eye.noise if model.hand_eye else (0.0, 0.0)
+    centre = transform(view.camera_from_object, np.array(model.part.center))
+    return ROBOT_SIGMAS * float(np.hypot(shift, turn * np.linalg.norm(centre)))
 
 
 def _examples(trials: dict[View, Trial], part: Part) -> tuple[Example, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.directions import sphere
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import (
@@ -24,11 +25,14 @@ from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.verdict import Outcome, Trial
 
-# A pose is right if a gripper would still get the part. These are the field's usual bounds.
-MOST_SHIFT = 0.1  # box diagonals by which the part's surface is displaced, on average
+# A pose is safe if a gripper would still get the part. These are the field's usual bounds.
+MOST_SHIFT = 0.1  # of the part's diameter, by which its surface is displaced, on average
 MOST_TURN = np.radians(10.0)
+# Within these, a pose is the true one, though inexact: px, a share of its distance, and rad.
+ROUGH_PIXELS, ROUGH_DISTANCE, ROUGH_TURN = 20.0, 0.15, np.radians(20.0)
 SAME_SPOT = 0.5  # box diagonals across the line of sight; a detection beyond is of something else
 CHI2_95 = 7.815  # of three numbers
+_SPANS = sphere(64)  # along which a part's diameter is measured
 
 
 def frame_of(view: View) -> Frame:
@@ -50,25 +54,46 @@ def is_on_part(found: Detection, seen_as: Part, view: View, part: Part) -> bool:
     return bool(across < SAME_SPOT * part.diameter)
 
 
-def trial_of(view: View, detections: Sequence[Detection], model: ObjectModel) -> Trial:
-    """How the best detection of the view's part compares with the view's pose."""
+def trial_of(
+    view: View, detections: Sequence[Detection], model: ObjectModel, slack: float = 0.0
+) -> Trial:
+    """How the best detection of the view's part compares with the view's pose.
+
+    That pose may itself be off by `slack` metres.
+    """
     part = model.part
     x, y, z = part.direction_to_camera(view.camera_from_object).tolist()
     own = (found for found in detections if found.label == part.name)
     found = next((found for found in own if is_on_part(found, part, view, part)), None)
-    if found is None:
-        return Trial(view.name, (x, y, z))
-    pose = object_pose(found, part)
-    truth = nearest_equivalent(view.camera_from_object, pose, part)
-    shift = np.linalg.norm(transform(pose, model.hull) - transform(truth, model.hull), axis=1)
-    right = shift.mean() < MOST_SHIFT * part.diameter and angle_between(pose, truth) < MOST_TURN
-    reported = truth @ part.object_from_reported
-    chi2 = (
-        _chi2(found.pose[:3, 3] - reported[:3, 3], found.covariance[:3, :3]),
-        _chi2(turn_of(found.pose[:3, :3] @ reported[:3, :3].T), found.covariance[3:, 3:]),
+    return Trial(view.name, (x, y, z), _outcome(found, view, model, slack) if found else None)
+
+
+def _outcome(found: Detection, view: View, model: ObjectModel, slack: float) -> Outcome:
+    pose = object_pose(found, model.part)
+    truth = nearest_equivalent(view.camera_from_object, pose, model.part)
+    got, wanted = transform(pose, model.hull), transform(truth, model.hull)
+    shift, turn = _mean_distance(got, wanted), angle_between(pose, truth)
+    in_place = shift < MOST_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max() + slack
+    roughly = (
+        _mean_distance(view.camera.project(got), view.camera.project(wanted)) < ROUGH_PIXELS
+        and shift < ROUGH_DISTANCE * np.linalg.norm(wanted.mean(axis=0))
+        and turn < ROUGH_TURN
     )
-    miss = place_of(inverse(truth) @ pose)
-    return Trial(view.name, (x, y, z), Outcome(bool(right), found.pickable, miss, chi2))
+    reported = truth @ model.part.object_from_reported
+    return Outcome(
+        near=bool(in_place or roughly),
+        safe=bool(in_place and turn < MOST_TURN),
+        pickable=found.pickable,
+        miss=place_of(inverse(truth) @ pose),
+        chi2=(
+            _chi2(found.pose[:3, 3] - reported[:3, 3], found.covariance[:3, :3]),
+            _chi2(turn_of(found.pose[:3, :3] @ reported[:3, :3].T), found.covariance[3:, 3:]),
+        ),
+    )
+
+
+def _mean_distance(first: Floats, second: Floats) -> float:
+    return float(np.linalg.norm(first - second, axis=1).mean())
 
 
 def _chi2(error: Floats, covariance: Floats) -> float:
@@ -83,7 +108,7 @@ def errors_at(origin: Pose, miss: Place) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Errors:
-    """The errors of the right poses. Each pair is the median and the 95th percentile."""
+    """The errors of the poses that were found. Each pair is the median and the 95th percentile."""
 
     position: tuple[float, float]  # m
     angle: tuple[float, float]  # rad

@@ -13,7 +13,8 @@ LEAST_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as
 class Outcome:
     """A detection on the part, against the truth."""
 
-    right: bool  # whether a gripper would get the part by it
+    near: bool  # whether it is the true pose, however roughly
+    safe: bool  # whether a gripper would get the part by it
     pickable: bool
     miss: Place  # the found object frame in the true one, so it holds for any reported frame
     chi2: tuple[float, float]  # squared Mahalanobis distances of position and orientation
@@ -29,18 +30,18 @@ class Trial:
 
     @property
     def found(self) -> bool:
-        """Whether the right pose was found."""
-        return bool(self.outcome and self.outcome.right)
+        """Whether the true pose was found, at least roughly."""
+        return bool(self.outcome and self.outcome.near)
 
     @property
     def pickable(self) -> bool:
-        """Whether the right pose was found, and called pickable."""
-        return bool(self.outcome and self.outcome.right and self.outcome.pickable)
+        """Whether a pose was called pickable, and rightly."""
+        return bool(self.outcome and self.outcome.safe and self.outcome.pickable)
 
     @property
     def wrong(self) -> bool:
-        """Whether a wrong pose was called pickable."""
-        return bool(self.outcome and not self.outcome.right and self.outcome.pickable)
+        """Whether a pose was called pickable by which a gripper would miss."""
+        return bool(self.outcome and not self.outcome.safe and self.outcome.pickable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +80,15 @@ class Verdict:
     not_held_out: str = ""
 
     @property
-    def faults(self) -> list[str]:
-        """Why the model cannot be trusted."""
+    def faults(self) -> str:
+        """Why the model cannot be trusted. Empty if it can."""
         count, faults = len(self.trials), []
         kind = "taught" if self.not_held_out else "held-out"
         if wrong := sum(trial.wrong for trial in self.trials):
             faults.append(f"it called a wrong pose pickable in {wrong} of {count} {kind} views")
         if (found := sum(trial.found for trial in self.trials)) < LEAST_FOUND * count:
             faults.append(f"it found the part in only {found} of {count} {kind} views")
-        return faults
+        return ", and ".join(faults)
 
     @property
     def passed(self) -> bool:

@@ -32,7 +32,7 @@ def headline(verdict: Verdict | None) -> str:
     if verdict is None:
         return "none. The model has not been tested on held-out views; 'statrec train' does that."
     if not verdict.passed:
-        return f"FAILED: {', and '.join(verdict.faults)}. A localizer won't switch to this model."
+        return f"FAILED: {verdict.faults}. A localizer won't switch to this model."
     return "PASSED, but on taught views only." if verdict.not_held_out else "PASSED."
 
 

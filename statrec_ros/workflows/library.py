@@ -1,12 +1,12 @@
 """The models that a localizer serves."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
-from statrec_ros.io.models import SUFFIX, Model, ModelFile, load_model, name_of
+from statrec_ros.io.models import SUFFIX, Model, ModelFile, faults_of, load_model, name_of
 from statrec_ros.recognition.known import MOST_CLASSES
 
 
@@ -14,6 +14,14 @@ def model_files(sources: Iterable[Path]) -> list[Path]:
     """The files that are named, and the model files in the folders that are."""
     found = (sorted(s.glob(f"*{SUFFIX}")) if s.is_dir() else [s] for s in sources)
     return list(dict.fromkeys(file for files in found for file in files))
+
+
+def failure_of(file: ModelFile, consequence: str) -> InputError:
+    """That the file's model has failed its verdict, and what follows from that."""
+    return InputError(
+        f"The model in {file.path} failed its verdict: {faults_of(file.model)}. {consequence}",
+        "See why with 'statrec inspect', then add views or teach the part again.",
+    )
 
 
 @dataclass(frozen=True)
@@ -24,25 +32,38 @@ class Library:
     refused: tuple[InputError, ...] = ()
 
     @classmethod
-    def load(cls, paths: list[Path], classes: Collection[str] = ()) -> "Library":
+    def load(
+        cls,
+        paths: list[Path],
+        classes: Collection[str] = (),
+        stand_in: Callable[[Path], ModelFile | None] | None = None,
+    ) -> "Library":
         """Read model files, and keep those of `classes`, or else all.
 
-        A file that is refused does not keep the others from serving.
+        A file that is refused does not keep the others from serving. With `stand_in`, a model that
+        has failed its verdict is refused too, and what that gives for its path serves instead.
         """
         if len(paths) > MOST_CLASSES:
             error = InputError(f"There are {len(paths)} models", f"Load up to {MOST_CLASSES}.")
             return cls({}, (error,))
         files: dict[str, ModelFile] = {}
-        refused = []
+        refused, wanted = [], set(filter(None, classes))
         for path in paths:
             try:
                 file = load_model(path)
+                if stand_in and faults_of(file.model):
+                    good = stand_in(path)
+                    if not wanted or name_of(file.model) in wanted:
+                        refused.append(failure_of(file, _serving_instead(good)))
+                    if not good:
+                        continue
+                    file = good
                 name = name_of(file.model)
                 if (first := files.setdefault(name, file)) is not file:
                     raise InputError(f"{first.path} and {path} are both '{name}'", "Remove one.")
             except InputError as error:
                 refused.append(error.bare())
-        if wanted := set(filter(None, classes)):
+        if wanted:
             if missing := ", ".join(sorted(wanted - files.keys())):
                 remedy = "Train it, or correct the parameter 'classes'."
                 refused.append(InputError(f"There is no model of {missing}", remedy))
@@ -55,6 +76,12 @@ class Library:
         return [file.model for file in self.files.values()]
 
     @property
+    def warnings(self) -> list[InputError]:
+        """Of the models that are used although they have failed their verdict."""
+        failed = (file for file in self.files.values() if faults_of(file.model))
+        return [failure_of(file, "It is used here, but no node will serve it") for file in failed]
+
+    @property
     def parts(self) -> dict[str, Part]:
         """The box of each class that has metric poses."""
         return {model.part.name: model.part for model in self.models if model.part}
@@ -63,3 +90,9 @@ class Library:
     def metric(self) -> bool:
         """Whether any model needs a calibrated camera."""
         return bool(self.parts)
+
+
+def _serving_instead(good: ModelFile | None) -> str:
+    if good:
+        return f"The last good one, with the hash {good.digest}, is served instead"
+    return "There is no earlier good one, so the part is not searched for"

@@ -1,11 +1,14 @@
 """A searcher that follows a folder of models and a background file."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.errors import InputError
+from statrec_ros.io.archives import previous_of
 from statrec_ros.io.backgrounds import load_background
+from statrec_ros.io.models import ModelFile, load_good_model
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import RunAll
 from statrec_ros.workflows.library import Library, model_files
@@ -13,7 +16,10 @@ from statrec_ros.workflows.searching import Searcher
 
 
 class WatchedModels:
-    """`searcher` serves `library`, and is None while there are no models."""
+    """`searcher` serves `library`, and is None while there are no models.
+
+    A model that has failed its verdict is never served.
+    """
 
     def __init__(self, folder: Path, run_all: RunAll) -> None:
         self.folder, self._run_all = folder, run_all
@@ -35,10 +41,11 @@ class WatchedModels:
         seen = (settings, serving.classes, [_version(path) for path in (*paths, scene) if path])
         if seen == self._seen and not force:
             return False
-        self._seen, library, background = seen, Library.load(paths, serving.classes), None
+        self._seen, background = seen, None
+        library = Library.load(paths, serving.classes, self._last_good)
         problems, models = list(library.refused), library.models
         if not models:
-            cause = f"There are no models in {self.folder}"
+            cause = f"There are no models {'to serve ' if paths else ''}in {self.folder}"
             problems.append(InputError(cause, "Train one, or set models_dir to their folder."))
         try:
             background = load_background(scene) if scene else None
@@ -53,6 +60,12 @@ class WatchedModels:
             problems.insert(0, error.bare())
         self.problems = problems
         return True
+
+    def _last_good(self, path: Path) -> ModelFile | None:
+        """The model that is being served for this file, or else the one that it has replaced."""
+        served = (file for file in self.library.files.values() if file.path == path)
+        good = next(served, None) or load_good_model(previous_of(path))
+        return replace(good, path=path) if good else None
 
 
 def _version(path: Path) -> object:

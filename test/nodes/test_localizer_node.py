@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from visualization_msgs.msg import MarkerArray
 from statrec_ros.cli.main import main
 from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.io.models import load_model
+from statrec_ros.io.models import load_model, save_model
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.rehearsal import COMPILING, pose_of
 from statrec_ros.recognition.localizer import Localizer
@@ -143,3 +144,18 @@ def test_services_and_live_settings_with_a_best_effort_camera(rig, start, live_c
         assert rig.call("/localizer/reload") == (True, "Serving elbow.")
         success, line = rig.call("/localizer/localize")
         assert not success and not json.loads(line)["detections"][0]["pickable"]
+
+
+def test_it_does_not_switch_to_a_failed_model(rig, live_camera, elbow_file, failed_elbow, tmp_path):
+    path = shutil.copy(elbow_file, tmp_path / "elbow.statrec")
+    rig.start("localizer", models_dir=tmp_path)
+    classes = rig.listen(LabelInfo, "/localizer/label_info", LATCHED)
+    rig.wait("models", lambda: classes, COMPILING)
+    with live_camera(FRAME.image):
+        for _ in range(2):
+            save_model(failed_elbow, path)
+        rig.await_status("localizer", "message", "failed its verdict")
+        success, message = rig.call("/localizer/reload")
+        assert not success and message.startswith("Serving elbow. ")
+        assert rig.next_status("localizer")["model/elbow"] == load_model(elbow_file).digest
+        assert rig.call("/localizer/localize")[0]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, model_path, save_model
 from statrec_ros.recognition.known import MOST_CLASSES
 from statrec_ros.settings import LocalizerSettings, ServingSettings
@@ -71,3 +72,40 @@ def test_a_refused_file_does_not_keep_the_other_models_in_memory(tmp_path, elbow
     model, refused = weakref.ref(library.models[0]), library.refused
     del library
     assert refused and model() is None
+
+
+def digest_served(watched, force=False):
+    watched.refresh(*SETTINGS, force=force)
+    return [file.digest for file in watched.library.files.values()]
+
+
+def test_a_failed_model_is_saved_and_the_last_good_one_served(watched, elbow_file, failed_elbow):
+    path = shutil.copy(elbow_file, watched.folder / "elbow.statrec")
+    good = digest_served(watched)
+    for _ in range(3):
+        save_model(failed_elbow, path)
+        assert not load_model(path).model.verdict.passed
+        restarted = WatchedModels(watched.folder, run_serially)
+        assert digest_served(watched) == digest_served(watched, force=True) == good
+        assert digest_served(restarted) == good
+        for (problem,) in (watched.problems, restarted.problems):
+            assert "found the part in only 0 of 1" in problem.cause and good[0] in problem.cause
+    save_model(renamed(elbow_file, "better"), path)
+    assert digest_served(watched) == [load_model(path).digest] and not watched.problems
+
+
+def test_a_failed_file_that_is_copied_in_does_not_replace_the_served_model(
+    watched, elbow_file, failed_elbow, tmp_path
+):
+    path = shutil.copy(elbow_file, tmp_path / "elbow.statrec")
+    good = digest_served(watched)
+    path.write_bytes(pack(failed_elbow))
+    assert digest_served(watched) == good
+
+
+def test_a_failed_model_with_no_good_one_serves_only_commands(watched, failed_elbow, tmp_path):
+    for _ in range(2):
+        save_model(failed_elbow, path := tmp_path / "elbow.statrec")
+    assert not digest_served(watched) and "no earlier good one" in watched.problems[0].cause
+    library = Library.load([path])
+    assert library.models and not library.refused and "used here" in library.warnings[0].cause
