@@ -5,15 +5,12 @@ from pathlib import Path
 
 from statrec_ros.cli.console import say
 from statrec_ros.cli.flags import add_flags, overridden
-from statrec_ros.cli.sources import Item, add_bag_flags, add_source_flags, open_source
+from statrec_ros.cli.outputs import Outputs, add_output_flags
+from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
 from statrec_ros.errors import InputError
 from statrec_ros.io.backgrounds import load_background
-from statrec_ros.io.files import writing
-from statrec_ros.io.images import write_image
-from statrec_ros.io.results import dropped_line, result_line
 from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_settings
 from statrec_ros.recognition.range_search import taught_without_depth
-from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.depths import DepthTally
@@ -27,10 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
     add_source_flags(parser)
     parser.add_argument("--models", type=Path, nargs="+", required=True, metavar="FILE_OR_DIR")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.jsonl")
     parser.add_argument("--frame", default="", help="A bag's TF frame for the poses.")
     parser.add_argument("--background", type=Path, metavar="FILE", help="Of 'statrec background'.")
-    parser.add_argument("--overlays", type=Path, metavar="DIR", help="Save each frame with boxes.")
+    add_output_flags(parser)
     add_flags(parser, "searching", LocalizerSettings)
     add_flags(parser, "speed", LocalizerNodeSettings, "threads")
     add_bag_flags(parser)
@@ -43,7 +39,7 @@ def run(options: Namespace) -> None:
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
     settings, tally, drops = overridden(saved, options), Tally(), Drops()
-    depths = DepthTally()
+    depths, outputs = DepthTally(), Outputs(options, library.parts)
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = open_source(options, library.metric, options.frame)
@@ -51,31 +47,26 @@ def run(options: Namespace) -> None:
         searcher = Searcher(library.models, settings, run_all, background)
         if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
             say(str(unsearched))
-
-        def line_of(item: Item) -> str:
-            try:
-                frame = item.frame()
-                with dropping("refused"):
-                    result = searcher.search(frame)
-            except Dropped as drop:
-                drops.add(drop)
-                return dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop))
-            tally.add(result)
-            depths.add(result)
-            if options.overlays:
-                picture = draw_result(result, library.parts)
-                write_image(options.overlays / f"{frame.name}.png", picture)
-            return result_line(result)
-
-        with writing(options.out), options.out.open("w") as out:
-            out.writelines(f"{line_of(item)}\n" for item in items)
+        with outputs.opened():
+            for item in items:
+                try:
+                    frame = item.frame()
+                    with dropping("refused"):
+                        result = searcher.search(frame)
+                except Dropped as drop:
+                    drops.add(drop)
+                    outputs.add_dropped(item, drop)
+                else:
+                    tally.add(result)
+                    depths.add(result)
+                    outputs.add(result)
     _report_problems(tally, drops)
     if summary := str(depths):
         say(summary)
     share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""
     say(
         f"{tally.answers} detections in {tally.frames} frames{share}. "
-        f"The results are in {options.out}."
+        f"The results are in {', '.join(map(str, outputs.paths))}."
     )
 
 
@@ -88,6 +79,8 @@ def _library(sources: list[Path]) -> Library:
             f"There are no .statrec files in {', '.join(map(str, sources))}",
             "Make one with 'statrec train'.",
         )
+    for warning in library.warnings:
+        say(str(warning))
     return library
 
 

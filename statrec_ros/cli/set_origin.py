@@ -1,12 +1,98 @@
-"""Move the frame whose poses a model reports."""
+"""Move the frame whose poses a model reports, such as to the grasp point."""
 
+import math
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statrec_ros.cli.console import say
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Place
+from statrec_ros.io.models import Model, faults_of, load_model, save_model
+from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.workflows.library import failure_of
+
+MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
+MOST_TURN = 2 * math.pi + 0.02  # rad, with room for rounding; more was given in degrees
+ON_AXIS = 1e-4  # m
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument(
+        "--position",
+        type=float,
+        nargs=3,
+        metavar=("X", "Y", "Z"),
+        help="In the taught object frame, in metres. Default: as it is.",
+    )
+    parser.add_argument(
+        "--rpy",
+        type=float,
+        nargs=3,
+        metavar=("R", "P", "Y"),
+        help="Turns about its fixed x, y and z axes, in radians. Default: as they are.",
+    )
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    raise NotImplementedError
+    file = load_model(options.model)
+    if (part := file.model.part) is None:
+        raise InputError(
+            f"{options.model} reports pixels, so it has no frame to move",
+            "Teach the part from posed views, or as a flat part with --plane-frame.",
+        )
+    x, y, z = options.position or part.origin[:3]
+    roll, pitch, yaw = options.rpy or part.origin[3:]
+    _check_units(origin := (x, y, z, roll, pitch, yaw), part)
+    moved = replace(part, origin=origin)
+    if moved != part:
+        save_model(_with_part(file.model, moved), options.model)
+    print(_description(moved))
+    if faults_of(file.model):
+        say(str(failure_of(file, "No node will serve it, so none will report this frame")))
+
+
+def _check_units(origin: Place, part: Part) -> None:
+    position, angles = origin[:3], origin[3:]
+    reach = math.hypot(*part.center) + part.diameter / 2 + MOST_REACH
+    if not math.dist(position, part.center) <= reach:
+        raise InputError(
+            f"The position {_words(position)} is not within {reach:.2f} m of the part",
+            "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
+        )
+    if not np.abs(angles).max() <= MOST_TURN:
+        raise InputError(
+            f"The angles {_words(angles)} are not within a full turn",
+            "Give them in radians: 90 degrees is 1.5708.",
+        )
+
+
+def _with_part(model: Model, part: Part) -> Model:
+    if isinstance(model, ImageModel):
+        assert model.mixture
+        return replace(model, mixture=replace(model.mixture, part=part))
+    return replace(model, part=part)
+
+
+def _description(part: Part) -> str:
+    position, angles = part.origin[:3], part.origin[3:]
+    if not any(part.origin):
+        return f"'{part.name}' reports its taught object frame."
+    text = (
+        f"'{part.name}' reports the frame at {_words(position)} m in its taught object frame, with "
+        f"roll, pitch and yaw {_words(angles)} rad ({_words(np.degrees(angles).round(1))} degrees)."
+    )
+    if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
+        text += " That is off the symmetry axis, so any one of its equal places may be reported."
+    return text
+
+
+def _words(numbers: ArrayLike) -> str:
+    return " ".join(f"{number:g}" for number in np.ravel(numbers))

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from statrec_ros.geometry.frames import AnyFrame
-from statrec_ros.geometry.poses import quaternion_of
+from statrec_ros.geometry.frames import AnyFrame, Frame
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.image_localizer import ImageDetection
+from statrec_ros.recognition.tracking import camera_pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,16 @@ class Result:
         """The detections of both kinds, best first."""
         both: list[Detection | ImageDetection] = [*self.detections, *self.image_detections]
         return sorted(both, key=lambda found: -found.score)
+
+
+def object_pose(found: Detection, part: Part) -> Pose:
+    """The pose of the taught object frame, which holds the box, and not of the reported one."""
+    return found.pose @ inverse(part.object_from_reported)
+
+
+def seen_pose(frame: Frame, found: Detection, part: Part) -> Pose:
+    """The same as `camera_from_object`."""
+    return inverse(camera_pose(frame)) @ object_pose(found, part)
 
 
 def result_line(result: Result) -> str:

@@ -11,6 +11,7 @@ from vision_msgs.msg import Detection2D, Detection3D, ObjectHypothesisWithPose
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, quaternion_of, rigid
+from statrec_ros.io.results import object_pose
 from statrec_ros.recognition.detection import Detection, Rival
 from statrec_ros.recognition.image_localizer import ImageDetection
 
@@ -65,7 +66,7 @@ def detection_message(stamp: Header, found: Detection, part: Part) -> Detection3
     """The detection is the first hypothesis, and its rivals follow."""
     results = [_hypothesis(found), *map(_hypothesis, found.rivals)]
     message = Detection3D(header=stamp, results=results, id=str(found.instance))
-    message.bbox.center = box_pose_message(found.pose, part)
+    message.bbox.center = box_pose_message(object_pose(found, part), part)
     message.bbox.size = geometry.Vector3(**xyzw(part.size))
     return message
 

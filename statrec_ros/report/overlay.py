@@ -10,16 +10,15 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, inverse, transform
-from statrec_ros.io.results import Result
+from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.io.results import Result, seen_pose
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.image_localizer import ImageDetection
-from statrec_ros.recognition.tracking import camera_pose
 
 Colour = tuple[int, int, int]
 GOOD: Colour = (80, 220, 80)  # BGR
 DOUBTFUL: Colour = (0, 170, 255)
-_AXIS_COLOURS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
+AXIS_COLOURS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
 _BOX_EDGES = [[a, b] for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)]
 _SHIFT = 4  # bits of sub-pixel precision
 _FAR_OUTSIDE = 1e5  # px
@@ -27,19 +26,20 @@ _FAR_OUTSIDE = 1e5  # px
 
 def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
     """The frame in BGR with each detection's box: green if it is pickable, else orange."""
-    frame, canvas = result.frame, _canvas(result.frame.image)
+    frame, canvas = result.frame, canvas_of(result.frame.image)
     for found in result.found:
         if isinstance(found, ImageDetection):
             _draw_in_image(canvas, found)
         elif isinstance(frame, Frame):
-            pose, colour = inverse(camera_pose(frame)) @ found.pose, colour_of(found)
-            _draw_part(canvas, frame.camera, pose, parts[found.label], colour, caption_of(found))
+            part, colour = parts[found.label], colour_of(found)
+            pose = seen_pose(frame, found, part)
+            _draw_part(canvas, frame.camera, pose, part, colour, caption_of(found))
     return canvas
 
 
 def draw_view(view: View, part: Part, caption: str) -> Image:
     """The view in BGR with the box in which the part should be."""
-    canvas = _canvas(view.image)
+    canvas = canvas_of(view.image)
     _draw_part(canvas, view.camera, view.camera_from_object, part, GOOD, caption)
     return canvas
 
@@ -54,21 +54,29 @@ def caption_of(found: Detection | ImageDetection) -> str:
     return f"{found.label} {found.score:.3f}"
 
 
-def _canvas(image: Image) -> Image:
+def axes_of(part: Part) -> Floats:
+    """The reported frame's origin and the tips of its axes (4, 3), in the object frame."""
+    ends = np.vstack([np.zeros(3), np.eye(3) * part.diameter / 3])
+    return transform(part.object_from_reported, ends)
+
+
+def canvas_of(image: Image) -> Image:
+    """A copy in BGR to draw on."""
     return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy()
 
 
 def _draw_part(
     canvas: Image, camera: Camera, camera_from_object: Pose, part: Part, colour: Colour, text: str
 ) -> None:
-    axes = np.vstack([np.zeros(3), np.eye(3) * part.diameter / 3])
-    points = transform(camera_from_object, np.vstack([part.corners, axes]))
-    if points[:, 2].min() <= 0:
+    """The box, and the axes of the reported frame."""
+    points = transform(camera_from_object, np.vstack([part.corners, axes_of(part)]))
+    if points[:8, 2].min() <= 0:
         return
     pixels = camera.project(points).clip(-_FAR_OUTSIDE, _FAR_OUTSIDE)
     _draw_lines(canvas, pixels[_BOX_EDGES], colour)
-    for tip, axis_colour in enumerate(_AXIS_COLOURS, start=9):
-        _draw_lines(canvas, pixels[[[8, tip]]], axis_colour)
+    if points[8:, 2].min() > 0:
+        for tip, axis_colour in enumerate(AXIS_COLOURS, start=9):
+            _draw_lines(canvas, pixels[[[8, tip]]], axis_colour)
     _draw_caption(canvas, pixels[:8], colour, text)
 
 
@@ -77,7 +85,7 @@ def _draw_in_image(canvas: Image, found: ImageDetection) -> None:
     outline = cv2.boxPoints((found.pixel, found.size, -np.degrees(found.angle))).astype(float)
     _draw_lines(canvas, np.stack([outline, np.roll(outline, 1, axis=0)], axis=1), colour_of(found))
     axis = np.array([np.cos(found.angle), -np.sin(found.angle)]) * found.size[0] / 2
-    _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), _AXIS_COLOURS[0])
+    _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), AXIS_COLOURS[0])
     turn = "" if found.turn is None else f" turn {np.degrees(found.turn):.0f}"
     _draw_caption(canvas, outline, colour_of(found), caption_of(found) + turn)
 

@@ -1,0 +1,116 @@
+"""Writing pictures as a video."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from statrec_ros.arrays import Image
+from statrec_ros.errors import InputError
+from statrec_ros.io.files import CHECK_DISK, require_writable, writing
+
+# Every build of OpenCV with FFmpeg has these. Its wheels cannot write H.264.
+CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+PACING = 8  # pictures whose stamps set the rate
+RATES = (1.0, 120.0)  # Hz
+UNSTAMPED_RATE = 2.0  # Hz; unrelated images need a moment each
+LONGEST_SIDE = 4096  # px that players cope with
+
+
+@contextmanager
+def video_writer(path: Path, notify: Callable[[str], object]) -> Iterator["VideoWriter"]:
+    """Fails at once if it cannot write. The video holds what was added, however the work ends."""
+    writer = VideoWriter(path, notify)
+    try:
+        yield writer
+    finally:
+        writer.close()
+
+
+class VideoWriter:
+    """The first picture sets the size. Whatever is at `path` stays until the video is whole."""
+
+    def __init__(self, path: Path, notify: Callable[[str], object]) -> None:
+        if path.suffix.lower() not in CODECS:
+            raise InputError(f"Cannot write {path} as a video", f"End it in {', '.join(CODECS)}.")
+        require_writable(path)
+        self._path, self._notify = path, notify
+        self._draft = path.resolve().with_name(f".{uuid.uuid4().hex}{path.suffix}")
+        self._waiting: list[tuple[Image, int]] = []
+        self._writer: cv2.VideoWriter | None = None
+        self._shapes: set[tuple[int, ...]] = set()
+        self._size, self._count = (64, 48), 0
+        self._try_codec()
+
+    def add(self, picture: Image, stamp_ns: int) -> None:
+        """Take a picture in BGR."""
+        if not self._shapes:
+            self._size = _video_size(picture)
+        elif len(self._shapes) == 1 and picture.shape not in self._shapes:
+            self._notify(f"The frames differ in size. {self._path} has them fitted to the first.")
+        self._shapes.add(picture.shape)
+        self._waiting.append((_fitted(picture, self._size), stamp_ns))
+        self._count += 1
+        if self._count >= PACING:
+            self._flush()
+
+    def close(self) -> None:
+        """Put the video in its place, unless it is empty."""
+        if not self._count:
+            return
+        try:
+            self._flush().release()
+            if cv2.VideoCapture(str(self._draft)).get(cv2.CAP_PROP_FRAME_COUNT) < self._count:
+                raise InputError(f"Cannot write {self._path}", CHECK_DISK)  # OpenCV does not tell
+            with writing(self._path):
+                self._draft.replace(self._path)
+        finally:
+            self._draft.unlink(missing_ok=True)
+
+    def _try_codec(self) -> None:
+        trial = self._open(UNSTAMPED_RATE)
+        works = trial.isOpened()
+        trial.release()
+        self._draft.unlink(missing_ok=True)
+        if not works:
+            raise InputError(
+                f"This OpenCV has no codec for {self._path}",
+                "Name an .avi file, or save single pictures with --overlays.",
+            )
+
+    def _open(self, rate: float) -> cv2.VideoWriter:
+        codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
+        return cv2.VideoWriter(str(self._draft), codec, rate, self._size)
+
+    def _flush(self) -> cv2.VideoWriter:
+        if self._writer is None:
+            self._writer = self._open(_rate_of([stamp for _, stamp in self._waiting]))
+        for picture, _ in self._waiting:
+            self._writer.write(picture)
+        self._waiting.clear()
+        return self._writer
+
+
+def _rate_of(stamps_ns: list[int]) -> float:
+    step = np.median(np.diff(stamps_ns)) if len(stamps_ns) > 1 else 0
+    return round(float(np.clip(1e9 / step, *RATES)), 2) if step > 0 else UNSTAMPED_RATE
+
+
+def _video_size(picture: Image) -> tuple[int, int]:
+    """Codecs want even sides."""
+    scale = min(LONGEST_SIDE / max(picture.shape), 1)
+    height, width = (2 * int(np.ceil(side * scale / 2)) for side in picture.shape[:2])
+    return width, height
+
+
+def _fitted(picture: Image, size: tuple[int, int]) -> Image:
+    """With black to its right or below it."""
+    (width, height), (rows, columns, _) = size, picture.shape
+    scale = min(width / columns, height / rows)
+    if _video_size(picture) != size or scale < 1:
+        columns, rows = (max(round(side * scale), 1) for side in (columns, rows))
+        picture = cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA)
+    return cv2.copyMakeBorder(picture, 0, height - rows, 0, width - columns, cv2.BORDER_CONSTANT)
