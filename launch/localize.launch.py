@@ -5,14 +5,16 @@ from pathlib import Path
 from launch.actions import OpaqueFunction
 
 from launch import LaunchContext, LaunchDescription
-from statrec_ros.nodes.launching import declare_arguments, node
+from statrec_ros.nodes.launching import declare_arguments, declare_rviz, node, rviz
 
-DEFAULTS = Path(__file__).parent.parent / "config" / "localize.yaml"
+CONFIG = Path(__file__).parent.parent / "config"
 
 
 def nodes(context: LaunchContext) -> list:
-    return [node(context, "localizer", defaults=str(DEFAULTS))]
+    localizer = node(context, "localizer", defaults=str(CONFIG / "localize.yaml"))
+    return [localizer, *rviz(context, CONFIG / "statrec.rviz")]
 
 
 def generate_launch_description() -> LaunchDescription:
-    return LaunchDescription([*declare_arguments("localizer"), OpaqueFunction(function=nodes)])
+    arguments = declare_arguments("localizer")
+    return LaunchDescription([*arguments, declare_rviz(), OpaqueFunction(function=nodes)])

@@ -1,15 +1,20 @@
 """Teach a part with a live camera: the view collector and the trainer."""
 
+from pathlib import Path
+
 from launch.actions import OpaqueFunction
 
 from launch import LaunchContext, LaunchDescription
-from statrec_ros.nodes.launching import declare_arguments, node
+from statrec_ros.nodes.launching import declare_arguments, declare_rviz, node, rviz
+
+CONFIG = Path(__file__).parent.parent / "config"
 
 
 def nodes(context: LaunchContext) -> list:
-    return [node(context, "view_collector"), node(context, "trainer", remappings=[])]
+    collector, trainer = node(context, "view_collector"), node(context, "trainer", remappings=[])
+    return [collector, trainer, *rviz(context, CONFIG / "statrec.rviz")]
 
 
 def generate_launch_description() -> LaunchDescription:
     arguments = declare_arguments("view_collector", "trainer")
-    return LaunchDescription([*arguments, OpaqueFunction(function=nodes)])
+    return LaunchDescription([*arguments, declare_rviz(), OpaqueFunction(function=nodes)])

@@ -36,5 +36,5 @@ def test_a_launch_file_starts_what_it_declares(file):
         assert {keyword.arg for keyword in keywords} <= real | {"remappings", "defaults"}
     others = (keyword for call in calls_of(file, "Node") for keyword in call.keywords)
     assert {k.value.value for k in others if k.arg == "executable"} <= EXECUTABLES.keys()
-    for name in re.findall(r'"(\w+\.yaml)"', file.read_text()):
+    for name in re.findall(r'"(\w+\.(?:yaml|rviz))"', file.read_text()):
         assert (ROOT / "config" / name).is_file()

@@ -1,12 +1,106 @@
 """Write the camera poses from which to teach a part."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from statrec_ros.cli.console import say
+from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import MAX_SIDE
+from statrec_ros.geometry.poses import Place, Pose, from_place, inverse
+from statrec_ros.io.calibrations import read_calibration
+from statrec_ros.io.files import require_writable, write_atomically
+from statrec_ros.io.plans import plan_text
+from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
+from statrec_ros.workflows.guidance import plan_views
+from statrec_ros.workflows.selection import lesson_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
+    parser.add_argument(
+        "views", type=Path, nargs="?", metavar="VIEWS", help="Plan only what this folder lacks."
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="A .json, .jsonl, .yaml or .csv. Default: JSON on standard output.",
+    )
+    parser.add_argument(
+        "--camera", type=Path, metavar="CALIBRATION.yaml", help="Keep the box in its sight."
+    )
+    parser.add_argument(
+        "--start",
+        type=float,
+        nargs=6,
+        metavar=("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
+        help="The pose of the camera's optical frame now. Default: the last view's, or above.",
+    )
+    add_flags(parser, "the part", PartSettings)
+    add_flags(parser, "the views", GuidanceSettings)
+    add_flags(parser, "the collector", SelectionSettings, "min_view_angle")
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    raise NotImplementedError
+    lesson, views = _lesson(options)
+    frame_from_object = from_place(lesson.pose)
+    plan = plan_views(
+        lesson.part,
+        frame_from_object,
+        overridden(GuidanceSettings(), options),
+        [frame_from_object @ inverse(view.camera_from_object) for view in views],
+        _start(options),
+        _camera(options, views),
+        overridden(SelectionSettings(), options).min_view_angle,
+    )
+    if options.out:
+        require_writable(options.out)
+        write_atomically(
+            options.out, plan_text(lesson.frame, plan.poses, options.out.suffix).encode()
+        )
+    else:
+        sys.stdout.write(plan_text(lesson.frame, plan.poses))
+    if views:
+        say(str(plan))
+    if plan.poses:
+        where = f"in {lesson.frame}, about {plan.distance:.2f} m from the part"
+        say(f"Planned {len(plan.poses)} poses of the camera's optical frame {where}.")
+
+
+def _lesson(options: Namespace) -> tuple[Lesson, list[View]]:
+    if not options.views:
+        lesson = lesson_of("part", overridden(PartSettings(), options), False)
+        _check_units("--object-pose", lesson.pose)
+        return lesson, []
+    if given := sorted({entry.name for entry in fields(PartSettings)} & vars(options).keys()):
+        flag = "--" + given[0].replace("_", "-")
+        raise InputError(f"{options.views} remembers its part", f"Leave out {flag}.")
+    folder = ViewsFolder(options.views)
+    return folder.lesson(), folder.views()
+
+
+def _start(options: Namespace) -> Pose | None:
+    if not options.start:
+        return None
+    _check_units("--start", options.start)
+    return from_place(options.start)
+
+
+def _check_units(flag: str, place: Place) -> None:
+    if not np.abs(place).max() <= MAX_SIDE:
+        raise InputError(f"{flag} is {list(place)}", "Give metres and radians.")
+
+
+def _camera(options: Namespace, views: list[View]) -> Camera | None:
+    if options.camera:
+        return read_calibration(options.camera, rectified=False).camera
+    return views[-1].camera if views else None

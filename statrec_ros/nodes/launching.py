@@ -1,6 +1,7 @@
 """What the launch files share. An argument that is left empty leaves its parameter alone."""
 
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -73,6 +74,24 @@ def node(
         remappings=remappings,
         output="screen",
     )
+
+
+def declare_rviz() -> DeclareLaunchArgument:
+    """The argument that `rviz` reads."""
+    return DeclareLaunchArgument("rviz", default_value="false", description="true to open RViz.")
+
+
+def rviz(context: LaunchContext, config: Path) -> list[Node]:
+    """RViz in the nodes' namespace and on their clock, if it is asked for."""
+    given = context.launch_configurations
+    viewer = Node(
+        package="rviz2",
+        executable="rviz2",
+        namespace=given["namespace"] or None,
+        arguments=["-d", str(config)],
+        parameters=[{"use_sim_time": bool(_parse(given["use_sim_time"]))}],
+    )
+    return [viewer] if _parse(given["rviz"]) else []
 
 
 def _entries(executable: str) -> list[Any]:

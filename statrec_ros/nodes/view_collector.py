@@ -5,13 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.files import safe_name
 from statrec_ros.nodes.base import CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
-from statrec_ros.nodes.conversions import header
-from statrec_ros.nodes.markers import teaching_markers
-from statrec_ros.nodes.pictures import Pictures
-from statrec_ros.report.overlay import draw_view
+from statrec_ros.nodes.guide import Guide
 from statrec_ros.settings import (
     CameraSettings,
     CollectorNodeSettings,
@@ -26,6 +24,7 @@ from statrec_ros.workflows.selection import lesson_of, reference_frame
 CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
 FRESH = 1.0  # s; an image that came longer before ~/capture may show another view
 IMAGE_DEPTH = 30  # no image may be lost while one is being stored
+REPLAN = 1.0  # s after which the next views are ordered anew, and sent to late subscribers
 ORDINARY = ("moving", "not_new")  # reasons that are part of any teaching
 
 
@@ -34,7 +33,8 @@ class ViewCollectorNode(CellNode):
 
     def __init__(self) -> None:
         super().__init__("view_collector")
-        self._pictures, self._drops = Pictures(self), Drops()
+        self._guide, self._drops = Guide(self), Drops()
+        self._cameras: list[Pose] = []
         self._last_drop: Dropped | None = None
         self._last_shot: tuple[float, Shot] | None = None
         self._requests = 0
@@ -46,6 +46,7 @@ class ViewCollectorNode(CellNode):
         self.offer("~/undo", self._undo)
         self.settings.on_change = self._aim
         self._aim()
+        self.every(REPLAN, self._replan)
 
     def status(self) -> Status:
         try:
@@ -54,12 +55,13 @@ class ViewCollectorNode(CellNode):
             return Status("", error, self._camera.values)
         drop, folder = self._last_drop, collector.folder.path
         values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
-        values |= self._camera.values | self._drops.by_name()
+        values |= self._guide.values | self._camera.values | self._drops.by_name()
         if collector.depth_fault:
             values["depth/fault"] = collector.depth_fault
         unusual = drop if drop and drop.reason not in ORDINARY else None
-        problem = self._camera.problem or unusual
-        return Status(f"{_count(collector)} {drop or ''}".strip(), problem, values)
+        problem = self._camera.problem or unusual or self._guide.problem
+        news = _count(collector), self._guide.plan, drop
+        return Status(" ".join(map(str, filter(None, news))), problem, values)
 
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
@@ -75,6 +77,9 @@ class ViewCollectorNode(CellNode):
             selection = self.settings[SelectionSettings]
             collector = Collector(path, lesson, selection, pairer, self._notify)
             self._current = ((path, lesson), collector)
+            views = collector.folder.views() if collector.directions else []
+            placed = collector.selector.frame_from_object
+            self._cameras = [placed @ inverse(view.camera_from_object) for view in views]
         return self._current[1]
 
     def _notify(self, text: str) -> None:
@@ -86,7 +91,7 @@ class ViewCollectorNode(CellNode):
             collector = self._collector()
             if self._requests or self.settings[CollectorNodeSettings].auto_capture:
                 self._try(collector, shot)
-            self._show(collector, shot)
+            self._guide.follow(collector, self._cameras, shot, _count(collector))
 
     def _try(self, collector: Collector, shot: Shot) -> None:
         try:
@@ -95,20 +100,15 @@ class ViewCollectorNode(CellNode):
             self._drops.add(drop)
             self._last_drop = drop
         else:
+            assert shot.target_from_camera is not None
+            self._cameras.append(shot.target_from_camera)
             self._last_drop = None
             self.get_logger().info(_count(collector))
             self.announce()
 
-    def _show(self, collector: Collector, shot: Shot) -> None:
-        selector, stamp = collector.selector, header(shot.stamp_ns, shot.frame_id)
-        pose, part = selector.frame_from_object, selector.part
-        self._pictures.show_markers(
-            lambda: teaching_markers(stamp, pose, part, collector.directions)
-        )
-        self._pictures.show_image(
-            shot.message.header,
-            lambda: draw_view(selector.view_of(shot.frame()), part, _count(collector)),
-        )
+    def _replan(self) -> None:
+        with suppress(InputError):  # the status reports it
+            self._guide.replan(self._collector(), self._cameras)
 
     async def _capture(self) -> Reply:
         collector = self._collector()
@@ -120,6 +120,7 @@ class ViewCollectorNode(CellNode):
             await self.until(lambda: len(collector.directions) > before, CAPTURE_TIMEOUT)
         self._requests -= 1
         if len(collector.directions) > before:
+            self._replan()
             return True, _count(collector)
         silence = InputError(f"No image came on {self._camera.topic}", "Check the camera.")
         raise self._camera.problem or self._last_drop or silence
@@ -127,6 +128,8 @@ class ViewCollectorNode(CellNode):
     def _undo(self) -> Reply:
         collector = self._collector()
         collector.undo()
+        self._cameras.pop()
+        self._replan()
         return True, _count(collector)
 
 

@@ -1,0 +1,147 @@
+"""Which directions a lesson still lacks, and the camera poses that would supply them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Integers
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.directions import angles, thinned
+from statrec_ros.geometry.dome import STRETCH, Dome, dome_of, twist_of
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
+from statrec_ros.geometry.tours import short_tour
+from statrec_ros.points.learning import NODE_SPACING
+from statrec_ros.recognition.admission import LEAST_DIAMETER, LEAST_VIEWS
+from statrec_ros.settings import GuidanceSettings
+
+USUAL_CAMERA = Camera(640, 480, 620.0, 620.0, 319.5, 239.5)  # assumed while there is no other
+FILL = 0.45  # of the image's shorter side, that the box's diagonal should take
+AMPLE_DIAMETER = 100  # px; a smaller box gives a coarse model
+FOCUS = 0.2  # m; few hand cameras are sharp any nearer
+LOOKING_DOWN = from_rpy((0, 0, 0), math.pi, 0, -math.pi / 2)  # with the image's top along x
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The wanted directions (N, 3) in the object frame, and those of the views so far (M, 3).
+
+    `tour` numbers the wanted ones that are missing, in the order in which to take them, and
+    `poses` has `frame_from_camera` for each of those.
+    """
+
+    part: Part
+    frame_from_object: Pose
+    wanted: Floats
+    taken: Floats
+    tour: Integers
+    poses: Sequence[Pose]
+    distance: float  # m from the box's centre, on average
+
+    @property
+    def covered(self) -> int:
+        """How many of the wanted directions have a view."""
+        return len(self.wanted) - len(self.tour)
+
+    def __str__(self) -> str:
+        if not self.poses:
+            return f"All {self.covered} directions are covered: train now."
+        return f"{self.covered} of {len(self.wanted)} directions are covered."
+
+
+def plan_views(
+    part: Part,
+    frame_from_object: Pose,
+    settings: GuidanceSettings,
+    taken: Sequence[Pose] = (),
+    here: Pose | None = None,
+    camera: Camera | None = None,
+    min_view_angle: float = 0.0,
+) -> Plan:
+    """The plan after the views `taken`, for a camera that is `here`: each a `frame_from_camera`.
+
+    Nothing is planned within `min_view_angle` of a view, where the collector would refuse it.
+    """
+    dome = _trainable_dome(settings.view_count, settings.min_elevation)
+    frame_from_centre = frame_from_object @ rigid(np.eye(3), part.center)
+    if here is None:
+        above = frame_from_centre[:3, 3] + frame_from_object[:3, 2]
+        here = taken[-1] if taken else rigid(LOOKING_DOWN[:3, :3], above)
+    *views, start = (inverse(frame_from_centre) @ pose for pose in (*taken, here))
+    directions = _directions_of(views)
+    distance = _distance(settings.view_distance, _mean_distance(dome, views), part, camera)
+    missing = np.flatnonzero(~dome.covered_by(directions, min_view_angle))
+    stops = np.vstack([_directions_of([start]), dome.directions[missing]])
+    tour = missing[short_tour(angles(stops, stops))[1:] - 1]
+    twist = _mean_twist(dome, views or [start])
+    poses = [frame_from_centre @ dome.camera(number, distance, twist) for number in tour]
+    return Plan(part, frame_from_object, dome.directions, directions, tour, poses, distance)
+
+
+@lru_cache(maxsize=4)
+def _trainable_dome(count: int, min_elevation: float) -> Dome:
+    dome = dome_of(count, min_elevation)
+    if len(thinned(angles(dome.directions, dome.directions), NODE_SPACING)) < LEAST_VIEWS:
+        raise InputError(
+            f"Above a min_elevation of {min_elevation:g} rad, the views are too alike to train on",
+            "Lower it. It is in radians: 0.35 is 20 degrees.",
+        )
+    return dome
+
+
+def _directions_of(views: Sequence[Pose]) -> Floats:
+    positions = np.reshape([view[:3, 3] for view in views], (-1, 3))
+    return np.asarray(positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(1e-9))
+
+
+def _mean_distance(dome: Dome, views: Sequence[Pose]) -> float:
+    """That of the dome on which the views lie, so that following a plan does not change it."""
+    distances = [np.linalg.norm(view[:3, 3]) for view in views]
+    stretches = dome.stretches[dome.nearest(_directions_of(views))]
+    return float(np.median(distances / stretches)) if views else 0.0
+
+
+def _mean_twist(dome: Dome, views: Sequence[Pose]) -> float:
+    """Likewise, how the wrist holds the camera."""
+    twists = [twist_of(view) for view in views] - dome.rolls[dome.nearest(_directions_of(views))]
+    return float(np.angle(np.exp(1j * twists).sum()))
+
+
+def _distance(asked: float, so_far: float, part: Part, camera: Camera | None) -> float:
+    """The dome's mean distance, at which every view shows the whole box, and large enough."""
+    lens = camera or USUAL_CAMERA
+    focal, side = min(lens.fx, lens.fy), min(lens.width, lens.height)
+    nearest = part.diameter / 2 / math.sin(_half_angle(lens)) / (1 - STRETCH)
+    ample, farthest = (
+        part.diameter * focal / pixels / (1 + STRETCH)
+        for pixels in (AMPLE_DIAMETER, LEAST_DIAMETER)
+    )
+    if not asked:
+        suiting = max(part.diameter * focal / (FILL * side), FOCUS)
+        return max(min(so_far or suiting, ample), nearest)
+    if camera is None:
+        nearest, farthest = part.diameter / 2 / (1 - STRETCH), math.inf
+    if not nearest <= asked <= farthest:
+        fault = "does not fit into the image" if asked < nearest else "is too small to learn"
+        bound = f"at least {nearest + 5e-4:.3f}" if asked < nearest else f"up to {ample:.3f}"
+        raise InputError(
+            f"From a view_distance of {asked:g} m, the box {fault}",
+            f"Give {bound} m, or 0, and check that the box's size is in metres.",
+        )
+    return asked
+
+
+def _half_angle(camera: Camera) -> float:
+    """That of the widest cone about the optical axis that lies in the image."""
+    across = min(camera.cx, camera.width - 1 - camera.cx) / camera.fx
+    down = min(camera.cy, camera.height - 1 - camera.cy) / camera.fy
+    if min(across, down) <= 0:
+        raise InputError(
+            "The camera's optical axis lies outside its image, so no view can be aimed",
+            "Teach with an image that is not cropped, or choose the views by hand.",
+        )
+    return math.atan(min(across, down))
