@@ -6,12 +6,15 @@
   <maintainer email="maintainers@users.noreply.statrecros.example">Statrecros maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <buildtool_depend>python3-venv</buildtool_depend>
+
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>

@@ -1,6 +1,7 @@
 """What is costly to make, made once. Tests must not change these files."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -16,6 +17,11 @@ from statrec_ros.workflows.threads import limit_library_threads
 settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 limit_library_threads()
+collect_ignore = [] if find_spec("rclpy") else ["nodes"]
+
+
+def pytest_report_header():
+    return ["There is no ROS here, so test/nodes is left out."] if collect_ignore else []
 
 
 def pytest_addoption(parser):

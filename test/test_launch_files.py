@@ -23,6 +23,7 @@ def calls_of(file, name):
 
 def test_every_node_is_an_executable():
     assert EXECUTABLES.keys() == {"statrec", *NODE_SETTINGS}
+    pytest.importorskip("rclpy")
     assert all(import_module(f"statrec_ros.{module}").main for module in EXECUTABLES.values())
 
 

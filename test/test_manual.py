@@ -51,7 +51,6 @@ INPUTS = {
 NOT_RUN = {
     "source": "it needs a ROS install",
     "export": "it only sets a variable",
-    "sudo apt install": "it changes the system",
     "rosdep install": "it changes the system",
     "python3 -m venv": "it installs",
     "pip install": "it installs",

@@ -24,7 +24,6 @@ jobs:
       - name: Install the dependencies
         run: |
           apt-get update
-          apt-get install -y python3-venv
           rosdep update --rosdistro jazzy
           rosdep install --from-paths src --ignore-src -y
           python3 -m venv --system-site-packages /opt/statrec-env
