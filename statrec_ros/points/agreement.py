@@ -19,6 +19,7 @@ BLUR = 0.7  # px
 OUTLYING = 5.0  # standard deviations below the median agreement, but within these shares of it:
 LONELY = (0.4, 0.65)
 LEAST_SIDE = 4  # views before and after a move, and pairs across it
+LEAST_MOVE = 1.0  # px; a part that has moved less is taken to have rested
 BROKEN = 0.5  # of the agreement on either side, below which the part has moved
 
 
@@ -43,6 +44,16 @@ class Agreement:
         )
         totals = found.sum(axis=1)
         return cls(neighbours, common / (np.maximum(totals[:, None], totals[neighbours]) + 1e-9))
+
+    def in_motions(self, motions: Floats) -> "Agreement":
+        """How alike the same neighbours' corrections (V, D) are, which are in pixels.
+
+        Refining each view's pose would hide that the part has moved, but for this.
+        """
+        gaps = np.linalg.norm(motions[:, None] - motions[self.neighbours], axis=2)
+        return Agreement(
+            self.neighbours, np.exp(-((gaps / max(np.median(gaps), LEAST_MOVE)) ** 2) / 2)
+        )
 
     def strays(self) -> Flags:
         """The views that agree with none of their neighbours, as a wrong pose makes them."""

@@ -75,20 +75,30 @@ def check_box(states: States, part: Part) -> None:
         )
 
 
+def has_states(own: States) -> bool:
+    """Whether there are enough for a model."""
+    return bool(np.sum(firmness(own) > FIRM) >= LEAST_STATES)
+
+
 def check_states(own: States) -> None:
     """Refuse a model with next to nothing in it."""
-    if np.sum(firmness(own) > FIRM) < LEAST_STATES:
+    if not has_states(own):
         raise InputError("The views agree on nothing inside the box", CHECK_POSES)
 
 
-def consistent(views: Sequence[View], agreement: Agreement) -> list[View]:
-    """The views that agree with their neighbours, if they show one part in one place."""
+def check_rest(views: Sequence[View], agreement: Agreement) -> None:
+    """Refuse views between which the part has moved."""
     if (first := agreement.rupture()) is not None:
         raise InputError(
             f"The part seems to have moved before view {views[first].name or first}: the views "
             "before it agree with each other, and so do the others",
             "Fix the part to the table and teach it again.",
         )
+
+
+def consistent(views: Sequence[View], agreement: Agreement) -> list[View]:
+    """The views that agree with their neighbours, if they show one part in one place."""
+    check_rest(views, agreement)
     strays = agreement.strays()
     if strays.mean() > MOST_STRAYS or np.median(agreement.shares) < LEAST_AGREEMENT:
         raise InputError(

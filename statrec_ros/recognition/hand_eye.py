@@ -28,7 +28,9 @@ class HandEye:
     undetermined: tuple[str, ...]
     noise: tuple[float, float]  # m and rad for each axis, by which single views are off besides
     mount: Mount | None = None  # as it was given, if the views came through TF
-    earlier: "tuple[HandEye, ...]" = ()  # for views that were taken with other mounts
+    earlier_wrong: bool = False  # whether views with another mount needed a correction of theirs
+    given: Floats | None = None  # (V, 4, 4) the views' `camera_from_object`, if they were refined
+    true_from_given: Floats | None = None  # (V, 4, 4) their cameras
 
     def __post_init__(self) -> None:
         for matrix, side in ((self.correction, 4), (self.covariance, 6)):
@@ -36,21 +38,28 @@ class HandEye:
                 raise ValueError(f"a matrix of the hand-eye is not {side}x{side} finite numbers")
         if not set(self.undetermined) <= set(AXES):
             raise ValueError(f"the hand-eye's axes are {self.undetermined}")
+        shapes = {
+            np.shape(poses) for poses in (self.given, self.true_from_given) if poses is not None
+        }
+        if len(shapes) > 1 or any(shape[1:] != (4, 4) for shape in shapes):
+            raise ValueError(f"the refined views' poses have the shapes {shapes}")
 
     def corrected(self, view: View) -> View:
-        """A view as it would have been taken with the correction for its mount, if there is one."""
-        for each in (self, *self.earlier):
-            if each.significant and same_mount(each.mount, view.mount):
-                moved = seen_from(view, inverse(each.correction))
-                return replace(moved, mount=view.mount and view.mount.moved(each.correction))
-        return view
+        """A taught view with its refined pose, or another one with the correction for its mount."""
+        ours = self.significant and same_mount(self.mount, view.mount)
+        step = self._refinement_of(view)
+        if step is None and not ours:
+            return view
+        step, plane = inverse(self.correction) if step is None else step, view.camera_from_plane
+        return replace(
+            view,
+            camera_from_object=step @ view.camera_from_object,
+            camera_from_plane=None if plane is None else step @ plane,
+            mount=view.mount.moved(self.correction) if ours and view.mount else view.mount,
+        )
 
-
-def seen_from(view: View, true_from_given: Pose) -> View:
-    """The view with the part and the table where the true camera has them."""
-    plane = view.camera_from_plane
-    return replace(
-        view,
-        camera_from_object=true_from_given @ view.camera_from_object,
-        camera_from_plane=None if plane is None else true_from_given @ plane,
-    )
+    def _refinement_of(self, view: View) -> Pose | None:
+        if self.given is None or self.true_from_given is None:
+            return None
+        same = (self.given == view.camera_from_object).all(axis=(1, 2))
+        return self.true_from_given[same.argmax()] if same.any() else None

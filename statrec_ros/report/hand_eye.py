@@ -29,7 +29,7 @@ def describe_hand_eye(hand_eye: HandEye | None) -> list[str]:
     if hand_eye is None or not (hand_eye.mount or hand_eye.significant):
         return []
     lines = _correction(hand_eye) if hand_eye.significant else [_no_correction(hand_eye)]
-    if any(each.significant for each in hand_eye.earlier):
+    if hand_eye.earlier_wrong:
         lines.append("Earlier views had another hand-eye transform, and were corrected for that.")
     for axis in hand_eye.undetermined:
         what, views = UNDETERMINED[axis]

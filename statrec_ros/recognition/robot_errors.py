@@ -1,0 +1,111 @@
+"""A robot's errors: one for all views of a mount, and noise in each view.
+
+Both are shifts and turns as in a `Bundle`. That the noise has no mean is what anchors the object
+frame to the robot: moving the part would change each view in another way.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.geometry.estimates import motions, stepped
+from statrec_ros.points.bundle import Bundle, Constraints
+
+# Pairs are standard deviations for each axis, in metres and radians.
+MOUNT_DOUBT = (0.01, np.radians(2.0))  # a transform that was measured with a ruler
+FIRST_NOISE = (5e-4, np.radians(0.1))  # a light arm that was never calibrated
+NOISE_RANGE = ((1e-5, np.radians(0.002)), (3e-3, np.radians(0.5)))
+
+
+def on_six_axes(pair: tuple[float, float]) -> Floats:
+    """A length three times, then an angle three times."""
+    return np.repeat(pair, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class RobotErrors:
+    """An estimate. A mount's error is along `AXES`: turns are about a point on the optical axis."""
+
+    mounts: Integers  # (V,) each view's
+    distance: float  # m from the camera to that point, where the part is
+    free: Flags  # (M, 6) the others stay zero
+    common: Floats  # (M, 6)
+    covariances: Floats  # (M, 6, 6) of those
+    offsets: Floats  # (V, 6) the whole error of each view
+    noise: tuple[float, float] = FIRST_NOISE
+
+    @classmethod
+    def unknown(cls, mounts: Integers, distance: float) -> "RobotErrors":
+        """Before any image has been looked at."""
+        shape = (mounts.max() + 1, 6)
+        zeros = np.zeros(shape), np.zeros((*shape, 6)), np.zeros((len(mounts), 6))
+        return cls(mounts, distance, np.ones(shape, bool), *zeros)
+
+    @property
+    def camera_from_axes(self) -> Floats:
+        """From a mount's error to a shift and a turn about the camera's centre (6, 6)."""
+        return np.vstack([motions(np.array([0, 0, -self.distance])), np.eye(6)[3:]])
+
+    @property
+    def steps(self) -> Floats:
+        """Each view's true camera from its given one (V, 4, 4)."""
+        return np.array([stepped(np.eye(4), offset) for offset in self.offsets])
+
+    @property
+    def own(self) -> Floats:
+        """Each view's error (V, 6) beyond its mount's, along `AXES`."""
+        whole = np.linalg.solve(self.camera_from_axes, self.offsets.T).T
+        return np.asarray(whole - self.common[self.mounts])
+
+    def shift_from(self, offsets: Floats | float) -> float:
+        """By how many metres the part has moved sideways since those, in the median view."""
+        change = np.linalg.solve(self.camera_from_axes, (self.offsets - offsets).T)
+        return float(np.median(np.hypot(*change[:2])))
+
+    def of_views(self, views: Integers) -> "RobotErrors":
+        """With only these."""
+        return replace(self, mounts=self.mounts[views], offsets=self.offsets[views])
+
+    def offset_fitted(self, view: int, found: Constraints) -> Floats:
+        """The most probable offset (6,) of one view, against states that stay where they are."""
+        curvature, prior = found.by_view.T @ found.by_view, on_six_axes(self.noise) ** -2
+        pull = found.offsets @ found.by_view + curvature @ self.offsets[view]
+        usual = self.camera_from_axes @ self.common[self.mounts[view]]
+        return np.linalg.solve(curvature + np.diag(prior), pull + prior * usual)
+
+    def fitted(self, bundle: Bundle, start: Floats) -> "RobotErrors":
+        """The most probable errors, given a bundle made at offsets `start`; then their noise."""
+        curvature, pull = bundle.curvature, bundle.gradient + bundle.curvature @ start.ravel()
+        count, free, lever = self.offsets.size, self.free.ravel(), self.camera_from_axes
+        each = np.eye(len(self.free))
+        shared = np.kron(each[self.mounts], lever)[:, free]
+        doubt = np.kron(each, lever.T / on_six_axes(MOUNT_DOUBT) ** 2 @ lever)[np.ix_(free, free)]
+        variances, coupling = (
+            np.tile(on_six_axes(self.noise) ** 2, len(self.mounts)),
+            curvature @ shared,
+        )
+        system = np.block(
+            [
+                [curvature + np.diag(1 / variances), coupling],
+                [coupling.T, shared.T @ coupling + doubt],
+            ]
+        )
+        covariance = np.linalg.inv(system)
+        own, found = np.split(covariance @ np.concatenate([pull, pull @ shared]), [count])
+        common, covariances = np.zeros(free.size), np.zeros((free.size, free.size))
+        common[free], covariances[np.ix_(free, free)] = found, covariance[count:, count:]
+        return replace(
+            self,
+            common=common.reshape(-1, 6),
+            covariances=np.einsum("mimj->mij", covariances.reshape(2 * self.free.shape)),
+            offsets=(own + shared @ found).reshape(-1, 6),
+            noise=_noise_of(own, 1 - covariance.diagonal()[:count] / variances),
+        )
+
+
+def _noise_of(errors: Floats, shares: Floats) -> tuple[float, float]:
+    """MacKay's update: the errors' squares, over the share of each that the images determine."""
+    squares, freedom = (each.reshape(-1, 2, 3).sum(axis=(0, 2)) for each in (errors**2, shares))
+    shift, turn = np.clip(np.sqrt(squares / np.maximum(freedom, 1e-9)), *NOISE_RANGE).tolist()
+    return shift, turn
