@@ -1,33 +1,55 @@
 """Say what a model, a views folder or a bag holds, and what it lacks."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 
+from statrec_ros.cli.console import say
 from statrec_ros.errors import InputError
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
+from statrec_ros.io.files import require_writable, write_atomically
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.report.bag_summary import describe_bag
+from statrec_ros.report.model_page import model_page
+from statrec_ros.report.page import lines, page, section
 from statrec_ros.report.summaries import describe_model, describe_views
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("path", type=Path, metavar="MODEL|VIEWS|BAG")
+    parser.add_argument("--out", type=Path, metavar="FILE.html", help="Also write it as a page.")
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    print(*_describe(options.path), sep="\n")
+    if options.out:
+        require_report_file(options.out, ".html", ".htm")
+    text, make_page = _inspect(options.path)
+    print(*text, sep="\n")
+    if options.out:
+        write_atomically(options.out, make_page())
+        say(f"The page is in {options.out}. Open it in a browser.")
 
 
-def _describe(path: Path) -> list[str]:
+def require_report_file(path: Path, *suffixes: str) -> None:
+    """Refuse a path that cannot be written, or a file there that is of another kind."""
+    if path.is_file() and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} would be overwritten", f"Name a file that ends in {suffixes[0]}.")
+    require_writable(path)
+
+
+def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
     if models.SUFFIX in path.suffixes and not path.is_dir():
-        return describe_model(models.load_model(path))
+        file = models.load_model(path)
+        return describe_model(file), lambda: model_page(file)
     if (kind := kind_of(path)) is Kind.VIEWS:
-        return describe_views(ViewsFolder(path))
-    if kind is not Kind.BAG:
+        text = describe_views(ViewsFolder(path))
+    elif kind is Kind.BAG:
+        with open_bag(path) as bag:
+            text = describe_bag(bag)
+    else:
         raise InputError(f"{path} cannot be inspected", "Name a model, a views folder or a bag.")
-    with open_bag(path) as bag:
-        return describe_bag(bag)
+    return text, lambda: page(path.name, [section("Contents", "", lines(text))])

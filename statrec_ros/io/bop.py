@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,17 @@ from statrec_ros.io.images import read_image
 T = TypeVar("T")
 
 CAMERA_FRAME = "camera"
-_CAMERAS, _TRUTH = "scene_camera.json", "scene_gt.json"
+LEAST_VISIBLE = 0.3  # of an instance; a more hidden one counts neither for nor against
+_CAMERAS, _TRUTH, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A frame, and `camera_from_object` of each instance of one part in it."""
+
+    frame: Frame
+    shown: tuple[Pose, ...]
+    hidden: tuple[Pose, ...] = ()
 
 
 def is_scene(folder: Path) -> bool:
@@ -27,7 +37,7 @@ def is_scene(folder: Path) -> bool:
 
 
 class Scene:
-    """A scene's frames. Only `views` reads its ground truth."""
+    """A scene's frames. Only `views` and `cases` read its ground truth."""
 
     def __init__(self, folder: Path, with_depth: bool = True) -> None:
         self._folder = folder
@@ -46,19 +56,41 @@ class Scene:
 
     def views(self, object_id: int | None) -> list[View]:
         """The frames that show the object, with its first instance. None means the only one."""
-        truth = self._table(_TRUTH, lambda found: {e["obj_id"]: _pose(e) for e in reversed(found)})
-        present = sorted({number for poses in truth.values() for number in poses})
+        truth = self._instances(object_id)
+        shown = [number for number in sorted(self._matrices) if truth.get(number)]
+        firsts = (truth[number][min(truth[number])] for number in shown)
+        return [
+            View(frame.image, frame.camera, pose, frame.name, depth=frame.depth)
+            for pose, frame in zip(firsts, map(self._frame, shown), strict=True)
+        ]
+
+    def cases(self, object_id: int | None) -> Iterator[Case]:
+        """Every frame, with all instances of the object."""
+        truth, faint = self._instances(object_id), {}
+        if (self._folder / _VISIBILITY).is_file():
+            faint = self._table(_VISIBILITY, _hardly_visible)
+        for number in sorted(self._matrices):
+            poses, hidden = truth.get(number, {}), faint.get(number, set())
+            yield Case(
+                self._frame(number),
+                tuple(pose for place, pose in poses.items() if place not in hidden),
+                tuple(pose for place, pose in poses.items() if place in hidden),
+            )
+
+    def _instances(self, object_id: int | None) -> dict[int, dict[int, Pose]]:
+        """The object's poses, by frame and by their place in its list."""
+        truth = self._table(_TRUTH, lambda found: [(int(e["obj_id"]), _pose(e)) for e in found])
+        present = sorted({number for found in truth.values() for number, _ in found})
         if object_id is None and len(present) == 1:
             object_id = present[0]
         if object_id not in present:
             raise InputError(
                 f"{self._folder} shows the objects {present}", "Choose one with --object-id."
             )
-        shown = [n for n in sorted(self._matrices) if object_id in truth.get(n, ())]
-        return [
-            View(frame.image, frame.camera, truth[number][object_id], frame.name, depth=frame.depth)
-            for number, frame in zip(shown, map(self._frame, shown), strict=True)
-        ]
+        return {
+            frame: {place: pose for place, (kind, pose) in enumerate(found) if kind == object_id}
+            for frame, found in truth.items()
+        }
 
     def _frame(self, number: int) -> Frame:
         image = read_image(self._files[number])
@@ -86,6 +118,10 @@ class Scene:
 
 def _numbered(folder: Path, kind: str) -> dict[int, Path]:
     return {int(file.stem): file for file in folder.glob(f"{kind}/*") if file.stem.isdecimal()}
+
+
+def _hardly_visible(entries: Any) -> set[int]:
+    return {place for place, entry in enumerate(entries) if entry["visib_fract"] < LEAST_VISIBLE}
 
 
 def _matrix(numbers: Any) -> Any:

@@ -11,6 +11,7 @@ from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
+from statrec_ros.recognition.asymmetry import asymmetry
 from statrec_ros.recognition.confusion import UNTRACKED, confusion_of
 from statrec_ros.recognition.examples import example_of, views_of
 from statrec_ros.recognition.localizer import Localizer
@@ -66,6 +67,7 @@ def examine(
         compared_with=tuple(other.part.name for other in rivals),
         confusions=_confusions(held, pupil, model, rivals, part_of(progress, 0.9, 1.0)),
         not_held_out=not_held_out,
+        asymmetry=asymmetry(model),
     )
 
 

@@ -7,6 +7,7 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import Place
 
 LEAST_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
+MOST_ASYMMETRY = 0.15  # box diagonals; shadows give a round part up to half of that
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Verdict:
     compared_with: tuple[str, ...] = ()  # the other classes
     confusions: tuple[Confusion, ...] = ()
     not_held_out: str = ""
+    asymmetry: float = 0.0  # box diagonals by which the part belies its declared symmetry
 
     @property
     def faults(self) -> str:
@@ -88,6 +90,8 @@ class Verdict:
             faults.append(f"it called a wrong pose pickable in {wrong} of {count} {kind} views")
         if (found := sum(trial.found for trial in self.trials)) < LEAST_FOUND * count:
             faults.append(f"it found the part in only {found} of {count} {kind} views")
+        if self.asymmetry > MOST_ASYMMETRY:
+            faults.append("the part lacks the symmetry that was given, so poses would be turned")
         return ", and ".join(faults)
 
     @property

@@ -11,7 +11,9 @@ from statrec_ros.geometry.symmetry import direction_angles
 
 SAMPLES = 2000  # over the sphere: 4.5 degrees apart
 SAME_GAP = np.radians(50.0)  # blind directions that are closer are named once
+LEAST_GAP = np.radians(4.0)  # a blind spot's radius; refinement reaches across a smaller one
 NAMED_GAPS = 3
+STEEP = 80  # degrees of elevation, beyond which a direction has no side to speak of
 _SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
 
 
@@ -24,6 +26,8 @@ def bearings(directions: Floats) -> Floats:
 def in_words(direction: Floats) -> str:
     """Such as 'the +x side, 40 degrees up'."""
     azimuth, elevation = bearings(direction)
+    if abs(elevation) > STEEP:
+        return "straight above" if elevation > 0 else "straight below"
     side = _SIDES[round(azimuth / 45) % len(_SIDES)]
     return f"the {side} side, {abs(elevation):.0f} degrees {'up' if elevation >= 0 else 'down'}"
 
@@ -53,7 +57,8 @@ class BlindSpots:
     def gaps(self) -> Floats:
         """The middles (G, 3) of the widest blind spots that lie no lower than the lowest view."""
         samples = sphere(SAMPLES)
-        blind = samples[(samples[:, 2] >= self.taught[:, 2].min()) & self.are_blind(samples)]
+        wide = self._to_nearest(samples) > BEYOND_TAUGHT + LEAST_GAP
+        blind = samples[(samples[:, 2] >= self.taught[:, 2].min()) & wide]
         if not len(blind):
             return blind
         blind = blind[np.argsort(-self._to_nearest(blind))]
@@ -66,8 +71,8 @@ class BlindSpots:
             places.insert(0, f"from lower than {self.floor:.0f} degrees above the table")
         elif self.floor > -90:
             places.append("from underneath")
-        covered = f"The views cover {self.covered:.0%} of the directions above the table."
-        return f"{covered} The part won't be found {'; '.join(places)}." if places else covered
+        covered = f"the views cover {self.covered:.0%} of the directions above the table."
+        return f"{covered} The part may not be found {'; '.join(places)}." if places else covered
 
     def _to_nearest(self, directions: Floats) -> Floats:
         return np.asarray(direction_angles(directions, self.taught, self.symmetry).min(axis=1))

@@ -1,7 +1,7 @@
 """A model's verdict in plain words, topic by topic."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from statrec_ros.report.blind_spots import BlindSpots, in_words
 
 NAMED_VIEWS = 3
 REMEDY = (
-    "Add views where it went wrong, move the camera closer, and light the part evenly on a plain "
+    "add views where it went wrong, move the camera closer, and light the part evenly on a plain "
     "table of another shade. If the part looks the same after a turn, give its symmetry."
 )
 
@@ -25,6 +25,11 @@ class Finding:
     topic: str
     text: str
     warns: bool = False
+
+    @property
+    def sentence(self) -> str:
+        """The text where it does not follow a colon."""
+        return self.text[:1].upper() + self.text[1:]
 
 
 def headline(verdict: Verdict | None) -> str:
@@ -44,7 +49,7 @@ def blind_spots(model: ObjectModel) -> BlindSpots:
 def findings(model: ObjectModel) -> Iterator[Finding]:
     """All that there is to say. Without a verdict, that is what the model itself shows."""
     if verdict := model.verdict:
-        if not verdict.passed:
+        if not replace(verdict, asymmetry=0.0).passed:
             yield Finding("What to do", REMEDY, warns=True)
         yield from _trials(verdict)
         if errors := errors_of(verdict.trials, model.part.object_from_reported):
@@ -64,11 +69,13 @@ def describe_counts(trials: Sequence[Trial]) -> str:
 
 def describe_errors(errors: Errors) -> str:
     """The median and the 95th percentile, in millimetres and degrees."""
-    usual, most = (
-        f"{1000 * metres:.2f} mm and {np.degrees(radians):.2f} degrees"
-        for metres, radians in zip(errors.position, errors.angle, strict=True)
-    )
+    usual, most = map(describe_miss, errors.position, errors.angle)
     return f"typically {usual}; 95% within {most}"
+
+
+def describe_miss(length: float, angle: float) -> str:
+    """Metres and radians, as people read them."""
+    return f"{1000 * length:.2f} mm and {np.degrees(angle):.2f} degrees"
 
 
 def _trials(verdict: Verdict) -> Iterator[Finding]:
@@ -101,8 +108,14 @@ def _symmetry(model: ObjectModel) -> Finding:
         return Finding("Symmetry", "none, so each turn of the part is told apart.")
     turn = "any turn" if order == CONTINUOUS else f"a turn of {360 / order:g} degrees"
     source = "the views show" if model.symmetry_found else "you have said"
-    text = f"{source} that it looks the same after {turn} about z. Such poses count as equal."
-    return Finding("Symmetry", text)
+    text = f"{source} that it looks the same after {turn} about z."
+    if not (model.verdict and model.verdict.asymmetry):
+        return Finding("Symmetry", text)
+    doubt = (
+        "But its edges don't, about the box's centre. Unless the difference is nothing to the "
+        "gripper, train again without that symmetry: a true one is found by itself."
+    )
+    return Finding("Symmetry", f"{text} {doubt}", warns=True)
 
 
 def _confusions(verdict: Verdict) -> Iterator[Finding]:
@@ -121,8 +134,8 @@ def _confusion(confusion: Confusion) -> str:
         f"{confusion.views} views. With both loaded, "
     )
     if not (confusion.doubtful or confusion.mistaken):
-        return f"{text}none is mistaken, so always load both."
+        return f"{text}they are told apart, so always load both."
     return (
-        f"{text}{confusion.doubtful} are in doubt and not pickable, and {confusion.mistaken} are "
-        "mistaken. Look from where they differ; if they are the same part, remove one model."
+        f"{text}the class is in doubt in {confusion.doubtful} and wrong in {confusion.mistaken}. "
+        "Look from where they differ; if they are the same part, remove one model."
     )

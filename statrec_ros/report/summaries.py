@@ -14,6 +14,7 @@ from statrec_ros.recognition.admission import LEAST_VIEWS
 from statrec_ros.recognition.image_model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.findings import findings, headline
+from statrec_ros.report.hand_eye import describe_hand_eye
 
 
 def learned(model: Model) -> str:
@@ -45,6 +46,13 @@ def _mixture_of(model: ImageModel) -> list[str]:
 
 def describe_model(file: ModelFile) -> list[str]:
     """The lines that `statrec inspect` prints for a model."""
+    if isinstance(model := file.model, ImageModel):
+        return describe_file(file)
+    return [*describe_file(file), *describe_hand_eye(model.hand_eye), *describe_verdict(model)]
+
+
+def describe_file(file: ModelFile) -> list[str]:
+    """What kind of model it is, and what it was taught from."""
     model, title = file.model, f"Model {file.path}, hash {file.digest}"
     if isinstance(model, ImageModel):
         kind = (
@@ -55,7 +63,7 @@ def describe_model(file: ModelFile) -> list[str]:
         return [title, learned(model), searched, *_mixture_of(model)]
     near, far = model.distances
     taught = f"Metric poses, taught from {near:.3f} to {far:.3f} m away"
-    return [title, learned(model), _box(model.part), taught, *describe_verdict(model)]
+    return [title, learned(model), _box(model.part), taught]
 
 
 def describe_verdict(model: ObjectModel) -> list[str]:
