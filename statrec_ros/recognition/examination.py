@@ -10,7 +10,6 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import transform
 from statrec_ros.recognition.asymmetry import asymmetry
 from statrec_ros.recognition.confusion import UNTRACKED, confusion_of
 from statrec_ros.recognition.examples import example_of, views_of
@@ -26,7 +25,6 @@ Fit = Callable[[Sequence[View], Progress], ObjectModel]
 HELD_SHARE = 0.2  # of the views; without more, the second model would be plainly the worse one
 LEAST_HELD, MOST_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
 EXAMPLES = 6
-ROBOT_SIGMAS = 4.0  # of the robot's scatter on an axis; one view in a thousand is off by more
 
 
 def examine(
@@ -56,10 +54,7 @@ def examine(
     except InputError as error:
         pupil, not_held_out = model, error.cause
     localizer = Localizer([pupil], UNTRACKED)
-    trials = {
-        view: trial_of(view, localizer.localize(frame_of(view)), pupil, _slack(view, model))
-        for view in held
-    }
+    trials = {view: trial_of(view, localizer.localize(frame_of(view)), pupil) for view in held}
     rivals = [other for other in others if other.part.name != part.name]
     return Verdict(
         trials=tuple(trials.values()),
@@ -95,13 +90,6 @@ def _as_truth(view: View, model: ObjectModel) -> View:
     """With the robot's error corrected. The table would give away half of the pose, so it goes."""
     corrected = model.hand_eye.corrected(view) if model.hand_eye else view
     return replace(corrected, camera_from_plane=None, depth=None)
-
-
-def _slack(view: View, model: ObjectModel) -> float:
-    """The metres by which the robot's scatter may have displaced the part in this view's pose."""
-    shift, turn = model.hand_eye.noise if model.hand_eye else (0.0, 0.0)
-    centre = transform(view.camera_from_object, np.array(model.part.center))
-    return ROBOT_SIGMAS * float(np.hypot(shift, turn * np.linalg.norm(centre)))
 
 
 def _examples(trials: dict[View, Trial], part: Part) -> tuple[Example, ...]:

@@ -54,26 +54,21 @@ def is_on_part(found: Detection, seen_as: Part, view: View, part: Part) -> bool:
     return bool(across < SAME_SPOT * part.diameter)
 
 
-def trial_of(
-    view: View, detections: Sequence[Detection], model: ObjectModel, slack: float = 0.0
-) -> Trial:
-    """How the best detection of the view's part compares with the view's pose.
-
-    That pose may itself be off by `slack` metres.
-    """
+def trial_of(view: View, detections: Sequence[Detection], model: ObjectModel) -> Trial:
+    """How the best detection of the view's part compares with the view's pose."""
     part = model.part
     x, y, z = part.direction_to_camera(view.camera_from_object).tolist()
     own = (found for found in detections if found.label == part.name)
     found = next((found for found in own if is_on_part(found, part, view, part)), None)
-    return Trial(view.name, (x, y, z), _outcome(found, view, model, slack) if found else None)
+    return Trial(view.name, (x, y, z), _outcome(found, view, model) if found else None)
 
 
-def _outcome(found: Detection, view: View, model: ObjectModel, slack: float) -> Outcome:
+def _outcome(found: Detection, view: View, model: ObjectModel) -> Outcome:
     pose = object_pose(found, model.part)
     truth = nearest_equivalent(view.camera_from_object, pose, model.part)
     got, wanted = transform(pose, model.hull), transform(truth, model.hull)
     shift, turn = _mean_distance(got, wanted), angle_between(pose, truth)
-    in_place = shift < MOST_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max() + slack
+    in_place = shift < MOST_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max()
     roughly = (
         _mean_distance(view.camera.project(got), view.camera.project(wanted)) < ROUGH_PIXELS
         and shift < ROUGH_DISTANCE * np.linalg.norm(wanted.mean(axis=0))

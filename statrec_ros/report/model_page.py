@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ from statrec_ros.recognition.verdict import Trial, Verdict
 from statrec_ros.report.charts import convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye
-from statrec_ros.report.overlay import DOUBTFUL, draw_view
+from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_view
 from statrec_ros.report.page import Html, gallery, legend, lines, page, section, tag
 from statrec_ros.report.scores import describe_trial
 from statrec_ros.report.summaries import describe_file
@@ -88,17 +89,15 @@ def _states(states: States, part: Part, metric: bool) -> Html:
         return list(((points - part.center) / part.diameter).round(4).tolist())
 
     reach = states.tangents * SPACING * states.resolution / 2
-    axes = np.vstack([np.zeros(3), np.eye(3) * part.diameter / 3])
-    frames = {"object frame": axes, "reported frame": transform(part.object_from_reported, axes)}
+    frames = {"object frame": replace(part, origin=UNMOVED)} if part.origin != UNMOVED else {}
+    frames["reported frame"] = part
     scene = {
         "starts": placed(states.means - reach),
         "ends": placed(states.means + reach),
         "firmness": firmness(states).clip(0, 1).round(2).tolist(),
         "corners": placed(part.corners),
         "frames": [
-            {"name": name, "points": placed(points)}
-            for name, points in frames.items()
-            if part.origin != UNMOVED or name == "reported frame"
+            {"name": name, "points": placed(axes_of(each))} for name, each in frames.items()
         ],
     }
     size = " x ".join(f"{1000 * side:.0f}" for side in part.size)
