@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from launch.actions import OpaqueFunction
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
 from launch import LaunchContext, LaunchDescription
-from statrec_ros.nodes.launching import declare_arguments, declare_rviz, node, rviz
+from statrec_ros.nodes.launching import declare_arguments, node, rviz
 
 CONFIG = Path(__file__).parent.parent / "config"
 
@@ -17,4 +17,5 @@ def nodes(context: LaunchContext) -> list:
 
 def generate_launch_description() -> LaunchDescription:
     arguments = declare_arguments("view_collector", "trainer")
-    return LaunchDescription([*arguments, declare_rviz(), OpaqueFunction(function=nodes)])
+    viewer = DeclareLaunchArgument("rviz", default_value="false", description="true opens RViz.")
+    return LaunchDescription([*arguments, viewer, OpaqueFunction(function=nodes)])

@@ -15,7 +15,7 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE
 from statrec_ros.geometry.poses import Place, Pose, from_place, inverse
 from statrec_ros.io.calibrations import read_calibration
-from statrec_ros.io.files import require_writable, write_atomically
+from statrec_ros.io.files import writing
 from statrec_ros.io.plans import plan_text
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
@@ -63,10 +63,9 @@ def run(options: Namespace) -> None:
         overridden(SelectionSettings(), options).min_view_angle,
     )
     if options.out:
-        require_writable(options.out)
-        write_atomically(
-            options.out, plan_text(lesson.frame, plan.poses, options.out.suffix).encode()
-        )
+        text = plan_text(lesson.frame, plan.poses, options.out.suffix)
+        with writing(options.out):
+            options.out.write_text(text, "utf-8")
     else:
         sys.stdout.write(plan_text(lesson.frame, plan.poses))
     if views:

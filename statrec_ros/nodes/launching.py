@@ -76,13 +76,8 @@ def node(
     )
 
 
-def declare_rviz() -> DeclareLaunchArgument:
-    """The argument that `rviz` reads."""
-    return DeclareLaunchArgument("rviz", default_value="false", description="true to open RViz.")
-
-
 def rviz(context: LaunchContext, config: Path) -> list[Node]:
-    """RViz in the nodes' namespace and on their clock, if it is asked for."""
+    """RViz in the nodes' namespace and on their clock, if the argument `rviz` is true."""
     given = context.launch_configurations
     viewer = Node(
         package="rviz2",

@@ -12,7 +12,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.dome import STRETCH, Dome, dome_of, twist_of
-from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.tours import short_tour
 from statrec_ros.points.learning import NODE_SPACING
@@ -120,6 +120,11 @@ def _distance(asked: float, so_far: float, part: Part, camera: Camera | None) ->
         part.diameter * focal / pixels / (1 + STRETCH)
         for pixels in (AMPLE_DIAMETER, LEAST_DIAMETER)
     )
+    if nearest > MAX_SIDE:
+        raise InputError(
+            f"The box fits into the image only from {nearest:.0f} m",
+            "Give its size in metres, not in millimetres or centimetres.",
+        )
     if not asked:
         suiting = max(part.diameter * focal / (FILL * side), FOCUS)
         return max(min(so_far or suiting, ample), nearest)

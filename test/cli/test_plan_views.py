@@ -41,6 +41,12 @@ def test_a_views_folder_leaves_what_is_missing(statrec, part, short_bag, short_t
     assert 38 <= len(planned) <= 45 and (planned @ taken.T).max() < np.cos(0.12)
 
 
+def test_a_link_is_written_through(statrec, part):
+    Path("link.json").symlink_to("plan.json")
+    assert statrec("plan-views", *part, "--out", "link.json") == 0
+    assert len(json.loads(Path("plan.json").read_text())["poses"]) == 50
+
+
 def test_the_tour_begins_at_the_start(statrec, part, capsys):
     assert statrec("plan-views", *part, "--start", 0.5, 0.35, 0.15, 2.0, 0, 0) == 0
     assert poses_of(json.loads(capsys.readouterr().out))[0, 1, 3] > 0.2
@@ -50,6 +56,7 @@ def test_the_tour_begins_at_the_start(statrec, part, capsys):
     ("flags", "cause"),
     [
         (["--out", "plan.png"], ".yaml"),
+        (["--size", 10, 7, 4], "centimetres"),
         (["--view-count", 3], "from 12 to"),
         (["--min-elevation", 20], "min_elevation"),
         (["--view-distance", 0.03], "at least"),

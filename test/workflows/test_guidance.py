@@ -44,7 +44,7 @@ def test_the_views_spread_evenly_over_the_cap(count, lowest):
     )
 
 
-@given(st.floats(0.02, 5), st.floats(200, 4000), st.floats(0.3, 0.7), st.floats(0.02, 9))
+@given(st.floats(0.02, 4), st.floats(200, 4000), st.floats(0.3, 0.7), st.floats(0.02, 9))
 def test_every_view_shows_the_whole_box_large_enough(scale, focal, middle, first_distance):
     part = Part("block", tuple(np.multiply(PART.size, scale)), PART.center)
     camera = Camera(800, 600, focal, focal, 800 * middle, 300)
