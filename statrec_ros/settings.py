@@ -207,7 +207,7 @@ class PartSettings(Settings):
     """The part that is taught, and where it stands meanwhile."""
 
     size: tuple[float, float, float] = setting(
-        (0.0, 0.0, 0.0), "A box around the part, in metres. Teaching needs it."
+        (0.0, 0.0, 0.0), "A box around the part, in metres. Zeros mean that training finds it."
     )
     center: tuple[float, float, float] = setting(
         (0.0, 0.0, 0.0), "The box's centre in the object frame, in metres."
@@ -216,9 +216,15 @@ class PartSettings(Settings):
     object_frame: str = setting("", "The part's TF frame, with z up from the table.")
     object_pose: tuple[float, ...] = setting(
         (),
-        "x, y, z, roll, pitch and yaw of the part in fixed_frame, for cells without such a frame.",
+        "x, y, z, roll, pitch and yaw of the part in fixed_frame, for cells without such a frame. "
+        "With neither, training finds the part where the views converge.",
     )
-    fixed_frame: str = setting("base_link", "The TF frame that object_pose is given in.")
+    fixed_frame: str = setting("base_link", "The TF frame of the table and of object_pose.")
+    side: int = setting(
+        1,
+        "1 begins a part's views. 2, 3 and so on add to them, after it was moved or turned over.",
+        bounds=(1, 20),
+    )
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,20 @@ from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
 from statrec_ros.cli.sources import add_source_flags, wants_depth
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import UNMOVED
 from statrec_ros.io import bop
+from statrec_ros.io.models import Model
 from statrec_ros.io.sources import Kind, kind_of
-from statrec_ros.io.views import ViewsFolder
-from statrec_ros.recognition.training import train
-from statrec_ros.report.summaries import learned
+from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.report.announcement import announce
 from statrec_ros.settings import PartSettings
-from statrec_ros.workflows.selection import part_of
-from statrec_ros.workflows.teaching import M, train_and_save
+from statrec_ros.tasks import Progress
+from statrec_ros.workflows.course import Course
+from statrec_ros.workflows.selection import brief_of
+from statrec_ros.workflows.teaching import teach, train_and_save
+
+_OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
+_OF_FIRST_SIDE = {"size", "center", "object_pose"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,6 +35,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", required=True, help="The part's class name.")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.statrec")
     parser.add_argument("--object-id", type=int, metavar="N", help="The part in a BOP scene.")
+    parser.add_argument(
+        "--add",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="SOURCE",
+        help="More views, each source after the part was moved or turned over.",
+    )
     add_image_flags(parser)
     add_teaching_flags(parser)
 
@@ -38,45 +50,56 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     """Run the command."""
     if is_image_lesson(options):
-        _train(image_training(options), options.out)
+        if options.add:
+            raise InputError("--add takes posed views", "Put all images into one folder.")
+        training: Callable[[Progress], Model] = image_training(options)
     else:
-        views, part = _lesson(options)
-        if not wants_depth(options):
-            views = [replace(view, depth=None) for view in views]
-        elif vars(options).get("depth") == "only" and all(view.depth is None for view in views):
-            raise InputError(f"{options.source} has no depth", "Leave out --depth only.")
-        _train(partial(train, views, part), options.out)
-
-
-def _train(training: Callable[..., M], out: Path) -> None:
+        training = partial(teach, _course(options), options.out)
     with progress_bar() as progress:
-        model = train_and_save(training, out, progress)
-    say(f"{learned(model)} The model is in {out}.")
+        model = train_and_save(training, options.out, progress)
+    for line in announce(model, options.out):
+        say(line)
 
 
-def _lesson(options: Namespace) -> tuple[list[View], Part]:
+def _course(options: Namespace) -> Course:
+    if overridden(PartSettings(), options).side > 1:
+        raise InputError("A later side needs the first one", "Train on that, and give --add.")
+    course = _read(options)
+    for source in options.add:
+        flags = {key: value for key, value in vars(options).items() if key not in _OF_FIRST_SIDE}
+        if kind_of(source) is not Kind.BAG:
+            flags = {key: value for key, value in flags.items() if key not in _OF_BAGS}
+        more = _read(Namespace(**flags | {"source": source}))
+        later = {f"{source}/{name}": views for name, views in more.later.items()}
+        course = replace(course, later=course.later | {str(source): more.views} | later)
+    if vars(options).get("depth") == "only" and all(view.depth is None for view in course.views):
+        raise InputError(f"{options.source} has no depth", "Leave out --depth only.")
+    return course if wants_depth(options) else course.without_depth()
+
+
+def _read(options: Namespace) -> Course:
     kind = kind_of(options.source)
     if kind is Kind.BAG:
         with TemporaryDirectory() as scratch:
-            return _stored(collect_views(options, options.name, Path(scratch)), options)
+            return Course.of(collect_views(options, options.name, Path(scratch)))
     if kind not in (Kind.VIEWS, Kind.SCENE):
         raise InputError(
             f"{options.source} does not say where the part is in its images",
             "Train from a bag or collected views, or give --flat or --turntable.",
         )
-    if {"object_frame", "object_pose", "plane_frame"} & vars(options).keys():
+    if _OF_BAGS & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",
             "Leave out --object-frame, --object-pose and --plane-frame.",
         )
     if kind is Kind.VIEWS:
-        return _stored(ViewsFolder(options.source), options)
-    part = part_of(options.name, overridden(PartSettings(), options))
-    return bop.Scene(options.source).views(options.object_id), part
+        return _corrected(Course.of(ViewsFolder(options.source)), options)
+    lesson = Lesson(brief_of(options.name, overridden(PartSettings(), options)), "", UNMOVED, True)
+    return Course(lesson, bop.Scene(options.source).views(options.object_id), {})
 
 
-def _stored(folder: ViewsFolder, options: Namespace) -> tuple[list[View], Part]:
-    """The folder's views and its part, whose box and symmetry flags may correct."""
-    part = folder.lesson().part
-    remembered = PartSettings(part.size, part.center, str(part.symmetry))
-    return folder.views(), part_of(options.name, overridden(remembered, options))
+def _corrected(course: Course, options: Namespace) -> Course:
+    """With the name, the box and the symmetry that the flags give."""
+    told = course.lesson.part
+    remembered = PartSettings(told.size or (0.0, 0.0, 0.0), told.center, str(told.symmetry))
+    return course.about(brief_of(options.name, overridden(remembered, options)))

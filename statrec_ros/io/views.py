@@ -1,12 +1,15 @@
 """The folder in which a part's views are kept."""
 
+import re
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.io import folders
 from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
@@ -15,17 +18,35 @@ from statrec_ros.recognition.admission import MOST_VIEWS
 
 @dataclass(frozen=True)
 class Lesson:
-    """What was taught: the part, its x, y, z, roll, pitch and yaw in a TF frame, and the images."""
+    """What was taught: the part, its place in a TF frame, and the kind of images.
 
-    part: Part
+    Without a place, the views' object frame is the TF frame itself. `side` counts the ways in which
+    the part has lain.
+    """
+
+    part: Brief
     frame: str
-    pose: tuple[float, float, float, float, float, float]
+    pose: Place | None
     rectified: bool
+    side: int = 1
+
+    @property
+    def frame_from_object(self) -> Pose:
+        """Of the frame that the views' poses refer to."""
+        return from_place(self.pose or UNMOVED)
+
+    @property
+    def box(self) -> Part | None:
+        """The part, if both its size and its place were given."""
+        return self.part.part if self.pose else None
 
 
 @dataclass(frozen=True)
 class ViewsFolder:
-    """`part.json`, and for each view an image, a record and any depth."""
+    """`part.json`, and for each view an image, a record and any depth.
+
+    The views of each later side are in a folder of the same make inside it.
+    """
 
     path: Path
 
@@ -42,6 +63,16 @@ class ViewsFolder:
     @property
     def _lesson_file(self) -> Path:
         return self.path / "part.json"
+
+    def side(self, number: int) -> "ViewsFolder":
+        """The folder of that side's views."""
+        return self if number == 1 else ViewsFolder(self.path / f"side{number}")
+
+    def later_sides(self) -> list["ViewsFolder"]:
+        """Those that hold views, in order."""
+        named = (re.fullmatch(r"side([0-9]+)", path.name) for path in self.path.iterdir())
+        sides = map(self.side, sorted({int(match[1]) for match in named if match} - {1}))
+        return [side for side in sides if side.exists and side.records]
 
     def lesson(self) -> Lesson:
         """What the views show."""

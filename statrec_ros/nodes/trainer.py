@@ -10,14 +10,15 @@ from std_msgs.msg import Float32, String
 
 from statrec_ros.errors import Cancelled, InputError
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.models import model_path
+from statrec_ros.io.models import faults_of, load_model, model_path
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.training import train
-from statrec_ros.report.summaries import learned
+from statrec_ros.report.announcement import announce
 from statrec_ros.settings import TrainerNodeSettings
-from statrec_ros.workflows.teaching import train_and_save
+from statrec_ros.workflows.course import Course
+from statrec_ros.workflows.library import failure_of
+from statrec_ros.workflows.teaching import teach, train_and_save
 
 EARLY_FAILURE = 0.5  # s for which ~/train waits, so that its reply tells of unfit views
 
@@ -61,10 +62,16 @@ class TrainerNode(CellNode):
         try:
             path = model_path(Path(settings.models_dir).expanduser(), settings.name)
             model = self._make_model(settings, path)
-            self._ready.publish(String(data=str(path)))
-            self._status = Status(f"{learned(model)} The model is in {path}.")
+            lines = announce(model, path)
+            self.get_logger().info("\n".join(lines))
+            self._status = Status(" ".join(lines))
+            if faults_of(model):
+                self._status = Status("", failure_of(load_model(path), "It is not served."))
+            else:
+                self._ready.publish(String(data=str(path)))
         except Cancelled:
             self._status = Status(f"The training of '{settings.name}' was cancelled.")
+            self.get_logger().info(self._status.message)
         except InputError as error:
             self._status = Status("", error)
         except Exception as error:
@@ -74,8 +81,6 @@ class TrainerNode(CellNode):
             )
         if self._status.problem:
             self.warn_of(self._status.problem)
-        else:
-            self.get_logger().info(self._status.message)
         self._busy = False
         self.announce()
         if settings.once:
@@ -91,8 +96,9 @@ class TrainerNode(CellNode):
             self._status = Status(f"Training '{settings.name}': {step}.", values=values)
 
         folder = ViewsFolder(Path(settings.views_dir).expanduser() / safe_name(settings.name))
-        part = replace(folder.lesson().part, name=settings.name)
-        return train_and_save(partial(train, folder.views(), part), path, report)
+        course = Course.of(folder)
+        course = course.about(replace(course.lesson.part, name=settings.name))
+        return train_and_save(partial(teach, course, path), path, report)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import scipy
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.points.isolation import firmness, groups_of
+from statrec_ros.points.isolation import FIRM, firmness, groups_of
 from statrec_ros.points.states import SPACING, States
 
 HIGHEST_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls
@@ -33,8 +33,8 @@ def with_found_symmetry(states: States, part: Part) -> Part:
         return part
     tree = scipy.spatial.cKDTree(faint.means)
     for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
-        turns = ODD_TURNS if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
-        axis = _axis(sure, tree, max(turns, key=lambda turn: -np.cos(turn)))
+        turns = _turns(order)
+        axis = _axis(sure, tree, turns)
         telling = sure.subset(~_circling(sure, faint, tree, axis)) if order == CONTINUOUS else sure
         strays = (_strays(telling, faint, tree, axis, turn) for turn in turns)
         if all(_negligible(each, sure) for each in strays):
@@ -42,14 +42,30 @@ def with_found_symmetry(states: States, part: Part) -> Part:
     return part
 
 
+def symmetry_axis(states: States, part: Part) -> tuple[float, float] | None:
+    """Where the axis of the part's symmetry stands, be that declared or found. None without one."""
+    if part.symmetry == 1:
+        found = with_found_symmetry(states, part)
+        return None if found.symmetry == 1 else found.center[:2]
+    firm = states.subset(states.is_edge & (firmness(states) > FIRM))
+    if not len(firm.means):
+        return None
+    axis = _axis(firm, scipy.spatial.cKDTree(firm.means), _turns(part.symmetry))
+    return axis.real, axis.imag
+
+
+def _turns(order: int) -> Floats:
+    return np.array(ODD_TURNS) if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
+
+
 def _turned(points: Floats, axis: complex, turn: float) -> Floats:
     flat = axis + (points[:, :2] @ [1, 1j] - axis) * np.exp(1j * turn)
     return np.column_stack([flat.real, flat.imag, points[:, 2]])
 
 
-def _axis(sure: States, tree: scipy.spatial.cKDTree, turn: float) -> complex:
+def _axis(sure: States, tree: scipy.spatial.cKDTree, turns: Floats) -> complex:
     """Where the axis would stand, as x + iy: by closest points, from the states' centroid."""
-    axis = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j])
+    axis, turn = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j]), turns[np.cos(turns).argmin()]
     for _ in range(AXIS_STEPS):
         turned = _turned(sure.means, axis, turn)
         gaps = (tree.data[tree.query(turned)[1]] - turned)[:, :2] @ [1, 1j]

@@ -9,6 +9,7 @@ from statrec_ros.points.model import PointModel
 from statrec_ros.recognition.hand_eye import HandEye
 from statrec_ros.recognition.range_teaching import RangeModel
 from statrec_ros.recognition.resting import Footing
+from statrec_ros.recognition.site import Site
 from statrec_ros.recognition.verdict import Verdict
 
 
@@ -27,6 +28,7 @@ class ObjectModel:
     symmetry_found: bool  # whether `part`'s symmetry came from training, and not from the user
     footing: Footing
     ranges: RangeModel | None = None  # if it was taught with depth
+    site: Site | None = None  # if its box or its frame was not given
     hand_eye: HandEye | None = None  # if the views came through TF
     verdict: Verdict | None = None  # if it has been examined
 

@@ -1,5 +1,6 @@
 """Which images become views: the arm has settled, the direction is new, the box sharp in sight."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,27 +8,30 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.focus import field_at
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import Pose, from_rpy, inverse, transform
+from statrec_ros.geometry.poses import UNMOVED, Pose, inverse, transform
 from statrec_ros.io.views import Lesson
 from statrec_ros.settings import PartSettings, SelectionSettings
 from statrec_ros.workflows.drops import Dropped
+from statrec_ros.workflows.guessing import usual_box
 from statrec_ros.workflows.mistakes import FIXED_CAMERA, require_in_sight
 from statrec_ros.workflows.pairing import Pairer, Shot
 from statrec_ros.workflows.view_quality import blur_within, box_outline
 
+USUAL_DISTANCE = 0.4  # m to a part whose place is not known yet
 
-def part_of(name: str, settings: PartSettings) -> Part:
-    """The part that the settings describe."""
-    if not any(settings.size):
-        raise InputError("The part has no size", "Give the size of a box around it, in metres.")
+
+def brief_of(name: str, settings: PartSettings) -> Brief:
+    """What the settings say about the part."""
     if not (settings.symmetry == "continuous" or settings.symmetry.isdecimal()):
         raise InputError(
             f"The symmetry is '{settings.symmetry}'", "Give a whole number or 'continuous'."
         )
     order = CONTINUOUS if settings.symmetry == "continuous" else int(settings.symmetry)
-    return Part(name, settings.size, settings.center, order)
+    return Brief(name, settings.size if any(settings.size) else None, settings.center, order)
 
 
 def reference_frame(settings: PartSettings) -> str:
@@ -36,27 +40,34 @@ def reference_frame(settings: PartSettings) -> str:
 
 
 def lesson_of(name: str, settings: PartSettings, rectified: bool) -> Lesson:
-    """The part and its place."""
-    part = part_of(name, settings)
-    if bool(settings.object_frame) == bool(settings.object_pose) or not reference_frame(settings):
+    """The part and its place. On a later side, the model so far will say where it lies."""
+    brief, frame = brief_of(name, settings), reference_frame(settings)
+    if (settings.object_frame and settings.object_pose) or not frame:
         raise InputError(
             "It is not clear where the part stands",
-            "Give either its object frame, or its object pose in a fixed frame.",
+            "Give its object frame, or a fixed frame with or without its object pose.",
         )
     if len(settings.object_pose) not in (0, 6) or not np.isfinite(settings.object_pose).all():
         raise InputError(
             f"The object pose is {list(settings.object_pose)}", "Give x, y, z, roll, pitch and yaw."
         )
-    x, y, z, roll, pitch, yaw = settings.object_pose or (0.0,) * 6
-    return Lesson(part, reference_frame(settings), (x, y, z, roll, pitch, yaw), rectified)
+    if settings.side > 1:
+        return Lesson(Brief(name), frame, None, rectified, settings.side)
+    x, y, z, roll, pitch, yaw = settings.object_pose or UNMOVED
+    placed = settings.object_frame or settings.object_pose
+    return Lesson(brief, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)
 
 
 class Selector:
-    """Judges the shots of a pairer whose target is the lesson's frame."""
+    """Judges the shots of a pairer whose target is the lesson's frame.
+
+    `part` is the lesson's box, or else a guess at it, or None. No view is refused for missing a
+    guess, since early views of something else would then keep out all later ones.
+    """
 
     def __init__(self, lesson: Lesson, settings: SelectionSettings, pairer: Pairer) -> None:
-        self.part, self._settings, self._pairer = lesson.part, settings, pairer
-        self.frame_from_object = from_rpy(lesson.pose[:3], *lesson.pose[3:])
+        self._lesson, self._settings, self._pairer = lesson, settings, pairer
+        self.part, self.frame_from_object = lesson.box, lesson.frame_from_object
 
     def view_of(self, frame: Frame) -> View:
         """The frame as a view, good or not."""
@@ -68,20 +79,31 @@ class Selector:
 
     def direction_of(self, view: View) -> Floats:
         """From where the view sees the part."""
-        return self.part.direction_to_camera(view.camera_from_object)
+        return self.box_in(view).direction_to_camera(view.camera_from_object)
+
+    def box_in(self, view: View) -> Part:
+        """The lesson's box, or else one in the middle of the view, as far away as the guess."""
+        if self._lesson.box:
+            return self._lesson.box
+        pose, distance = inverse(view.camera_from_object), USUAL_DISTANCE
+        if self.part:
+            distance = max(math.dist(pose[:3, 3], self.part.center), self.part.diameter)
+        ahead = transform(pose, np.array([0, 0, distance]))
+        return usual_box(Brief(self._lesson.part.name), ahead, field_at(ahead, [pose], view.camera))
 
     def select(self, shot: Shot, taken: Sequence[Floats]) -> View:
         """The shot as a view, given the directions so far. Raises `Dropped` if it is no good."""
         view = self.view_of(shot.frame())
-        self._require_stillness(shot)
+        box = self.box_in(view)
+        self._require_stillness(shot, box)
         fixed = self._pairer.is_fixed(shot.message)
-        require_in_sight(view, self.part, shot.message.header.frame_id, fixed)
+        require_in_sight(view, box, shot.message.header.frame_id, fixed)
         direction = self.direction_of(view)
         if any(direction @ other > np.cos(self._settings.min_view_angle) for other in taken):
             if fixed:
                 raise Dropped(*FIXED_CAMERA)
             raise Dropped("not_new", "This direction has a view already", "Move the camera on.")
-        blur = blur_within(box_outline(view, self.part), view.camera.undistort(view.image))
+        blur = blur_within(box_outline(view, box), view.camera.undistort(view.image))
         if blur > self._settings.max_blur:
             raise Dropped(
                 "blurred",
@@ -90,12 +112,12 @@ class Selector:
             )
         return replace(view, mount=self._pairer.mount_of(shot))
 
-    def _require_stillness(self, shot: Shot) -> None:
+    def _require_stillness(self, shot: Shot, box: Part) -> None:
         window = self._settings.settle_time
         if not window:
             return
         now, *before = (
-            self._corners_from(self._pairer.target_from_optical(shot.message, share * window))
+            self._corners(box, self._pairer.target_from_optical(shot.message, share * window))
             for share in (0.0, 0.25, 0.5, 0.75, 1.0)
         )
         speed = np.linalg.norm(np.array(before) - now, axis=2).max() / window
@@ -106,5 +128,5 @@ class Selector:
                 "Let the arm rest at each view, or raise max_speed.",
             )
 
-    def _corners_from(self, frame_from_optical: Pose) -> Floats:
-        return transform(inverse(frame_from_optical) @ self.frame_from_object, self.part.corners)
+    def _corners(self, box: Part, frame_from_optical: Pose) -> Floats:
+        return transform(inverse(frame_from_optical) @ self.frame_from_object, box.corners)

@@ -9,6 +9,7 @@ from std_msgs.msg import Float32
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
+from statrec_ros.geometry.brief import Brief
 from statrec_ros.io.files import safe_name
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.simulation.cell import teaching_views
@@ -66,7 +67,7 @@ def test_the_trainer_survives_bad_views_and_can_be_cancelled(rig, tmp_path):
     assert not success and "no views" in message
 
     folder = ViewsFolder(tmp_path / "elbow")
-    folder.begin(Lesson(ELBOW.part, "part", (0.0,) * 6, False))
+    folder.begin(Lesson(Brief.of(ELBOW.part), "part", (0.0,) * 6, False))
     for view in teaching_views(ELBOW, 100):
         folder.add(view)
     assert rig.call("/trainer/train")[0]

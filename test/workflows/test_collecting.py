@@ -56,7 +56,7 @@ def outcome(collector, shot):
 
 def test_stored_views_are_the_true_ones(collect, folder, short_tour):
     assert collect(short_tour) == ["kept"] * 6
-    assert folder.lesson().part == ELBOW.part
+    assert folder.lesson().box == ELBOW.part
     for view, truth in zip(folder.views(), teaching_views(ELBOW, 6), strict=True):
         assert view.camera_from_object == pytest.approx(truth.camera_from_object, abs=1e-9)
         assert view.camera == truth.camera and np.array_equal(view.image, truth.image)
@@ -110,10 +110,8 @@ def test_a_folder_with_other_files_is_left_alone(collect, folder, short_tour):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"size": [0, 0, 0]}, "no size"),
         ({"size": [98, 70, 38]}, "metres"),
         ({"symmetry": "round"}, "'round'"),
-        ({"object_pose": []}, "where the part stands"),
         ({"object_frame": "part"}, "where the part stands"),
         ({"object_pose": [1, 2, 3]}, "roll, pitch and yaw"),
     ],

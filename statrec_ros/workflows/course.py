@@ -1,0 +1,37 @@
+"""All that a part is taught from."""
+
+from dataclasses import dataclass, replace
+
+from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.frames import View
+from statrec_ros.io.views import Lesson, ViewsFolder
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A lesson with its views, and the views of each later side by a name for it.
+
+    The poses of a later side's views refer to any frame in which the part rested meanwhile.
+    """
+
+    lesson: Lesson
+    views: list[View]
+    later: dict[str, list[View]]
+
+    @classmethod
+    def of(cls, folder: ViewsFolder) -> "Course":
+        """What a views folder holds."""
+        lesson = folder.lesson()
+        return cls(lesson, folder.views(), {s.path.name: s.views() for s in folder.later_sides()})
+
+    def about(self, part: Brief) -> "Course":
+        """The same with something else said about the part."""
+        return replace(self, lesson=replace(self.lesson, part=part))
+
+    def without_depth(self) -> "Course":
+        """The same with the images alone."""
+        views, *later = (
+            [replace(view, depth=None) for view in side]
+            for side in (self.views, *self.later.values())
+        )
+        return Course(self.lesson, views, dict(zip(self.later, later, strict=True)))
