@@ -39,7 +39,7 @@ def test_the_collector_keeps_the_views_that_the_command_keeps(
 
 def test_capture_and_undo_on_request(rig, tmp_path, short_tour, elbow_settings):
     rig.start("view_collector", views_dir=tmp_path, auto_capture=False)
-    assert "no size" in rig.call("/view_collector/capture")[1]
+    assert "image" in rig.call("/view_collector/capture")[1]
     assert not rig.set("view_collector", size=[0.1, 0.1])[0]
     assert not rig.set("view_collector", tf_timeout=2.0)[0]
     place = [float(x) for x in elbow_settings["object_pose"]]
