@@ -5,6 +5,7 @@
   ros__parameters:
     name: bracket
     # A box around the part in metres, a few millimetres too large on each side.
+    # Without it, training finds the box.
     size: [0.1, 0.07, 0.04]
     # The box's centre in the object frame.
     center: [0.0, 0.0, 0.0]
@@ -12,9 +13,13 @@
     symmetry: 1
     # Where the object frame is while teaching: x, y, z, roll, pitch, yaw in fixed_frame.
     # If TF has a frame for the part, give object_frame instead of these two.
+    # With neither, training finds the part where the views converge.
     object_pose: [0.5, 0.0, 0.02, 0.0, 0.0, 0.0]
     fixed_frame: base_link
     # With false, views are taken only by calls to ~/capture.
     auto_capture: true
+    # The directions that ~/next_views asks for: how many, and the lowest in radians.
+    view_count: 50
+    min_elevation: 0.35
     views_dir: ~/.ros/statrec/views
     models_dir: ~/.ros/statrec/models

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,16 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE
-from statrec_ros.geometry.poses import Place, Pose, from_place, inverse
+from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place, inverse
 from statrec_ros.io.calibrations import read_calibration
 from statrec_ros.io.files import writing
 from statrec_ros.io.plans import plan_text
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
-from statrec_ros.workflows.guidance import plan_views
+from statrec_ros.workflows.guidance import AIM_FIRST, plan_views
 from statrec_ros.workflows.selection import lesson_of
+
+OWN_FRAME = "object"  # names the part's frame if its place is not given
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,16 +54,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     """Run the command."""
     lesson, views = _lesson(options)
-    frame_from_object = from_place(lesson.pose)
     plan = plan_views(
-        lesson.part,
-        frame_from_object,
+        lesson,
         overridden(GuidanceSettings(), options),
-        [frame_from_object @ inverse(view.camera_from_object) for view in views],
+        [lesson.frame_from_object @ inverse(view.camera_from_object) for view in views],
         _start(options),
         _camera(options, views),
         overridden(SelectionSettings(), options).min_view_angle,
     )
+    if plan is None:
+        raise InputError("It is not known yet where the part lies", AIM_FIRST)
     if options.out:
         text = plan_text(lesson.frame, plan.poses, options.out.suffix)
         with writing(options.out):
@@ -71,19 +73,21 @@ def run(options: Namespace) -> None:
     if views:
         say(str(plan))
     if plan.poses:
-        where = f"in {lesson.frame}, about {plan.distance:.2f} m from the part"
+        where = f"in the frame '{lesson.frame}', about {plan.distance:.2f} m from the part"
         say(f"Planned {len(plan.poses)} poses of the camera's optical frame {where}.")
 
 
 def _lesson(options: Namespace) -> tuple[Lesson, list[View]]:
+    part = overridden(PartSettings(), options)
     if not options.views:
-        lesson = lesson_of("part", overridden(PartSettings(), options), False)
-        _check_units("--object-pose", lesson.pose)
+        if not (part.object_frame or part.object_pose):
+            part = replace(part, object_frame=OWN_FRAME)
+        lesson = lesson_of("part", part, False)
+        _check_units("--object-pose", lesson.pose or UNMOVED)
         return lesson, []
-    if given := sorted({entry.name for entry in fields(PartSettings)} & vars(options).keys()):
-        flag = "--" + given[0].replace("_", "-")
-        raise InputError(f"{options.views} remembers its part", f"Leave out {flag}.")
-    folder = ViewsFolder(options.views)
+    if replace(part, side=1) != PartSettings():
+        raise InputError(f"{options.views} remembers its part", "Leave out its size and place.")
+    folder = ViewsFolder(options.views).side(part.side)
     return folder.lesson(), folder.views()
 
 

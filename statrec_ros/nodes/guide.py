@@ -1,23 +1,20 @@
 """What the view collector shows and asks for: `~/next_views`, `~/markers` and `~/debug_image`."""
 
-from collections.abc import Sequence
-
 from geometry_msgs.msg import PoseArray
 from std_msgs.msg import Header
 
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.conversions import header, pose_message
 from statrec_ros.nodes.markers import teaching_markers
 from statrec_ros.nodes.pictures import Pictures
-from statrec_ros.report.guidance import draw_plan
-from statrec_ros.report.overlay import draw_view
+from statrec_ros.report.guidance import draw_advice, draw_plan
+from statrec_ros.report.overlay import canvas_of, draw_view
 from statrec_ros.settings import GuidanceSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
-from statrec_ros.workflows.guidance import Plan, plan_views
+from statrec_ros.workflows.guidance import AIM_FIRST, Plan, plan_views
 from statrec_ros.workflows.pairing import Shot
 
 
@@ -33,6 +30,11 @@ class Guide:
         self.problem: InputError | None = None
 
     @property
+    def advice(self) -> str:
+        """What the user should do next."""
+        return str(self.plan or self.problem or AIM_FIRST)
+
+    @property
     def values(self) -> dict[str, object]:
         """What diagnostics say of the coverage."""
         if not (plan := self.plan):
@@ -44,22 +46,20 @@ class Guide:
             "view_distance": f"{plan.distance:.3f}",
         }
 
-    def follow(
-        self, collector: Collector, cameras: Sequence[Pose], shot: Shot, caption: str
-    ) -> None:
+    def follow(self, collector: Collector, shot: Shot, caption: str) -> None:
         """Show a shot. The plan is made anew if the shot has changed what it depends on."""
         self._shot = self._shot if shot.drop else shot
         if self._planned_for != self._basis(collector):
-            self.replan(collector, cameras)
+            self.replan(collector)
         self._pictures.show_image(
             shot.message.header, lambda: self._picture(collector, shot.frame(), caption)
         )
 
-    def replan(self, collector: Collector, cameras: Sequence[Pose]) -> None:
+    def replan(self, collector: Collector) -> None:
         """Plan from where the camera was last, and publish. No plan is not an empty one."""
         self._planned_for, self.plan, self.problem = self._basis(collector), None, None
         try:
-            self.plan = self._plan(collector, cameras)
+            self.plan = self._plan(collector)
         except InputError as error:
             self.problem = error.bare()
         stamp = self._header(collector)
@@ -77,17 +77,12 @@ class Guide:
         shot = self._shot
         return shot if shot and shot.frame_id == collector.lesson.frame.lstrip("/") else None
 
-    def _plan(self, collector: Collector, cameras: Sequence[Pose]) -> Plan | None:
-        selector, settings, shot = (
-            collector.selector,
-            self._node.settings,
-            self._last_shot(collector),
-        )
+    def _plan(self, collector: Collector) -> Plan | None:
+        settings, shot = self._node.settings, self._last_shot(collector)
         return plan_views(
-            selector.part,
-            selector.frame_from_object,
+            collector.lesson,
             settings[GuidanceSettings],
-            cameras,
+            collector.cameras,
             shot.target_from_camera if shot else None,
             shot.calibration.camera if shot and shot.calibration else None,
             settings[SelectionSettings].min_view_angle,
@@ -98,8 +93,11 @@ class Guide:
         return header(shot.stamp_ns if shot else now, collector.lesson.frame.lstrip("/"))
 
     def _picture(self, collector: Collector, frame: Frame, caption: str) -> Image:
-        selector = collector.selector
-        picture = draw_view(selector.view_of(frame), selector.part, caption)
+        if part := self.plan.part if self.plan else collector.selector.part:
+            picture = draw_view(collector.selector.view_of(frame), part, caption)
+        else:
+            picture = canvas_of(frame.image)
+            draw_advice(picture, f"{AIM_FIRST} {caption}")
         if self.plan and frame.target_from_camera is not None:
             draw_plan(picture, self.plan, frame.target_from_camera)
         return picture

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.files import safe_name
 from statrec_ros.nodes.base import CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
@@ -34,7 +33,6 @@ class ViewCollectorNode(CellNode):
     def __init__(self) -> None:
         super().__init__("view_collector")
         self._guide, self._drops = Guide(self), Drops()
-        self._cameras: list[Pose] = []
         self._last_drop: Dropped | None = None
         self._last_shot: tuple[float, Shot] | None = None
         self._requests = 0
@@ -60,8 +58,8 @@ class ViewCollectorNode(CellNode):
             values["depth/fault"] = collector.depth_fault
         unusual = drop if drop and drop.reason not in ORDINARY else None
         problem = self._camera.problem or unusual or self._guide.problem
-        news = _count(collector), self._guide.plan, drop
-        return Status(" ".join(map(str, filter(None, news))), problem, values)
+        message = f"{_count(collector)} {self._guide.advice} {drop or ''}".strip()
+        return Status(message, problem, values)
 
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
@@ -77,9 +75,6 @@ class ViewCollectorNode(CellNode):
             selection = self.settings[SelectionSettings]
             collector = Collector(path, lesson, selection, pairer, self._notify)
             self._current = ((path, lesson), collector)
-            views = collector.folder.views() if collector.directions else []
-            placed = collector.selector.frame_from_object
-            self._cameras = [placed @ inverse(view.camera_from_object) for view in views]
         return self._current[1]
 
     def _notify(self, text: str) -> None:
@@ -91,7 +86,7 @@ class ViewCollectorNode(CellNode):
             collector = self._collector()
             if self._requests or self.settings[CollectorNodeSettings].auto_capture:
                 self._try(collector, shot)
-            self._guide.follow(collector, self._cameras, shot, _count(collector))
+            self._guide.follow(collector, shot, _count(collector))
 
     def _try(self, collector: Collector, shot: Shot) -> None:
         try:
@@ -100,15 +95,13 @@ class ViewCollectorNode(CellNode):
             self._drops.add(drop)
             self._last_drop = drop
         else:
-            assert shot.target_from_camera is not None
-            self._cameras.append(shot.target_from_camera)
             self._last_drop = None
             self.get_logger().info(_count(collector))
             self.announce()
 
     def _replan(self) -> None:
         with suppress(InputError):  # the status reports it
-            self._guide.replan(self._collector(), self._cameras)
+            self._guide.replan(self._collector())
 
     async def _capture(self) -> Reply:
         collector = self._collector()
@@ -128,7 +121,6 @@ class ViewCollectorNode(CellNode):
     def _undo(self) -> Reply:
         collector = self._collector()
         collector.undo()
-        self._cameras.pop()
         self._replan()
         return True, _count(collector)
 

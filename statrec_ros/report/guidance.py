@@ -39,7 +39,9 @@ def draw_plan(canvas: Image, plan: Plan, frame_from_camera: Pose) -> None:
 
 
 def draw_advice(canvas: Image, text: str) -> None:
-    """A line along the top of the image."""
+    """A line along the top of the image, and a cross to aim with."""
+    middle, size = (canvas.shape[1] // 2, canvas.shape[0] // 2), min(canvas.shape[:2]) // 12
+    cv2.drawMarker(canvas, middle, NEXT, cv2.MARKER_CROSS, size, max(size // 20, 1))
     _Pen(canvas, (2 * _USUAL_SIDE, 24), left=True).write((8, 16), text, _WHITE)
 
 

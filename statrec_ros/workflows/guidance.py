@@ -12,15 +12,19 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.dome import STRETCH, Dome, dome_of, twist_of
+from statrec_ros.geometry.focus import field_at
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.tours import short_tour
+from statrec_ros.io.views import Lesson
 from statrec_ros.points.learning import NODE_SPACING
 from statrec_ros.recognition.admission import LEAST_DIAMETER, LEAST_VIEWS
 from statrec_ros.settings import GuidanceSettings
+from statrec_ros.workflows.guessing import USUAL_SHARE, provisional, usual_box
+from statrec_ros.workflows.selection import USUAL_DISTANCE
 
+AIM_FIRST = "Aim the middle of the image at the part from two or three sides."
 USUAL_CAMERA = Camera(640, 480, 620.0, 620.0, 319.5, 239.5)  # assumed while there is no other
-FILL = 0.45  # of the image's shorter side, that the box's diagonal should take
 AMPLE_DIAMETER = 100  # px; a smaller box gives a coarse model
 FOCUS = 0.2  # m; few hand cameras are sharp any nearer
 LOOKING_DOWN = from_rpy((0, 0, 0), math.pi, 0, -math.pi / 2)  # with the image's top along x
@@ -54,18 +58,21 @@ class Plan:
 
 
 def plan_views(
-    part: Part,
-    frame_from_object: Pose,
+    lesson: Lesson,
     settings: GuidanceSettings,
     taken: Sequence[Pose] = (),
     here: Pose | None = None,
     camera: Camera | None = None,
     min_view_angle: float = 0.0,
-) -> Plan:
+) -> Plan | None:
     """The plan after the views `taken`, for a camera that is `here`: each a `frame_from_camera`.
 
     Nothing is planned within `min_view_angle` of a view, where the collector would refuse it.
+    There is no plan while neither the lesson nor the views say where the part is.
     """
+    if not (part := _box_of(lesson, taken, camera or USUAL_CAMERA)):
+        return None
+    frame_from_object = lesson.frame_from_object
     dome = _trainable_dome(settings.view_count, settings.min_elevation)
     frame_from_centre = frame_from_object @ rigid(np.eye(3), part.center)
     if here is None:
@@ -73,13 +80,23 @@ def plan_views(
         here = taken[-1] if taken else rigid(LOOKING_DOWN[:3, :3], above)
     *views, start = (inverse(frame_from_centre) @ pose for pose in (*taken, here))
     directions = _directions_of(views)
-    distance = _distance(settings.view_distance, _mean_distance(dome, views), part, camera)
+    asked, so_far = settings.view_distance, _mean_distance(dome, views)
+    distance = asked or so_far or USUAL_DISTANCE  # a guessed size is no ground for another
+    if lesson.part.size:
+        distance = _fitting_distance(asked, so_far, part, camera)
     missing = np.flatnonzero(~dome.covered_by(directions, min_view_angle))
     stops = np.vstack([_directions_of([start]), dome.directions[missing]])
     tour = missing[short_tour(angles(stops, stops))[1:] - 1]
     twist = _mean_twist(dome, views or [start])
     poses = [frame_from_centre @ dome.camera(number, distance, twist) for number in tour]
     return Plan(part, frame_from_object, dome.directions, directions, tour, poses, distance)
+
+
+def _box_of(lesson: Lesson, taken: Sequence[Pose], camera: Camera) -> Part | None:
+    if taken or not lesson.pose:
+        return provisional(lesson, [inverse(lesson.frame_from_object) @ p for p in taken], camera)
+    field = field_at(np.array([0, 0, USUAL_DISTANCE]), [np.eye(4)], camera)
+    return usual_box(lesson.part, np.array(lesson.part.center), field)
 
 
 @lru_cache(maxsize=4)
@@ -111,7 +128,7 @@ def _mean_twist(dome: Dome, views: Sequence[Pose]) -> float:
     return float(np.angle(np.exp(1j * twists).sum()))
 
 
-def _distance(asked: float, so_far: float, part: Part, camera: Camera | None) -> float:
+def _fitting_distance(asked: float, so_far: float, part: Part, camera: Camera | None) -> float:
     """The dome's mean distance, at which every view shows the whole box, and large enough."""
     lens = camera or USUAL_CAMERA
     focal, side = min(lens.fx, lens.fy), min(lens.width, lens.height)
@@ -126,7 +143,7 @@ def _distance(asked: float, so_far: float, part: Part, camera: Camera | None) ->
             "Give its size in metres, not in millimetres or centimetres.",
         )
     if not asked:
-        suiting = max(part.diameter * focal / (FILL * side), FOCUS)
+        suiting = max(part.diameter * focal / (USUAL_SHARE * side), FOCUS)
         return max(min(so_far or suiting, ample), nearest)
     if camera is None:
         nearest, farthest = part.diameter / 2 / (1 - STRETCH), math.inf

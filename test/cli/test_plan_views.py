@@ -41,6 +41,22 @@ def test_a_views_folder_leaves_what_is_missing(statrec, part, short_bag, short_t
     assert 38 <= len(planned) <= 45 and (planned @ taken.T).max() < np.cos(0.12)
 
 
+def test_size_and_place_may_be_missing(statrec, short_bag, elbow_settings, capsys):
+    def aims(*words):
+        """The frame, and the point that all cameras look at."""
+        assert statrec("plan-views", *words) == 0
+        plan = json.loads(capsys.readouterr().out)
+        poses = poses_of(plan)
+        across = np.hstack([poses[:, :3, 0], poses[:, :3, 1]]).reshape(-1, 3)
+        offsets = np.sum(across * np.repeat(poses[:, :3, 3], 2, axis=0), axis=1)
+        return plan["frame_id"], pytest.approx(np.linalg.lstsq(across, offsets, None)[0], abs=0.01)
+
+    place = elbow_settings["object_pose"]
+    assert statrec("collect", short_bag, "--out", "views") == 0
+    assert aims("views") == ("base_link", place[:3]) == aims("--object-pose", *place)
+    assert aims("--size", 0.1, 0.1, 0.1) == ("object", [0, 0, 0])
+
+
 def test_a_link_is_written_through(statrec, part):
     Path("link.json").symlink_to("plan.json")
     assert statrec("plan-views", *part, "--out", "link.json") == 0

@@ -16,7 +16,7 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
-from statrec_ros.geometry.poses import from_quaternion, from_rpy, rigid, transform
+from statrec_ros.geometry.poses import from_quaternion, from_rpy, inverse, rigid, transform
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.base import LATCHED
@@ -25,7 +25,7 @@ from statrec_ros.nodes.rehearsal import COMPILING, pose_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.training import train
 from statrec_ros.report.guidance import COVERED, MISSING
-from statrec_ros.simulation.cell import WORKPLACE, take_frame
+from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
@@ -94,6 +94,20 @@ def test_following_the_published_poses_covers_everything_and_trains(
     rig.play(tmp_path / f"bag{COUNT - 1}")
     rig.await_status("view_collector", "message", "does not fit")
     assert_near(Localizer([train(views, ELBOW.part)]).localize(FRAME)[0].pose, TRUTH)
+
+
+def test_without_size_and_place_it_asks_to_be_aimed_and_then_plans(rig, show, tmp_path):
+    rig.start("view_collector", views_dir=tmp_path)
+    plans = rig.listen(PoseArray, "/view_collector/next_views")
+    pictures = rig.listen(Image, "/view_collector/debug_image")
+    write_bag(tmp_path / "bag0", tour([take_frame([(ELBOW, TAUGHT)])]))
+    rig.play(tmp_path / "bag0")
+    rig.await_status("view_collector", "message", "1. Aim the middle of the image")
+    assert pictures and not plans
+    plan = show(looking_at(azimuth=1.5), plans)
+    assert 44 <= len(plan.poses) < 50
+    for pose in map(pose_of, plan.poses):
+        assert np.hypot(*transform(inverse(pose), TAUGHT[:3, 3])[:2]) < 0.003
 
 
 def test_a_planner_gets_the_grasp_point_and_rviz_the_box(

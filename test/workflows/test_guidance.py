@@ -8,10 +8,12 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import from_rpy, inverse, transform
+from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
 from statrec_ros.geometry.tours import short_tour
+from statrec_ros.io.views import Lesson
 from statrec_ros.report.guidance import COVERED, MISSING, NEXT, draw_plan
 from statrec_ros.settings import GuidanceSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at
@@ -21,6 +23,13 @@ PART = Part("block", (0.1, 0.07, 0.04), (0.01, -0.02, 0.02))
 PLACE = from_rpy((0.5, 0.1, 0.0), 0.1, -0.2, 0.7)
 CENTRE = transform(PLACE, np.array(PART.center))
 DEFAULT = GuidanceSettings()
+
+
+def lesson_with(part, place=PLACE):
+    return Lesson(Brief.of(part), "base_link", place_of(place), False)
+
+
+LESSON = lesson_with(PART)
 
 
 def rays_of(poses):
@@ -34,7 +43,7 @@ def directions_of(poses):
 
 @given(st.integers(12, 150), st.floats(-1.5, 0.9))
 def test_the_views_spread_evenly_over_the_cap(count, lowest):
-    directions = directions_of(plan_views(PART, PLACE, GuidanceSettings(count, 0.0, lowest)).poses)
+    directions = directions_of(plan_views(LESSON, GuidanceSettings(count, 0.0, lowest)).poses)
     spacing = np.sqrt(2 * np.pi * (1 - np.sin(lowest)) / count)
     others = Rotation.random(2000, random_state=0).apply([0, 0, 1])
     assert len(directions) == count and directions[:, 2].min() >= np.sin(lowest)
@@ -49,7 +58,7 @@ def test_every_view_shows_the_whole_box_large_enough(scale, focal, middle, first
     part = Part("block", tuple(np.multiply(PART.size, scale)), PART.center)
     camera = Camera(800, 600, focal, focal, 800 * middle, 300)
     taken = [looking_at(CENTRE, distance=first_distance)]
-    for pose in plan_views(part, PLACE, GuidanceSettings(20), taken, camera=camera).poses:
+    for pose in plan_views(lesson_with(part), GuidanceSettings(20), taken, camera=camera).poses:
         centre = transform(inverse(pose), CENTRE)
         pixels = camera.project(transform(inverse(pose) @ PLACE, part.corners))
         assert centre[:2] == pytest.approx([0, 0], abs=1e-9)
@@ -60,7 +69,7 @@ def test_every_view_shows_the_whole_box_large_enough(scale, focal, middle, first
 @given(st.floats(-3.1, 3.1))
 def test_distance_and_roll_vary_and_the_wrist_stays_as_it_is_held(roll):
     here = looking_at(CENTRE, elevation=1.5, roll=roll)
-    poses = plan_views(PART, PLACE, GuidanceSettings(view_distance=0.4), here=here).poses
+    poses = plan_views(LESSON, GuidanceSettings(view_distance=0.4), here=here).poses
     distances = np.linalg.norm(rays_of(poses), axis=1) / 0.4
     assert 0.85 <= distances.min() < 0.87 and 1.13 < distances.max() <= 1.15
     turns = Rotation.from_matrix([here[:3, :3].T @ pose[:3, :3] for pose in poses]).as_quat()
@@ -73,7 +82,7 @@ def test_following_the_plan_ends_it_and_does_not_move_it(min_view_angle):
     taken = [looking_at(CENTRE, distance=0.33, roll=1.0)]
 
     def plan():
-        return plan_views(PART, PLACE, DEFAULT, taken, None, CAMERA, min_view_angle)
+        return plan_views(LESSON, DEFAULT, taken, None, CAMERA, min_view_angle)
 
     first = np.array(plan().poses)
     while poses := plan().poses:
@@ -83,9 +92,22 @@ def test_following_the_plan_ends_it_and_does_not_move_it(min_view_angle):
     assert len(taken) <= 51 and "train now" in str(plan())
 
 
+@pytest.mark.parametrize("asked", [0.0, 0.25])
+def test_without_size_and_place_the_plan_surrounds_where_the_first_views_meet(asked):
+    lesson, settings = Lesson(Brief("block"), "base_link", None, False), GuidanceSettings(50, asked)
+    taken = [looking_at(CENTRE, 0.0, distance=0.7)]
+    assert plan_views(lesson, settings) is plan_views(lesson, settings, taken) is None
+    taken.append(looking_at(CENTRE, 1.0, distance=0.7))
+    while poses := plan_views(lesson, settings, taken, camera=CAMERA).poses:
+        x, y, z = transform(inverse(poses[0]), CENTRE)
+        assert np.hypot(x, y) < 1e-6 and z == pytest.approx(asked or 0.7, rel=0.3)
+        taken.append(poses[0])
+    assert 46 <= len(taken) <= 52  # a view that is aimed by hand covers up to three
+
+
 def test_the_tour_begins_at_the_camera_and_is_short():
     here = looking_at(CENTRE, azimuth=-1.0, elevation=0.5)
-    stops = directions_of([here, *plan_views(PART, PLACE, DEFAULT, here=here).poses])
+    stops = directions_of([here, *plan_views(LESSON, DEFAULT, here=here).poses])
     steps, gaps = np.linalg.norm(np.diff(stops, axis=0), axis=1), np.sort(cdist(stops, stops))
     assert steps[0] < 0.35 and steps.sum() < 1.25 * gaps[:, 1].sum()
 
@@ -113,17 +135,17 @@ def test_a_tour_is_near_the_shortest(count, seed):
 )
 def test_views_that_could_not_be_trained_on_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
-        plan_views(PART, PLACE, settings, camera=CAMERA)
+        plan_views(LESSON, settings, camera=CAMERA)
 
 
 @pytest.mark.parametrize("roll", [0.0, 2.0])
 def test_the_map_shows_each_side_where_the_image_has_it(roll):
-    here, upright = looking_at(CENTRE, elevation=1.57, roll=roll), from_rpy(CENTRE, 0, 0, 0.7)
-    part = Part("block", PART.size)
-    poses = plan_views(part, upright, DEFAULT).poses
+    here = looking_at(CENTRE, elevation=1.57, roll=roll)
+    upright = lesson_with(Part("block", PART.size), from_rpy(CENTRE, 0, 0, 0.7))
+    poses = plan_views(upright, DEFAULT).poses
     to_the_right = [pose for pose in poses if (inverse(here) @ pose)[0, 3] > 0]
     canvas = np.zeros((480, 640, 3), np.uint8)
-    draw_plan(canvas, plan_views(part, upright, DEFAULT, to_the_right, here), here)
+    draw_plan(canvas, plan_views(upright, DEFAULT, to_the_right, here), here)
     covered, missing, following = (
         np.argwhere(np.abs(canvas[:185].astype(int) - colour).max(axis=2) < 40).mean(axis=0)
         for colour in (COVERED, MISSING, NEXT)
