@@ -1,12 +1,145 @@
 """Score a model on posed views or a bag."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from statrec_ros.cli.console import counting, say
+from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.inspect import require_report_file
+from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.mount import same_mount
+from statrec_ros.geometry.part import Part
+from statrec_ros.io import bop
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.sources import Kind, kind_of
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.scoring import frame_of
+from statrec_ros.report.scores import describe_evaluation, evaluation_json
+from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
+from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.evaluation import evaluate
+from statrec_ros.workflows.library import Library
+from statrec_ros.workflows.selection import Selector, lesson_of, reference_frame
+
+_PLACING = ("object_frame", "object_pose", "fixed_frame")
+_SEARCHING = ("method", "distance_range", "depth", "min_score")
+_PRECISION = ("max_position_sigma", "max_angle_sigma")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
+    flag = parser.add_argument
+    flag("source", type=Path, metavar="SOURCE", help="A bag, a views folder or a BOP scene.")
+    flag("--models", type=Path, nargs="+", required=True, metavar="FILE_OR_DIR")
+    flag("--name", help="The class that SOURCE shows, if there are several models.")
+    flag("--object-id", type=int, metavar="N", help="The part in a BOP scene.")
+    flag("--out", type=Path, metavar="FILE.json", help="Also write the figures and each view's.")
+    add_flags(parser, "where the part is in a bag", PartSettings, *_PLACING)
+    add_flags(parser, "choosing a bag's images", SelectionSettings, "max_speed", "max_blur")
+    add_flags(parser, "searching", LocalizerSettings, *_SEARCHING, *_PRECISION)
+    add_bag_flags(parser)
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    raise NotImplementedError
+    if options.out:
+        require_report_file(options.out, ".json")
+    kind, library = _kind(options), Library.named(options.models)
+    for warning in library.warnings:
+        say(str(warning))
+    models = [model for model in library.models if isinstance(model, ObjectModel)]
+    model = _chosen(models, options.name, options.source, kind)
+    localizer = Localizer(models, overridden(LocalizerSettings(tracking=False), options))
+    with _cases(options, kind, model) as (cases, placed):
+        spread = not placed or bool(model.site and model.site.found_frame)
+        evaluation = evaluate(cases, localizer, models, model.part.name, spread)
+    print(*describe_evaluation(evaluation, model.part), sep="\n")
+    if options.out:
+        write_atomically(options.out, evaluation_json(evaluation, model.part))
+        say(f"The figures are in {options.out}.")
+
+
+def _kind(options: Namespace) -> Kind:
+    path, kind = options.source, kind_of(options.source)
+    if kind not in (Kind.BAG, Kind.VIEWS, Kind.SCENE):
+        raise InputError(
+            f"{path} does not say where the camera or the part was",
+            "Name a bag with TF, a views folder or a BOP scene.",
+        )
+    if kind is not Kind.BAG and {*_PLACING, "plane_frame"} & vars(options).keys():
+        raise InputError(f"The poses in {path} are fixed", "Leave out the frames and the pose.")
+    return kind
+
+
+def _chosen(models: list[ObjectModel], name: str | None, source: Path, kind: Kind) -> ObjectModel:
+    by_name = {model.part.name: model for model in models}
+    if not models:
+        raise InputError("Only models taught from posed views can be scored", "Name one of those.")
+    if name is None and len(models) == 1:
+        return models[0]
+    if name is None and kind is Kind.VIEWS:
+        name = ViewsFolder(source).lesson().part.name
+    if name not in by_name:
+        raise InputError(
+            f"The models are of {', '.join(by_name)}", f"Say with --name which one {source} shows."
+        )
+    return by_name[name]
+
+
+@contextmanager
+def _cases(
+    options: Namespace, kind: Kind, model: ObjectModel
+) -> Iterator[tuple[Iterable[bop.Case], bool]]:
+    """The source's cases, and whether it says where the part is."""
+    if kind is Kind.SCENE:
+        scene = bop.Scene(options.source)
+        yield counting(scene.cases(options.object_id), len(scene)), True
+    elif kind is Kind.VIEWS:
+        folder = ViewsFolder(options.source)
+        views = folder.views()
+        yield counting(_of_views(views, model), len(views)), bool(folder.lesson().pose)
+    else:
+        place = overridden(PartSettings(), options)
+        with reading_bag(options.source) as bag:
+            camera = bag_camera(bag, options, reference_frame(place))
+            views_at_rest = _at_rest(camera, model.part, options)
+            yield _of_views(views_at_rest, model), bool(place.object_frame or place.object_pose)
+
+
+def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View]:
+    """The images that teaching could use: while the arm moves, TF is no truth."""
+    place = replace(overridden(PartSettings(), options), size=part.size, center=part.center)
+    lesson, drops = lesson_of(part.name, place, camera.pairer.rectified), Drops()
+    selector = Selector(lesson, overridden(SelectionSettings(), options), camera.pairer)
+    for shot in counting(camera, len(camera)):
+        try:
+            yield selector.select(shot, [])
+        except Dropped as drop:
+            drops.add(drop)
+    if drops.counts:
+        example = drops.commonest()
+        left_out = InputError(f"Left out {drops}. {example.cause}", example.remedy)
+        if drops.counts.total() == len(camera):
+            raise left_out
+        say(f"Of {len(camera)} images on {camera.topic}: {left_out.cause}.")
+
+
+def _of_views(views: Iterable[View], model: ObjectModel) -> Iterator[bop.Case]:
+    warned = False
+    for view in views:
+        if not warned and (warned := _has_wrong_mount(view, model)):
+            say("The errors include that of the hand-eye transform, which training found.")
+        yield bop.Case(frame_of(view), (view.camera_from_object,))
+
+
+def _has_wrong_mount(view: View, model: ObjectModel) -> bool:
+    found = model.hand_eye
+    return bool(found and found.significant and view.mount and same_mount(found.mount, view.mount))

@@ -11,10 +11,9 @@ from statrec_ros.io.bags import open_bag
 from statrec_ros.io.files import require_writable, write_atomically
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.report.bag_summary import describe_bag
-from statrec_ros.report.model_page import model_page
-from statrec_ros.report.page import lines, page, section
-from statrec_ros.report.summaries import describe_model, describe_views
+from statrec_ros.report.bag_summary import bag_contents
+from statrec_ros.report.contents import views_contents
+from statrec_ros.report.model_report import describe_model, model_page
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,10 +45,10 @@ def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
         file = models.load_model(path)
         return describe_model(file), lambda: model_page(file)
     if (kind := kind_of(path)) is Kind.VIEWS:
-        text = describe_views(ViewsFolder(path))
+        contents = views_contents(ViewsFolder(path))
     elif kind is Kind.BAG:
         with open_bag(path) as bag:
-            text = describe_bag(bag)
+            contents = bag_contents(bag)
     else:
         raise InputError(f"{path} cannot be inspected", "Name a model, a views folder or a bag.")
-    return text, lambda: page(path.name, [section("Contents", "", lines(text))])
+    return contents.lines, contents.page

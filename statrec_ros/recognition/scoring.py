@@ -118,6 +118,7 @@ def errors_of(trials: Sequence[Trial], origin: Pose) -> Errors | None:
         return None
     errors = [errors_at(origin, outcome.miss) for outcome in outcomes]
     chi2 = np.array([outcome.chi2 for outcome in outcomes])
-    position, angle = np.quantile(errors, (0.5, 0.95), axis=0).T
+    most = np.quantile(errors, 0.95, axis=0, method="higher")  # of few views, the worst
+    position, angle = np.transpose([np.median(errors, axis=0), most])
     pairs = position, angle, np.mean(chi2 < CHI2_95, axis=0), np.median(chi2, axis=0)
     return Errors(*((float(first), float(second)) for first, second in pairs))

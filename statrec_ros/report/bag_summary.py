@@ -3,22 +3,91 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, Bag, is_static
 from statrec_ros.io.depths import shows_depth
-from statrec_ros.io.images import decode_image
+from statrec_ros.io.images import decode_image, shows_light
 from statrec_ros.io.messages import calibration_of, is_rectified
-from statrec_ros.workflows.bag_camera import find_info_topic
+from statrec_ros.report.contents import Contents, train_command
+from statrec_ros.report.views_summary import Holdings, describe_coverage, describe_readiness
+from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
+from statrec_ros.workflows.bag_camera import BagCamera, find_info_topic
+from statrec_ros.workflows.collecting import Collector
+from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.pairing import require_size
+from statrec_ros.workflows.selection import lesson_of
 
 Links = dict[str, tuple[str, bool]]
 """By TF frame: its parent, and whether the link is static."""
+_NO_ARM = "No transform in it moves. Record /tf and /tf_static while the arm's driver runs."
+_NO_CAMERA = "It has no sensor_msgs images of a camera. Record its image and camera_info."
 
 
-def describe_bag(bag: Bag) -> list[str]:
-    """The lines that `statrec inspect` prints. Every message is read."""
+def bag_contents(bag: Bag) -> Contents:
+    """What is there, and for each camera what teaching makes of it."""
+    lines, firsts, links = _inventory(bag)
+    holdings, cameras = {}, [t for t in bag.topics(*IMAGE_TYPES) if shows_light(firsts[t])]
+    for topic in cameras:
+        fixed = _fixed_frame(firsts[topic].header.frame_id.lstrip("/"), links)
+        flags = ["--image-topic", topic] if cameras[1:] else []
+        flags += ["--fixed-frame", fixed] if fixed != PartSettings.fixed_frame else []
+        lines.append(f"Teaching from {topic}, with the part at rest in '{fixed}'")
+        try:
+            holdings[topic], drops = _collected(bag, topic, fixed)
+            told, obstacles = _teaching(holdings[topic], drops)
+        except InputError as error:
+            told, obstacles = [], [str(error)]
+        if all(static for _, static in links.values()):
+            obstacles = [_NO_ARM, *obstacles[:1]]
+        told += describe_readiness(obstacles, train_command(bag.path, "PART", *flags))
+        lines += [f"  {line}" for line in told]
+    if not cameras:
+        lines += describe_readiness([_NO_CAMERA], "")
+    return Contents(f"Bag {bag.path.resolve().name}", lines, holdings)
+
+
+def _fixed_frame(camera: str, links: Links) -> str:
+    """The usual one if TF has it, or else the frame that the arm's first joint hangs from."""
+    fixed, frame = PartSettings.fixed_frame, camera
+    if fixed in {*links, *(parent for parent, _ in links.values())}:
+        return fixed
+    for _ in links:  # and no more steps than that, since TF may have a loop
+        frame, static = links.get(frame, (frame, True))
+        fixed = fixed if static else frame
+    return fixed
+
+
+def _collected(bag: Bag, topic: str, fixed: str) -> tuple[Holdings, Drops]:
+    """What `statrec collect` would keep, if it were told nothing about the part."""
+    camera, drops = BagCamera(bag, CameraSettings(), fixed, topic, depth_topic=None), Drops()
+    lesson = lesson_of("part", PartSettings(fixed_frame=fixed), camera.pairer.rectified)
+    with TemporaryDirectory() as scratch:
+        collector = Collector(Path(scratch), lesson, SelectionSettings(), camera.pairer, print)
+        collector.folder.begin(lesson)
+        for shot in camera:
+            try:
+                collector.capture(shot)
+            except Dropped as drop:
+                drops.add(drop)
+        return Holdings.of(collector.folder), drops
+
+
+def _teaching(holdings: Holdings, drops: Drops) -> tuple[list[str], list[str]]:
+    """Lines about the views, and what is missing: if images were dropped, first of all why."""
+    kept, obstacles = len(holdings.views), holdings.obstacles
+    count = f"{kept} of {kept + drops.counts.total()} images make views"
+    if obstacles and drops.counts:
+        obstacles = [f"Images were left out. {drops.commonest()}", *obstacles[: bool(kept)]]
+    left_out = f"; left out {drops}" if drops.counts else ""
+    return [f"{count}{left_out}", *describe_coverage(holdings)], obstacles
+
+
+def _inventory(bag: Bag) -> tuple[list[str], dict[str, Any], Links]:
+    """Lines about the topics, each topic's first message, and TF. Every message is read."""
     counts, first_ns, last_ns = Counter[tuple[str, str]](), math.inf, -math.inf
     firsts: dict[str, Any] = {}
     links: Links = {}
@@ -40,11 +109,8 @@ def describe_bag(bag: Bag) -> list[str]:
             lines.append(f"Depth {topic}: {layout}, in the frame '{depth.header.frame_id}'")
             continue
         lines += [f"Camera {topic}", *(f"  {line}" for line in _camera(bag, topic, firsts, links))]
-    if not bag.topics(*IMAGE_TYPES):
-        lines.append("It has no sensor_msgs images. Record the camera's image and camera_info.")
-    if not links:
-        return [*lines, "It has no TF. Metric teaching needs /tf and /tf_static."]
-    return [*lines, "TF", *(f"  {_chain(frame, links, 1)}" for frame in sorted(links))]
+    lines.append("TF" if links else "It has no TF. Metric teaching needs /tf and /tf_static.")
+    return [*lines, *(f"  {_chain(frame, links, 1)}" for frame in sorted(links))], firsts, links
 
 
 def _camera(bag: Bag, topic: str, firsts: dict[str, Any], links: Links) -> Iterator[str]:

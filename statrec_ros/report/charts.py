@@ -10,6 +10,10 @@ from statrec_ros.recognition.verdict import Trial
 from statrec_ros.report.blind_spots import BlindSpots, bearings, in_words
 from statrec_ros.report.page import Html, legend, tag
 
+SKY = (
+    "The sky over the part: straight above is in the middle, and the table's level at the rim. "
+    "From a blind direction the part may not be found. Add views there if you need them."
+)
 HORIZON = 140  # px from the middle of a sky map
 _RIM = 24  # px around it, for labels
 _UNDERNEATH = -0.1  # z of a taught direction from which the lower half gets a map too

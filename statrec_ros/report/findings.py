@@ -12,6 +12,7 @@ from statrec_ros.recognition.verdict import Confusion, Trial, Verdict
 from statrec_ros.report.blind_spots import BlindSpots, in_words
 
 NAMED_VIEWS = 3
+_CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
 REMEDY = (
     "add views where it went wrong, move the camera closer, and light the part evenly on a plain "
     "table of another shade. If the part looks the same after a turn, give its symmetry."
@@ -53,7 +54,7 @@ def findings(model: ObjectModel) -> Iterator[Finding]:
             yield Finding("What to do", REMEDY, warns=True)
         yield from _trials(verdict)
         if errors := errors_of(verdict.trials, model.part.object_from_reported):
-            yield Finding("Expected error", f"{describe_errors(errors)}, at the reported frame.")
+            yield Finding("Expected error", f"{describe_errors(errors)}. {_CONDITIONS}")
     spots = blind_spots(model)
     yield Finding("Blind directions", spots.describe(), warns=bool(len(spots.gaps)))
     yield _symmetry(model)

@@ -53,6 +53,8 @@ def evaluate(
     parts = {model.part.name: model.part for model in models}
     (model,) = (model for model in models if model.part.name == name)
     searched = [_search(case, localizer) for case in cases]
+    if not any(each.shown for each in searched):
+        raise InputError(f"No view shows '{name}'", "Give some in which it can be seen.")
     if spread:
         searched = _about_resting_pose(searched, model.part)
     trials, elsewhere, mistaken = [], [], []

@@ -70,6 +70,19 @@ class Library:
             files = {name: file for name, file in files.items() if name in wanted}
         return cls(files, tuple(refused))
 
+    @classmethod
+    def named(cls, sources: list[Path]) -> "Library":
+        """The files and folders that a command was given. Each file has to be usable."""
+        library = cls.load(model_files(sources))
+        if library.refused:
+            raise library.refused[0]
+        if not library.files:
+            raise InputError(
+                f"There are no {SUFFIX} files in {', '.join(map(str, sources))}",
+                "Make one with 'statrec train'.",
+            )
+        return library
+
     @property
     def models(self) -> list[Model]:
         """The models, in the order of their files."""

@@ -1,11 +1,14 @@
 import hashlib
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+from statrec_ros.simulation.cell import teaching_frames
 from statrec_ros.simulation.faults import lost
 from statrec_ros.simulation.recording import INFO_TOPIC, tour, write_bag
+from statrec_ros.simulation.solids import ELBOW
 
 
 @pytest.fixture
@@ -51,3 +54,35 @@ def test_models(inspect, refused, elbow_file, badge_file):
     assert "in the image (flat)" in inspect(badge_file)
     Path("cut.statrec").write_bytes(elbow_file.read_bytes()[:999])
     assert "cannot use cut.statrec" in refused("inspect", "cut.statrec")
+
+
+def test_what_teaching_would_make_of_a_bag(inspect, short_tour, short_bag):
+    assert "6 of 6 images make views" in (text := inspect(short_bag)) and "Next:" not in text
+    write_bag(Path("still"), tour(short_tour[:1] * 3))
+    assert "Move the camera on" in inspect("still")
+    write_bag(Path("armless"), lost("/tf")(tour(short_tour[:2])))
+    assert "Missing for training: No transform in it moves" in inspect("armless")
+
+
+def test_the_next_command_is_one_that_works(inspect, statrec):
+    write_bag(Path("my bag"), tour(teaching_frames(ELBOW, 16)))
+    assert statrec("collect", "my bag", "--out", "views") == 0
+    assert "16 different directions" in (text := inspect("views")) and "Advice" in text
+    assert "Next: statrec train views" in text
+    program, *words = shlex.split(inspect("my bag").split("Next: ")[1])
+    assert program == "statrec" and statrec(*words) == 0
+    assert "Verdict: PASSED" in inspect("PART.statrec")
+
+
+def test_every_kind_gives_a_page(statrec, short_bag, part, elbow_file, badge_file):
+    assert statrec("collect", short_bag, "--out", "views", *part) == 0
+    shown = {short_bag: "<img", "views": "<img", elbow_file: "<polyline", badge_file: "<canvas"}
+    for source, element in shown.items():
+        assert statrec("inspect", source, "--out", "pages/page.html") == 0
+        assert element in Path("pages/page.html").read_text()
+
+
+def test_a_page_does_not_overwrite_a_model(refused, badge_file):
+    copy = Path(shutil.copy(badge_file, "badge.statrec"))
+    assert "would be overwritten" in refused("inspect", copy, "--out", copy)
+    assert copy.read_bytes() == badge_file.read_bytes()

@@ -18,13 +18,14 @@ from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 from statrec_ros.recognition.examples import views_of
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.verdict import Trial, Verdict
-from statrec_ros.report.charts import convergence_chart, coverage_map
+from statrec_ros.report.announcement import describe_site
+from statrec_ros.report.charts import SKY, convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye
 from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_view
 from statrec_ros.report.page import Html, gallery, legend, lines, page, section, tag
 from statrec_ros.report.scores import describe_trial
-from statrec_ros.report.summaries import describe_file
+from statrec_ros.report.summaries import describe_file, describe_verdict
 
 OVERLAY_SIDE = 480  # px
 SHOWN_WEIGHT = 3 * LEAST_WEIGHT  # fainter states would only blur an overlay
@@ -32,14 +33,24 @@ _FOUND, _WRONG = (255, 200, 0), (60, 60, 255)  # BGR
 _SHIFT = 4  # bits of sub-pixel precision
 
 
+def describe_model(file: ModelFile) -> list[str]:
+    """The lines that `statrec inspect` prints."""
+    if not isinstance(model := file.model, ObjectModel):
+        return describe_file(file)
+    found = [*describe_site(model), *describe_hand_eye(model.hand_eye)]
+    return [*describe_file(file), *found, *describe_verdict(model)]
+
+
 def model_page(file: ModelFile) -> bytes:
     """Whatever of all that a model of its kind has."""
-    model, sections = file.model, []
+    model, about = file.model, describe_file(file)
+    sections: list[Html] = []
     if isinstance(model, ObjectModel):
         sections += _posed_sections(model)
+        about += describe_site(model)
     elif flat := model.mixture:
         sections.append(_states(flat.points.octaves[0], flat.part, flat.metric))
-    sections.append(section("The file", "", lines(describe_file(file))))
+    sections.append(section("The file", "", lines(about)))
     return page(f"Model of {name_of(model)}", sections)
 
 
@@ -49,12 +60,7 @@ def _posed_sections(model: ObjectModel) -> Iterator[Html]:
     if hand_eye := describe_hand_eye(model.hand_eye):
         yield section("The robot's calibration", "", lines(hand_eye), wide=True)
     yield _states(states, model.part, metric=True)
-    yield section(
-        "Where the camera has been",
-        "The sky over the part: straight above is in the middle, and the table's level at the rim. "
-        "From a blind direction the part may not be found. Add views there if you need them.",
-        coverage_map(blind_spots(model), verdict.trials),
-    )
+    yield section("Where the camera was", SKY, coverage_map(blind_spots(model), verdict.trials))
     if examples := views_of(verdict.examples):
         yield section(
             "Test views",

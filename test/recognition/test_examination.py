@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.poses import from_rpy, inverse
+from statrec_ros.io.archives import pack
+from statrec_ros.io.models import load_model, save_model
+from statrec_ros.recognition.asymmetry import asymmetry
+from statrec_ros.recognition.examination import examine, held_out
+from statrec_ros.recognition.scoring import errors_of
+from statrec_ros.recognition.training import train
+from statrec_ros.recognition.verdict import MOST_ASYMMETRY
+from statrec_ros.report.summaries import describe_verdict
+from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
+from statrec_ros.simulation.solids import CROSS, ELBOW
+
+
+@pytest.fixture(scope="module")
+def views():
+    return teaching_views(ELBOW, 30)
+
+
+@pytest.fixture(scope="module")
+def elbow(views):
+    model = train(views, ELBOW.part)
+    return replace(model, verdict=examine(views, model))
+
+
+@pytest.fixture(scope="module")
+def cross():
+    """From the fewest views that training takes."""
+    model = train(few := teaching_views(CROSS, 12), CROSS.part)
+    return replace(model, verdict=examine(few, model))
+
+
+def renamed(model, name):
+    return replace(model, part=replace(model.part, name=name))
+
+
+@given(st.integers(15, 150), st.integers(0, 9))
+def test_held_out_views_are_spread(count, seed):
+    placed = ELBOW.resting(*WORKPLACE)
+    views = [View(None, CAMERA, inverse(pose) @ placed) for pose in teaching_poses(count, seed)]
+    held = held_out(views, ELBOW.part)
+    every, some = (
+        np.array([ELBOW.part.direction_to_camera(view.camera_from_object) for view in each])
+        for each in (views, held)
+    )
+    assert 3 <= len(set(held)) == len(held) <= (count + 2) / 5
+    even = np.sqrt(np.pi / len(held))  # the spacing of so many over the taught cap
+    assert angles(every, some).min(axis=1).max() < 1.5 * even
+
+
+def test_a_good_model_passes_and_its_verdict_is_saved(elbow, tmp_path):
+    save_model(elbow, tmp_path / "m.statrec")
+    verdict = load_model(tmp_path / "m.statrec").model.verdict
+    assert verdict.passed and verdict.trials == elbow.verdict.trials and not verdict.not_held_out
+    assert errors_of(verdict.trials, np.eye(4)).position[0] < 0.0005
+    assert len(pack(elbow)) - len(pack(replace(elbow, verdict=None))) < 100_000
+
+
+def test_the_trials_are_of_views_that_the_second_model_never_saw(views, elbow):
+    seen = []
+    verdict = examine(views, elbow, fit=lambda rest, _: seen.extend(rest) or elbow)
+    names = [view.name for view in seen] + [trial.view for trial in verdict.trials]
+    assert sorted(names) == [view.name for view in views]
+
+
+def test_the_fewest_views_give_a_verdict_that_says_so(cross):
+    assert cross.verdict.passed and "taught views only" in describe_verdict(cross)[0]
+
+
+def test_a_robot_with_a_wrong_hand_eye_transform_teaches_a_good_model(views):
+    error = from_rpy((0.0012, -0.0012, 0.001), 0.005, 0.005, 0.005)
+    given = [replace(v, camera_from_object=error @ v.camera_from_object) for v in views]
+    verdict = examine(given, train(given, ELBOW.part))
+    assert verdict.passed and errors_of(verdict.trials, np.eye(4)).position[0] < 0.001
+
+
+def test_a_model_fails_if_its_poses_contradict_held_out_views(views, elbow):
+    turn = from_rpy((0, 0, 0), 0, 0, np.pi)
+    turned = [replace(v, camera_from_object=v.camera_from_object @ turn) for v in views]
+    verdict = examine(turned, elbow, fit=lambda *_: elbow)
+    assert not verdict.passed and "wrong pose pickable" in verdict.faults
+    assert all(example.trial.wrong for example in verdict.examples[:3])
+
+
+def test_a_model_fails_if_it_finds_few_views(views, elbow):
+    far = replace(elbow, distances=(2.0, 3.0))
+    lines = describe_verdict(replace(elbow, verdict=examine(views, elbow, fit=lambda *_: far)))
+    assert "FAILED: it found the part in only 0 of 6" in lines[0] and "What to do" in lines[1]
+
+
+def test_a_symmetry_that_the_part_lacks_fails(views, cross):
+    model = train(views, replace(ELBOW.part, symmetry=2))
+    assert "lacks the symmetry" in examine(views, model, fit=lambda *_: model).faults
+    assert cross.verdict.asymmetry == 0
+    beside = replace(cross, part=replace(cross.part, center=(0.02, 0.0, 0.0)))
+    assert asymmetry(beside) > MOST_ASYMMETRY
+
+
+def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elbow, cross):
+    others = [elbow, renamed(elbow, "twin"), cross]
+    verdict = examine(views, elbow, others, fit=lambda *_: elbow)
+    assert verdict.passed and verdict.compared_with == ("twin", "cross")
+    pairs = [(each.shown, each.taken_for) for each in verdict.confusions]
+    assert pairs == [("elbow", "twin"), ("twin", "elbow")]
+    assert all(each.doubtful == each.alone == each.views for each in verdict.confusions)
+
+
+def test_the_model_keeps_a_likelihood_that_rises_in_each_round(elbow):
+    history = np.array(elbow.points.octaves[0].history)
+    assert history.shape == (3, 6) and (np.diff(history) > 0).all()
