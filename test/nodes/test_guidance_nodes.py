@@ -107,7 +107,7 @@ def test_without_size_and_place_it_asks_to_be_aimed_and_then_plans(rig, show, tm
     plan = show(looking_at(azimuth=1.5), plans)
     assert 44 <= len(plan.poses) < 50
     for pose in map(pose_of, plan.poses):
-        assert np.hypot(*transform(inverse(pose), TAUGHT[:3, 3])[:2]) < 0.003
+        assert np.hypot(*transform(inverse(pose), np.array([*WORKPLACE, 0.02]))[:2]) < 1e-6
 
 
 def test_a_planner_gets_the_grasp_point_and_rviz_the_box(
