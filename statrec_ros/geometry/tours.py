@@ -4,7 +4,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 
-MOST_PASSES = 4  # of untangling; later ones shorten the way by less than a percent
+MOST_PASSES = 4  # of untangling, which bounds the time for thousands of places
 _GAIN = 1e-9  # a smaller one is rounding
 
 

@@ -33,7 +33,7 @@ def draw_plan(canvas: Image, plan: Plan, frame_from_camera: Pose) -> None:
         pen.dot(places[plan.tour[0]], 5, NEXT)
         pen.arrow(camera, places[plan.tour[0]], NEXT)
     pen.cross(camera, _WHITE)
-    count = f"Top view: {plan.covered} of {len(plan.wanted)} sides"
+    count = f"Top view: {plan.covered} of {len(plan.wanted)}"
     pen.write((8, 16), count if plan.poses else "Done: train now", _WHITE)
     _draw_legend(pen)
 
