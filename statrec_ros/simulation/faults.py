@@ -5,8 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from statrec_ros.geometry.poses import Pose
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.simulation.recording import Event
+from statrec_ros.simulation.recording import Event, hand_eye
 
 Fault = Callable[[Iterable[Event]], list[Event]]
 """It leaves its input as it is, and gives the events in the order of their arrival."""
@@ -46,3 +47,18 @@ def restamped(topic: str, stamp_for: Callable[[int], int]) -> Fault:
         stamp.sec, stamp.nanosec = divmod(stamp_for(stamp_of(message)), 10**9)
 
     return altered(topic, change)
+
+
+def calibrated_as(tool_from_camera: Pose) -> Fault:
+    """This is published as the hand-eye transform, while the camera stays where it is."""
+
+    def published(event: Event) -> Event:
+        wrong = hand_eye(event.time_ns, tool_from_camera)
+        same = event.topic == wrong.topic and _child_of(event) == _child_of(wrong)
+        return wrong if same else event
+
+    return lambda events: [published(event) for event in events]
+
+
+def _child_of(event: Event) -> str:
+    return str(event.message.transforms[0].child_frame_id)

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, quaternion_of, rigid
 from statrec_ros.io.bags import typestore
@@ -42,7 +43,7 @@ class Event:
 def tour(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
     """The messages of an arm that rests for each of `take_frame`'s frames."""
     hands = [_hand_of(frame) for frame in frames]
-    yield _hand_eye(start_ns)
+    yield hand_eye(start_ns)
     for index, frame in enumerate(frames):
         begin_ns, here, there = start_ns + index * STOP_NS, *(hands + hands[-1:])[index : index + 2]
         turn = Slerp([0, 1], Rotation.from_matrix([here[:3, :3], there[:3, :3]]))
@@ -56,11 +57,26 @@ def tour(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
 
 def film(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
     """The messages of an arm that passes through the frames at 30 Hz without waiting."""
-    yield _hand_eye(start_ns)
+    yield hand_eye(start_ns)
     for index, frame in enumerate(frames):
         time_ns = start_ns + index * FRAME_NS
         yield Event(time_ns, "/tf", _tf(time_ns, BASE_FRAME, "tool0", _hand_of(frame)))
         yield from _exposure(time_ns, frame)
+
+
+def hand_eye(stamp_ns: int, pose: Pose = TOOL_FROM_CAMERA) -> Event:
+    """The static transform from the arm to the camera."""
+    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, "tool0", OPTICAL_FRAME, pose))
+
+
+def shaken(frames: Sequence[Frame], sigmas: tuple[float, float], seed: int = 0) -> list[Frame]:
+    """The frames as an arm reports them that is off by so many metres and radians on each axis."""
+    errors = np.random.default_rng(seed).normal(size=(len(frames), 6)) * np.repeat(sigmas, 3)
+    hands = (_hand_of(f) @ stepped(np.eye(4), e) for f, e in zip(frames, errors, strict=True))
+    return [
+        replace(frame, target_from_camera=hand @ TOOL_FROM_CAMERA)
+        for frame, hand in zip(frames, hands, strict=True)
+    ]
 
 
 def fixture(name: str, base_from_frame: Pose, stamp_ns: int = START_NS) -> Event:
@@ -98,10 +114,6 @@ def depth_image(depth: Floats, stamp_ns: int = 0) -> Any:
 def _hand_of(frame: Frame) -> Pose:
     assert frame.target_from_camera is not None
     return frame.target_from_camera @ inverse(TOOL_FROM_CAMERA)
-
-
-def _hand_eye(stamp_ns: int) -> Event:
-    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, "tool0", OPTICAL_FRAME, TOOL_FROM_CAMERA))
 
 
 def _exposure(stamp_ns: int, frame: Frame) -> Iterator[Event]:

@@ -1,0 +1,188 @@
+"""Print the error in base_link of a miscalibrated robot that pastes what training has printed."""
+
+import argparse
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from benchmarks.tables import header, row
+from statrec_ros.cli.main import main as statrec
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.estimates import stepped
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.poses import Pose, from_quaternion, from_rpy, inverse
+from statrec_ros.geometry.vectors import unit
+from statrec_ros.io.bop import Scene
+from statrec_ros.io.models import load_model
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.report.hand_eye import describe_hand_eye
+from statrec_ros.simulation.cell import BASE_FRAME
+from statrec_ros.simulation.faults import calibrated_as
+from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, fixture, shaken, tour, write_bag
+
+SETS = ("machined", "gantry")
+BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0, 0, 0.4)
+HAND_EYE_ERROR = np.array([0.002, np.radians(0.5)])
+NOISE = np.array([0.0005, np.radians(0.1)])
+READINGS = {"in all": 1 / np.sqrt(3), "on each axis": 1.0}  # of that noise
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One part's frames, and a folder for the bags and models that are made of them."""
+
+    name: str
+    described: Any
+    teaching: list[Frame]
+    test: list[Frame]
+    scratch: Path
+
+    @classmethod
+    def of(cls, folder: Path, name: str, described: Any, scratch: Path) -> "Cell":
+        """In each frame, the camera is placed so that the part is at `BASE_FROM_PART`."""
+        teaching, test = (
+            [
+                Frame(
+                    v.image,
+                    v.camera,
+                    target_from_camera=BASE_FROM_PART @ inverse(v.camera_from_object),
+                )
+                for v in Scene(folder / scene).views(described["id"])
+            ]
+            for scene in (described.get("teach", f"teach_{name}"), "plain")
+        )
+        return cls(name, described, teaching, test, scratch)
+
+    def train(self, frames: Sequence[Frame], hand_eye: Pose) -> Path:
+        """A model's file."""
+        file, order = self.scratch / f"{self.name}.statrec", self.described["symmetry_z"]
+        box = ["--size", *self.described["size_m"], "--symmetry", order or "continuous"]
+        self._run(
+            "train",
+            frames,
+            hand_eye,
+            "--name",
+            self.name,
+            "--out",
+            file,
+            "--object-frame",
+            "part",
+            *box,
+        )
+        return file
+
+    def errors(self, model: Path, frames: Sequence[Frame], hand_eye: Pose) -> list[float]:
+        """For each frame, the nearest detection's in millimetres; infinite if there is none."""
+        file = self.scratch / "poses.jsonl"
+        self._run(
+            "localize",
+            frames,
+            hand_eye,
+            "--models",
+            model,
+            "--out",
+            file,
+            "--frame",
+            BASE_FRAME,
+            "--no-tracking",
+        )
+        found = (json.loads(line)["detections"] for line in file.read_text().splitlines())
+        misses = ([d["position"] - BASE_FROM_PART[:3, 3] for d in each] for each in found)
+        return [1000 * float(min(map(np.linalg.norm, each), default=np.inf)) for each in misses]
+
+    def _run(self, command: str, frames: Sequence[Frame], hand_eye: Pose, *words: object) -> None:
+        with TemporaryDirectory(dir=self.scratch) as folder, redirect_stdout(StringIO()):
+            events = [fixture("part", BASE_FROM_PART), *calibrated_as(hand_eye)(tour(frames))]
+            write_bag(bag := Path(folder) / "bag", events)
+            if statrec(list(map(str, [command, bag, *words]))):
+                raise InputError(f"{command} has failed for {self.name}", "See above.")
+
+
+def perfect(cell: Cell, noises: Sequence[Any], seeds: int) -> list[list[float]]:
+    """The errors of a model from a perfect robot: as that is, then with each noise in the test."""
+    model = cell.train(cell.teaching, TOOL_FROM_CAMERA)
+    tests = [
+        [f for seed in range(seeds) for f in shaken(cell.test, noise, _seed(cell, seed, 1))]
+        for noise in noises
+    ]
+    return [cell.errors(model, frames, TOOL_FROM_CAMERA) for frames in (cell.test, *tests)]
+
+
+def miscalibrated(cell: Cell, noise: Any, seed: int) -> list[list[float]]:
+    """The errors before pasting, after it, and after it with the noise in the test frames too."""
+    directions = unit(np.random.default_rng(_seed(cell, seed, 2)).normal(size=(2, 3)))
+    wrong = TOOL_FROM_CAMERA @ stepped(np.eye(4), (directions * HAND_EYE_ERROR[:, None]).ravel())
+    model = cell.train(shaken(cell.teaching, noise, _seed(cell, seed, 0)), wrong)
+    pasted, noisy = _pasted(model, wrong), shaken(cell.test, noise, _seed(cell, seed, 1))
+    runs = (cell.test, wrong), (cell.test, pasted), (noisy, pasted)
+    return [cell.errors(model, *run) for run in runs]
+
+
+def _seed(cell: Cell, seed: int, purpose: int) -> int:
+    return int(1000 * seed + 10 * cell.described["id"] + purpose)
+
+
+def _pasted(file: Path, given: Pose) -> Pose:
+    """The transform in the command that training prints, if it prints one."""
+    model = load_model(file).model
+    assert isinstance(model, ObjectModel)
+    for words in (
+        shlex.split(line) for line in describe_hand_eye(model.hand_eye) if "ros2 run" in line
+    ):
+        numbers = [
+            float(words[words.index(f"--{n}") + 1]) for n in ("x", "y", "z", "qx", "qy", "qz", "qw")
+        ]
+        return from_quaternion(numbers[:3], numbers[3:])
+    return given
+
+
+def measure(folder: Path, seeds: int, scratch: Path) -> None:
+    """A set's rows. Medians are over its parts, frames and seeds."""
+    objects = json.loads((folder / "objects.json").read_text())
+    cells = [Cell.of(folder, name, described, scratch) for name, described in objects.items()]
+    noises = [NOISE * share for share in READINGS.values()]
+    exact, *shaky = _medians([perfect(cell, noises, seeds) for cell in cells])
+    for reading, noise, reference in zip(READINGS, noises, shaky, strict=True):
+        runs = [[miscalibrated(cell, noise, seed) for cell in cells] for seed in range(seeds)]
+        before, after, noisy = _medians([run for seeded in runs for run in seeded])
+        singly = ", ".join(f"{_medians(seeded)[1] / exact:.1f}" for seeded in runs)
+        figures = (f"{value:.2f}" for value in (exact, before, after, after / exact))
+        row(f"`{folder.name}`", reading, *figures, singly, f"{noisy:.2f}", f"{reference:.2f}")
+
+
+def _medians(runs: Sequence[list[list[float]]]) -> list[float]:
+    return [float(np.median(np.concatenate(column))) for column in zip(*runs, strict=True)]
+
+
+def main() -> int:
+    """Measure the chosen sets."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.hand_eye", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--seeds", type=int, default=4, help="errors that are drawn for each part")
+    arguments = parser.parse_args()
+    header(
+        *("Set", "Noise", "Perfect robot", "Not pasted", "Pasted", "Ratio", "Ratio by seed"),
+        *("Pasted, noisy test", "True transform, noisy test"),
+    )
+    try:
+        with TemporaryDirectory() as scratch:
+            for name in arguments.sets:
+                measure(arguments.data / name, arguments.seeds, Path(scratch))
+    except (InputError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
