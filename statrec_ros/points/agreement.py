@@ -19,7 +19,7 @@ BLUR = 0.7  # px
 OUTLYING = 5.0  # standard deviations below the median agreement, but within these shares of it:
 LONELY = (0.4, 0.65)
 LEAST_SIDE = 4  # views before and after a move, and pairs across it
-LEAST_MOVE = 1.0  # px; a part that has moved less is taken to have rested
+LEAST_MOVE = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
 BROKEN = 0.5  # of the agreement on either side, below which the part has moved
 
 
@@ -46,7 +46,7 @@ class Agreement:
         return cls(neighbours, common / (np.maximum(totals[:, None], totals[neighbours]) + 1e-9))
 
     def in_motions(self, motions: Floats) -> "Agreement":
-        """How alike the same neighbours' corrections (V, D) are, which are in pixels.
+        """How alike the same neighbours' corrections (V, D) are, which are in metres.
 
         Refining each view's pose would hide that the part has moved, but for this.
         """

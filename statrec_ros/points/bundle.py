@@ -21,7 +21,7 @@ from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 FREE = 1e4  # px by which a state may be off; it only keeps the equations regular
 STRIDE = 5.0  # px; damps the step of a state along a direction that its views hardly see
-ALIKE = 4.0  # states along an edge that share one error, as a highlight or a rounding makes it
+ALIKE = 64.0  # constraints with one error: a rounded edge misleads along its length, in many views
 
 
 class Constraints(NamedTuple):

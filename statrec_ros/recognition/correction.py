@@ -50,7 +50,7 @@ def correct(
 ) -> tuple[RobotErrors, HandEye]:
     """The errors of all views. The last octave shows the box at most `largest` px across."""
     (mounts, errors), chosen = _unknown(views, part), _spread(len(views), MOST_VIEWS)
-    errors.free[:, AXES.index("distance")] = False  # coarse edges are biased outwards
+    errors.doubts[:, AXES.index("distance")] = 0  # coarse edges are biased outwards
     octaves = _octaves(views, part, largest)
     for index, diameter in enumerate(octaves):
         report = part_of(progress, index / len(octaves), (index + 1) / len(octaves))

@@ -11,14 +11,14 @@ from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import inverse
 from statrec_ros.points.bundle import Bundle
 from statrec_ros.recognition.hand_eye import AXES, HandEye
-from statrec_ros.recognition.robot_errors import RobotErrors
+from statrec_ros.recognition.robot_errors import MOUNT_DOUBT, RobotErrors, on_six_axes
 
 NOISE_ROUNDS = 4  # each brings the estimate of the noise several times nearer
 # What rounded edges, highlights and blur do to all views alike, so that no number of views helps:
 AIM_BIAS = 0.1  # px
 DISTANCE_BIAS = 1e-3  # of the distance
 TURN_BIAS = np.radians(0.03)
-VAGUE = 2.5e-3  # rad, or of the distance; an ordinary calibration is about as good
+ORDINARY = (0.002, np.radians(0.3))  # m and rad; a vaguer estimate is no better than a calibration
 PLAIN = 4.0  # standard deviations, beyond which even a vague estimate beats the given value
 REAL = (np.inf, 10.8, 13.8, 16.3, 18.5, 20.5, 22.5)  # chi squared at 99.9%, for 0 to 6 axes
 
@@ -30,7 +30,8 @@ def concluded(
 
     The hand-eye is about the first of the mounts.
     """
-    start, errors = errors.offsets, replace(errors, free=np.ones_like(errors.free))
+    start = errors.offsets
+    errors = replace(errors, doubts=np.broadcast_to(on_six_axes(MOUNT_DOUBT), errors.doubts.shape))
     for _ in range(NOISE_ROUNDS):
         errors = errors.fitted(bundle, start)
     distance, lever = errors.distance, errors.camera_from_axes
@@ -41,12 +42,13 @@ def concluded(
     ]
     covariances = errors.covariances + np.diag(biases) ** 2
     pairs = list(zip(errors.common, covariances, strict=True))
-    determined = np.array([_determined(*pair, distance) for pair in pairs])
+    determined = np.array([_determined(*pair) for pair in pairs])
     real = np.array([_is_real(*pair, axes) for pair, axes in zip(pairs, determined, strict=True)])
-    final = replace(errors, free=determined & real[:, None]).fitted(bundle, start)
+    doubts = np.maximum(on_six_axes(ORDINARY), np.abs(errors.common))  # shrinks what is vague
+    final = replace(errors, doubts=doubts * determined * real[:, None]).fitted(bundle, start)
     return final, HandEye(
         correction=inverse(stepped(np.eye(4), lever @ final.common[0])),
-        covariance=lever @ covariances[0] @ lever.T,
+        covariance=(lever * determined[0]) @ covariances[0] @ (lever * determined[0]).T,
         significant=bool(real[0]),
         undetermined=tuple(AXES[axis] for axis in np.flatnonzero(~determined[0])),
         noise=errors.noise,
@@ -55,9 +57,9 @@ def concluded(
     )
 
 
-def _determined(error: Floats, covariance: Floats, distance: float) -> Flags:
+def _determined(error: Floats, covariance: Floats) -> Flags:
     sigmas = np.sqrt(covariance.diagonal())
-    sharp = sigmas < VAGUE * np.repeat([distance, 1], 3)
+    sharp = sigmas < on_six_axes(ORDINARY)
     return np.asarray(sharp | (np.abs(error) > PLAIN * sigmas))
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats, Integers
+from statrec_ros.arrays import Floats, Integers
 from statrec_ros.geometry.estimates import motions, stepped
 from statrec_ros.points.bundle import Bundle, Constraints
 
 # Pairs are standard deviations for each axis, in metres and radians.
-MOUNT_DOUBT = (0.01, np.radians(2.0))  # a transform that was measured with a ruler
+MOUNT_DOUBT = (0.02, np.radians(2.0))  # a transform that was measured with a ruler
 FIRST_NOISE = (5e-4, np.radians(0.1))  # a light arm that was never calibrated
 NOISE_RANGE = ((1e-5, np.radians(0.002)), (3e-3, np.radians(0.5)))
 
@@ -29,7 +29,7 @@ class RobotErrors:
 
     mounts: Integers  # (V,) each view's
     distance: float  # m from the camera to that point, where the part is
-    free: Flags  # (M, 6) the others stay zero
+    doubts: Floats  # (M, 6) standard deviations of the prior; where one is 0, the error stays so
     common: Floats  # (M, 6)
     covariances: Floats  # (M, 6, 6) of those
     offsets: Floats  # (V, 6) the whole error of each view
@@ -40,7 +40,7 @@ class RobotErrors:
         """Before any image has been looked at."""
         shape = (mounts.max() + 1, 6)
         zeros = np.zeros(shape), np.zeros((*shape, 6)), np.zeros((len(mounts), 6))
-        return cls(mounts, distance, np.ones(shape, bool), *zeros)
+        return cls(mounts, distance, np.tile(on_six_axes(MOUNT_DOUBT), (shape[0], 1)), *zeros)
 
     @property
     def camera_from_axes(self) -> Floats:
@@ -77,29 +77,23 @@ class RobotErrors:
     def fitted(self, bundle: Bundle, start: Floats) -> "RobotErrors":
         """The most probable errors, given a bundle made at offsets `start`; then their noise."""
         curvature, pull = bundle.curvature, bundle.gradient + bundle.curvature @ start.ravel()
-        count, free, lever = self.offsets.size, self.free.ravel(), self.camera_from_axes
-        each = np.eye(len(self.free))
-        shared = np.kron(each[self.mounts], lever)[:, free]
-        doubt = np.kron(each, lever.T / on_six_axes(MOUNT_DOUBT) ** 2 @ lever)[np.ix_(free, free)]
-        variances, coupling = (
-            np.tile(on_six_axes(self.noise) ** 2, len(self.mounts)),
-            curvature @ shared,
-        )
-        system = np.block(
-            [
-                [curvature + np.diag(1 / variances), coupling],
-                [coupling.T, shared.T @ coupling + doubt],
-            ]
-        )
-        covariance = np.linalg.inv(system)
-        own, found = np.split(covariance @ np.concatenate([pull, pull @ shared]), [count])
-        common, covariances = np.zeros(free.size), np.zeros((free.size, free.size))
-        common[free], covariances[np.ix_(free, free)] = found, covariance[count:, count:]
+        count, identity = self.offsets.size, np.eye(self.doubts.size)
+        mounts = np.eye(len(self.doubts))[self.mounts]
+        shared = np.kron(mounts, self.camera_from_axes) * self.doubts.ravel()
+        variances = np.tile(on_six_axes(self.noise) ** 2, len(self.mounts))
+        coupling = curvature @ shared
+        system = [
+            [curvature + np.diag(1 / variances), coupling],
+            [coupling.T, shared.T @ coupling + identity],
+        ]  # for the views' own errors, then for the mounts' in units of their doubts
+        covariance = np.linalg.inv(np.block(system))
+        own, common = np.split(covariance @ np.concatenate([pull, pull @ shared]), [count])
+        blocks = np.einsum("mimj->mij", covariance[count:, count:].reshape(2 * self.doubts.shape))
         return replace(
             self,
-            common=common.reshape(-1, 6),
-            covariances=np.einsum("mimj->mij", covariances.reshape(2 * self.free.shape)),
-            offsets=(own + shared @ found).reshape(-1, 6),
+            common=common.reshape(-1, 6) * self.doubts,
+            covariances=blocks * self.doubts[:, :, None] * self.doubts[:, None],
+            offsets=(own + shared @ common).reshape(-1, 6),
             noise=_noise_of(own, 1 - covariance.diagonal()[:count] / variances),
         )
 

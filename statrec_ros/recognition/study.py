@@ -110,10 +110,10 @@ def with_robot_corrected(given: Study, progress: Progress) -> tuple[Study, HandE
 
 
 def _part_motions(study: Study, errors: Floats) -> Floats:
-    """The views' own errors (V, 6) as motions of the part, in pixels at its rim."""
+    """The views' own errors (V, 6) as motions of the part, in metres at its rim."""
     rotations = np.array([view.camera_from_object[:3, :3] for view in study.views])
     motions = errors.reshape(-1, 2, 3) @ rotations * [[1], [study.part.diameter / 2]]
-    return np.asarray(motions.reshape(-1, 6) / study.states.resolution)
+    return np.asarray(motions.reshape(-1, 6))
 
 
 def _learn(

@@ -15,7 +15,7 @@ UNDETERMINED = {
     "aim_y": ("the camera's aim up or down", ROLLED),
     "distance": (
         "the camera's position along its optical axis, which trades against the part's size",
-        "views from near and from half as far again",
+        "views from other distances, so that the farthest is 1.5 times the nearest",
     ),
     "orbit_x": ("a tilt of the camera up or down against a shift that undoes it", ROLLED),
     "orbit_y": ("a tilt of the camera to the left or right against a shift that undoes it", ROLLED),
@@ -38,7 +38,7 @@ def describe_hand_eye(hand_eye: HandEye | None) -> list[str]:
 
 
 def _no_correction(hand_eye: HandEye) -> str:
-    return f"Hand-eye transform: the views show no error in it. {_scatter(hand_eye)}"
+    return f"Hand-eye transform: the views show no error in it. {_doubts(hand_eye)}"
 
 
 def _correction(hand_eye: HandEye) -> list[str]:
@@ -47,12 +47,12 @@ def _correction(hand_eye: HandEye) -> list[str]:
     found = f"Hand-eye transform: the camera is {size} from where its poses put it."
     if mount is None:
         return [
-            f"{found} {_scatter(hand_eye)}",
+            f"{found} {_doubts(hand_eye)}",
             "The model is corrected for that. The poses came through no static transform in TF, so "
             "there is nothing to paste.",
         ]
     return [
-        f"{found} {_scatter(hand_eye)}",
+        f"{found} {_doubts(hand_eye)}",
         f"Replace the transform from '{mount.parent}' to '{mount.child}' with this one, as a node "
         "or in the URDF:",
         *_to_paste(mount.moved(correction)),
@@ -73,8 +73,12 @@ def _to_paste(mount: Mount) -> list[str]:
     ]
 
 
-def _scatter(hand_eye: HandEye) -> str:
-    return f"Single views scatter by {_amount(*hand_eye.noise)} on each axis."
+def _doubts(hand_eye: HandEye) -> str:
+    length, angle = np.sqrt(hand_eye.covariance.diagonal().reshape(2, 3).max(axis=1))
+    return (
+        f"That is uncertain by up to {_amount(length, angle)}; "
+        f"single views scatter by about {_amount(*hand_eye.noise)} on each axis."
+    )
 
 
 def _amount(length: float, angle: float) -> str:
