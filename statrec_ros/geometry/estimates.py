@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.geometry.poses import Pose, rigid
+from statrec_ros.geometry.poses import Pose, rigid, rotate_covariance, turn_of
 
 GATES = (7.9, 10.6, 12.8, 14.9, 16.7, 18.5)  # chi squared at 99.5%, for 1 to 6 measured numbers
 
@@ -38,6 +38,10 @@ class Estimate:
     pose: Pose
     covariance: Floats
 
+    def seen_from(self, a_from_b: Pose) -> "Estimate":
+        """An estimate in frame b, in frame a."""
+        return Estimate(a_from_b @ self.pose, rotate_covariance(a_from_b, self.covariance))
+
     def widened(self, covariance: Floats) -> "Estimate":
         """With another, independent error."""
         return Estimate(self.pose, self.covariance + covariance)
@@ -57,6 +61,11 @@ class Estimate:
 def stepped(pose: Pose, step: Floats) -> Pose:
     """The pose after a step."""
     return rigid(cv2.Rodrigues(step[3:])[0] @ pose[:3, :3], pose[:3, 3] + step[:3])
+
+
+def step_between(start: Pose, end: Pose) -> Floats:
+    """The inverse of `stepped`."""
+    return np.concatenate([end[:3, 3] - start[:3, 3], turn_of(end[:3, :3] @ start[:3, :3].T)])
 
 
 def carrying(arm: Sequence[float] | Floats) -> Floats:

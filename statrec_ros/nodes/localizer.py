@@ -1,7 +1,6 @@
 """The `localizer` node: the poses of the taught parts in the newest frame."""
 
 import gc
-import threading
 import time
 import traceback
 from datetime import datetime
@@ -10,12 +9,14 @@ from pathlib import Path
 from rclpy.executors import MultiThreadedExecutor
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.results import Result, result_line
+from statrec_ros.io.results import result_line
 from statrec_ros.io.snapshots import write_snapshot
 from statrec_ros.nodes.background_service import BackgroundService
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
+from statrec_ros.nodes.localizer_ledger import Ledger
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
+from statrec_ros.nodes.mailbox import Mailbox
 from statrec_ros.recognition.range_search import taught_without_depth
 from statrec_ros.report.summaries import describe_result
 from statrec_ros.settings import (
@@ -25,18 +26,14 @@ from statrec_ros.settings import (
     ServingSettings,
 )
 from statrec_ros.tasks import Crew, RunAll, run_serially
-from statrec_ros.workflows.depths import DepthTally
-from statrec_ros.workflows.drops import Dropped, Drops, dropping
+from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.pairing import Shot
-from statrec_ros.workflows.searching import FALLBACK, Tally
 from statrec_ros.workflows.serving import WatchedModels
 from statrec_ros.workflows.threads import thread_count
-from statrec_ros.workflows.view_quality import blur_around, exposure_of
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
 IMAGE_DEPTH = 5
-RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
 
 
 class LocalizerNode(CellNode):
@@ -49,13 +46,8 @@ class LocalizerNode(CellNode):
         self._search_executor: MultiThreadedExecutor | None = None
         self._models = WatchedModels(Path(settings.models_dir).expanduser(), self._start_run_all())
         self._outputs = LocalizerOutputs(self, settings.publish_tf)
-        self._tally, self._drops, self._skipped = Tally(), Drops(), 0
-        self._last_drop: Dropped | None = None
-        self._latency, self._depths = 0.0, DepthTally()
+        self._mailbox, self._ledger = Mailbox(), Ledger()
         self._reloads_asked, self._reloads_done = 1, 0
-        self._newest: Shot | None = None
-        self._mailbox = threading.Condition()
-        self._searched, self._searching_until = threading.Event(), 0.0
         self._camera = CameraInput(
             self,
             self.settings[CameraSettings],
@@ -71,39 +63,27 @@ class LocalizerNode(CellNode):
         self.start_worker(self._work)
 
     def status(self) -> Status:
+        ledger, searcher = self._ledger, self._models.searcher
         values: dict[str, object] = {
             "threads": self._threads,
-            "frames": self._tally.frames,
-            "skipped": self._skipped,
+            "skipped": self._mailbox.skipped,
             **self._camera.values,
-            **self._drops.by_name(),
-            **self._depths.counts.copy(),
+            **ledger.values,
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
-        if self._depths.scale != 1:
-            values["depth/scale"] = f"{self._depths.scale:.4f}"
-        if self._depths.problem:
-            values["depth/fault"] = self._depths.problem
-        message = "Waiting for a frame." if self._reloads_done else "Loading the models."
-        if self._tally.recent:
-            last = self._tally.recent[-1]
-            message = describe_result(last)
-            values |= _figures(last) | {
-                "latency_seconds": f"{self._latency:.3f}",
-                "axes_share": f"{self._tally.axes_share:.3f}",
-            }
-        return Status(message, self._problem, values)
+        idle = "Waiting for a frame." if self._reloads_done else "Loading the models."
+        advice = ledger.tally.shift_problem or (searcher.problem if searcher else None)
+        problem = self._problem or advice
+        return Status(describe_result(ledger.last) if ledger.last else idle, problem, values)
 
     def give_way(self) -> None:
         """A fast /tf would take the GIL from the search again and again. Its messages can queue."""
-        if (left := self._searching_until - time.monotonic()) > 0:
-            self._searched.wait(left)
+        self._mailbox.give_way()
 
     @property
     def _problem(self) -> InputError | None:
-        recent = self._tally.recent
-        fallback = FALLBACK if recent and recent[-1].background == "fallback" else None
-        problems = self._camera.problem, self._last_drop, *self._models.problems, fallback
+        ledger = self._ledger
+        problems = self._camera.problem, ledger.last_drop, *self._models.problems, ledger.fallback
         return next(filter(None, problems), None)
 
     def _start_run_all(self) -> RunAll:
@@ -116,22 +96,12 @@ class LocalizerNode(CellNode):
     def _on_shot(self, shot: Shot) -> None:
         self._background.see(shot)
         if shot.drop:
-            self._drop(shot.drop)
-            return
-        with self._mailbox:
-            self._skipped += self._newest is not None
-            self._newest = shot
-            if self._searched.is_set():
-                self._searched.clear()
-                self._searching_until = time.monotonic() + RIGHT_OF_WAY
-            self._mailbox.notify()
-
-    def _drop(self, drop: Dropped) -> None:
-        self._drops.add(drop)
-        self._last_drop = drop.bare()
+            self._ledger.drop(shot.drop)
+        else:
+            self._mailbox.put(shot)
 
     async def _localize(self) -> Reply:
-        asked_ns, recent = self.get_clock().now().nanoseconds, self._tally.recent
+        asked_ns, recent = self.get_clock().now().nanoseconds, self._ledger.tally.recent
         if not await self.until(
             lambda: recent and recent[-1].frame.stamp_ns > asked_ns, LOCALIZE_TIMEOUT
         ):
@@ -150,7 +120,7 @@ class LocalizerNode(CellNode):
         return not problems, " ".join([self._serving(), *map(str, problems)])
 
     def _snapshot(self) -> Reply:
-        if not (frames := [result.frame for result in self._tally.recent.copy()]):
+        if not (frames := [result.frame for result in self._ledger.tally.recent.copy()]):
             raise self._problem or InputError("No frame has been searched yet", "Try again later.")
         folder = Path(self._own.snapshots_dir, f"{datetime.now():%Y%m%d-%H%M%S-%f}").expanduser()
         write_snapshot(folder, frames, self._models.settings, self._models.background)
@@ -168,18 +138,14 @@ class LocalizerNode(CellNode):
                 if time.monotonic() > watched + WATCH_PERIOD:
                     watched = time.monotonic()
                     self._watch_models()
-                with self._mailbox:
-                    if not self._newest:
-                        self._searched.set()
-                    self._mailbox.wait_for(lambda: self._newest, WATCH_PERIOD)
-                    shot, self._newest = self._newest, None
-                if shot:
+                if shot := self._mailbox.take(WATCH_PERIOD):
                     self._search(shot)
             except Dropped as drop:
-                self._drop(drop)
+                self._ledger.drop(drop)
             except Exception as error:
                 self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
-                self._drop(Dropped("failed", f"The search failed: {error!r}", "Please report it."))
+                cause = f"The search failed: {error!r}"
+                self._ledger.drop(Dropped("failed", cause, "Please report it."))
             self.announce()
         if self._search_executor:
             self._search_executor.shutdown(timeout_sec=0)
@@ -213,35 +179,16 @@ class LocalizerNode(CellNode):
             with dropping("refused"):
                 result = self._models.searcher.search(frame)
             self._outputs.publish(result, shot.message.header.frame_id)
-            self._latency = self._age_of(shot)
-            self._depths.add(result)
-            self._tally.add(result)
-            if self._depths.problem:
-                self.get_logger().warning(
-                    self._depths.problem, throttle_duration_sec=WARNING_REPEAT
-                )
+            self._ledger.add(result, self._age_of(shot))
+            if fault := self._ledger.depths.problem:
+                self.get_logger().warning(fault, throttle_duration_sec=WARNING_REPEAT)
             if not any(found.pickable for found in result.found):
                 why = describe_result(result)
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
-        self._last_drop = None
+        self._ledger.last_drop = None
 
     def _age_of(self, shot: Shot) -> float:
         return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9
-
-
-def _figures(result: Result) -> dict[str, object]:
-    """What diagnostics say of a frame. Blur is measured at the best detection, or in the middle."""
-    image, middle = result.frame.image, tuple(side / 2 for side in result.frame.image.shape[1::-1])
-    brightness, clipped = exposure_of(image)
-    blur = blur_around(result.found[0].pixel if result.found else middle, image)
-    return {
-        "frame_seconds": f"{result.seconds:.6f}",
-        "search_seconds": f"{result.search_seconds:.6f}",
-        "exposure_mean": f"{brightness:.3f}",
-        "exposure_clipped": f"{clipped:.3f}",
-        "blur_pixels": f"{blur:.1f}",
-        "background": result.background or "none",
-    }
 
 
 def main() -> None:

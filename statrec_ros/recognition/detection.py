@@ -26,6 +26,15 @@ class Rival:
 
 
 @dataclass(frozen=True, eq=False)
+class Shift:
+    """By how much resting parts seem to move between viewpoints, and the error that this shows."""
+
+    distance: float
+    angle: float
+    covariance: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Detection:
     """A part's class and pose, in the frame's target frame, or else in the camera's.
 
@@ -48,3 +57,5 @@ class Detection:
     depth: DepthUse = DepthUse.NONE
     depth_scale: float = 1.0  # by which the depth was divided
     resting: bool = False
+    views: int = 1  # the viewpoints that were fused into the pose
+    shift: Shift | None = None  # while one is evident; `covariance` then holds its own

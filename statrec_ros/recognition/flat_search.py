@@ -15,6 +15,7 @@ from statrec_ros.arrays import Image
 from statrec_ros.geometry.afar import FOCAL, seen_from_afar, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.silhouette import NOWHERE, Silhouette
 from statrec_ros.geometry.symmetry import is_near, is_turned_alike, same_pose
@@ -28,7 +29,13 @@ from statrec_ros.recognition.finalists import Finalist, finalists
 from statrec_ros.recognition.flat_model import FlatModel
 from statrec_ros.recognition.flat_verification import FlatHypothesis
 from statrec_ros.recognition.hypothesis import Hypothesis, taken_by
-from statrec_ros.recognition.identification import REPORTED, identify, rivalries, settled
+from statrec_ros.recognition.identification import (
+    REPORTED,
+    distinct_ones,
+    identify,
+    rivalries,
+    settled,
+)
 from statrec_ros.recognition.joint_stage import JointStage, best_poses
 from statrec_ros.recognition.known import KnownClass, known_class
 from statrec_ros.recognition.picture import Picture
@@ -97,11 +104,8 @@ def fitted(
 
 def distinct(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
     """The best of each set of alike ones. A followed one yields only to a clearly better one."""
-    kept: list[Hypothesis] = []
-    for each in sorted(hypotheses, key=lambda h: -h.support - (h.search == "tracking")):
-        if not any(_alike(each.known, each.fit.pose, better) for better in kept):
-            kept.append(each)
-    return kept
+    ranked = sorted(hypotheses, key=lambda h: -h.support - (h.search == "tracking"))
+    return distinct_ones(ranked, lambda each, better: _alike(each.known, each.fit.pose, better))
 
 
 def behind_each_other(hypotheses: Sequence[Hypothesis], picture: Picture) -> list[Hypothesis]:
@@ -109,7 +113,7 @@ def behind_each_other(hypotheses: Sequence[Hypothesis], picture: Picture) -> lis
     judged, groups = list[Hypothesis](), rivalries(hypotheses)
     found = [group[0] for group in groups if group[0].log_odds > REPORTED]
     for best, *rivals in groups:
-        others = [other for other in found if other is not best and gap_between(best, other) < 1]
+        others = [other for other in found if other is not best and _may_overlap(best, other)]
         judged += [_again(best, picture, taken_by(others)) if others else best, *rivals]
     return judged
 
@@ -159,20 +163,18 @@ def _alike(known: KnownClass, pose: Pose, other: Hypothesis) -> bool:
     )
 
 
-def gap_between(first: Hypothesis, second: Hypothesis) -> float:
-    """Of their centres in the image, in the mean of their boxes' diagonals."""
+def gap_in_image(part: Part, first: Pose, second: Pose, other: Part | None = None) -> float:
+    """Of the boxes' centres, in the mean of their diagonals. The second may be an `other` part."""
     spots, sizes = [], []
-    for each in (first, second):
-        x, y, z = moved(each.fit.pose, each.known.part.centre)
+    for each, pose in ((part, first), (other or part, second)):
+        x, y, z = moved(pose, each.centre)
         spots.append(complex(x, y) / z)
-        sizes.append(each.known.part.diameter / z)
+        sizes.append(each.diameter / z)
     return 2 * abs(spots[0] - spots[1]) / sum(sizes)
 
 
-def best_rejected(hypotheses: Sequence[Hypothesis]) -> tuple[str, float] | None:
-    """The label and score of the best that lost to "nothing"."""
-    rejected = ((h.known.part.name, h.probability) for h in hypotheses if h.log_odds <= REPORTED)
-    return max(rejected, key=lambda each: each[1], default=None)
+def _may_overlap(first: Hypothesis, second: Hypothesis) -> bool:
+    return gap_in_image(first.known.part, first.fit.pose, second.fit.pose, second.known.part) < 1
 
 
 def warm_up(known: KnownClass) -> tuple[Frame, Hypothesis]:

@@ -1,8 +1,9 @@
 """The Bayes decision among classes, poses and "nothing" (section 5.3), for several instances."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from statrec_ros.compiled import brief
 from statrec_ros.features.nearest import bounds
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.recognition.hypothesis import Hypothesis
+
+T = TypeVar("T")
 
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
@@ -59,13 +62,31 @@ def settled(instances: Sequence[Instance]) -> list[Hypothesis]:
     return [instance.best for instance in instances if instance.best.probability > SETTLED]
 
 
+def distinct_ones(ranked: Iterable[T], alike: Callable[[T, T], bool]) -> list[T]:
+    """Those that are not `alike` a better one that is kept. The best come first."""
+    kept: list[T] = []
+    for each in ranked:
+        if not any(alike(each, better) for better in kept):
+            kept.append(each)
+    return kept
+
+
+def posteriors_of(supports: Sequence[float], probability: float) -> list[float]:
+    """Rivals, the best first, share the probability that anything is there by their supports."""
+    shares = [math.exp(support - supports[0]) for support in supports]
+    return [probability * share / sum(shares) for share in shares]
+
+
+def best_rejected(hypotheses: Sequence[Hypothesis]) -> tuple[str, float] | None:
+    """The label and score of the best that lost to "nothing"."""
+    rejected = (h for h in hypotheses if h.log_odds <= REPORTED)
+    best = max(rejected, key=lambda h: h.log_odds, default=None)
+    return (best.known.part.name, best.probability) if best else None
+
+
 def _instance(group: list[Hypothesis]) -> Instance:
-    rivals: list[Hypothesis] = []
-    for hypothesis in group:
-        if not any(_same(hypothesis, other) for other in rivals):
-            rivals.append(hypothesis)
-    shares = [math.exp(hypothesis.support - group[0].support) for hypothesis in rivals]
-    posteriors = [group[0].probability * share / sum(shares) for share in shares]
+    rivals = distinct_ones(group, _same)
+    posteriors = posteriors_of([rival.support for rival in rivals], group[0].probability)
     echoes = tuple(hypothesis for hypothesis in group if _same(hypothesis, group[0]))
     return Instance(tuple(rivals), tuple(posteriors), echoes)
 

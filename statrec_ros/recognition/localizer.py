@@ -5,17 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from statrec_ros.appearance.background import StaticBackground
+from statrec_ros.appearance.observation import Observation
 from statrec_ros.errors import InputError
 from statrec_ros.features.ranges import RangeImage
-from statrec_ros.geometry.camera import WHOLE
+from statrec_ros.geometry.camera import WHOLE, Window
 from statrec_ros.geometry.frames import Frame, depth_misfit
 from statrec_ros.recognition.depth_refinement import Sensor
 from statrec_ros.recognition.depth_scale import DepthScale
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.following import follow, window_of
 from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import REPORTED, Instance, identify
-from statrec_ros.recognition.known import prepare
+from statrec_ros.recognition.identification import Instance, best_rejected, identify
+from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.range_search import RangeSearch
@@ -46,10 +47,16 @@ class Localizer:
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
         self._run_all = run_all
+        self._shared: Picture | None = None
         self._depth_scale = DepthScale(self._settings.depth_uncertainty)
         only = self._settings.depth == "only"
         self._range_search = RangeSearch(self._classes, run_all) if only else None
         warm_up(self._classes, self._settings, background)
+
+    @property
+    def observation(self) -> Observation | None:
+        """The last frame's against the background, if it was searched just as it was given."""
+        return self._shared.observation if self._shared else None
 
     def localize(self, frame: Frame) -> list[Detection]:
         """The frame's detections, best first."""
@@ -62,9 +69,7 @@ class Localizer:
         if self._range_search:
             return self._in_depth_alone(self._range_search, frame, ranges)
         hypotheses, instances = self._tracked(frame) or self._searched(frame)
-        rejected = [h for h in hypotheses if h.log_odds <= REPORTED]
-        best = max(rejected, key=lambda h: h.log_odds, default=None)
-        self.best_rejected = (best.known.part.name, best.probability) if best else None
+        self.best_rejected = best_rejected(hypotheses)
         tracks = self._tracker.update(frame, instances)
         sensor = Sensor(ranges, self._depth_scale) if ranges else None
         return [
@@ -92,20 +97,26 @@ class Localizer:
         predictions, self.search_seconds = self._tracker.predictions(frame), 0.0
         window = WHOLE if self._background else window_of(predictions, frame.camera)
         classes = list({memory.known: None for memory in predictions})
-        hypotheses = follow(
-            predictions, Picture(frame, classes, self._background, window), self._run_all
-        )
+        hypotheses = follow(predictions, self._picture(frame, classes, window), self._run_all)
         instances = identify(hypotheses)
         return (hypotheses, instances) if self._tracker.is_followed_by(instances) else None
 
     def _searched(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]]:
-        picture = Picture(frame, self._classes, self._background)
+        picture = self._picture(frame, self._classes)
         self._tracker.searched_ns = frame.stamp_ns
         followed = follow(self._tracker.predictions(frame), picture, self._run_all)
         hypotheses, self.search_seconds = search_frame(
             picture, self._settings.method, self._run_all, followed
         )
         return hypotheses, identify(hypotheses)
+
+    def _picture(
+        self, frame: Frame, classes: Sequence[KnownClass], window: Window = WHOLE
+    ) -> Picture:
+        picture = Picture(frame, classes, self._background, window)
+        as_given = not (frame.camera.fisheye or any(frame.camera.distortion))
+        self._shared = picture if self._background and as_given else None
+        return picture
 
 
 def _check(frame: Frame) -> None:

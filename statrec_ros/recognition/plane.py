@@ -37,8 +37,7 @@ def on_plane(
         return None
     base = BASE_SIGMA[1] if model.footing.measured else known.between(BASE_SIGMA)
     sigma = math.hypot(base * model.points.octaves[0].resolution, settings.plane_uncertainty)
-    twist = np.zeros(6) if frame.camera_twist is None else frame.camera_twist
-    drift = timing_covariance(twist, estimate.pose, settings.stamp_uncertainty)
+    drift = timing_covariance(frame.camera_twist, estimate.pose, settings.stamp_uncertainty)
     covariance = np.diag([sigma**2, TILT_SIGMA**2, TILT_SIGMA**2]) + stance.spread(drift)
     if stance.gaps[0] ** 2 > LIFTED**2 * (stance.spread(estimate.covariance) + covariance)[0, 0]:
         return None

@@ -23,7 +23,7 @@ from statrec_ros.points.range_learning import in_box, in_object_frame
 from statrec_ros.points.states import States
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.hypothesis import EDGE_MEMORY
-from statrec_ros.recognition.identification import REPORTED
+from statrec_ros.recognition.identification import REPORTED, distinct_ones, posteriors_of
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.uncertainty import with_free_turn
@@ -142,9 +142,8 @@ class RangeSearch:
         hypotheses.sort(key=lambda hypothesis: -hypothesis.support)
         if not hypotheses or (best := hypotheses[0]).log_odds <= REPORTED:
             return []
-        shares = np.exp([hypothesis.support - best.support for hypothesis in hypotheses])
-        posteriors = logistic(best.log_odds) * shares / shares.sum()
-        return list(zip(hypotheses, posteriors.tolist(), strict=True))
+        posteriors = posteriors_of([h.support for h in hypotheses], logistic(best.log_odds))
+        return list(zip(hypotheses, posteriors, strict=True))
 
     def _hypotheses(
         self, taught: RangeClass, region: RangeFeatures, free: RangeFeatures
@@ -187,11 +186,8 @@ def _suits(taught: RangeClass, region: RangeFeatures) -> bool:
 
 def _distinct(fits: list[RangeFit], part: Part) -> list[RangeFit]:
     """The best of those that are the same to a gripper, best first."""
-    kept: list[RangeFit] = []
-    for fit in sorted(fits, key=lambda fit: -fit.log_ratio):
-        if not any(same_pose(fit.pose, other.pose, part) for other in kept):
-            kept.append(fit)
-    return kept
+    ranked = sorted(fits, key=lambda fit: -fit.log_ratio)
+    return distinct_ones(ranked, lambda fit, better: same_pose(fit.pose, better.pose, part))
 
 
 def _judged(known: KnownClass, fit: RangeFit, free: RangeFeatures, near: Flags) -> RangeHypothesis:

@@ -25,14 +25,13 @@ from statrec_ros.recognition.finalists import finalists
 from statrec_ros.recognition.flat_model import FlatModel
 from statrec_ros.recognition.flat_search import (
     at_scales,
-    best_rejected,
     grey_picture,
     search_flat,
     warm_up,
 )
 from statrec_ros.recognition.flat_verification import FlatHypothesis
 from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import Instance, identify
+from statrec_ros.recognition.identification import Instance, best_rejected, identify
 from statrec_ros.recognition.known import KnownClass, log_priors
 from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of

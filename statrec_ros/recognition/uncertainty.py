@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.geometry.estimates import Estimate, carrying
+from statrec_ros.geometry.estimates import Estimate, carrying, step_between
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import UNMOVED, Pose, turn_of
+from statrec_ros.geometry.poses import UNMOVED, Pose
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.geometry.vectors import cross, moved, turned
 from statrec_ros.points.information import information
@@ -23,6 +23,7 @@ SHIFT = 0.2  # of the swell
 ECHO_SCALE = 2.0  # nats; among near poses, shadows and the weights' own error sway the support
 BOX_SIGMA = 0.3  # px; a flat part's outline that is rounded to whole ones
 WALL_SIGMA = 0.15  # of its thickness
+PINNED_TURN = 0.02**2  # rad^2; still far more than any error of the robot's
 ANY_TURN = np.pi**2 / 3  # rad^2: the variance of an angle about which nothing is known
 
 
@@ -46,11 +47,13 @@ def at_reported_frame(estimate: Estimate, part: Part) -> Estimate:
     return Estimate(pose, _carried(estimate.covariance, arm, estimate.pose, part))
 
 
-def _carried(covariance: Floats, arm: Floats, pose: Pose, part: Part) -> Floats:
+def _carried(
+    covariance: Floats, arm: Floats, pose: Pose, part: Part, turn: float = ANY_TURN
+) -> Floats:
     """To a point at this offset. A free turn does not move it, since any turn is as good."""
     carried, free = carrying(arm), free_turn(pose, part)
     carried -= carried @ free
-    covariance = carried @ covariance @ carried.T + ANY_TURN * free
+    covariance = carried @ covariance @ carried.T + turn * free
     return (covariance + covariance.T) / 2
 
 
@@ -65,6 +68,26 @@ def free_turn(pose: Pose, part: Part) -> Floats:
 def with_free_turn(covariance: Floats, pose: Pose, part: Part) -> Floats:
     """With nothing known of the turn about a continuous symmetry's axis."""
     return covariance + ANY_TURN * free_turn(pose, part)
+
+
+def pinned(estimate: Estimate, part: Part) -> Estimate:
+    """With little of a free turn left, for comparing it with another that is aligned with it.
+
+    Two axes never quite agree, so that large turns about both would explain any tilt away.
+    """
+    if part.symmetry != CONTINUOUS:
+        return estimate
+    return Estimate(
+        estimate.pose, _carried(estimate.covariance, np.zeros(3), estimate.pose, part, PINNED_TURN)
+    )
+
+
+def freed(estimate: Estimate, reference: Pose, part: Part) -> Estimate:
+    """The inverse of `pinned`, with the free turn that is nearest to that of `reference`."""
+    if part.symmetry != CONTINUOUS:
+        return estimate
+    pose = nearest_equivalent(estimate.pose, reference, part)
+    return Estimate(pose, _carried(estimate.covariance, np.zeros(3), pose, part))
 
 
 def _outline_covariance(hypothesis: Hypothesis) -> Floats:
@@ -82,8 +105,7 @@ def spread_covariance(echoes: Sequence[Hypothesis], pose: Pose) -> Floats:
     """What nearby local maxima add, each by how well it fits beside the first one, at `pose`."""
     covariance = np.zeros((6, 6))
     for echo in echoes[1:]:
-        other = nearest_equivalent(echo.fit.pose, pose, echo.known.part)
-        gap = np.concatenate([other[:3, 3] - pose[:3, 3], turn_of(other[:3, :3] @ pose[:3, :3].T)])
+        gap = step_between(pose, nearest_equivalent(echo.fit.pose, pose, echo.known.part))
         covariance += logistic((echo.support - echoes[0].support) / ECHO_SCALE) * gap[:, None] * gap
     return covariance
 
@@ -95,10 +117,25 @@ def flat_model_covariance(model: FlatModel) -> Floats:
     return np.diag(np.repeat([shift**2, turn**2], 3))
 
 
-def timing_covariance(twist: Floats, camera_from_object: Pose, stamp_uncertainty: float) -> Floats:
+def drift_of(twist: Floats | None, camera_from_object: Pose) -> Floats:
+    """The part's step in a second, along the camera's axes, if it went along with this twist."""
+    if twist is None:
+        return np.zeros(6)
+    return np.concatenate([twist[:3] + cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
+
+
+def timing_covariance(
+    twist: Floats | None, camera_from_object: Pose, stamp_uncertainty: float
+) -> Floats:
     """What an error in the stamp adds, along the camera's axes, while it moves with this twist."""
-    drift = np.concatenate([twist[:3] + cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
-    return stamp_uncertainty**2 * np.outer(drift, drift)
+    drift = stamp_uncertainty * drift_of(twist, camera_from_object)
+    return drift[:, None] * drift
+
+
+def hand_eye_covariance(camera_from_object: Pose, sigmas: tuple[float, float]) -> Floats:
+    """What an error along and about each of the camera's axes adds, along those."""
+    lever = carrying(camera_from_object[:3, 3]) * np.repeat(sigmas, 3)
+    return lever @ lever.T
 
 
 def largest_sigmas(covariance: Floats, pose: Pose, part: Part) -> tuple[float, float]:

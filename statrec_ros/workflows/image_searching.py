@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from statrec_ros.appearance.observation import Observation
+from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.flat_localizer import FlatLocalizer
@@ -27,7 +28,10 @@ class Found(NamedTuple):
 
 
 class ImageSearcher:
-    """A localizer for each density. Without a plane, metric parts are found in the image."""
+    """A localizer for each density. Without a plane, metric parts are found in the image.
+
+    `problem` says so if that was the case in the last frame.
+    """
 
     def __init__(
         self, models: Sequence[ImageModel], settings: LocalizerSettings, run_all: RunAll
@@ -38,6 +42,8 @@ class ImageSearcher:
         self._by_edges = FlatLocalizer(plain, settings, run_all) if plain else None
         self._on_table = TableLocalizer(metric, settings, run_all) if metric else None
         self._off_table = FlatLocalizer(metric, settings, run_all) if metric else None
+        self._metric_names = ", ".join(model.part.name for model in metric)
+        self.problem: InputError | None = None
 
     @property
     def is_metric(self) -> bool:
@@ -57,7 +63,15 @@ class ImageSearcher:
             needed = localizer is self._by_edges or metric is None
             groups.append(localizer.localize(frame) if needed else [])
             rejected.append(localizer.best_rejected if needed else None)
+        self.problem = self._no_plane() if self._on_table and metric is None else None
         return Found(metric or [], merged(groups), rejected)
+
+    def _no_plane(self) -> InputError:
+        return InputError(
+            "Without a table below the camera, these flat parts get pixels but no metric pose: "
+            f"{self._metric_names}",
+            "Set plane_frame to the table's TF frame, and let the camera look down on it.",
+        )
 
 
 def merged(groups: Sequence[Sequence[D]]) -> list[D]:

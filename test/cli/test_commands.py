@@ -94,7 +94,7 @@ def test_the_covariance_is_turned_into_the_target_frame(localize, short_tour, el
     write_bag(Path("bag"), tour(short_tour[:1]))
     in_camera, in_base = (
         np.reshape(localize("bag", elbow_file, *flags)[0]["detections"][0]["covariance"], (6, 6))
-        for flags in ([], ["--frame", "base_link"])
+        for flags in ([], ["--frame", "base_link", "--hand-eye-uncertainty", "0", "0"])
     )
     turn = block_diag(*[short_tour[0].target_from_camera[:3, :3]] * 2)
     assert in_base == pytest.approx(turn @ in_camera @ turn.T, rel=1e-6, abs=1e-15)

@@ -99,7 +99,10 @@ def test_either_takes_off_error_and_covariance(model, by_image, given_frame):
     used = np.array([each.resting or each.depth is DepthUse.USED for each in found])
     assert used[errors(by_image) < 0.002].all()  # a pose that is far off looks lifted
     assert errors(found)[used].mean() < 0.7 * errors(by_image)[used].mean()
-    after, before = (np.array([d.covariance[:3, :3].trace() for d in x]) for x in (found, by_image))
+    robot = 3 * 0.0003**2 + 2 * (0.0005 * 0.4) ** 2  # the hand-eye term, which neither takes off
+    after, before = (
+        np.array([d.covariance[:3, :3].trace() - robot for d in x]) for x in (found, by_image)
+    )
     assert (after < 0.5 * before)[used].all()
     assert_covered(found)
 
