@@ -93,3 +93,5 @@ def _report_problems(tally: Tally, drops: Drops) -> None:
         say(str(problem))
     if tally.fallbacks:
         say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")
+    if tally.shift_warning:
+        say(tally.shift_warning)
