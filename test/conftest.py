@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from statrec_ros.geometry.poses import angle_between, distance_between
+from statrec_ros.nodes.transport import use_default_middleware
 from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, teaching_views
 from statrec_ros.simulation.recording import tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
@@ -17,6 +18,7 @@ from statrec_ros.workflows.threads import limit_library_threads
 settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 limit_library_threads()
+use_default_middleware()
 collect_ignore = [] if find_spec("rclpy") else ["nodes"]
 
 

@@ -34,6 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """Run the command. The status is 1 if a part was missed or misplaced."""
+    from statrec_ros.nodes.transport import use_default_middleware
+
+    use_default_middleware()
     require_ros()
     from statrec_ros.nodes.rehearsal import Rehearsal
     from statrec_ros.nodes.rig import open_rig

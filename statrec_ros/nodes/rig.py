@@ -32,11 +32,10 @@ T = TypeVar("T")
 
 PATIENCE = 60.0  # s
 EXIT_GRACE = 5.0  # s between SIGINT and SIGKILL
-# A robot's choice of middleware and peers. Without them, ROS takes Fast DDS and needs no router.
+# A robot's choice of transports and peers, which could lead beyond loopback.
 NETWORK_VARIABLES = (
     "CYCLONEDDS_URI",
     "FASTDDS_BUILTIN_TRANSPORTS",
-    "RMW_IMPLEMENTATION",
     "ROS_DISCOVERY_SERVER",
     "ROS_STATIC_PEERS",
     *PROFILE_VARIABLES,
