@@ -22,7 +22,8 @@ from statrec_ros.simulation.cell import BASE_FRAME, WORKPLACE, teaching_frames
 from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import Solid
 
-TEACHING_RATE = 3.0  # times as fast as the arm would move
+# Times as fast as the arm would move. On a busy host, slower rounds fill in what was missed.
+TEACHING_RATES = (3.0, 1.0, 0.5)
 COMPILING = 600.0  # s that a slow machine may need for the kernels
 
 
@@ -46,7 +47,10 @@ class Rehearsal:
         lesson = {"name": solid.name, "size": list(solid.part.size), "object_pose": place}
         _require(rig.set("view_collector", **lesson, symmetry=solid.symmetry, auto_capture=True))
         _require(rig.set("trainer", name=solid.name))
-        self._play(frames, TEACHING_RATE)
+        for rate in TEACHING_RATES:
+            self._play(frames, rate)
+            if self._stores(len(frames)):
+                break
         rig.await_status("view_collector", "views", str(len(frames)))
         _require(rig.set("view_collector", auto_capture=False))
 
@@ -82,6 +86,13 @@ class Rehearsal:
         self._rig.next_status("localizer")  # poses that were sent have arrived by then
         found = {name: _at(inbox, stamp_ns) for name, inbox in self._poses.items()}
         return {name: pose_of(m.pose) for name, m in found.items() if m}, decode_image(picture)
+
+    def _stores(self, count: int) -> bool:
+        """Whether the collector reaches that many views before it stops adding any."""
+        before = -1
+        while before < (now := int(self._rig.next_status("view_collector")["views"])) < count:
+            before = now
+        return now == count
 
     def _play(self, frames: Sequence[Frame], rate: float) -> None:
         path = self._bags / f"tour_{self._time_ns}"
