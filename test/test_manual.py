@@ -63,15 +63,13 @@ NOT_RUN = {
 
 def commands_of(page):
     """The words of each command in the page's shell blocks."""
-    blocks = re.findall(r"```(?:sh|bash|shell)\n(.*?)```", page.read_text(), re.DOTALL)
-    indented = re.findall(r"^    ((?:make|python|ros2|statrec) .*)", prose_of(page), re.MULTILINE)
+    pieces = page.read_text().split("```")
+    prose, fenced = "".join(pieces[::2]), (piece.partition("\n") for piece in pieces[1::2])
+    blocks = [text for language, _, text in fenced if language in ("", "sh", "bash", "shell")]
+    indented = re.findall(r"^    ((?:make|python|ros2|statrec) .*)", prose, re.MULTILINE)
     lines = "\n".join(blocks + indented).replace("\\\n", " ").splitlines()
     commands = (shlex.split(line, comments=True) for line in lines)
     return [unwrapped(words) for words in commands if words]
-
-
-def prose_of(page):
-    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
 def unwrapped(words):
