@@ -1,6 +1,5 @@
 """A pose with its covariance, and what another measurement makes of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +9,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.poses import Pose, rigid, rotate_covariance, turn_of
 
 GATES = (7.9, 10.6, 12.8, 14.9, 16.7, 18.5)  # chi squared at 99.5%, for 1 to 6 measured numbers
+_IDENTITY = np.eye(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,11 @@ class Estimate:
         return Estimate(stepped(self.pose, gain @ residual), (covariance + covariance.T) / 2)
 
 
+def chi_squared(gap: Floats, covariance: Floats) -> float:
+    """The squared Mahalanobis length."""
+    return float(gap @ np.linalg.solve(covariance, gap))
+
+
 def stepped(pose: Pose, step: Floats) -> Pose:
     """The pose after a step."""
     return rigid(cv2.Rodrigues(step[3:])[0] @ pose[:3, :3], pose[:3, 3] + step[:3])
@@ -68,10 +73,10 @@ def step_between(start: Pose, end: Pose) -> Floats:
     return np.concatenate([end[:3, 3] - start[:3, 3], turn_of(end[:3, :3] @ start[:3, :3].T)])
 
 
-def carrying(arm: Sequence[float] | Floats) -> Floats:
+def carrying(arm: Floats) -> Floats:
     """What makes a step (6, 6) into that of a frame which is fixed to the pose, at this offset."""
-    (x, y, z), carried = arm, np.eye(6)
-    carried[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    (x, y, z), carried = arm.tolist(), _IDENTITY.copy()
+    carried.put((4, 5, 9, 11, 15, 16), (z, -y, -z, x, y, -x))  # the turn's cross product with it
     return carried
 
 

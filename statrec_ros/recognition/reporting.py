@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from statrec_ros.geometry.estimates import Estimate
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
@@ -25,6 +23,7 @@ from statrec_ros.recognition.uncertainty import (
     flat_model_covariance,
     freed,
     hand_eye_covariance,
+    hand_eye_sigmas,
     largest_sigmas,
     pinned,
     pose_covariance,
@@ -166,7 +165,7 @@ class _Report:
             part,
             pinned(estimate, part).seen_from(camera),
             camera,
-            np.repeat(settings.hand_eye_uncertainty, 3),
+            hand_eye_sigmas(settings.hand_eye_uncertainty),
             (drift.reshape(2, 3) @ camera[:3, :3].T).ravel(),
             frame.stamp_ns,
         )

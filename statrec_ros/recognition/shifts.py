@@ -17,8 +17,7 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.estimates import GATES
 from statrec_ros.geometry.poses import angle_between
 from statrec_ros.recognition.detection import Shift
-from statrec_ros.recognition.fusion import has_moved
-from statrec_ros.recognition.glimpses import Gaps, Glimpse
+from statrec_ros.recognition.glimpses import Gaps, Glimpse, has_moved
 
 HOP = math.radians(20.0)  # of the camera, over which a wrong hand-eye transform shows
 HOPS = 16  # that are remembered, of all parts together
@@ -65,8 +64,7 @@ class ShiftWatch:
                 mark.steady = True
             return
         mark.station, start = glimpse, mark.start or glimpse
-        cameras = start.target_from_camera, glimpse.target_from_camera
-        turn = max(angle_between(*cameras), glimpse.angle_to(start))
+        turn = max(glimpse.turn_to(start), glimpse.angle_to(start))
         if turn < HOP:
             mark.start = start
             return

@@ -10,7 +10,7 @@ from statrec_ros.geometry.estimates import Estimate, carrying, step_between
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import UNMOVED, Pose
 from statrec_ros.geometry.symmetry import nearest_equivalent
-from statrec_ros.geometry.vectors import cross, moved, turned
+from statrec_ros.geometry.vectors import moved, turned
 from statrec_ros.points.information import information
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.flat_model import FlatModel
@@ -121,7 +121,7 @@ def drift_of(twist: Floats | None, camera_from_object: Pose) -> Floats:
     """The part's step in a second, along the camera's axes, if it went along with this twist."""
     if twist is None:
         return np.zeros(6)
-    return np.concatenate([twist[:3] + cross(twist[3:], camera_from_object[:3, 3]), twist[3:]])
+    return carrying(camera_from_object[:3, 3]) @ twist
 
 
 def timing_covariance(
@@ -132,9 +132,14 @@ def timing_covariance(
     return drift[:, None] * drift
 
 
+def hand_eye_sigmas(uncertainty: tuple[float, float]) -> Floats:
+    """The setting `hand_eye_uncertainty`, for each of a step's six numbers."""
+    return np.array(uncertainty).repeat(3)
+
+
 def hand_eye_covariance(camera_from_object: Pose, sigmas: tuple[float, float]) -> Floats:
     """What an error along and about each of the camera's axes adds, along those."""
-    lever = carrying(camera_from_object[:3, 3]) * np.repeat(sigmas, 3)
+    lever = carrying(camera_from_object[:3, 3]) * hand_eye_sigmas(sigmas)
     return lever @ lever.T
 
 

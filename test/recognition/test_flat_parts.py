@@ -14,7 +14,14 @@ from statrec_ros.geometry.afar import Similarity, camera_for, pose_of, similarit
 from statrec_ros.geometry.frames import BareFrame
 from statrec_ros.geometry.overhead import Overhead
 from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.geometry.poses import angle_between, from_rpy, inverse, transform, turn_of
+from statrec_ros.geometry.poses import (
+    angle_between,
+    from_place,
+    from_rpy,
+    inverse,
+    transform,
+    turn_of,
+)
 from statrec_ros.io.models import save_model
 from statrec_ros.recognition.flat_localizer import FlatLocalizer
 from statrec_ros.recognition.image_methods import by_density
@@ -23,6 +30,8 @@ from statrec_ros.recognition.table_localizer import TableLocalizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of
+from statrec_ros.tasks import run_serially
+from statrec_ros.workflows.searching import Searcher
 
 OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
 THICKNESS = 0.002
@@ -193,6 +202,25 @@ def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
         ImageModel.on_table("shim", [upside_down], THICKNESS)
     with pytest.raises(InputError, match="thickness in metres"):
         ImageModel.on_table("shim", [frame], 2.0)
+
+
+def test_a_metric_part_without_a_plane_says_why_it_has_no_pose(metric):
+    searcher = Searcher([metric], LocalizerSettings(), run_serially)
+    frame = on_table(SHIM.resting(*WORKPLACE), elevation=1.55)
+    assert searcher.search(replace(frame, camera_from_plane=None)).image_detections
+    assert "shim" in searcher.problem.cause and "plane_frame" in searcher.problem.remedy
+    assert searcher.search(frame).detections and searcher.problem is None
+
+
+def test_views_of_a_flat_part_are_fused_and_its_reported_frame_moves(metric):
+    truth, grasp = SHIM.resting(*WORKPLACE, 0.4), (0.02, 0.01, 0.05, np.pi, 0.0, 0.0)
+    localizer = TableLocalizer([replace(metric.mixture, part=replace(metric.part, origin=grasp))])
+    for step in range(3):
+        frame = on_table(truth, elevation=1.1, azimuth=1.2 * step)
+        (found,) = localizer.localize(replace(frame, stamp_ns=step * 10**9))
+    assert found.views == 3 and found.resting and found.pickable
+    assert found.pose == pytest.approx(truth @ from_place(grasp), abs=0.005)
+    assert found.pose[:3, 3] == pytest.approx((truth @ from_place(grasp))[:3, 3], abs=0.001)
 
 
 NO_LATE_KERNELS = """

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from statrec_ros.geometry.estimates import Estimate, step_between, stepped
 from statrec_ros.geometry.poses import distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.fusion import MODEL_SHARE, MOST_LAG, MOST_VIEWS, Viewpoints, fuse
+from statrec_ros.recognition.fusion import MODEL_SHARE, MOST_LAG, MOST_VIEWS, Consensus, Viewpoints
 from statrec_ros.recognition.glimpses import Glimpse
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.shifts import Mark, ShiftWatch
@@ -55,12 +55,21 @@ def test_with_an_exact_robot_fusion_is_the_product_of_the_gaussians(seed, count)
     steps = [step_between(newest.estimate.pose, view.estimate.pose) for view in views]
     product = np.linalg.inv(sum(weights))
     step = product @ sum(w @ s for w, s in zip(weights, steps, strict=True))
-    fused = fuse(newest, others)
+    fused = Consensus.of(newest, others).fused(newest)
     assert step_between(newest.estimate.pose, fused.pose) == pytest.approx(step, abs=1e-9)
     expected = (1 - MODEL_SHARE) * product + MODEL_SHARE * newest.estimate.covariance
     assert fused.covariance == pytest.approx(
         expected + np.outer(step, step) / MOST_LAG**2, abs=1e-13
     )
+
+
+@given(SEEDS)
+def test_a_consensus_serves_the_next_frames_as_well(seed):
+    rng = np.random.default_rng(seed)
+    first, *others = (glimpse(rng, camera) for camera in CAMERAS[:3])
+    later = glimpse(rng, looking_at(azimuth=0.04))
+    reused, fresh = (Consensus.of(each, others).fused(later) for each in (first, later))
+    assert chi_squared(reused, fresh.pose) < 0.05
 
 
 def test_the_lever_matches_finite_differences():
