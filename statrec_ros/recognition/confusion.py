@@ -24,7 +24,7 @@ def confusion_of(views: Sequence[View], shown: ObjectModel, other: ObjectModel) 
     doubtful = mistaken = 0
     for found in filter(None, decisions):
         sure = found.score >= UNTRACKED.min_score
-        doubtful += not sure and names[1] in {each.label for each in (found, *found.rivals)}
+        doubtful += not sure and names[1] in [found.label, *(r.label for r in found.rivals)]
         mistaken += sure and found.label == names[1]
     return Confusion(*names, len(views), len(claimed), doubtful, mistaken)
 

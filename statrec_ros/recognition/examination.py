@@ -15,7 +15,7 @@ from statrec_ros.recognition.confusion import UNTRACKED, confusion_of
 from statrec_ros.recognition.examples import example_of, views_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.scoring import frame_of, trial_of
+from statrec_ros.recognition.scoring import badness, frame_of, trial_of
 from statrec_ros.recognition.training import train
 from statrec_ros.recognition.verdict import Confusion, Example, Trial, Verdict
 from statrec_ros.tasks import Progress, ignore_progress, part_of
@@ -53,6 +53,7 @@ def examine(
         pupil, not_held_out = fit(rest, checking) if fit else train(rest, part, checking), ""
     except InputError as error:
         pupil, not_held_out = model, error.cause
+    pupil = replace(pupil, part=part)  # with the symmetry and the frame that will be served
     localizer = Localizer([pupil], UNTRACKED)
     trials = {view: trial_of(view, localizer.localize(frame_of(view)), pupil) for view in held}
     rivals = [other for other in others if other.part.name != part.name]
@@ -93,9 +94,9 @@ def _as_truth(view: View, model: ObjectModel) -> View:
 
 
 def _examples(trials: dict[View, Trial], part: Part) -> tuple[Example, ...]:
-    """Of the views that went wrong first, since those explain a verdict."""
-    ranked = sorted(trials.items(), key=lambda pair: (not pair[1].wrong, pair[1].found))
-    return tuple(example_of(view, trial, part) for view, trial in ranked[:EXAMPLES])
+    """Of the worst views, since those explain a verdict."""
+    worst = sorted(trials, key=lambda view: badness(trials[view], part), reverse=True)
+    return tuple(example_of(view, trials[view], part) for view in worst[:EXAMPLES])
 
 
 def _confusions(

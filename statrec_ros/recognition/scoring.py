@@ -101,6 +101,13 @@ def errors_at(origin: Pose, miss: Place) -> tuple[float, float]:
     return distance_between(found, origin), angle_between(found, origin)
 
 
+def badness(trial: Trial, part: Part) -> tuple[bool, bool, float]:
+    """A key that ranks wrong poses above misses, and those above the largest errors."""
+    miss = trial.outcome.miss if trial.outcome else None
+    length, angle = errors_at(part.object_from_reported, miss) if miss else (0.0, 0.0)
+    return trial.wrong, not trial.found, length + angle * part.diameter / 2
+
+
 @dataclass(frozen=True)
 class Errors:
     """The errors of the poses that were found. Each pair is the median and the 95th percentile."""

@@ -82,13 +82,26 @@ class Verdict:
     asymmetry: float = 0.0  # box diagonals by which the part belies its declared symmetry
 
     @property
+    def wrong(self) -> int:
+        """In how many trials a wrong pose was pickable."""
+        return sum(trial.wrong for trial in self.trials)
+
+    @property
+    def finds_few(self) -> bool:
+        """Whether the part was missed too often."""
+        return sum(trial.found for trial in self.trials) < LEAST_FOUND * len(self.trials)
+
+    @property
     def faults(self) -> str:
         """Why the model cannot be trusted. Empty if it can."""
         count, faults = len(self.trials), []
         kind = "taught" if self.not_held_out else "held-out"
-        if wrong := sum(trial.wrong for trial in self.trials):
-            faults.append(f"it called a wrong pose pickable in {wrong} of {count} {kind} views")
-        if (found := sum(trial.found for trial in self.trials)) < LEAST_FOUND * count:
+        if self.wrong:
+            faults.append(
+                f"it called a wrong pose pickable in {self.wrong} of {count} {kind} views"
+            )
+        if self.finds_few:
+            found = sum(trial.found for trial in self.trials)
             faults.append(f"it found the part in only {found} of {count} {kind} views")
         if self.asymmetry > MOST_ASYMMETRY:
             faults.append("the part lacks the symmetry that was given, so poses would be turned")

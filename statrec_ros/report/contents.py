@@ -30,10 +30,12 @@ class Contents:
         sections = [section("What is there", "", lines(self.lines), wide=True)]
         for title, each in self.holdings.items():
             if spots := each.blind_spots:
-                sections.append(section(f"Directions: {title}", SKY, coverage_map(spots)))
+                sky = coverage_map(spots)
+                sections.append(section(f"Directions: {title}", SKY, sky, wide=True))
             if each.samples:
                 hint = "The part should be sharp, and inside any box that is drawn."
-                sections.append(section(f"Some views: {title}", hint, gallery(each.pictures())))
+                pictures = gallery(each.pictures())
+                sections.append(section(f"Some views: {title}", hint, pictures, wide=True))
         return page(self.title, sections)
 
 

@@ -1,7 +1,7 @@
 """A model's verdict in plain words, topic by topic."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from statrec_ros.report.blind_spots import BlindSpots, in_words
 
 NAMED_VIEWS = 3
 _CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
-REMEDY = (
-    "add views where it went wrong, move the camera closer, and light the part evenly on a plain "
-    "table of another shade. If the part looks the same after a turn, give its symmetry."
+_IF_WRONG = (
+    "look at the wrong poses with 'statrec inspect MODEL --out report.html'. If the drawn edges "
+    "fit, the part had moved or it looks the same after a turn: teach it again, or give its "
+    "symmetry. If they don't, add views from there."
+)
+_IF_MISSED = (
+    "add views, move the camera closer, and light the part evenly on a plain, contrasting table."
 )
 
 
@@ -50,8 +54,8 @@ def blind_spots(model: ObjectModel) -> BlindSpots:
 def findings(model: ObjectModel) -> Iterator[Finding]:
     """All that there is to say. Without a verdict, that is what the model itself shows."""
     if verdict := model.verdict:
-        if not replace(verdict, asymmetry=0.0).passed:
-            yield Finding("What to do", REMEDY, warns=True)
+        if verdict.wrong or verdict.finds_few:
+            yield Finding("What to do", _IF_WRONG if verdict.wrong else _IF_MISSED, warns=True)
         yield from _trials(verdict)
         if errors := errors_of(verdict.trials, model.part.object_from_reported):
             yield Finding("Expected error", f"{describe_errors(errors)}. {_CONDITIONS}")

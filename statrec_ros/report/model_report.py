@@ -65,7 +65,7 @@ def _posed_sections(model: ObjectModel) -> Iterator[Html]:
         yield section(
             "Test views",
             "The learned edges and the box, drawn where the search found the part. The edges "
-            "should lie on the part's own. Views that went wrong come first.",
+            "should lie on the part's own. These are the worst of the test's views.",
             gallery(_overlay(view, example.trial, model) for example, view in examples.items()),
             wide=True,
         )

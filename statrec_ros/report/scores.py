@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from statrec_ros.geometry.part import Part
-from statrec_ros.recognition.scoring import Errors, errors_at, errors_of
+from statrec_ros.recognition.scoring import Errors, badness, errors_at, errors_of
 from statrec_ros.recognition.verdict import Trial
 from statrec_ros.report.findings import describe_counts, describe_errors, describe_miss
 from statrec_ros.workflows.evaluation import Evaluation
@@ -35,7 +35,8 @@ def describe_evaluation(evaluation: Evaluation, part: Part) -> Iterator[str]:
         yield f"{kind} at the reported frame: {describe_errors(errors)}."
         yield f"Covariance: {_honesty(errors)}"
     yield "Worst views:"
-    for trial in _worst_first(evaluation.trials, part)[:WORST_VIEWS]:
+    worst = sorted(evaluation.trials, key=lambda trial: badness(trial, part), reverse=True)
+    for trial in worst[:WORST_VIEWS]:
         yield f"  {trial.view}: {describe_trial(trial, part)}"
 
 
@@ -58,15 +59,6 @@ def _honesty(errors: Errors) -> str:
         f"{opinion}. {positions:.0%} of the positions and {angles:.0%} of the orientations lie "
         "where it expects 95%."
     )
-
-
-def _worst_first(trials: Sequence[Trial], part: Part) -> list[Trial]:
-    def badness(trial: Trial) -> tuple[bool, bool, float]:
-        miss = trial.outcome.miss if trial.outcome else None
-        length, angle = errors_at(part.object_from_reported, miss) if miss else (0.0, 0.0)
-        return trial.wrong, not trial.found, length + angle * part.diameter / 2
-
-    return sorted(trials, key=badness, reverse=True)
 
 
 def evaluation_json(evaluation: Evaluation, part: Part) -> bytes:

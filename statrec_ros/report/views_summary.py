@@ -38,7 +38,8 @@ class Holdings:
     @classmethod
     def of(cls, folder: ViewsFolder) -> "Holdings":
         """Every image is read."""
-        lesson, records, views, samples, damage = folder.lesson(), folder.records, [], [], []
+        lesson, records, views, damage = folder.lesson(), folder.records, [], []
+        samples: list[View] = []
         for index, record in enumerate(records):
             try:
                 view = read_picture(record, View)
