@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.recognition.asymmetry import overlooked_symmetry
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.scoring import Errors, errors_of
 from statrec_ros.recognition.verdict import Confusion, Trial, Verdict
@@ -108,12 +109,18 @@ def _trials(verdict: Verdict) -> Iterator[Finding]:
 
 
 def _symmetry(model: ObjectModel) -> Finding:
-    order = model.part.symmetry
+    order, trials = model.part.symmetry, model.verdict.trials if model.verdict else ()
+    if (overlooked := overlooked_symmetry(trials, model.part)) is not None:
+        text = (
+            "none was given or found, but the wrong poses are only turned about z. If the part "
+            f"looks the same after {_turn(overlooked)}, train again with --symmetry "
+            f"{'continuous' if overlooked == CONTINUOUS else overlooked}."
+        )
+        return Finding("Symmetry", text, warns=True)
     if order == 1:
-        return Finding("Symmetry", "none, so each turn of the part is told apart.")
-    turn = "any turn" if order == CONTINUOUS else f"a turn of {360 / order:g} degrees"
+        return Finding("Symmetry", "none, so each turn of the part is a pose of its own.")
     source = "the views show" if model.symmetry_found else "you have said"
-    text = f"{source} that it looks the same after {turn} about z."
+    text = f"{source} that it looks the same after {_turn(order)} about z."
     if not (model.verdict and model.verdict.asymmetry):
         return Finding("Symmetry", text)
     doubt = (
@@ -121,6 +128,10 @@ def _symmetry(model: ObjectModel) -> Finding:
         "gripper, train again without that symmetry: a true one is found by itself."
     )
     return Finding("Symmetry", f"{text} {doubt}", warns=True)
+
+
+def _turn(order: int) -> str:
+    return "any turn" if order == CONTINUOUS else f"a turn of {360 / order:g} degrees"
 
 
 def _confusions(verdict: Verdict) -> Iterator[Finding]:

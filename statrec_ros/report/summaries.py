@@ -87,4 +87,4 @@ def _symmetry(part: Part) -> str:
 
 def numbers(values: tuple[float, ...]) -> str:
     """As they are typed after a flag."""
-    return " ".join(f"{value:g}" for value in values)
+    return " ".join(f"{round(value, 6) + 0.0:g}" for value in values)

@@ -88,6 +88,7 @@ def test_a_model_fails_if_its_poses_contradict_held_out_views(views, elbow):
     verdict = examine(turned, elbow, fit=lambda *_: elbow)
     assert not verdict.passed and "wrong pose pickable" in verdict.faults
     assert all(example.trial.wrong for example in verdict.examples[:3])
+    assert "--symmetry 2" in "".join(describe_verdict(replace(elbow, verdict=verdict)))
 
 
 def test_a_model_fails_if_it_finds_few_views(views, elbow):
