@@ -2,14 +2,14 @@
 
 import argparse
 import json
-import shlex
+import re
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,6 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_quaternion, from_rpy, inverse
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.io.bop import Scene
-from statrec_ros.io.models import load_model
-from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.report.hand_eye import describe_hand_eye
 from statrec_ros.simulation.cell import BASE_FRAME
 from statrec_ros.simulation.faults import calibrated_as
 from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, fixture, shaken, tour, write_bag
@@ -62,23 +59,14 @@ class Cell:
         )
         return cls(name, described, teaching, test, scratch)
 
-    def train(self, frames: Sequence[Frame], hand_eye: Pose) -> Path:
-        """A model's file."""
-        file, order = self.scratch / f"{self.name}.statrec", self.described["symmetry_z"]
-        box = ["--size", *self.described["size_m"], "--symmetry", order or "continuous"]
-        self._run(
-            "train",
-            frames,
-            hand_eye,
-            "--name",
-            self.name,
-            "--out",
-            file,
-            "--object-frame",
-            "part",
-            *box,
-        )
-        return file
+    def train(self, frames: Sequence[Frame], hand_eye: Pose) -> tuple[Path, Pose]:
+        """A model's file, alone in its folder, and the hand-eye transform once that is pasted."""
+        file = Path(mkdtemp(dir=self.scratch)) / f"{self.name}.statrec"
+        size, order = self.described["size_m"], self.described["symmetry_z"] or "continuous"
+        part = ["--object-frame", "part", "--size", *size, "--symmetry", order]
+        said = self._run("train", frames, hand_eye, "--name", self.name, "--out", file, *part)
+        numbers = [float(number) for number in re.findall(r"--q?[xyzw] (\S+)", said)]
+        return file, from_quaternion(numbers[:3], numbers[3:]) if numbers else hand_eye
 
     def errors(self, model: Path, frames: Sequence[Frame], hand_eye: Pose) -> list[float]:
         """For each frame, the nearest detection's in millimetres; infinite if there is none."""
@@ -99,17 +87,18 @@ class Cell:
         misses = ([d["position"] - BASE_FROM_PART[:3, 3] for d in each] for each in found)
         return [1000 * float(min(map(np.linalg.norm, each), default=np.inf)) for each in misses]
 
-    def _run(self, command: str, frames: Sequence[Frame], hand_eye: Pose, *words: object) -> None:
-        with TemporaryDirectory(dir=self.scratch) as folder, redirect_stdout(StringIO()):
+    def _run(self, command: str, frames: Sequence[Frame], hand_eye: Pose, *words: object) -> str:
+        with TemporaryDirectory(dir=self.scratch) as folder, redirect_stderr(StringIO()) as said:
             events = [fixture("part", BASE_FROM_PART), *calibrated_as(hand_eye)(tour(frames))]
             write_bag(bag := Path(folder) / "bag", events)
             if statrec(list(map(str, [command, bag, *words]))):
-                raise InputError(f"{command} has failed for {self.name}", "See above.")
+                raise InputError(f"{self.name}: {said.getvalue().strip()}", "Check --data.")
+        return said.getvalue()
 
 
 def perfect(cell: Cell, noises: Sequence[Any], seeds: int) -> list[list[float]]:
     """The errors of a model from a perfect robot: as that is, then with each noise in the test."""
-    model = cell.train(cell.teaching, TOOL_FROM_CAMERA)
+    model, _ = cell.train(cell.teaching, TOOL_FROM_CAMERA)
     tests = [
         [f for seed in range(seeds) for f in shaken(cell.test, noise, _seed(cell, seed, 1))]
         for noise in noises
@@ -121,28 +110,14 @@ def miscalibrated(cell: Cell, noise: Any, seed: int) -> list[list[float]]:
     """The errors before pasting, after it, and after it with the noise in the test frames too."""
     directions = unit(np.random.default_rng(_seed(cell, seed, 2)).normal(size=(2, 3)))
     wrong = TOOL_FROM_CAMERA @ stepped(np.eye(4), (directions * HAND_EYE_ERROR[:, None]).ravel())
-    model = cell.train(shaken(cell.teaching, noise, _seed(cell, seed, 0)), wrong)
-    pasted, noisy = _pasted(model, wrong), shaken(cell.test, noise, _seed(cell, seed, 1))
+    model, pasted = cell.train(shaken(cell.teaching, noise, _seed(cell, seed, 0)), wrong)
+    noisy = shaken(cell.test, noise, _seed(cell, seed, 1))
     runs = (cell.test, wrong), (cell.test, pasted), (noisy, pasted)
     return [cell.errors(model, *run) for run in runs]
 
 
 def _seed(cell: Cell, seed: int, purpose: int) -> int:
     return int(1000 * seed + 10 * cell.described["id"] + purpose)
-
-
-def _pasted(file: Path, given: Pose) -> Pose:
-    """The transform in the command that training prints, if it prints one."""
-    model = load_model(file).model
-    assert isinstance(model, ObjectModel)
-    for words in (
-        shlex.split(line) for line in describe_hand_eye(model.hand_eye) if "ros2 run" in line
-    ):
-        numbers = [
-            float(words[words.index(f"--{n}") + 1]) for n in ("x", "y", "z", "qx", "qy", "qz", "qw")
-        ]
-        return from_quaternion(numbers[:3], numbers[3:])
-    return given
 
 
 def measure(folder: Path, seeds: int, scratch: Path) -> None:
@@ -168,7 +143,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.hand_eye", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--seeds", type=int, default=4, help="errors that are drawn for each part")
+    parser.add_argument("--seeds", type=int, default=3, help="errors that are drawn for each part")
     arguments = parser.parse_args()
     header(
         *("Set", "Noise", "Perfect robot", "Not pasted", "Pasted", "Ratio", "Ratio by seed"),
