@@ -5,7 +5,7 @@ So the aims are found without states, and the first states at an octave that hid
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from statrec_ros.points.states import States
 from statrec_ros.recognition.findings import concluded
 from statrec_ros.recognition.hand_eye import AXES, HandEye
 from statrec_ros.recognition.robot_errors import FIRST_NOISE, RobotErrors
-from statrec_ros.tasks import Progress, ignore_progress, part_of
+from statrec_ros.tasks import Progress
 
 OCTAVES = 3
 MOST_ROUNDS = 3  # of learning states, at each octave
@@ -32,7 +32,6 @@ BLURS = (1.5, 1.0, 0.7, 0.5, 0.3, 0.3)  # px, for the steps of a round
 MOST_VIEWS, MOST_STATES = 120, 3000  # other views are fitted singly
 GLANCE_VIEWS, GLANCE_STATES = 48, 800
 MOST_MOUNTS = 8  # the views of still older ones share one error
-STEP = "Correcting the robot's poses"
 
 
 def glance(
@@ -49,80 +48,80 @@ def correct(
     views: Sequence[View], part: Part, palette: Floats | None, largest: float, progress: Progress
 ) -> tuple[RobotErrors, HandEye]:
     """The errors of all views. The last octave shows the box at most `largest` px across."""
-    (mounts, errors), chosen = _unknown(views, part), _spread(len(views), MOST_VIEWS)
-    errors.doubts[:, AXES.index("distance")] = 0  # coarse edges are biased outwards
-    octaves = _octaves(views, part, largest)
-    for index, diameter in enumerate(octaves):
-        report = part_of(progress, index / len(octaves), (index + 1) / len(octaves))
+    (mounts, errors), diameters = _unknown(views, part), _diameters(views, part, largest)
+    errors.doubts[:, AXES.index("distance")] = 0  # until the end: coarse edges lie too far out
+    aims = find_aims(
+        _Octave.of(views, errors, part, palette, diameters[0]).sightings, errors.mounts, part
+    )
+    errors = replace(errors, offsets=np.pad(aims, ((0, 0), (0, 4))))
+    for index, diameter in enumerate(diameters):
         for attempt in range(MOST_ROUNDS):
-            report(attempt / MOST_ROUNDS, STEP)
-            if index == attempt == 0:
-                errors = _aimed(errors, [sight(v, part, palette, diameter) for v in views], part)
-            sightings = [
-                sight(
-                    replace(view, camera_from_object=step @ view.camera_from_object),
-                    part,
-                    palette,
-                    diameter,
-                )
-                for view, step in zip(views, errors.steps, strict=True)
-            ]
-            before = errors.offsets
-            errors, states = _round(views, sightings, chosen, errors, part)
+            done = (index + attempt / MOST_ROUNDS) / len(diameters)
+            octave, before = _Octave.of(views, errors, part, palette, diameter), errors.offsets
+            errors, states = octave.adjusted(errors, _standing(progress, done))
             if errors.shift_from(before) < SETTLED * states.resolution:
                 break
-    posed = _posed(sightings, views, errors)
-    bundle = Bundle.of([posed[view] for view in chosen], states, part, BLURS[-1])
-    final, hand_eye = concluded(errors.of_views(chosen), bundle, mounts)
-    states = bundle.followed(final.offsets - errors.offsets[chosen])
-    errors = _with_others(final, errors, chosen, posed, states, part, BLURS[-1])
-    given = np.array([view.camera_from_object for view in views])
-    return errors, replace(hand_eye, given=given, true_from_given=errors.steps)
+    bundle = octave.bundle(errors, states, BLURS[-1])
+    final, hand_eye = concluded(errors.of_views(octave.chosen), bundle, mounts)
+    errors = octave.stepped(errors, final, bundle, BLURS[-1])[0]
+    return errors, replace(hand_eye, given=octave.given, true_from_given=errors.steps)
 
 
-def _round(
-    views: Sequence[View], sightings: Sequence[Sighting], chosen: Integers, errors: RobotErrors,
-    part: Part,
-) -> tuple[RobotErrors, States]:  # fmt: skip
-    """Learn states, then move them and the views together. The noise stays a generous guess."""
-    states = _edges(
-        learn_states([sightings[v] for v in chosen], part, ignore_progress), MOST_STATES
-    )
-    for blur in BLURS:
-        posed, some = _posed(sightings, views, errors), errors.of_views(chosen)
-        bundle = Bundle.of([posed[view] for view in chosen], states, part, blur)
-        fitted = replace(some.fitted(bundle, some.offsets), noise=FIRST_NOISE)
-        states = bundle.followed(fitted.offsets - some.offsets)
-        errors = _with_others(fitted, errors, chosen, posed, states, part, blur)
-    return errors, states
+@dataclass(frozen=True, eq=False)
+class _Octave:
+    """All views' features at one size. The `chosen` views are adjusted together."""
+
+    part: Part
+    given: Floats  # (V, 4, 4) `camera_from_object`
+    sightings: list[Sighting]
+    chosen: Integers
+
+    @classmethod
+    def of(
+        cls, views: Sequence[View], errors: RobotErrors, part: Part, palette: Floats | None,
+        largest: float,
+    ) -> "_Octave":  # fmt: skip
+        given = np.array([view.camera_from_object for view in views])
+        sightings = [
+            sight(replace(view, camera_from_object=pose), part, palette, largest)
+            for view, pose in zip(views, errors.steps @ given, strict=True)
+        ]
+        return cls(part, given, sightings, _spread(len(views), MOST_VIEWS))
+
+    def adjusted(self, errors: RobotErrors, progress: Progress) -> tuple[RobotErrors, States]:
+        """Learn states, then move them with the views. The noise stays a generous guess."""
+        learned = learn_states(self._posed(errors, self.chosen), self.part, progress)
+        states = _edges(learned, MOST_STATES)
+        for blur in BLURS:
+            bundle, some = self.bundle(errors, states, blur), errors.of_views(self.chosen)
+            fitted = replace(some.fitted(bundle, some.offsets), noise=FIRST_NOISE)
+            errors, states = self.stepped(errors, fitted, bundle, blur)
+        return errors, states
+
+    def bundle(self, errors: RobotErrors, states: States, blur: float) -> Bundle:
+        return Bundle.of(self._posed(errors, self.chosen), states, self.part, blur)
+
+    def stepped(
+        self, before: RobotErrors, fitted: RobotErrors, bundle: Bundle, blur: float
+    ) -> tuple[RobotErrors, States]:
+        """The states follow the chosen views to the `fitted` errors; other views follow them."""
+        states = bundle.followed(fitted.offsets - before.offsets[self.chosen])
+        errors = replace(fitted, mounts=before.mounts, offsets=before.offsets.copy())
+        errors.offsets[self.chosen] = fitted.offsets
+        others = np.setdiff1d(np.arange(len(self.given)), self.chosen)
+        for view, sighting in zip(others, self._posed(before, others), strict=True):
+            found = constraints(sighting, states, self.part, blur)
+            errors.offsets[view] = errors.offset_fitted(view, found)
+        return errors, states
+
+    def _posed(self, errors: RobotErrors, views: Integers) -> list[Sighting]:
+        poses = errors.steps @ self.given
+        return [replace(self.sightings[view], camera_from_object=poses[view]) for view in views]
 
 
-def _with_others(
-    fitted: RobotErrors, before: RobotErrors, chosen: Integers, posed: Sequence[Sighting],
-    states: States, part: Part, blur: float,
-) -> RobotErrors:  # fmt: skip
-    """The errors of all views, from those that were `fitted` for the chosen ones."""
-    errors = replace(fitted, mounts=before.mounts, offsets=before.offsets.copy())
-    errors.offsets[chosen] = fitted.offsets
-    for view in np.setdiff1d(np.arange(len(posed)), chosen):
-        errors.offsets[view] = errors.offset_fitted(
-            view, constraints(posed[view], states, part, blur)
-        )
-    return errors
-
-
-def _aimed(errors: RobotErrors, sightings: Sequence[Sighting], part: Part) -> RobotErrors:
-    aims = find_aims(sightings, errors.mounts, part)
-    return replace(errors, offsets=np.pad(aims, ((0, 0), (0, 4))))
-
-
-def _posed(
-    sightings: Sequence[Sighting], views: Sequence[View], errors: RobotErrors
-) -> list[Sighting]:
-    return [
-        replace(sighting, camera_from_object=step @ view.camera_from_object)
-        for sighting, view, step in zip(sightings, views, errors.steps, strict=True)
-    ]
+def _standing(progress: Progress, done: float) -> Progress:
+    """It shows no advance, since the number of rounds is open, but it can still cancel."""
+    return lambda *_: progress(done, "Correcting the robot's poses")
 
 
 def _unknown(views: Sequence[View], part: Part) -> tuple[list[Mount | None], RobotErrors]:
@@ -142,8 +141,8 @@ def _distance(views: Sequence[View], part: Part) -> float:
     return float(np.median(centres, axis=0)[2])
 
 
-def _octaves(views: Sequence[View], part: Part, largest: float) -> list[float]:
-    """The most pixels across the box at each, without octaves that are finer than the images."""
+def _diameters(views: Sequence[View], part: Part, largest: float) -> list[float]:
+    """The most pixels across the box at each octave; none is finer than the images."""
     diameter = part.diameter * views[-1].camera.fx / _distance(views, part)
     bounds = largest / 2.0 ** np.arange(OCTAVES)[::-1]
     return [*bounds[bounds < diameter][: OCTAVES - 1].tolist(), largest]

@@ -1,7 +1,7 @@
 """Which of a robot's estimated errors the views determine, and which of those are real."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,29 +40,53 @@ def concluded(
         DISTANCE_BIAS * distance,
         *[TURN_BIAS] * 3,
     ]
-    covariances = errors.covariances + np.diag(biases) ** 2
-    pairs = list(zip(errors.common, covariances, strict=True))
-    determined = np.array([_determined(*pair) for pair in pairs])
-    real = np.array([_is_real(*pair, axes) for pair, axes in zip(pairs, determined, strict=True)])
-    doubts = np.maximum(on_six_axes(ORDINARY), np.abs(errors.common))  # shrinks what is vague
-    final = replace(errors, doubts=doubts * determined * real[:, None]).fitted(bundle, start)
+    found = [
+        _Finding(error, covariance + np.diag(biases) ** 2).narrowed()
+        for error, covariance in zip(errors.common, errors.covariances, strict=True)
+    ]
+    final = replace(errors, doubts=np.array([each.doubts for each in found])).fitted(bundle, start)
     return final, HandEye(
         correction=inverse(stepped(np.eye(4), lever @ final.common[0])),
-        covariance=(lever * determined[0]) @ covariances[0] @ (lever * determined[0]).T,
-        significant=bool(real[0]),
-        undetermined=tuple(AXES[axis] for axis in np.flatnonzero(~determined[0])),
+        covariance=lever @ found[0].covariance @ lever.T,
+        significant=found[0].real,
+        undetermined=tuple(AXES[axis] for axis in sorted(found[0].held)),
         noise=errors.noise,
         mount=mounts[0],
-        earlier_wrong=bool(real[1:].any()),
+        earlier_wrong=any(each.real for each in found[1:]),
     )
 
 
-def _determined(error: Floats, covariance: Floats) -> Flags:
-    sigmas = np.sqrt(covariance.diagonal())
-    sharp = sigmas < on_six_axes(ORDINARY)
-    return np.asarray(sharp | (np.abs(error) > PLAIN * sigmas))
+@dataclass(frozen=True, eq=False)
+class _Finding:
+    """One mount's error along `AXES`, if it is zero along the `held` ones."""
 
+    error: Floats
+    covariance: Floats
+    held: tuple[int, ...] = ()
 
-def _is_real(error: Floats, covariance: Floats, axes: Flags) -> bool:
-    squared = error[axes] @ np.linalg.solve(covariance[np.ix_(axes, axes)], error[axes])
-    return bool(squared > REAL[axes.sum()])
+    @property
+    def free(self) -> Flags:
+        return ~np.isin(np.arange(len(AXES)), self.held)
+
+    def narrowed(self) -> "_Finding":
+        """With the vague axes held, one by one: of two that trade, one is enough."""
+        sigmas = np.sqrt(np.abs(self.covariance.diagonal()))
+        doubtful = self.free & (np.abs(self.error) < PLAIN * sigmas)
+        vagueness = doubtful * sigmas / on_six_axes(ORDINARY)
+        if vagueness[axis := int(vagueness.argmax())] <= 1:
+            return self
+        gain = self.covariance[axis] / self.covariance[axis, axis]
+        covariance = self.covariance - np.outer(gain, self.covariance[axis])
+        return _Finding(
+            self.error - gain * self.error[axis], covariance, (*self.held, axis)
+        ).narrowed()
+
+    @property
+    def real(self) -> bool:
+        error, covariance = self.error[self.free], self.covariance[np.ix_(self.free, self.free)]
+        return bool(error @ np.linalg.solve(covariance, error) > REAL[len(error)])
+
+    @property
+    def doubts(self) -> Floats:
+        """A prior that shrinks a vague correction, and leaves a plain one."""
+        return np.maximum(on_six_axes(ORDINARY), np.abs(self.error)) * self.free * self.real

@@ -74,7 +74,7 @@ def _to_paste(mount: Mount) -> list[str]:
 
 
 def _doubts(hand_eye: HandEye) -> str:
-    length, angle = np.sqrt(hand_eye.covariance.diagonal().reshape(2, 3).max(axis=1))
+    length, angle = np.sqrt(np.abs(hand_eye.covariance.diagonal()).reshape(2, 3).max(axis=1))
     return (
         f"That is uncertain by up to {_amount(length, angle)}; "
         f"single views scatter by about {_amount(*hand_eye.noise)} on each axis."

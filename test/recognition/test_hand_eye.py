@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.estimates import stepped
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.mount import Mount
+from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
+from statrec_ros.io.models import load_model
+from statrec_ros.recognition import correction
+from statrec_ros.recognition.study import Study, with_robot_corrected
+from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
+from statrec_ros.simulation.recording import TOOL_FROM_CAMERA
+from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.tasks import ignore_progress
+
+TRUE = Mount("tool0", "camera", TOOL_FROM_CAMERA, np.eye(4))
+ERROR = from_rpy((0.004, -0.003, 0.002), 0.012, -0.01, 0.015)
+NOISE = np.repeat([5e-4, np.radians(0.1)], 3)
+
+
+@pytest.fixture(scope="module")
+def views():
+    return [replace(view, mount=TRUE) for view in teaching_views(ELBOW, 36)]
+
+
+def miscalibrated(views, error=ERROR):
+    """As a robot has them whose TF puts the camera at `error`."""
+    return [
+        replace(
+            v, camera_from_object=inverse(error) @ v.camera_from_object, mount=TRUE.moved(error)
+        )
+        for v in views
+    ]
+
+
+def noisy(views):
+    errors = np.random.default_rng(0).normal(size=(len(views), 6)) * NOISE
+    return [
+        replace(view, camera_from_object=stepped(np.eye(4), error) @ view.camera_from_object)
+        for view, error in zip(views, errors, strict=True)
+    ]
+
+
+def corrected(views):
+    return with_robot_corrected(Study.of(views, ELBOW.part, ignore_progress), ignore_progress)
+
+
+def worst_miss(study, views):
+    pairs = zip(study.views, views, strict=True)
+    return max(distance_between(a.camera_from_object, b.camera_from_object) for a, b in pairs)
+
+
+def test_a_perfect_robot_is_left_alone(elbow_file):
+    hand_eye = load_model(elbow_file).model.hand_eye
+    assert not hand_eye.significant
+    assert np.array_equal(hand_eye.correction, np.eye(4))
+    assert hand_eye.given is None
+    assert hand_eye.noise[0] < 1e-4
+
+
+def test_the_error_is_found_also_beyond_the_views_that_are_adjusted_together(views, monkeypatch):
+    monkeypatch.setattr(correction, "MOST_VIEWS", 28)
+    study, hand_eye = corrected(miscalibrated(views))
+    assert hand_eye.significant
+    assert hand_eye.undetermined == ()
+    pasted = hand_eye.mount.moved(hand_eye.correction).parent_from_child
+    assert distance_between(pasted, TOOL_FROM_CAMERA) < 7e-4
+    assert angle_between(pasted, TOOL_FROM_CAMERA) < 1e-3
+    assert worst_miss(study, views) < 1e-3
+
+
+def test_noise_is_removed_and_not_taken_for_an_error_of_the_mount(views):
+    study, hand_eye = corrected(noisy(views))
+    assert not hand_eye.significant
+    assert hand_eye.noise == pytest.approx(NOISE[2:4], rel=0.4)
+    assert study.repeatability > 0.7
+
+
+def test_each_mount_has_its_own_error(views):
+    study, hand_eye = corrected(miscalibrated(views[::2]) + views[1::2])
+    assert hand_eye.earlier_wrong
+    assert not hand_eye.significant
+    assert hand_eye.mount is TRUE
+    assert worst_miss(study, views[::2] + views[1::2]) < 1.5e-3
+
+
+def test_one_ring_of_views_leaves_axes_open_and_still_gives_sharp_states():
+    placed, turns = ELBOW.resting(*WORKPLACE), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    cameras = [looking_at(placed[:3, 3], turn, 0.8) for turn in turns]
+    ring = [
+        View(take_frame([(ELBOW, placed)], c).image, CAMERA, inverse(c) @ placed) for c in cameras
+    ]
+    study, hand_eye = corrected(miscalibrated(ring, from_rpy((0.002, 0, 0.002), 0, 0, 0.01)))
+    assert hand_eye.significant
+    assert len(hand_eye.undetermined) == 3  # the part's height, size and heading
+    assert "distance" in hand_eye.undetermined
+    assert hand_eye.correction[2, 3] == pytest.approx(0, abs=1e-4)
+    assert study.repeatability > 0.7
+
+
+def test_refining_does_not_hide_that_the_part_has_moved(views):
+    nudge = from_rpy((0.004, 0.003, 0), 0, 0, 0)
+    later = [replace(view, camera_from_object=view.camera_from_object @ nudge) for view in views]
+    with pytest.raises(InputError, match=r"moved before view 00001[789]"):
+        corrected(miscalibrated(noisy(views[:18] + later[18:])))
