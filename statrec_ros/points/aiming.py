@@ -33,16 +33,18 @@ class _Pairs:
     correlations: Floats  # (P, 2 BINS - 1) for each lag
 
 
-def find_aims(sightings: Sequence[Sighting], mounts: Integers, part: Part) -> Floats:
+def find_aims(
+    sightings: Sequence[Sighting], mounts: Integers, part: Part, passes: int = PASSES
+) -> Floats:
     """By how many metres (V, 2) the part lies beside its given place, along each camera's x and y.
 
-    Views that have the same number in `mounts` share most of that.
+    Views that have the same number in `mounts` share most of that, or all with no `passes`.
     """
     pairs, aims = _pairs(sightings, part), np.zeros((len(sightings), 2))
     for mount in np.unique(mounts):
         aims[mounts == mount] += _best_step(pairs, aims, mounts == mount, MOUNT_REACH)
     common = aims.copy()
-    for _ in range(PASSES):
+    for _ in range(passes):
         for alone in np.eye(len(sightings), dtype=bool):
             aims[alone] = common[alone]
             aims[alone] += _best_step(pairs, aims, alone, VIEW_REACH)
@@ -73,7 +75,7 @@ def _pairs(sightings: Sequence[Sighting], part: Part) -> _Pairs:
     views = np.unique(np.sort([(i, j) for i, row in enumerate(nearest) for j in row]), axis=0)
     slopes, correlations = [], []
     for first, second in ((sightings[i], sightings[j]) for i, j in views):
-        axis = unit(np.cross(first.direction, second.direction))
+        axis = unit(np.cross(first.origin - part.center, second.origin - part.center))
         inward = unit(np.cross(axis, second.origin - first.origin))
         slopes.append(
             [-first.camera_from_object[:2, :3] @ axis, second.camera_from_object[:2, :3] @ axis]

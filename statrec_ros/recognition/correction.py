@@ -44,6 +44,14 @@ def glance(
     return concluded(errors.of_views(chosen), Bundle.of(some, edges, part, BLURS[-1]), mounts)
 
 
+def common_miss(views: Sequence[View], sightings: Sequence[Sighting], part: Part) -> float:
+    """By how many metres the views of the worst mount aim past the part, from some of them."""
+    chosen = _spread(len(views), GLANCE_VIEWS)
+    mounts = _unknown(views, part)[1].mounts[chosen]
+    aims = find_aims([sightings[view] for view in chosen], mounts, part, passes=0)
+    return float(np.hypot(*aims.T).max())
+
+
 def correct(
     views: Sequence[View], part: Part, palette: Floats | None, largest: float, progress: Progress
 ) -> tuple[RobotErrors, HandEye]:

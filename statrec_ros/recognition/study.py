@@ -16,13 +16,15 @@ from statrec_ros.points.learning import learn_states
 from statrec_ros.points.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.recognition import admission
-from statrec_ros.recognition.correction import correct, glance
+from statrec_ros.recognition.correction import common_miss, correct, glance
 from statrec_ros.recognition.hand_eye import HandEye
 from statrec_ros.recognition.look import Look, learn_look
 from statrec_ros.tasks import Progress, part_of
 
 LARGEST_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
 SHARP = 0.35  # repeatability; poses that are a pixel off give about 0.2, good ones 0.45 to 0.8
+CRISP = 0.6  # repeatability; below it, states show in too few views to expose a common error
+MISS = 2.0  # px of common error in aim; in clutter, chance gives less
 STEADY = 0.35  # px of scatter in the poses, below which refining them is not worth its time
 BETTER = 1.1  # times the repeatability; less is chance
 
@@ -90,7 +92,7 @@ def with_robot_corrected(given: Study, progress: Progress) -> tuple[Study, HandE
     There is no hand-eye if the refinement has failed.
     """
     views, part = given.views, given.part
-    if given.repeatability > SHARP and given.agreement.rupture() is None:
+    if not _is_suspect(given):
         errors, hand_eye = glance(views, given.sightings, given.states, part)
         if not hand_eye.significant and errors.shift_from(0) < STEADY * given.states.resolution:
             return given, hand_eye
@@ -107,6 +109,17 @@ def with_robot_corrected(given: Study, progress: Progress) -> tuple[Study, HandE
         return given, replace(hand_eye, given=None, true_from_given=None)
     admission.check_rest(views, refined.agreement.in_motions(_part_motions(refined, errors.own)))
     return refined, hand_eye
+
+
+def _is_suspect(study: Study) -> bool:
+    """Whether the states may have taken up errors of the poses, so that a glance misses those."""
+    if study.repeatability < SHARP or study.agreement.rupture() is not None:
+        return True
+    if study.repeatability > CRISP:
+        return False
+    if study.misalignment > STEADY and any(view.mount for view in study.views):
+        return True
+    return common_miss(study.views, study.sightings, study.part) > MISS * study.states.resolution
 
 
 def _part_motions(study: Study, errors: Floats) -> Floats:
