@@ -80,8 +80,8 @@ def _pairs(sightings: Sequence[Sighting], part: Part) -> _Pairs:
         slopes.append(
             [-first.camera_from_object[:2, :3] @ axis, second.camera_from_object[:2, :3] @ axis]
         )
-        profiles = (_profile(sighting, part, axis, inward) for sighting in (second, first))
-        correlations.append(np.correlate(*profiles, "full"))
+        one, other = (_profile(sighting, part, axis, inward) for sighting in (first, second))
+        correlations.append(np.correlate(other, one, "full"))
     return _Pairs(views, np.array(slopes), np.array(correlations))
 
 

@@ -168,7 +168,7 @@ class Pairer:
             mount = self._transforms.mount(
                 self.target_frame, optical, self._taken_ns(shot.message), child
             )
-        offset = shot.calibration and shot.calibration.optical_from_camera
+        offset = shot.calibration.optical_from_camera if shot.calibration else None
         if mount is None or offset is None:
             return mount
         return replace(mount, holder_from_camera=mount.holder_from_camera @ offset)
