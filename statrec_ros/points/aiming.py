@@ -24,6 +24,9 @@ BINS = round(2 * MARGIN / BIN)
 MOUNT_REACH, VIEW_REACH = 0.25, 0.06  # box diagonals by which all views may miss, and one besides
 STEPS = 25  # that are tried to either side, within a reach
 PASSES = 3  # over the single views
+CLEAR = 0.75  # correlation; in clutter it is less, and a single pair's lag is mostly chance
+SLIDING = 0.0025  # box diagonals; outlines on curved faces cause up to 0.002 of lag
+CHANCE = 2.0  # px of common aim; clutter gives less
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +36,43 @@ class _Pairs:
     correlations: Floats  # (P, 2 BINS - 1) for each lag
 
 
-def find_aims(
-    sightings: Sequence[Sighting], mounts: Integers, part: Part, passes: int = PASSES
-) -> Floats:
+def find_aims(sightings: Sequence[Sighting], mounts: Integers, part: Part) -> Floats:
     """By how many metres (V, 2) the part lies beside its given place, along each camera's x and y.
 
-    Views that have the same number in `mounts` share most of that, or all with no `passes`.
+    Views that have the same number in `mounts` share most of that.
     """
-    pairs, aims = _pairs(sightings, part), np.zeros((len(sightings), 2))
-    for mount in np.unique(mounts):
-        aims[mounts == mount] += _best_step(pairs, aims, mounts == mount, MOUNT_REACH)
-    common = aims.copy()
-    for _ in range(passes):
+    pairs = _pairs(sightings, part)
+    common = _common_aims(pairs, mounts)
+    aims = common.copy()
+    for _ in range(PASSES):
         for alone in np.eye(len(sightings), dtype=bool):
             aims[alone] = common[alone]
             aims[alone] += _best_step(pairs, aims, alone, VIEW_REACH)
     return aims * part.diameter
+
+
+def aims_are_off(sightings: Sequence[Sighting], mounts: Integers, part: Part) -> bool:
+    """Whether neighbours' profiles are plainly shifted, or else all views miss the part alike."""
+    pairs = _pairs(sightings, part)
+    if np.median(pairs.correlations.max(axis=1)) > CLEAR and np.median(_lags(pairs)) > SLIDING:
+        return True
+    miss = np.hypot(*_common_aims(pairs, mounts).T).max() * part.diameter
+    return bool(miss > CHANCE * np.median([sighting.resolution for sighting in sightings]))
+
+
+def _lags(pairs: _Pairs) -> Floats:
+    """How far each pair's profiles are shifted, by a parabola through their best correlation."""
+    best = pairs.correlations[:, 1:-1].argmax(axis=1)
+    before, peak, after = np.take_along_axis(pairs.correlations, best[:, None] + [0, 1, 2], 1).T
+    between = (after - before) / (2 * (2 * peak - before - after) + 1e-12)
+    return np.asarray(np.abs(best + 2 - BINS + between) * BIN)
+
+
+def _common_aims(pairs: _Pairs, mounts: Integers) -> Floats:
+    aims = np.zeros((len(mounts), 2))
+    for mount in np.unique(mounts):
+        aims[mounts == mount] = _best_step(pairs, aims, mounts == mount, MOUNT_REACH)
+    return aims
 
 
 def _best_step(pairs: _Pairs, aims: Floats, moving: Flags, reach: float) -> Floats:

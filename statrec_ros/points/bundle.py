@@ -45,14 +45,21 @@ class Bundle:
     couplings: Floats  # (L, 3, 6 V)
 
     @classmethod
-    def of(cls, sightings: Sequence[Sighting], states: States, part: Part, blur: float) -> "Bundle":
-        """From each view's `constraints`."""
+    def of(
+        cls,
+        sightings: Sequence[Sighting],
+        states: States,
+        part: Part,
+        blur: float,
+        alike: float = ALIKE,
+    ) -> "Bundle":
+        """From each view's `constraints`, of which so many are taken to be `alike` in error."""
         count, size = len(states.means), 6 * len(sightings)
         curvature, gradient = np.zeros((size, size)), np.zeros(size)
         precisions, pulls = np.zeros((count, 3, 3)), np.zeros((count, 3))
         couplings = np.zeros((count, 3, size))
         found = [constraints(sighting, states, part, blur) for sighting in sightings]
-        scale = _scatter(found, count)
+        scale = np.sqrt(alike * _variance(found, count))
         for view, (shown, *rows) in enumerate(found):
             own = slice(6 * view, 6 * view + 6)
             by_view, by_state, offsets = (row / scale for row in rows)
@@ -78,12 +85,11 @@ def _held(precisions: Floats, sigma: float) -> Floats:
     return precisions + np.eye(3) / sigma**2
 
 
-def _scatter(found: Sequence[Constraints], states: int) -> float:
-    """By how much the edges' errors exceed their stated ones. A state absorbs two of them."""
+def _variance(found: Sequence[Constraints], states: int) -> float:
+    """Of the edges' errors, over their stated one. Each state absorbs two of them."""
     offsets = np.concatenate([each.offsets for each in found])
     freedom = np.count_nonzero(offsets) - 2 * states
-    variance = offsets @ offsets / freedom if freedom > 0 else 1.0
-    return float(np.sqrt(ALIKE * variance))
+    return float(offsets @ offsets / freedom) if freedom > 0 else 1.0
 
 
 def constraints(sighting: Sighting, states: States, part: Part, blur: float) -> Constraints:

@@ -14,7 +14,7 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import Mount, same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
-from statrec_ros.points.aiming import find_aims
+from statrec_ros.points.aiming import aims_are_off, find_aims
 from statrec_ros.points.bundle import Bundle, constraints
 from statrec_ros.points.learning import learn_states
 from statrec_ros.points.sightings import Sighting, sight
@@ -31,6 +31,7 @@ BLURS = (1.5, 1.0, 0.7, 0.5, 0.3, 0.3)  # px, for the steps of a round
 # The cost grows with the states, and with the square of the views.
 MOST_VIEWS, MOST_STATES = 120, 3000  # other views are fitted singly
 GLANCE_VIEWS, GLANCE_STATES = 48, 800
+GLANCE_ALIKE = 4.0  # a glance trusts the edges more, as the states hide some of any error from it
 MOST_MOUNTS = 8  # the views of still older ones share one error
 
 
@@ -41,15 +42,15 @@ def glance(
     mounts, errors = _unknown(views, part)
     chosen = _spread(len(views), GLANCE_VIEWS)
     some, edges = [sightings[view] for view in chosen], _edges(states, GLANCE_STATES)
-    return concluded(errors.of_views(chosen), Bundle.of(some, edges, part, BLURS[-1]), mounts)
+    bundle = Bundle.of(some, edges, part, BLURS[-1], GLANCE_ALIKE)
+    return concluded(errors.of_views(chosen), bundle, mounts)
 
 
-def common_miss(views: Sequence[View], sightings: Sequence[Sighting], part: Part) -> float:
-    """By how many metres the views of the worst mount aim past the part, from some of them."""
+def seem_misaimed(views: Sequence[View], sightings: Sequence[Sighting], part: Part) -> bool:
+    """A quick test on some of the views, which needs no states."""
     chosen = _spread(len(views), GLANCE_VIEWS)
     mounts = _unknown(views, part)[1].mounts[chosen]
-    aims = find_aims([sightings[view] for view in chosen], mounts, part, passes=0)
-    return float(np.hypot(*aims.T).max())
+    return aims_are_off([sightings[view] for view in chosen], mounts, part)
 
 
 def correct(

@@ -16,15 +16,14 @@ from statrec_ros.points.learning import learn_states
 from statrec_ros.points.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.recognition import admission
-from statrec_ros.recognition.correction import common_miss, correct, glance
+from statrec_ros.recognition.correction import correct, glance, seem_misaimed
 from statrec_ros.recognition.hand_eye import HandEye
 from statrec_ros.recognition.look import Look, learn_look
 from statrec_ros.tasks import Progress, part_of
 
 LARGEST_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
 SHARP = 0.35  # repeatability; poses that are a pixel off give about 0.2, good ones 0.45 to 0.8
-CRISP = 0.6  # repeatability; below it, states show in too few views to expose a common error
-MISS = 2.0  # px of common error in aim; in clutter, chance gives less
+CRISP = 0.7  # repeatability; below it, states show in too few views to expose a common error
 STEADY = 0.35  # px of scatter in the poses, below which refining them is not worth its time
 BETTER = 1.1  # times the repeatability; less is chance
 
@@ -119,7 +118,7 @@ def _is_suspect(study: Study) -> bool:
         return False
     if study.misalignment > STEADY and any(view.mount for view in study.views):
         return True
-    return common_miss(study.views, study.sightings, study.part) > MISS * study.states.resolution
+    return seem_misaimed(study.views, study.sightings, study.part)
 
 
 def _part_motions(study: Study, errors: Floats) -> Floats:

@@ -36,8 +36,8 @@ def miscalibrated(views, error=ERROR):
     ]
 
 
-def noisy(views):
-    errors = np.random.default_rng(0).normal(size=(len(views), 6)) * NOISE
+def noisy(views, share=1.0):
+    errors = np.random.default_rng(0).normal(size=(len(views), 6)) * NOISE * share
     return [
         replace(view, camera_from_object=stepped(np.eye(4), error) @ view.camera_from_object)
         for view, error in zip(views, errors, strict=True)
@@ -77,6 +77,12 @@ def test_noise_is_removed_and_not_taken_for_an_error_of_the_mount(views):
     assert not hand_eye.significant
     assert hand_eye.noise == pytest.approx(NOISE[2:4], rel=0.4)
     assert study.repeatability > 0.7
+
+
+@pytest.mark.parametrize("share", [0.25, 0.55])
+def test_an_error_that_leaves_the_aim_right_is_found_under_slight_noise(views, share):
+    orbit = from_rpy((0, 0.0035, 0), 0.0087, 0, 0)
+    assert corrected(miscalibrated(noisy(views, share), orbit))[1].significant
 
 
 def test_each_mount_has_its_own_error(views):
