@@ -40,6 +40,7 @@ INPUTS = {
     "~/.ros/statrec/views/bracket": "views",
     "bracket.statrec": "model",
     "models": "models",
+    "MODELS": "models",
     "clip.png": "flat_picture",
     "belt.mp4": "belt",
     "empty_belt.mp4": "empty_belt",
