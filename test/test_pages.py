@@ -67,4 +67,4 @@ def test_examples_import_what_exists(page):
 
 def test_the_reference_is_current():
     for page, text in current_pages(ROOT / "docs").items():
-        assert page.name == "commands.md" or page.read_text() == text, "run: make docs"
+        assert page.read_text() == text, "run: make docs"
