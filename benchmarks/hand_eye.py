@@ -143,7 +143,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.hand_eye", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--seeds", type=int, default=2, help="errors that are drawn for each part")
+    parser.add_argument("--seeds", type=int, default=3, help="errors that are drawn for each part")
     arguments = parser.parse_args()
     header(
         *("Set", "Noise", "Perfect robot", "Not pasted", "Pasted", "Ratio", "Ratio by seed"),

@@ -18,7 +18,8 @@ NOISE_ROUNDS = 4  # each brings the estimate of the noise several times nearer
 AIM_BIAS = 0.1  # px
 DISTANCE_BIAS = 1e-3  # of the distance
 TURN_BIAS = np.radians(0.03)
-ORDINARY = (0.002, np.radians(0.3))  # m and rad; a vaguer estimate is no better than a calibration
+USUAL = (0.0012, np.radians(0.3))  # m and rad on each axis, by which calibrations are off
+VAGUE = (0.002, np.radians(0.3))  # m and rad; an estimate this unsure adds little to that
 PLAIN = 4.0  # standard deviations, beyond which even a vague estimate beats the given value
 REAL = (np.inf, 10.8, 13.8, 16.3, 18.5, 20.5, 22.5)  # chi squared at 99.9%, for 0 to 6 axes
 
@@ -68,11 +69,17 @@ class _Finding:
     def free(self) -> Flags:
         return ~np.isin(np.arange(len(AXES)), self.held)
 
+    @property
+    def sigmas(self) -> Floats:
+        return np.sqrt(np.abs(self.covariance.diagonal()))
+
+    @property
+    def plain(self) -> Flags:
+        return np.asarray(np.abs(self.error) > PLAIN * self.sigmas)
+
     def narrowed(self) -> "_Finding":
         """With the vague axes held, one by one: of two that trade, one is enough."""
-        sigmas = np.sqrt(np.abs(self.covariance.diagonal()))
-        doubtful = self.free & (np.abs(self.error) < PLAIN * sigmas)
-        vagueness = doubtful * sigmas / on_six_axes(ORDINARY)
+        vagueness = (self.free & ~self.plain) * self.sigmas / on_six_axes(VAGUE)
         if vagueness[axis := int(vagueness.argmax())] <= 1:
             return self
         gain = self.covariance[axis] / self.covariance[axis, axis]
@@ -89,4 +96,5 @@ class _Finding:
     @property
     def doubts(self) -> Floats:
         """A prior that shrinks a vague correction, and leaves a plain one."""
-        return np.maximum(on_six_axes(ORDINARY), np.abs(self.error)) * self.free * self.real
+        doubts = np.where(self.plain, on_six_axes(MOUNT_DOUBT), on_six_axes(USUAL))
+        return doubts * self.free * self.real
