@@ -30,7 +30,7 @@ def part_states(states: States, part: Part) -> Flags:
     The outline of a thin base also lies there: it reaches far out, but stays within the box.
     """
     points = states.means / states.resolution
-    inside, firm = _outside_by(states, part) < BOX_SLACK, firmness(states) > FIRM
+    inside, firm = in_box(states, part), firmness(states) > FIRM
     height = _height(states, inside & firm)
     standing = inside & firm & ((height > TABLE_SLACK) | (np.abs(states.tangents[:, 2]) > UPRIGHT))
     groups = groups_of(points[standing])
@@ -55,6 +55,17 @@ def part_states(states: States, part: Part) -> Flags:
             joined and inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
         )
     return keep
+
+
+def in_box(states: States, part: Part) -> Flags:
+    """The states within the part's box."""
+    return np.asarray(_outside_by(states, part) < BOX_SLACK)
+
+
+def states_along(states: States, outline: Floats) -> Flags:
+    """The states that border on points (N, 3) which are known to be the part's."""
+    gaps = scipy.spatial.cKDTree(outline).query(states.means)[0]
+    return np.asarray(gaps < SPACING * states.resolution)
 
 
 def overhang(states: States, part: Part) -> tuple[float, Floats]:

@@ -25,6 +25,7 @@ from statrec_ros.points.symmetry import symmetry_axis
 from statrec_ros.points.table import table_along, table_of
 from statrec_ros.recognition import admission
 from statrec_ros.recognition.extent import extent
+from statrec_ros.recognition.study import Study, with_robot_corrected
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
@@ -56,12 +57,27 @@ def survey(
     views = admission.showing_the_box(views, field)
     directions = np.array([field.direction_to_camera(view.camera_from_object) for view in views])
     views = [views[index] for index in thinned(angles(directions, directions), NODE_SPACING)]
+    rough = _measured(views, field, brief, placed, _renamed(part_of(progress, 0, 0.3)))
+    checking = _renamed(part_of(progress, 0.3, 0.7))
+    given = Study.of(
+        reframed(views, rough.given_from_object), rough.part, part_of(checking, 0, 0.5)
+    )
+    refined, _ = with_robot_corrected(given, part_of(checking, 0.5, 1))
+    if refined is given:  # or else the robot's errors have blurred and swollen the part
+        return rough
+    views = reframed(refined.views, inverse(rough.given_from_object))
+    return _measured(views, field, brief, placed, _renamed(part_of(progress, 0.7, 1)))
+
+
+def _measured(
+    views: Sequence[View], field: Part, brief: Brief, placed: bool, progress: Progress
+) -> Survey:
+    """The survey of what stands in the `field`, with the views' poses taken as they are."""
     sightings = [sight(view, field, None, FIELD_PIXELS) for view in views]
-    states = learn_states(sightings, field, _renamed(part_of(progress, 0.0, 0.8)))
+    states = learn_states(sightings, field, progress)
     admission.check_states(states)
     firm = states.subset(firmness(states) > FIRM)
     table = table_along(UP, firm) if placed else _table(views, firm)
-    progress(0.8, "Measuring the part")
     level = inverse(table)
     aim = transform(level, np.array(field.center))
     points = extent(reframed(views, table), carried(firm, level), aim, field.diameter)
