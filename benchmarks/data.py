@@ -81,6 +81,12 @@ class Data:
                 self._models[run.group, name, run.views] = self._train(run, name, described)
         return [self._models[run.group, name, run.views] for name in self.objects(run)]
 
+    def teaching_views(self, run: Run, name: str) -> list[View]:
+        """Those of one of the run's classes."""
+        described = self.objects(run)[name]
+        scene = Scene(self.folder / run.group / described.get("teach", f"teach_{name}"))
+        return scene.views(described["id"])
+
     def frames(self, run: Run) -> Iterator[Frame]:
         """The scene's frames, without their truth."""
         for frame in Scene(self.folder / run.scene):
@@ -147,8 +153,7 @@ class Data:
 
     def _from_scene(self, run: Run, name: str, described: Any) -> ObjectModel:
         part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
-        scene = Scene(self.folder / run.group / described.get("teach", f"teach_{name}"))
-        views = scene.views(described["id"])
+        views = self.teaching_views(run, name)
         return train(_spread(views, part, run.views) if run.views else views, part)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import accumulate, pairwise
 from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Generic, Protocol, TypeVar, cast
@@ -19,6 +20,12 @@ Progress = Callable[[float, str], None]
 
 def ignore_progress(fraction: float, step: str) -> None:
     """The `Progress` of callers that show none."""
+
+
+def shares_of(progress: Progress, costs: Sequence[float]) -> list[Progress]:
+    """One for each of the steps that have these costs."""
+    marks = [mark / sum(costs) for mark in accumulate(costs, initial=0.0)]
+    return [part_of(progress, start, end) for start, end in pairwise(marks)]
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:

@@ -34,7 +34,7 @@ def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
             f"There are {len(views)} views, but training takes {LEAST_VIEWS} to {MOST_VIEWS}",
             "Show the part from about fifty sides.",
         )
-    usable = [view for view in views if _shows_box(view, part)]
+    usable = [view for view in views if shows_box(view, part)]
     if len(usable) < LEAST_VIEWS:
         raise InputError(
             f"{len(usable) or 'None'} of the {len(views)} views see the box, whole and at least "
@@ -53,7 +53,7 @@ def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
     return usable
 
 
-def _shows_box(view: View, part: Part) -> bool:
+def shows_box(view: View, part: Part) -> bool:
     """Whether the box's centre is in the image, and the box neither tiny nor around the camera."""
     centre, camera = transform(view.camera_from_object, np.array(part.center)), view.camera
     if not part.diameter / 2 < centre[2] < part.diameter * camera.fx / LEAST_DIAMETER:

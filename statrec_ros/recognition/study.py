@@ -11,7 +11,7 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.agreement import Agreement
 from statrec_ros.points.alignment import aligned_pose
-from statrec_ros.points.isolation import part_states
+from statrec_ros.points.isolation import part_states, states_along
 from statrec_ros.points.learning import learn_states
 from statrec_ros.points.sightings import Sighting, sight
 from statrec_ros.points.states import States
@@ -37,14 +37,16 @@ class Study:
     look: Look
     sightings: Sequence[Sighting]
     states: States  # of all that is rigid, the table included
+    outline: Floats | None = None  # (N, 3) where the part's states are, if that is known
 
     @classmethod
-    def of(cls, views: Sequence[View], part: Part, progress: Progress) -> "Study":
+    def of(
+        cls, views: Sequence[View], part: Part, progress: Progress, outline: Floats | None = None
+    ) -> "Study":
         """At the finest octave that is taught."""
         look = learn_look(views, part)
-        return cls(
-            views, part, look, *_learn(views, part, look.palette, LARGEST_DIAMETER, progress)
-        )
+        sightings, states = _learn(views, part, look.palette, LARGEST_DIAMETER, progress)
+        return cls(views, part, look, sightings, states, outline)
 
     def coarser(self, largest: float, progress: Progress) -> "Study":
         """At the octave where the box is at most that many pixels across."""
@@ -54,6 +56,8 @@ class Study:
     @cached_property
     def own(self) -> States:
         """The part's states."""
+        if self.outline is not None:
+            return self.states.subset(states_along(self.states, self.outline))
         return self.states.subset(part_states(self.states, self.part))
 
     @cached_property

@@ -14,7 +14,7 @@ from statrec_ros.points.symmetry import with_found_symmetry
 from statrec_ros.recognition import admission
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.range_teaching import learn_ranges
-from statrec_ros.recognition.resting import learn_footing
+from statrec_ros.recognition.resting import Footing, learn_footing
 from statrec_ros.recognition.study import Study, with_robot_corrected
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
@@ -40,34 +40,41 @@ def train(views: Sequence[View], part: Part, progress: Progress = ignore_progres
         if as_checked in consistent
     ]
 
-    study = _final(checked, consistent, part_of(progress, 0.55, 0.65))
-    octaves = [study.own]
-    if (diameter := part.diameter / study.states.resolution) > 0.9 * SEARCH_DIAMETER:
-        octaves.append(study.coarser(diameter / np.sqrt(2), part_of(progress, 0.65, 0.75)).own)
-    appearance = train_posed(study.views, part, study.look.surface, part_of(progress, 0.75, 0.95))
+    study = settled(checked, consistent, part_of(progress, 0.55, 0.65))
+    footing = learn_footing(kept, study.own, part)
+    model = model_of(study, checked.repeatability, footing, part_of(progress, 0.65, 0.95))
     ranges = learn_ranges(study.views, study.own, part, part_of(progress, 0.95, 1.0))
+    aside = tuple(view.name or str(i) for i, view in enumerate(views) if view not in kept)
+    progress(1.0, "Done")
+    return replace(model, set_aside=aside, ranges=ranges, hand_eye=hand_eye)
+
+
+def model_of(
+    study: Study, repeatability: float, footing: Footing, progress: Progress
+) -> ObjectModel:
+    """Both densities of a study whose views are final."""
+    part, octaves = study.part, [study.own]
+    if (diameter := part.diameter / study.states.resolution) > 0.9 * SEARCH_DIAMETER:
+        octaves.append(study.coarser(diameter / np.sqrt(2), part_of(progress, 0, 0.3)).own)
     distances = [float(np.linalg.norm(each.origin - part.center)) for each in study.sightings]
     symmetric = with_found_symmetry(study.own, part)
-    progress(1.0, "Done")
     return ObjectModel(
         part=symmetric,
         points=PointModel(tuple(octaves), study.look.palette),
-        appearance=appearance,
+        appearance=train_posed(study.views, part, study.look.surface, part_of(progress, 0.3, 1)),
         hull=study.look.hull,
-        repeatability=checked.repeatability,
+        repeatability=repeatability,
         view_count=len(study.views),
         distances=(min(distances), max(distances)),
-        set_aside=tuple(view.name or str(i) for i, view in enumerate(views) if view not in kept),
+        set_aside=(),
         symmetry_found=symmetric.symmetry != part.symmetry,
-        footing=learn_footing(kept, study.own, part),
-        ranges=ranges,
-        hand_eye=hand_eye,
+        footing=footing,
     )
 
 
-def _final(study: Study, views: list[View], progress: Progress) -> Study:
+def settled(study: Study, views: Sequence[View], progress: Progress) -> Study:
     """The study of only these of its views, each with its aligned pose if that matters."""
     if study.misalignment > EXACT:
         aligned = dict(zip(study.views, study.aligned, strict=True))
         views = [replace(v, camera_from_object=aligned[v].camera_from_object) for v in views]
-    return study if views == study.views else Study.of(views, study.part, progress)
+    return study if views == study.views else Study.of(views, study.part, progress, study.outline)

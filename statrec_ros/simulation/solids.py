@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, from_rpy
+from statrec_ros.geometry.poses import Pose, from_rpy, transform
 
 BOX_MARGIN = 0.004  # m on each side, as a user would leave
 
@@ -32,9 +32,10 @@ class Solid:
         x, y, z = (np.ptp(self.vertices, axis=0) + 2 * BOX_MARGIN).round(6).tolist()
         return Part(self.name, (x, y, z), symmetry=self.symmetry)
 
-    def resting(self, x: float, y: float, yaw: float = 0.0) -> Pose:
-        """`base_from_object` when the solid stands on the table, which is the plane z = 0."""
-        return from_rpy((x, y, -self.vertices[:, 2].min()), 0.0, 0.0, yaw)
+    def resting(self, x: float, y: float, yaw: float = 0.0, roll: float = 0.0) -> Pose:
+        """`base_from_object` when the solid lies on the table, which is the plane z = 0."""
+        lowest = transform(from_rpy((0, 0, 0), roll, 0.0, yaw), self.vertices)[:, 2].min()
+        return from_rpy((x, y, -lowest), roll, 0.0, yaw)
 
 
 def prism(outline_mm: ArrayLike, bottom_mm: float, top_mm: ArrayLike) -> list[Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from statrec_ros.appearance.background import learn_static
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import place_of
 from statrec_ros.io.backgrounds import save_background
 from statrec_ros.io.files import require_writable
@@ -17,10 +18,11 @@ from statrec_ros.io.models import Model, save_model
 from statrec_ros.recognition.examination import examine
 from statrec_ros.recognition.inheritance import with_frame_of
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.sides import Sides
 from statrec_ros.recognition.site import Site
 from statrec_ros.recognition.survey import reframed, survey
 from statrec_ros.recognition.training import train
-from statrec_ros.tasks import Progress, part_of
+from statrec_ros.tasks import Progress, shares_of
 from statrec_ros.workflows.course import Course
 from statrec_ros.workflows.library import Library, model_files
 
@@ -41,28 +43,31 @@ def train_and_save(training: Callable[[Progress], M], path: Path, progress: Prog
 
 def teach(course: Course, path: Path, progress: Progress) -> ObjectModel:
     """The examined model that is to replace whatever is at `path`, among the models beside it."""
-    lesson, start = course.lesson, 0.0 if course.lesson.box else 0.2
-    assert not course.later
-    found = survey(course.views, lesson.part, bool(lesson.pose), part_of(progress, 0, start))
-    views = course.views if lesson.pose else reframed(course.views, found.given_from_object)
-    model = train(views, found.part, part_of(progress, start, 0.6))
+    lesson = course.lesson
+    steps = iter(shares_of(progress, [0 if lesson.box else 1, 1, *[2] * len(course.later), 1]))
+    found = survey(course.views, lesson.part, bool(lesson.pose), next(steps))
+    views: Sequence[View] = course.views
+    if not lesson.pose:
+        views = reframed(views, found.given_from_object)
+    model, fit = train(views, found.part, next(steps)), None
+    if course.later:
+        sides = Sides.first(model, views, found.part)
+        for name, more in course.later.items():
+            sides = sides.adding(name, more, next(steps))
+        model, views, fit = sides.model, sides.views, sides.fit
     if not lesson.box:
         place = lesson.pose or place_of(found.given_from_object)
-        model = replace(
-            model, site=Site(lesson.frame, place, not lesson.part.size, not lesson.pose)
-        )
-    others = [
-        m for m in Library.load(model_files([path.parent])).models if isinstance(m, ObjectModel)
-    ]
-    if earlier := _earlier(path, model):
-        model = with_frame_of(earlier, model, views)
-    return replace(model, verdict=examine(views, model, others, part_of(progress, 0.6, 1)))
+        site = Site(lesson.frame, place, not lesson.part.size, not lesson.pose)
+        model = replace(model, site=site)
+    if earlier := _posed_models([path], model.part.name):
+        model = with_frame_of(earlier[0], model, views)
+    others = _posed_models(model_files([path.parent]))
+    return replace(model, verdict=examine(views, model, others, next(steps), fit))
 
 
-def _earlier(path: Path, model: ObjectModel) -> ObjectModel | None:
-    """The model of the same class that is at `path`, if there is one that can be read."""
-    found = Library.load([path], [model.part.name]).models
-    return next((each for each in found if isinstance(each, ObjectModel)), None)
+def _posed_models(files: list[Path], *names: str) -> list[ObjectModel]:
+    """Those that can be read, of these classes or of any."""
+    return [model for model in Library.load(files, names).models if isinstance(model, ObjectModel)]
 
 
 def learn_and_save_background(images: Sequence[Image], path: Path) -> None:

@@ -1,0 +1,64 @@
+"""Print how well boxes and frames are found, and what they cost in accuracy against given ones."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data import Data, Run
+from benchmarks.tables import header, row
+from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
+from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.survey import reframed, survey
+from statrec_ros.recognition.training import train
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.workflows.threads import limit_library_threads
+
+SETS = {"machined": ("plain", "cluttered"), "gantry": ("plain", "pasted")}
+BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0.0, 0.0, 0.44)  # hides the part's frame
+COLUMNS = ("add", "wrong", "pickable", "mm", "degrees")
+
+
+def surveyed(data: Data, group: str, name: str, described: Any, placed: bool) -> ObjectModel:
+    """A model that was told nothing but perhaps its frame, and reports that of the truth."""
+    given_from_true = np.eye(4) if placed else BASE_FROM_PART
+    views = reframed(data.teaching_views(Run(group), name), inverse(given_from_true))
+    found = survey(views, Brief(name), placed)
+    object_from_true = inverse(found.given_from_object) @ given_from_true
+    points = np.divide(described["points_mm"], 1000)
+    inside = transform(object_from_true, points) - found.part.center
+    room = np.min(np.divide(found.part.size, 2) - np.abs(inside))
+    volume = np.prod(found.part.size) / np.prod(np.ptp(points, axis=0))
+    row(name, "box" if placed else "box and frame", f"{1000 * room:.1f}", f"{volume:.2f}")
+    part = replace(found.part, origin=place_of(object_from_true))
+    return train(reframed(views, found.given_from_object), part)
+
+
+def main() -> None:
+    """Print both tables."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.survey", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    arguments = parser.parse_args()
+    limit_library_threads()
+    data, models = Data(arguments.data, arguments.out), {}
+    header("Part", "Found", "Least room, mm", "Volume against its box")
+    for group in SETS:
+        objects = data.objects(Run(group)).items()
+        models[group, "nothing"] = data.models(Run(group))
+        for found, placed in (("box", True), ("box and frame", False)):
+            models[group, found] = [surveyed(data, group, *each, placed) for each in objects]
+    header("Scene", "Found", *COLUMNS)
+    for (group, found), library in models.items():
+        for run in (Run(f"{group}/{scene}") for scene in SETS[group]):
+            results = data.search(run, Localizer(library, LocalizerSettings(tracking=False)))
+            figures = data.score(run, results)["all"]
+            row(run, found, *(figures[column] for column in COLUMNS))
+
+
+if __name__ == "__main__":
+    main()
