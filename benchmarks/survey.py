@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.data import Data, Run
 from benchmarks.tables import header, row
 from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
@@ -23,16 +24,24 @@ BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0.0, 0.0, 0.44)  # hides the part
 COLUMNS = ("add", "wrong", "pickable", "mm", "degrees")
 
 
-def surveyed(data: Data, group: str, name: str, described: Any, placed: bool) -> ObjectModel:
+def given(data: Data, group: str, name: str, described: Any) -> ObjectModel:
+    """The model of the same views that was told the box and the symmetry."""
+    part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
+    return train(data.teaching_views(Run(group), name), part)
+
+
+def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectModel:
     """A model that was told nothing but perhaps its frame, and reports that of the truth."""
-    given_from_true = np.eye(4) if placed else BASE_FROM_PART
+    name, given_from_true = told.part.name, np.eye(4) if placed else BASE_FROM_PART
     views = reframed(data.teaching_views(Run(group), name), inverse(given_from_true))
     found = survey(views, Brief(name), placed)
     object_from_true = inverse(found.given_from_object) @ given_from_true
-    points = np.divide(described["points_mm"], 1000)
+    points = np.divide(data.objects(Run(group))[name]["points_mm"], 1000)
+    volume = np.prod(found.part.size) / np.prod(np.ptp(points, axis=0))
+    if len(points) == 8 and not placed:  # the corners of a box, which no turned box holds
+        points = told.hull
     inside = transform(object_from_true, points) - found.part.center
     room = np.min(np.divide(found.part.size, 2) - np.abs(inside))
-    volume = np.prod(found.part.size) / np.prod(np.ptp(points, axis=0))
     row(name, "box" if placed else "box and frame", f"{1000 * room:.1f}", f"{volume:.2f}")
     part = replace(found.part, origin=place_of(object_from_true))
     return train(reframed(views, found.given_from_object), part)
@@ -48,10 +57,10 @@ def main() -> None:
     data, models = Data(arguments.data, arguments.out), {}
     header("Part", "Found", "Least room, mm", "Volume against its box")
     for group in SETS:
-        objects = data.objects(Run(group)).items()
-        models[group, "nothing"] = data.models(Run(group))
+        told = [given(data, group, *each) for each in data.objects(Run(group)).items()]
+        models[group, "nothing"] = told
         for found, placed in (("box", True), ("box and frame", False)):
-            models[group, found] = [surveyed(data, group, *each, placed) for each in objects]
+            models[group, found] = [surveyed(data, group, model, placed) for model in told]
     header("Scene", "Found", *COLUMNS)
     for (group, found), library in models.items():
         for run in (Run(f"{group}/{scene}") for scene in SETS[group]):

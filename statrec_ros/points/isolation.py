@@ -38,7 +38,8 @@ def part_states(states: States, part: Part) -> Flags:
     if not standing.any():
         return inside
     to_standing = scipy.spatial.cKDTree(points[standing, :2]).query(points[:, :2])[0]
-    walls = scipy.spatial.ConvexHull(points[standing, :2], qhull_options="QJ").equations
+    feet = _feet(points[standing], states.tangents[standing], height[standing])
+    walls = scipy.spatial.ConvexHull(feet[:, :2], qhull_options="QJ").equations
     beyond_hull = (points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1)
     on_footprint = (np.abs(beyond_hull) < FOOTPRINT_SLACK) | (
         (beyond_hull < 0) & (to_standing < SPACING)
@@ -55,6 +56,13 @@ def part_states(states: States, part: Part) -> Flags:
             joined and inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
         )
     return keep
+
+
+def _feet(points: Floats, tangents: Floats, height: Floats) -> Floats:
+    """The points, and where the edges of the lowest ones meet the table: a sloping wall's foot."""
+    ending = (height < SPACING) & (np.abs(tangents[:, 2]) > UPRIGHT)
+    steps = tangents[ending] * (height[ending] / tangents[ending, 2])[:, None]
+    return np.vstack([points, points[ending] - steps])
 
 
 def in_box(states: States, part: Part) -> Flags:

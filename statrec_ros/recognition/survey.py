@@ -30,7 +30,7 @@ from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
 FIELD_PIXELS = 800  # across it; a larger image is surveyed at a coarser octave
-MARGIN = 0.035  # of the part's diagonal, on every side: edges fade before a corner or a rounding
+MARGIN = 0.04  # of the part's diagonal, on every side: edges fade before a corner or a rounding
 ON_AXIS = 2.0  # px from the symmetry axis, within which a given centre is taken to lie on it
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -148,4 +148,4 @@ def _box(points: Floats, states: States, brief: Brief, placed: bool) -> Part:
         given = placed and math.dist(axis, brief.center[:2]) < ON_AXIS * states.resolution
         centre[:2] = brief.center[:2] if given else axis
     size = 2 * np.abs(points - centre).max(axis=0) + margins
-    return brief.boxed(size.round(4), centre)
+    return brief.boxed(size.round(4), centre.round(5))
