@@ -53,14 +53,21 @@ def require_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Whatever happens meanwhile, `path` holds either all of `content` or what it held before."""
-    draft = path.parent / f".{uuid.uuid4().hex}{DRAFT}"
+    """Whatever happens meanwhile, `path` holds either all of `content` or what it held before.
+
+    A link stays a link, and a pipe or a device is written to as it is.
+    """
     with writing(path):
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{uuid.uuid4().hex}{DRAFT}")
         try:
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

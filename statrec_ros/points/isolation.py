@@ -60,7 +60,7 @@ def part_states(states: States, part: Part) -> Flags:
 
 def _feet(points: Floats, tangents: Floats, height: Floats) -> Floats:
     """The points, and where the edges of the lowest ones meet the table: a sloping wall's foot."""
-    ending = (height < SPACING) & (np.abs(tangents[:, 2]) > UPRIGHT)
+    ending = (height < 2 * SPACING) & (np.abs(tangents[:, 2]) > UPRIGHT)
     steps = tangents[ending] * (height[ending] / tangents[ending, 2])[:, None]
     return np.vstack([points, points[ending] - steps])
 

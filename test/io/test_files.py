@@ -1,3 +1,4 @@
+import os
 import re
 import resource
 
@@ -34,3 +35,15 @@ def test_a_write_that_fails_halfway_leaves_the_old_content(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+def test_links_and_pipes_are_written_through(tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("file")
+    os.mkfifo(pipe)
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    for path in (link, pipe):
+        write_atomically(path, b"pose")
+    assert link.is_symlink() and (tmp_path / "file").read_bytes() == b"pose"
+    assert pipe.is_fifo() and os.read(reader, 10) == b"pose"
+    os.close(reader)
