@@ -39,11 +39,9 @@ def part_states(states: States, part: Part) -> Flags:
         return inside
     to_standing = scipy.spatial.cKDTree(points[standing, :2]).query(points[:, :2])[0]
     feet = _feet(points[standing], states.tangents[standing], height[standing])
-    walls = scipy.spatial.ConvexHull(feet[:, :2], qhull_options="QJ").equations
-    beyond_hull = (points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1)
-    on_footprint = (np.abs(beyond_hull) < FOOTPRINT_SLACK) | (
-        (beyond_hull < 0) & (to_standing < SPACING)
-    )
+    beyond_hull = _beyond(points[standing], points)
+    on_rim = (beyond_hull > -FOOTPRINT_SLACK) & (_beyond(feet, points) < FOOTPRINT_SLACK)
+    on_footprint = on_rim | ((beyond_hull < 0) & (to_standing < SPACING))
     loose = np.flatnonzero((height < LOW) & ~on_footprint)
     keep = inside.copy()
     keep[loose] = False
@@ -56,6 +54,12 @@ def part_states(states: States, part: Part) -> Flags:
             joined and inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
         )
     return keep
+
+
+def _beyond(spanning: Floats, points: Floats) -> Floats:
+    """How far the points lie outside the convex hull of others, seen from above."""
+    walls = scipy.spatial.ConvexHull(spanning[:, :2], qhull_options="QJ").equations
+    return np.asarray((points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1))
 
 
 def _feet(points: Floats, tangents: Floats, height: Floats) -> Floats:
