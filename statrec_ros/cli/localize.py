@@ -15,7 +15,7 @@ from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
-from statrec_ros.workflows.library import Library, model_files
+from statrec_ros.workflows.library import Library
 from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
 from statrec_ros.workflows.threads import thread_count
 
@@ -71,14 +71,7 @@ def run(options: Namespace) -> None:
 
 
 def _library(sources: list[Path]) -> Library:
-    library = Library.load(model_files(sources))
-    if library.refused:
-        raise library.refused[0]
-    if not library.files:
-        raise InputError(
-            f"There are no .statrec files in {', '.join(map(str, sources))}",
-            "Make one with 'statrec train'.",
-        )
+    library = Library.named(sources)
     for warning in library.warnings:
         say(str(warning))
     return library

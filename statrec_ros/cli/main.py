@@ -2,10 +2,13 @@
 
 import atexit
 import gc
+import os
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any
 
 from statrec_ros import __version__
 from statrec_ros.cli import (
@@ -38,9 +41,17 @@ COMMANDS = {
 }
 
 
+class _Parser(ArgumentParser):
+    """Takes -1e-3 for a number, as Python does only from 3.14 on."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    parser = ArgumentParser(prog="statrec", description=__doc__)
+    parser = _Parser(prog="statrec", description=__doc__)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
@@ -55,6 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"statrec: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:  # such as a full disk under the kernels' cache
         print(f"statrec: {error}. {CHECK_DISK}", file=sys.stderr)
         return 2

@@ -2,32 +2,21 @@
 
 from pathlib import Path
 
-from statrec_ros.io.models import Model
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.models import Model, load_model
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.hand_eye import describe_hand_eye
-from statrec_ros.report.summaries import describe_verdict, learned
+from statrec_ros.report.model_page import model_page
+from statrec_ros.report.summaries import describe_site, describe_verdict, learned
 
 
 def announce(model: Model, path: Path) -> list[str]:
-    """The lines for a model that has just been saved."""
+    """The lines for a model that has just been saved. A box that was found is shown on a page."""
     lines = [f"{learned(model)} The model is in {path}."]
-    if isinstance(model, ObjectModel):
-        lines += [*describe_site(model), *describe_hand_eye(model.hand_eye)]
-        lines += describe_verdict(model)
-    return lines
-
-
-def describe_site(model: ObjectModel) -> list[str]:
-    """What was found in place of being given, as the flags that would give it."""
-    site, part = model.site, model.part
-    if site is None:
-        return []
-    box = f"--size {_metres(*part.size)} --center {_metres(*part.center)}"
-    lines = [f"Found the box: {box}"] if site.found_box else []
-    if site.found_frame:
-        lines.append(f"Found the part in '{site.frame}': --object-pose {_metres(*site.place)}")
-    return [*lines, f"The table is at z = {_metres(model.footing.height)} in the object frame."]
-
-
-def _metres(*values: float) -> str:
-    return " ".join(f"{round(value, 4) + 0.0:.4f}" for value in values)
+    if not isinstance(model, ObjectModel):
+        return lines
+    if model.site:
+        page = path.with_name(f"{path.name}.html")
+        write_atomically(page, model_page(load_model(path)))
+        lines += [*describe_site(model), f"See that the box fits the part in {page}"]
+    return [*lines, *describe_hand_eye(model.hand_eye), *describe_verdict(model)]

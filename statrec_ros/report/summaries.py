@@ -54,6 +54,22 @@ def describe_file(file: ModelFile) -> list[str]:
     return [title, learned(model), describe_box(model.part), *moved, taught]
 
 
+def describe_site(model: ObjectModel) -> list[str]:
+    """What was found in place of being given, as the flags that would give it."""
+    site, part = model.site, model.part
+    if site is None:
+        return []
+    box = f"--size {_metres(*part.size)} --center {_metres(*part.center)}"
+    lines = [f"Found the box: {box}"] if site.found_box else []
+    if site.found_frame:
+        lines.append(f"Found the part in '{site.frame}': --object-pose {_metres(*site.place)}")
+    return [*lines, f"The table is at z = {_metres(model.footing.height)} in the object frame."]
+
+
+def _metres(*values: float) -> str:
+    return " ".join(f"{round(value, 4) + 0.0:.4f}" for value in values)
+
+
 def describe_verdict(model: ObjectModel) -> list[str]:
     """The lines that training ends with."""
     lines = [f"  {finding.topic}: {finding.text}" for finding in findings(model)]

@@ -61,7 +61,7 @@ def teach(course: Course, path: Path, progress: Progress) -> ObjectModel:
         model = replace(model, site=site)
     if earlier := _posed_models([path], model.part.name):
         model = with_frame_of(earlier[0], model, views)
-    others = _posed_models(model_files([path.parent]))
+    others = _posed_models([file for file in model_files([path.parent]) if file != path])
     return replace(model, verdict=examine(views, model, others, next(steps), fit))
 
 
