@@ -61,6 +61,8 @@ def run(options: Namespace) -> None:
                     depths.add(result)
                     outputs.add(result)
     _report_problems(tally, drops)
+    if searcher.problem:
+        say(str(searcher.problem))
     if summary := str(depths):
         say(summary)
     share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""

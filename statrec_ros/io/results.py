@@ -9,7 +9,7 @@ from typing import Any
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
-from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.detection import Detection, object_pose
 from statrec_ros.recognition.image_localizer import ImageDetection
 from statrec_ros.recognition.tracking import camera_pose
 
@@ -35,11 +35,6 @@ class Result:
         """The detections of both kinds, best first."""
         both: list[Detection | ImageDetection] = [*self.detections, *self.image_detections]
         return sorted(both, key=lambda found: -found.score)
-
-
-def object_pose(found: Detection, part: Part) -> Pose:
-    """The pose of the taught object frame, which holds the box, and not of the reported one."""
-    return found.pose @ inverse(part.object_from_reported)
 
 
 def seen_pose(frame: Frame, found: Detection, part: Part) -> Pose:
@@ -91,6 +86,7 @@ def _metric_pose(found: Detection) -> dict[str, Any]:
         "position": found.pose[:3, 3].tolist(),
         "orientation": quaternion_of(found.pose).tolist(),
         "covariance": found.covariance.ravel().tolist(),
+        "views": int(found.views),
     }
 
 

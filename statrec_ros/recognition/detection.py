@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from statrec_ros.arrays import Floats
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse
 
 
 class DepthUse(Enum):
@@ -59,3 +60,8 @@ class Detection:
     resting: bool = False
     views: int = 1  # the viewpoints that were fused into the pose
     shift: Shift | None = None  # while one is evident; `covariance` then holds its own
+
+
+def object_pose(found: Detection, part: Part) -> Pose:
+    """The pose of the taught object frame, which holds the box, and not of the reported one."""
+    return found.pose @ inverse(part.object_from_reported)

@@ -21,7 +21,7 @@ from statrec_ros.geometry.poses import (
     turn_of,
 )
 from statrec_ros.geometry.symmetry import nearest_equivalent
-from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.detection import Detection, object_pose
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.verdict import Outcome, Trial
 
@@ -39,11 +39,6 @@ def frame_of(view: View) -> Frame:
     """The view as a localizer gets it: without the part's pose."""
     plane, depth = view.camera_from_plane, view.depth
     return Frame(view.image, view.camera, view.name, camera_from_plane=plane, depth=depth)
-
-
-def object_pose(found: Detection, part: Part) -> Pose:
-    """The pose of the frame that the box is given in."""
-    return found.pose @ inverse(part.object_from_reported)
 
 
 def is_on_part(found: Detection, seen_as: Part, view: View, part: Part) -> bool:

@@ -6,7 +6,7 @@ from statrec_ros.io.files import write_atomically
 from statrec_ros.io.models import Model, load_model
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.hand_eye import describe_hand_eye
-from statrec_ros.report.model_page import model_page
+from statrec_ros.report.model_report import model_page
 from statrec_ros.report.summaries import describe_site, describe_verdict, learned
 
 

@@ -18,14 +18,13 @@ from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 from statrec_ros.recognition.examples import views_of
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.verdict import Trial, Verdict
-from statrec_ros.report.announcement import describe_site
 from statrec_ros.report.charts import SKY, convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye
 from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_view
 from statrec_ros.report.page import Html, gallery, legend, lines, page, section, tag
 from statrec_ros.report.scores import describe_trial
-from statrec_ros.report.summaries import describe_file, describe_verdict
+from statrec_ros.report.summaries import describe_file, describe_site, describe_verdict
 
 OVERLAY_SIDE = 480  # px
 SHOWN_WEIGHT = 3 * LEAST_WEIGHT  # fainter states would only blur an overlay
