@@ -22,7 +22,13 @@ import yaml
 
 from statrec_ros.cli.main import main
 from statrec_ros.settings import NODE_SETTINGS
-from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_frames
+from statrec_ros.simulation.cell import (
+    WORKPLACE,
+    looking_at,
+    take_frame,
+    teaching_frames,
+    teaching_poses,
+)
 from statrec_ros.simulation.recording import fixture, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW, prism, solid_of
 
@@ -34,6 +40,7 @@ TEACHING_VIEWS = 24
 INPUTS = {
     "BAG": "teaching_bag",
     "teach_bag": "teaching_bag",
+    "side_bag": "side_bag",
     "cell_bag": "working_bag",
     "work_bag": "working_bag",
     "run.mcap": "working_mcap",
@@ -129,6 +136,12 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def teaching_bag(folder):
     return recorded(folder(), teaching_frames(ELBOW, TEACHING_VIEWS))
+
+
+@pytest.fixture(scope="module")
+def side_bag(folder):
+    placements = [(ELBOW, ELBOW.resting(*WORKPLACE, yaw=1.0))]
+    return recorded(folder(), [take_frame(placements, pose) for pose in teaching_poses(6)])
 
 
 @pytest.fixture(scope="module")

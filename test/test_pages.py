@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 
 import pytest
 
+from statrec_ros.cli.main import COMMANDS, main
 from statrec_ros.cli.reference import current_pages
 
 ROOT = Path(__file__).parent.parent
@@ -68,3 +69,9 @@ def test_examples_import_what_exists(page):
 def test_the_reference_is_current():
     for page, text in current_pages(ROOT / "docs").items():
         assert page.read_text() == text, "run: make docs"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_is_shown(command):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])

@@ -33,7 +33,9 @@ def add_flags(parser: ArgumentParser, title: str, kind: type[Settings], *only: s
         if entry.default and not isinstance(entry.default, tuple):
             text += f" Default: {entry.default}."
         flag = "--" + _FLAGS.get(entry.name, entry.name).replace("_", "-")
-        group.add_argument(flag, dest=entry.name, default=SUPPRESS, help=text, **shape)
+        group.add_argument(
+            flag, dest=entry.name, default=SUPPRESS, help=text.replace("%", "%%"), **shape
+        )
     return group
 
 

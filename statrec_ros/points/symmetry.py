@@ -66,10 +66,13 @@ def _turned(points: Floats, axis: complex, turn: float) -> Floats:
 def _axis(sure: States, tree: scipy.spatial.cKDTree, turns: Floats) -> complex:
     """Where the axis would stand, as x + iy: by closest points, from the states' centroid."""
     axis, turn = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j]), turns[np.cos(turns).argmin()]
+    tangents = _turned(sure.tangents, 0j, turn)
     for _ in range(AXIS_STEPS):
         turned = _turned(sure.means, axis, turn)
-        gaps = (tree.data[tree.query(turned)[1]] - turned)[:, :2] @ [1, 1j]
-        axis += complex(gaps.mean() / (1 - np.exp(1j * turn)))
+        gaps = tree.data[tree.query(turned)[1]] - turned
+        # States lie anywhere along an edge, so only the gap across it tells.
+        gaps -= np.sum(gaps * tangents, axis=1, keepdims=True) * tangents
+        axis += complex((gaps[:, :2] @ [1, 1j]).mean() / (1 - np.exp(1j * turn)))
     return axis
 
 
