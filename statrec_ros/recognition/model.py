@@ -29,7 +29,7 @@ class ObjectModel:
     footing: Footing
     ranges: RangeModel | None = None  # if it was taught with depth
     site: Site | None = None  # if its box or its frame was not given
-    hand_eye: HandEye | None = None  # if the views came through TF
+    hand_eye: HandEye | None = None  # unless refining the views' poses has failed
     verdict: Verdict | None = None  # if it has been examined
 
     def __post_init__(self) -> None:

@@ -22,7 +22,7 @@ from statrec_ros.points.table import table_of
 from statrec_ros.recognition import admission
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.registration import register
-from statrec_ros.recognition.study import Study
+from statrec_ros.recognition.study import Study, with_robot_corrected
 from statrec_ros.recognition.survey import reframed
 from statrec_ros.recognition.training import model_of, settled
 from statrec_ros.tasks import Progress, ignore_progress, part_of
@@ -75,7 +75,8 @@ class Sides:
                     "name.",
                 )
             outline = np.vstack([self.outline, own.means])
-        aside = (*self.model.set_aside, *(view.name for view in placed if view not in kept))
+        strays = sorted({view.name for view in placed} - {view.name for view in kept})
+        aside = (*self.model.set_aside, *strays)
         more = Sides(self.part, replace(self.model, set_aside=aside), [*self.views, *kept], outline)
         return replace(more, model=more.fit(more.views, part_of(progress, 0.4, 1)))
 
@@ -93,7 +94,10 @@ class Sides:
     ) -> tuple[list[View], States]:
         """The views that agree with each other, and the part's states in them."""
         try:
-            study = Study.of(admission.showing_the_box(views, self.part), self.part, progress)
+            shown = admission.showing_the_box(views, self.part)
+            study = Study.of(shown, self.part, part_of(progress, 0, 0.5))
+            study = replace(study, outline=self.outline)  # so that its table may be any plane
+            study, _ = with_robot_corrected(study, part_of(progress, 0.5, 1))
             boxed = study.states.subset(in_box(study.states, self.part))
             admission.check_states(boxed)
             firm = study.states.subset(firmness(study.states) > FIRM)
