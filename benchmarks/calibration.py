@@ -22,13 +22,13 @@ from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import quaternion_of
-from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import rivalries
+from statrec_ros.recognition.decision.hypothesis import Hypothesis
+from statrec_ros.recognition.decision.identification import rivalries
+from statrec_ros.recognition.decision.verification import WEIGHTS
 from statrec_ros.recognition.known import KnownClass, prepare
-from statrec_ros.recognition.picture import Picture
-from statrec_ros.recognition.search import search_frame
+from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.recognition.search.stages import search_frame
 from statrec_ros.recognition.training import train
-from statrec_ros.recognition.verification import WEIGHTS
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP

@@ -20,9 +20,9 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, distance_between, inverse
 from statrec_ros.geometry.symmetry import nearest_equivalent, same_pose
 from statrec_ros.io.bop import Scene
-from statrec_ros.recognition.glimpses import ARM_SHARE
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.tracking.glimpses import ARM_SHARE
 from statrec_ros.recognition.training import train
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views

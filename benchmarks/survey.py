@@ -14,7 +14,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.survey import reframed, survey
+from statrec_ros.recognition.teaching.survey import reframed, survey
 from statrec_ros.recognition.training import train
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.workflows.threads import limit_library_threads

@@ -65,7 +65,7 @@ def elbow_file(tmp_path_factory):
 def failed_elbow(elbow_file):
     """The elbow's model, with the verdict of one that did not find its held-out view."""
     from statrec_ros.io.models import load_model
-    from statrec_ros.recognition.verdict import Trial, Verdict
+    from statrec_ros.recognition.examination.verdict import Trial, Verdict
 
     verdict = Verdict((Trial("000007", (0.0, 0.6, 0.8)),))
     return replace(load_model(elbow_file).model, verdict=verdict)

@@ -20,12 +20,12 @@ from statrec_ros.arrays import Image
 from statrec_ros.geometry.afar import Similarity, camera_for, pose_of
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.silhouette import NOWHERE
-from statrec_ros.recognition.flat_search import at_scales, search_flat
-from statrec_ros.recognition.flat_training import learn_flat
-from statrec_ros.recognition.flat_verification import WEIGHTS, FlatHypothesis
-from statrec_ros.recognition.identification import REPORTED, rivalries
+from statrec_ros.recognition.decision.identification import REPORTED, rivalries
+from statrec_ros.recognition.flat.search import at_scales, search_flat
+from statrec_ros.recognition.flat.training import learn_flat
+from statrec_ros.recognition.flat.verification import WEIGHTS, FlatHypothesis
 from statrec_ros.recognition.known import KnownClass
-from statrec_ros.recognition.picture import Picture
+from statrec_ros.recognition.search.picture import Picture
 from statrec_ros.tasks import ignore_progress, run_serially
 
 PLATES, TOYS, SCENES = 40, (1, 2, 4, 5), 16

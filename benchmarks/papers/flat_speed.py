@@ -13,7 +13,7 @@ from benchmarks.papers.flat import occluded_scenes, searcher
 from benchmarks.papers.flat_scenes import plate, teaching_image
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.appearance.model import SCALES
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.workflows.threads import limit_library_threads
 
 PEERS = "STATREC_PEERS"  # the variable that names a Python with opencv-contrib

@@ -8,7 +8,7 @@ from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.recognition.admission import LEAST_VIEWS
+from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops

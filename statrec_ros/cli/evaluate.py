@@ -18,9 +18,9 @@ from statrec_ros.io import bop
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
+from statrec_ros.recognition.examination.scoring import frame_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.scoring import frame_of
 from statrec_ros.report.scores import describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.bag_camera import BagCamera

@@ -12,8 +12,8 @@ from statrec_ros.cli.sources import open_source
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.boxes import image_key, read_boxes
-from statrec_ros.recognition.admission import MOST_VIEWS
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 from statrec_ros.settings import CameraSettings, PartSettings
 from statrec_ros.tasks import Progress
 from statrec_ros.workflows.drops import Dropped, Drops

@@ -10,7 +10,7 @@ from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
 from statrec_ros.errors import InputError
 from statrec_ros.io.backgrounds import load_background
 from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_settings
-from statrec_ros.recognition.range_search import taught_without_depth
+from statrec_ros.recognition.depth.range_search import taught_without_depth
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.depths import DepthTally

@@ -13,7 +13,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Place
 from statrec_ros.io.models import Model, faults_of, load_model, save_model
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.workflows.library import failure_of
 
 MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther

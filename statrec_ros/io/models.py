@@ -7,7 +7,7 @@ from pathlib import Path
 from statrec_ros.errors import InputError
 from statrec_ros.io import archives
 from statrec_ros.io.files import safe_name
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 
 SUFFIX = ".statrec"

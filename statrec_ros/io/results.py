@@ -10,8 +10,8 @@ from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
 from statrec_ros.recognition.detection import Detection, object_pose
-from statrec_ros.recognition.image_localizer import ImageDetection
-from statrec_ros.recognition.tracking import camera_pose
+from statrec_ros.recognition.images.localizer import ImageDetection
+from statrec_ros.recognition.tracking.tracker import camera_pose
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.io import folders
 from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
-from statrec_ros.recognition.admission import MOST_VIEWS
+from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from statrec_ros.points.axes import ProfileTable, profile_table
 from statrec_ros.points.body import Stock
 from statrec_ros.points.joint import Templates, ladder, templates_of
 from statrec_ros.points.winnowing import Bar
-from statrec_ros.recognition.flat_model import FlatModel
+from statrec_ros.recognition.flat.model import FlatModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 

@@ -10,19 +10,19 @@ from statrec_ros.errors import InputError
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import WHOLE, Window
 from statrec_ros.geometry.frames import Frame, depth_misfit
-from statrec_ros.recognition.depth_refinement import Sensor
-from statrec_ros.recognition.depth_scale import DepthScale
+from statrec_ros.recognition.decision.hypothesis import Hypothesis
+from statrec_ros.recognition.decision.identification import Instance, best_rejected, identify
+from statrec_ros.recognition.depth.range_search import RangeSearch
+from statrec_ros.recognition.depth.refinement import Sensor
+from statrec_ros.recognition.depth.scale import DepthScale
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.following import follow, window_of
-from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import Instance, best_rejected, identify
 from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.picture import Picture
-from statrec_ros.recognition.range_search import RangeSearch
 from statrec_ros.recognition.reporting import detection_of, range_detection_of
-from statrec_ros.recognition.search import search_frame
-from statrec_ros.recognition.tracking import Memory, Tracker
+from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.recognition.search.stages import search_frame
+from statrec_ros.recognition.tracking.following import follow, window_of
+from statrec_ros.recognition.tracking.tracker import Memory, Tracker
 from statrec_ros.recognition.warm_up import warm_up
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially

@@ -6,11 +6,11 @@ from statrec_ros.appearance.posed import PosedAppearance
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.model import PointModel
-from statrec_ros.recognition.hand_eye import HandEye
-from statrec_ros.recognition.range_teaching import RangeModel
-from statrec_ros.recognition.resting import Footing
-from statrec_ros.recognition.site import Site
-from statrec_ros.recognition.verdict import Verdict
+from statrec_ros.recognition.depth.range_teaching import RangeModel
+from statrec_ros.recognition.examination.verdict import Verdict
+from statrec_ros.recognition.robot.hand_eye import HandEye
+from statrec_ros.recognition.teaching.footing import Footing
+from statrec_ros.recognition.teaching.site import Site
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,10 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.geometry.symmetry import facing_x
-from statrec_ros.recognition.depth_refinement import Refined, Sensor
-from statrec_ros.recognition.detection import DepthUse, Detection, Rival, Shift
-from statrec_ros.recognition.flat_model import FlatModel
-from statrec_ros.recognition.glimpses import Glimpse
-from statrec_ros.recognition.hypothesis import Hypothesis
-from statrec_ros.recognition.identification import Instance
-from statrec_ros.recognition.known import KnownClass
-from statrec_ros.recognition.plane import flat_on_plane, on_plane
-from statrec_ros.recognition.range_search import Rivalry
-from statrec_ros.recognition.tracking import Track, camera_pose, is_on_robot
-from statrec_ros.recognition.uncertainty import (
+from statrec_ros.recognition.decision.hypothesis import Hypothesis
+from statrec_ros.recognition.decision.identification import Instance
+from statrec_ros.recognition.decision.plane import flat_on_plane, on_plane
+from statrec_ros.recognition.decision.uncertainty import (
     at_reported_frame,
     drift_of,
     flat_model_covariance,
@@ -30,6 +23,13 @@ from statrec_ros.recognition.uncertainty import (
     spread_covariance,
     timing_covariance,
 )
+from statrec_ros.recognition.depth.range_search import Rivalry
+from statrec_ros.recognition.depth.refinement import Refined, Sensor
+from statrec_ros.recognition.detection import DepthUse, Detection, Rival, Shift
+from statrec_ros.recognition.flat.model import FlatModel
+from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.tracking.glimpses import Glimpse
+from statrec_ros.recognition.tracking.tracker import Track, camera_pose, is_on_robot
 from statrec_ros.settings import LocalizerSettings
 
 LEAST_RIVAL = 0.001  # posterior from which a rival is reported

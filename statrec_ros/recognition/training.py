@@ -11,11 +11,11 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.points.aspects import SEARCH_DIAMETER
 from statrec_ros.points.model import PointModel
 from statrec_ros.points.symmetry import with_found_symmetry
-from statrec_ros.recognition import admission
+from statrec_ros.recognition.depth.range_teaching import learn_ranges
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.range_teaching import learn_ranges
-from statrec_ros.recognition.resting import Footing, learn_footing
-from statrec_ros.recognition.study import Study, with_robot_corrected
+from statrec_ros.recognition.teaching import admission
+from statrec_ros.recognition.teaching.footing import Footing, learn_footing
+from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 EXACT = 0.25  # px; a smaller correction of the views' poses is only the fit's own noise

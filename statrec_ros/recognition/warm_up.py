@@ -17,17 +17,17 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.points.winnowing import AGAIN
-from statrec_ros.recognition.axis_stage import AxisStage
-from statrec_ros.recognition.contenders import contenders
-from statrec_ros.recognition.depth_refinement import Sensor
-from statrec_ros.recognition.depth_scale import DepthScale
-from statrec_ros.recognition.finalists import Finalist, finalists
-from statrec_ros.recognition.identification import Instance, identify
-from statrec_ros.recognition.joint_stage import JointStage
+from statrec_ros.recognition.decision.identification import Instance, identify
+from statrec_ros.recognition.depth.refinement import Sensor
+from statrec_ros.recognition.depth.scale import DepthScale
 from statrec_ros.recognition.known import KnownClass
-from statrec_ros.recognition.picture import Picture
 from statrec_ros.recognition.reporting import detection_of
-from statrec_ros.recognition.tracking import Track
+from statrec_ros.recognition.search.axis_stage import AxisStage
+from statrec_ros.recognition.search.contenders import contenders
+from statrec_ros.recognition.search.finalists import Finalist, finalists
+from statrec_ros.recognition.search.joint_stage import JointStage
+from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.recognition.tracking.tracker import Track
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
 

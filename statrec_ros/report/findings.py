@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.recognition.asymmetry import overlooked_symmetry
+from statrec_ros.recognition.examination.asymmetry import overlooked_symmetry
+from statrec_ros.recognition.examination.scoring import Errors, errors_of
+from statrec_ros.recognition.examination.verdict import Confusion, Trial, Verdict
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.scoring import Errors, errors_of
-from statrec_ros.recognition.verdict import Confusion, Trial, Verdict
 from statrec_ros.report.blind_spots import BlindSpots, in_words
 
 NAMED_VIEWS = 3

@@ -7,7 +7,7 @@ import numpy as np
 
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import angle_between, distance_between, place_of, quaternion_of
-from statrec_ros.recognition.hand_eye import HandEye
+from statrec_ros.recognition.robot.hand_eye import HandEye
 
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
 UNDETERMINED = {

@@ -15,9 +15,9 @@ from statrec_ros.geometry.virtual_camera import VirtualCamera
 from statrec_ros.io.models import ModelFile, name_of
 from statrec_ros.points.isolation import firmness
 from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
-from statrec_ros.recognition.examples import views_of
+from statrec_ros.recognition.examination.examples import views_of
+from statrec_ros.recognition.examination.verdict import Trial, Verdict
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.verdict import Trial, Verdict
 from statrec_ros.report.charts import SKY, convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye

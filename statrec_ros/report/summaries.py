@@ -3,7 +3,7 @@
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.io.models import Model, ModelFile, name_of
 from statrec_ros.io.results import Result
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.findings import findings, headline
 

@@ -13,10 +13,10 @@ from statrec_ros.geometry.poses import Pose, inverse, transform, turn_of
 from statrec_ros.geometry.symmetry import nearest_equivalent, same_pose
 from statrec_ros.io.bop import Case
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.examination.scoring import is_on_part, object_pose, trial_of
+from statrec_ros.recognition.examination.verdict import Trial
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.scoring import is_on_part, object_pose, trial_of
-from statrec_ros.recognition.verdict import Trial
 
 LEAST_AGREEING = 3  # views; the spread of fewer poses about their own median says nothing
 MOST_CANDIDATES = 50  # for the resting pose; each is compared with all others

@@ -8,11 +8,11 @@ from statrec_ros.appearance.observation import Observation
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.flat_localizer import FlatLocalizer
-from statrec_ros.recognition.image_localizer import ImageDetection, ImageLocalizer
-from statrec_ros.recognition.image_methods import by_density
-from statrec_ros.recognition.image_model import ImageModel
-from statrec_ros.recognition.table_localizer import TableLocalizer
+from statrec_ros.recognition.flat.localizer import FlatLocalizer
+from statrec_ros.recognition.flat.table_localizer import TableLocalizer
+from statrec_ros.recognition.images.localizer import ImageDetection, ImageLocalizer
+from statrec_ros.recognition.images.methods import by_density
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll
 

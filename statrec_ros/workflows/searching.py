@@ -14,7 +14,7 @@ from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.io.models import Model
 from statrec_ros.io.results import Result
 from statrec_ros.recognition.detection import Shift
-from statrec_ros.recognition.image_model import ImageModel
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings

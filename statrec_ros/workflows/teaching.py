@@ -15,12 +15,12 @@ from statrec_ros.geometry.poses import place_of
 from statrec_ros.io.backgrounds import save_background
 from statrec_ros.io.files import require_writable
 from statrec_ros.io.models import Model, save_model
-from statrec_ros.recognition.examination import examine
-from statrec_ros.recognition.inheritance import with_frame_of
+from statrec_ros.recognition.examination.examining import examine
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.sides import Sides
-from statrec_ros.recognition.site import Site
-from statrec_ros.recognition.survey import reframed, survey
+from statrec_ros.recognition.teaching.inheritance import with_frame_of
+from statrec_ros.recognition.teaching.sides import Sides
+from statrec_ros.recognition.teaching.site import Site
+from statrec_ros.recognition.teaching.survey import reframed, survey
 from statrec_ros.recognition.training import train
 from statrec_ros.tasks import Progress, shares_of
 from statrec_ros.workflows.course import Course

@@ -8,7 +8,7 @@ import pytest
 
 from statrec_ros.geometry.poses import UNMOVED, inverse, place_of
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.recognition.site import Site
+from statrec_ros.recognition.teaching.site import Site
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame, teaching_poses
 from statrec_ros.simulation.recording import tour, write_bag
 from statrec_ros.simulation.solids import ELBOW

@@ -9,11 +9,11 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
 from statrec_ros.points import em, states
-from statrec_ros.recognition.depth_scale import DepthScale, Scale
+from statrec_ros.recognition.depth.range_teaching import learn_ranges
+from statrec_ros.recognition.depth.scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.range_teaching import learn_ranges
-from statrec_ros.recognition.resting import learn_footing
+from statrec_ros.recognition.teaching.footing import learn_footing
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.render import degraded

@@ -10,11 +10,11 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import from_rpy, inverse
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.recognition.asymmetry import asymmetry
-from statrec_ros.recognition.examination import examine, held_out
-from statrec_ros.recognition.scoring import errors_of
+from statrec_ros.recognition.examination.asymmetry import asymmetry
+from statrec_ros.recognition.examination.examining import examine, held_out
+from statrec_ros.recognition.examination.scoring import errors_of
+from statrec_ros.recognition.examination.verdict import MOST_ASYMMETRY
 from statrec_ros.recognition.training import train
-from statrec_ros.recognition.verdict import MOST_ASYMMETRY
 from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW

@@ -23,10 +23,10 @@ from statrec_ros.geometry.poses import (
     turn_of,
 )
 from statrec_ros.io.models import save_model
-from statrec_ros.recognition.flat_localizer import FlatLocalizer
-from statrec_ros.recognition.image_methods import by_density
-from statrec_ros.recognition.image_model import ImageModel
-from statrec_ros.recognition.table_localizer import TableLocalizer
+from statrec_ros.recognition.flat.localizer import FlatLocalizer
+from statrec_ros.recognition.flat.table_localizer import TableLocalizer
+from statrec_ros.recognition.images.methods import by_density
+from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of

@@ -8,10 +8,16 @@ from hypothesis import strategies as st
 from statrec_ros.geometry.estimates import Estimate, step_between, stepped
 from statrec_ros.geometry.poses import distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.fusion import MODEL_SHARE, MOST_LAG, MOST_VIEWS, Consensus, Viewpoints
-from statrec_ros.recognition.glimpses import Glimpse
 from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.shifts import Mark, ShiftWatch
+from statrec_ros.recognition.tracking.fusion import (
+    MODEL_SHARE,
+    MOST_LAG,
+    MOST_VIEWS,
+    Consensus,
+    Viewpoints,
+)
+from statrec_ros.recognition.tracking.glimpses import Glimpse
+from statrec_ros.recognition.tracking.shifts import Mark, ShiftWatch
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW

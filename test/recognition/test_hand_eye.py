@@ -9,8 +9,8 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition import correction
-from statrec_ros.recognition.study import Study, with_robot_corrected
+from statrec_ros.recognition.robot import correction
+from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.recording import TOOL_FROM_CAMERA
 from statrec_ros.simulation.solids import ELBOW

@@ -11,7 +11,7 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, rigid
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.scoring import errors_of, trial_of
+from statrec_ros.recognition.examination.scoring import errors_of, trial_of
 from statrec_ros.simulation.cell import CAMERA
 from statrec_ros.workflows.evaluation import resting_pose
 

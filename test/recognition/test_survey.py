@@ -10,7 +10,7 @@ from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.focus import focus_of
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import from_rpy, inverse, transform
-from statrec_ros.recognition.survey import reframed, survey
+from statrec_ros.recognition.teaching.survey import reframed, survey
 from statrec_ros.simulation.cell import (
     CAMERA,
     looking_at,

@@ -7,7 +7,7 @@ import pytest
 
 from statrec_ros.geometry.directions import BEYOND_TAUGHT, sphere
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.examination import examine
+from statrec_ros.recognition.examination.examining import examine
 from statrec_ros.report.blind_spots import BlindSpots
 from statrec_ros.report.model_report import model_page
 from statrec_ros.simulation.cell import teaching_views

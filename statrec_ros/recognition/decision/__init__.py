@@ -1,0 +1,1 @@
+"""Whether a refined pose is the part, and how exact it is."""

@@ -1,0 +1,1 @@
+"""What registered depth adds to the images, or finds without them."""

@@ -1,0 +1,1 @@
+"""The verdict on a model, from views that it has not seen."""

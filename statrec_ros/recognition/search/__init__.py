@@ -1,0 +1,1 @@
+"""From a frame to refined poses, by the cheapest stage that finds them."""

@@ -1,0 +1,127 @@
+"""Adding views to a model that were taken after the part had been moved, or turned over.
+
+Each side has a table and shadows of its own, so each says by itself which states are the part's.
+The model is then learned from all views together, and keeps the states that some side vouches for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.points.isolation import CLEAR, FIRM, firmness, in_box, part_states, states_along
+from statrec_ros.points.placing import carried
+from statrec_ros.points.states import BLEND_WIDTH, States
+from statrec_ros.points.table import table_of
+from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.teaching import admission
+from statrec_ros.recognition.teaching.registration import register
+from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
+from statrec_ros.recognition.teaching.survey import reframed
+from statrec_ros.recognition.training import model_of, settled
+from statrec_ros.tasks import Progress, ignore_progress, part_of
+
+SAME_SIDE = np.radians(10.0)  # of tilt against the first side
+MOST_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
+CRISP = 0.6  # repeatability; the edges of a smoother part change with the light
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """A part's views from every side so far, in its object frame, and their `model`.
+
+    `part` is as it was given, and `outline` (N, 3) are the states that the sides vouch for.
+    """
+
+    part: Part
+    model: ObjectModel
+    views: Sequence[View]
+    outline: Floats
+
+    @classmethod
+    def first(cls, model: ObjectModel, views: Sequence[View], part: Part) -> "Sides":
+        """Those of a model that has learned from these views."""
+        kept = [_corrected(view, model) for view in views if view.name not in model.set_aside]
+        return cls(part, model, kept, model.points.octaves[0].means)
+
+    def adding(self, name: str, views: Sequence[View], progress: Progress) -> "Sides":
+        """With views whose poses refer to any frame in which the part rested meanwhile."""
+        views = [replace(_corrected(v, self.model), name=f"{name}/{v.name}") for v in views]
+        given_from_object = register(self.model, views, part_of(progress, 0, 0.1))
+        if given_from_object is None:
+            raise InputError(
+                f"The views of {name} overlap too little with the earlier ones to be registered",
+                "Show at least three directions that the model knows, of this same part. To teach "
+                "its underside, lay it on a side first.",
+            )
+        placed = reframed(views, given_from_object)
+        upright = given_from_object[2, 2] > np.cos(SAME_SIDE)
+        if upright and len(placed) < admission.LEAST_VIEWS:
+            kept = [view for view in placed if admission.shows_box(view, self.part)]
+            outline = self.outline
+        else:
+            kept, own = self._side(name, placed, given_from_object, part_of(progress, 0.1, 0.4))
+            if upright and _novelty(own, self.model) > MOST_NOVELTY:
+                raise InputError(
+                    f"In {name}, the part has the outline of a known side but other edges, so it "
+                    "cannot be told which way up it lies",
+                    "If it was turned over, lay it on a side first, or teach this face by another "
+                    "name.",
+                )
+            outline = np.vstack([self.outline, own.means])
+        strays = sorted({view.name for view in placed} - {view.name for view in kept})
+        aside = (*self.model.set_aside, *strays)
+        more = Sides(self.part, replace(self.model, set_aside=aside), [*self.views, *kept], outline)
+        return replace(more, model=more.fit(more.views, part_of(progress, 0.4, 1)))
+
+    def fit(self, views: Sequence[View], progress: Progress = ignore_progress) -> ObjectModel:
+        """The model of some of the views. Its footing and its range edges stay the first side's."""
+        study = Study.of(views, self.part, part_of(progress, 0, 0.4), self.outline)
+        study = settled(study, views, part_of(progress, 0.4, 0.7))
+        first = self.model
+        model = model_of(study, first.repeatability, first.footing, part_of(progress, 0.7, 1))
+        model = replace(model, ranges=first.ranges, hand_eye=first.hand_eye)
+        return replace(model, set_aside=first.set_aside)
+
+    def _side(
+        self, name: str, views: list[View], given_from_object: Pose, progress: Progress
+    ) -> tuple[list[View], States]:
+        """The views that agree with each other, and the part's states in them."""
+        try:
+            shown = admission.showing_the_box(views, self.part)
+            study = Study.of(shown, self.part, part_of(progress, 0, 0.5))
+            study, _ = with_robot_corrected(study, part_of(progress, 0.5, 1))
+            boxed = study.states.subset(in_box(study.states, self.part))
+            admission.check_states(boxed)
+            firm = study.states.subset(firmness(study.states) > FIRM)
+            level = inverse(table_of(carried(firm, given_from_object))) @ given_from_object
+            own = boxed.subset(part_states(carried(boxed, level), _around(self.part, level)))
+            agreement = replace(study, outline=own.means).agreement
+            return admission.consistent(study.views, agreement), own
+        except InputError as error:
+            raise InputError(f"In {name}: {error.cause}", error.remedy) from error
+
+
+def _corrected(view: View, model: ObjectModel) -> View:
+    return model.hand_eye.corrected(view) if model.hand_eye else view
+
+
+def _novelty(states: States, model: ObjectModel) -> float:
+    """The share of the edges that a crisp model lacks, in the directions that it knows."""
+    known = model.points.octaves[0]
+    familiar = angles(states.directions, known.directions).min(axis=1) < BLEND_WIDTH
+    shown = states.weights[:, familiar].sum(axis=1) * (firmness(states) > CLEAR)
+    novel = shown[~states_along(states, known.means)].sum() / max(shown.sum(), 1.0)
+    return float(novel) if model.repeatability > CRISP else 0.0
+
+
+def _around(part: Part, level_from_object: Pose) -> Part:
+    """The upright box that holds the part's."""
+    corners = transform(level_from_object, part.corners)
+    return Part(part.name, tuple(np.ptp(corners, axis=0)), tuple(corners.mean(axis=0)))

@@ -1,0 +1,1 @@
+"""What is carried from frame to frame: ids, poses, and the views of a resting part."""
