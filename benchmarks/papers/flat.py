@@ -14,7 +14,7 @@ from benchmarks.papers.table import Row, Rows
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.frames import BareFrame
 from statrec_ros.io.results import Result
-from statrec_ros.recognition.images.localizer import ImageDetection
+from statrec_ros.recognition.detection import ImageDetection
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerSettings

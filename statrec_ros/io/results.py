@@ -9,8 +9,7 @@ from typing import Any
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
-from statrec_ros.recognition.detection import Detection, object_pose
-from statrec_ros.recognition.images.localizer import ImageDetection
+from statrec_ros.recognition.detection import Detection, ImageDetection, object_pose
 from statrec_ros.recognition.tracking.tracker import camera_pose
 
 

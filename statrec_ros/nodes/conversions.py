@@ -12,8 +12,7 @@ from statrec_ros.arrays import Image
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, quaternion_of, rigid
 from statrec_ros.io.results import object_pose
-from statrec_ros.recognition.detection import Detection, Rival
-from statrec_ros.recognition.images.localizer import ImageDetection
+from statrec_ros.recognition.detection import Detection, ImageDetection, Rival
 
 
 def time_message(stamp_ns: int) -> Time:

@@ -62,6 +62,27 @@ class Detection:
     shift: Shift | None = None  # while one is evident; `covariance` then holds its own
 
 
+@dataclass(frozen=True)
+class ImageDetection:
+    """A part's class and its pose in the image.
+
+    `pixel` is where the first taught image's centre lies, and `size` that of a box about it which
+    holds the part. `angle` is counter-clockwise as displayed. `turn` counts from the first
+    turntable image, and is None for a flat part. The rest is as in `Detection`.
+    """
+
+    label: str
+    score: float
+    pickable: bool
+    pixel: tuple[float, float]
+    angle: float
+    scale: float
+    turn: float | None
+    size: tuple[float, float]
+    instance: int
+    search: str
+
+
 def object_pose(found: Detection, part: Part) -> Pose:
     """The pose of the taught object frame, which holds the box, and not of the reported one."""
     return found.pose @ inverse(part.object_from_reported)

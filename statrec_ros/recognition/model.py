@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from statrec_ros.appearance.posed import PosedAppearance
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.model import PointModel
 from statrec_ros.recognition.depth.range_teaching import RangeModel
@@ -37,3 +38,7 @@ class ObjectModel:
             raise ValueError(f"the hull has the shape {self.hull.shape}")
         if not 0 < self.distances[0] <= self.distances[1] < float("inf"):
             raise ValueError(f"the taught distances are {self.distances}")
+
+    def corrected(self, view: View) -> View:
+        """The view without the robot's errors, as far as training has found those."""
+        return self.hand_eye.corrected(view) if self.hand_eye else view

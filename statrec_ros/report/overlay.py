@@ -12,8 +12,7 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.io.results import Result, seen_pose
-from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.images.localizer import ImageDetection
+from statrec_ros.recognition.detection import Detection, ImageDetection
 
 Colour = tuple[int, int, int]
 GOOD: Colour = (80, 220, 80)  # BGR

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
-from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.detection import Detection, ImageDetection
 from statrec_ros.recognition.flat.localizer import FlatLocalizer
 from statrec_ros.recognition.flat.table_localizer import TableLocalizer
-from statrec_ros.recognition.images.localizer import ImageDetection, ImageLocalizer
+from statrec_ros.recognition.images.localizer import ImageLocalizer
 from statrec_ros.recognition.images.methods import by_density
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.settings import LocalizerSettings

@@ -16,7 +16,7 @@ from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.teaching.footing import MOST_TILT, Footing
 from statrec_ros.settings import LocalizerSettings
 
-BASE_SIGMA = (4.0, 0.2)  # px by which they miss the table, for a soft part and for a crisp one
+BASE_SIGMA = (4.0, 0.2)  # px from the lowest edges to the table, for a soft part and a crisp one
 TILT_SIGMA = 0.002  # rad; a table's unevenness, and the error of the taught object frame
 LIFTED = 2.5  # standard deviations of the height; a resting part that is left free loses little
 AGREEING = 3.0  # standard deviations of a flat part's free fit

@@ -89,8 +89,7 @@ def _far_apart(separations: Floats, count: int) -> list[int]:
 
 def _as_truth(view: View, model: ObjectModel) -> View:
     """With the robot's error corrected. The table would give away half of the pose, so it goes."""
-    corrected = model.hand_eye.corrected(view) if model.hand_eye else view
-    return replace(corrected, camera_from_plane=None, depth=None)
+    return replace(model.corrected(view), camera_from_plane=None, depth=None)
 
 
 def _examples(trials: dict[View, Trial], part: Part) -> tuple[Example, ...]:

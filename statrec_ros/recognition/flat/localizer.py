@@ -12,6 +12,7 @@ from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.points.winnowing import FROM_TRACK
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.decision.identification import Instance, best_rejected, identify
+from statrec_ros.recognition.detection import ImageDetection
 from statrec_ros.recognition.flat.model import FlatModel
 from statrec_ros.recognition.flat.search import (
     at_scales,
@@ -23,7 +24,6 @@ from statrec_ros.recognition.flat.search import (
     search_flat,
     warm_up,
 )
-from statrec_ros.recognition.images.localizer import ImageDetection
 from statrec_ros.recognition.known import log_priors
 from statrec_ros.recognition.search.finalists import finalists
 from statrec_ros.recognition.search.picture import Picture

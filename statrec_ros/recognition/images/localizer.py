@@ -1,7 +1,6 @@
 """From an image to the flat and turntable parts in it. No calibration is needed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from statrec_ros.appearance.matching import Match, follow, local_maxima, overlap
 from statrec_ros.appearance.observation import Observation
+from statrec_ros.recognition.detection import ImageDetection
 from statrec_ros.recognition.images.decision import Candidate, decide, instances
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.tracking.tracker import SEARCH_PERIOD_NS
@@ -18,27 +18,6 @@ from statrec_ros.tasks import RunAll, run_serially
 INSTANCES = (3, 12, 80)  # that are searched for, each only if the search for fewer ran full
 LEAST_KEPT = 0.7  # of its log ratio, below which a followed match may have slipped
 WARM_UP_SIDE = 64  # px
-
-
-@dataclass(frozen=True)
-class ImageDetection:
-    """A part's class and its pose in the image.
-
-    `pixel` is where the first taught image's centre lies, and `size` that of a box about it which
-    holds the part. `angle` is counter-clockwise as displayed. `turn` counts from the first
-    turntable image, and is None for a flat part. The rest is as in `Detection`.
-    """
-
-    label: str
-    score: float
-    pickable: bool
-    pixel: tuple[float, float]
-    angle: float
-    scale: float
-    turn: float | None
-    size: tuple[float, float]
-    instance: int
-    search: str
 
 
 class ImageLocalizer:

@@ -27,13 +27,18 @@ CHECK_POSES = (
 )
 
 
-def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
-    """The views that show the box, if they are enough to learn from."""
+def check_count(views: Sequence[View]) -> None:
+    """Refuse too few views, or too many."""
     if not LEAST_VIEWS <= len(views) <= MOST_VIEWS:
         raise InputError(
             f"There are {len(views)} views, but training takes {LEAST_VIEWS} to {MOST_VIEWS}",
             "Show the part from about fifty sides.",
         )
+
+
+def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
+    """The views that show the box, if they are enough to learn from."""
+    check_count(views)
     usable = [view for view in views if shows_box(view, part)]
     if len(usable) < LEAST_VIEWS:
         raise InputError(
@@ -42,15 +47,19 @@ def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
             "Check the box's size and centre (in metres), the object frame, and that the camera's "
             "frame is the optical one.",
         )
-    directions = np.array([part.direction_to_camera(view.camera_from_object) for view in usable])
-    sides = len(thinned(angles(directions, directions), NODE_SPACING))
-    if sides < LEAST_VIEWS:
+    if (sides := len(well_apart(usable, part))) < LEAST_VIEWS:
         raise InputError(
             f"The camera {'never' if sides == 1 else 'hardly'} moved around the part: the views "
             f"have {sides} of the {LEAST_VIEWS} different directions needed",
             "Show the part from about fifty sides, and check that TF follows the arm.",
         )
     return usable
+
+
+def well_apart(views: Sequence[View], part: Part) -> list[View]:
+    """The views that each add a new direction."""
+    directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
+    return [views[index] for index in thinned(angles(directions, directions), NODE_SPACING)]
 
 
 def shows_box(view: View, part: Part) -> bool:

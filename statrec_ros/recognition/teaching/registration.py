@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, thinned
-from statrec_ros.geometry.estimates import stepped
+from statrec_ros.geometry.estimates import step_between, stepped
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import UNMOVED, Pose, inverse, turn_of
+from statrec_ros.geometry.poses import UNMOVED, Pose, inverse
 from statrec_ros.geometry.symmetry import direction_angles, nearest_equivalent, same_pose
 from statrec_ros.points.learning import NODE_SPACING
 from statrec_ros.recognition.detection import Detection
@@ -55,8 +55,7 @@ def _spread(views: Sequence[View]) -> list[View]:
 def _mean(witnesses: Sequence[Detection], part: Part) -> Pose:
     """By least squares, each weighted by its precision."""
     first = min(witnesses, key=lambda each: np.linalg.slogdet(each.covariance)[1]).pose
-    poses = [nearest_equivalent(each.pose, first, part) for each in witnesses]
-    steps = [np.r_[p[:3, 3] - first[:3, 3], turn_of(p[:3, :3] @ first[:3, :3].T)] for p in poses]
+    steps = [step_between(first, nearest_equivalent(w.pose, first, part)) for w in witnesses]
     precisions = np.linalg.inv([each.covariance for each in witnesses])
     pull = np.einsum("nij,nj->i", precisions, steps)
     return stepped(first, np.linalg.solve(precisions.sum(axis=0), pull))

@@ -22,14 +22,13 @@ from statrec_ros.points.table import table_of
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.teaching import admission
 from statrec_ros.recognition.teaching.registration import register
-from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
+from statrec_ros.recognition.teaching.study import CRISP, Study, with_robot_corrected
 from statrec_ros.recognition.teaching.survey import reframed
 from statrec_ros.recognition.training import model_of, settled
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 SAME_SIDE = np.radians(10.0)  # of tilt against the first side
 MOST_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
-CRISP = 0.6  # repeatability; the edges of a smoother part change with the light
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +46,12 @@ class Sides:
     @classmethod
     def first(cls, model: ObjectModel, views: Sequence[View], part: Part) -> "Sides":
         """Those of a model that has learned from these views."""
-        kept = [_corrected(view, model) for view in views if view.name not in model.set_aside]
+        kept = [model.corrected(view) for view in views if view.name not in model.set_aside]
         return cls(part, model, kept, model.points.octaves[0].means)
 
     def adding(self, name: str, views: Sequence[View], progress: Progress) -> "Sides":
         """With views whose poses refer to any frame in which the part rested meanwhile."""
-        views = [replace(_corrected(v, self.model), name=f"{name}/{v.name}") for v in views]
+        views = [replace(self.model.corrected(v), name=f"{name}/{v.name}") for v in views]
         given_from_object = register(self.model, views, part_of(progress, 0, 0.1))
         if given_from_object is None:
             raise InputError(
@@ -106,10 +105,6 @@ class Sides:
             return admission.consistent(study.views, agreement), own
         except InputError as error:
             raise InputError(f"In {name}: {error.cause}", error.remedy) from error
-
-
-def _corrected(view: View, model: ObjectModel) -> View:
-    return model.hand_eye.corrected(view) if model.hand_eye else view
 
 
 def _novelty(states: States, model: ObjectModel) -> float:

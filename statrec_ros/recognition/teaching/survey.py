@@ -10,14 +10,13 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.focus import aim_of, field_at
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.points.isolation import FIRM, firmness, part_states
-from statrec_ros.points.learning import NODE_SPACING, learn_states
+from statrec_ros.points.learning import learn_states
 from statrec_ros.points.placing import carried
 from statrec_ros.points.sightings import sight
 from statrec_ros.points.states import States
@@ -29,6 +28,7 @@ from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
 from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
+WIDEST = 1.2  # of the cameras' distance, so that a wide lens does not put them inside the field
 FIELD_PIXELS = 800  # across it; a larger image is surveyed at a coarser octave
 MARGIN = 0.04  # of the part's diagonal, on every side: edges fade before a corner or a rounding
 ON_AXIS = 2.0  # px from the symmetry axis, within which a given centre is taken to lie on it
@@ -54,9 +54,7 @@ def survey(
     if placed and brief.part:
         return Survey(brief.part, np.eye(4))
     field = _field(views, brief, placed)
-    views = admission.showing_the_box(views, field)
-    directions = np.array([field.direction_to_camera(view.camera_from_object) for view in views])
-    views = [views[index] for index in thinned(angles(directions, directions), NODE_SPACING)]
+    views = admission.well_apart(admission.showing_the_box(views, field), field)
     rough = _measured(views, field, brief, placed, _renamed(part_of(progress, 0, 0.3)))
     checking = _renamed(part_of(progress, 0.3, 0.7))
     given = Study.of(
@@ -97,8 +95,7 @@ def reframed(views: Sequence[View], given_from_object: Pose) -> list[View]:
 
 def _field(views: Sequence[View], brief: Brief, placed: bool) -> Part:
     """A box around all that the views have in common."""
-    if len(views) < admission.LEAST_VIEWS:
-        admission.showing_the_box(views, brief.boxed((1, 1, 1), brief.center))
+    admission.check_count(views)
     cameras, camera = [inverse(view.camera_from_object) for view in views], views[0].camera
     aim = aim_of(cameras, camera, np.array(brief.center) if placed else None)
     if aim is None:
@@ -114,7 +111,7 @@ def _field(views: Sequence[View], brief: Brief, placed: bool) -> Part:
             "Give the arm's TF and the hand-eye transform in metres.",
         )
     distance = np.median([np.linalg.norm(pose[:3, 3] - aim) for pose in cameras])
-    return Brief(brief.name).boxed([min(diameter, 1.2 * distance) / np.sqrt(3)] * 3, aim)
+    return Brief(brief.name).boxed([min(diameter, WIDEST * distance) / np.sqrt(3)] * 3, aim)
 
 
 def _renamed(progress: Progress) -> Progress:
@@ -133,7 +130,7 @@ def _table(views: Sequence[View], firm: States) -> Pose:
 
 def _squared(points: Floats, brief: Brief) -> Pose:
     """The turn about z, by up to a quarter, to the tightest rectangle around the points."""
-    corners = cv2.boxPoints(cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000))
+    corners = cv2.boxPoints(cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000))  # in mm
     sides = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
     x, y = sides[0] if brief.size and brief.size[0] < brief.size[1] else sides[1]
     return from_rpy((0, 0, 0), 0, 0, (np.arctan2(y, x) + np.pi / 2) % np.pi - np.pi / 2)
