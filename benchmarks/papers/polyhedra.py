@@ -18,12 +18,12 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.io.bop import Scene
 from statrec_ros.points.em import Mixture
+from statrec_ros.points.learning.sightings import sight
 from statrec_ros.points.orthographic.grid import Grid
 from statrec_ros.points.orthographic.learning import ITERATIONS, learn
 from statrec_ros.points.orthographic.locating import locate
 from statrec_ros.points.orthographic.search import AXES, search_all_poses, search_by_axes
 from statrec_ros.points.orthographic.views import Corners, along_rays, observations
-from statrec_ros.points.sightings import sight
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.training import LARGEST_DIAMETER
 from statrec_ros.settings import LocalizerSettings

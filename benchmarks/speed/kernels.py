@@ -12,12 +12,12 @@ from benchmarks.tables import figure, header, row
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.poses import inverse
 from statrec_ros.lanes import BYTES, WIDTH, blank, load, store
-from statrec_ros.points import axes, joint
-from statrec_ros.points.assignment import assign, empty_match
-from statrec_ros.points.charts import chart_of, strokes_of
-from statrec_ros.points.fitting import JUDGING_BLUR, seen_at
-from statrec_ros.points.heats import run_heat
-from statrec_ros.points.regions import connected, region_of
+from statrec_ros.points.pose.assignment import assign, empty_match
+from statrec_ros.points.pose.fitting import JUDGING_BLUR, seen_at
+from statrec_ros.points.search import axes, joint
+from statrec_ros.points.search.charts import chart_of, strokes_of
+from statrec_ros.points.search.heats import run_heat
+from statrec_ros.points.search.regions import connected, region_of
 from statrec_ros.recognition.known import prepare
 from statrec_ros.simulation.cell import WORKPLACE
 

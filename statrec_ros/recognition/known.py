@@ -11,11 +11,11 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.part import Part
-from statrec_ros.points.aspects import SEARCH_DIAMETER, Aspects, aspects_of
-from statrec_ros.points.axes import ProfileTable, profile_table
-from statrec_ros.points.body import Stock
-from statrec_ros.points.joint import Templates, ladder, templates_of
-from statrec_ros.points.winnowing import Bar
+from statrec_ros.points.pose.body import Stock
+from statrec_ros.points.search.aspects import SEARCH_DIAMETER, Aspects, aspects_of
+from statrec_ros.points.search.axes import ProfileTable, profile_table
+from statrec_ros.points.search.joint import Templates, ladder, templates_of
+from statrec_ros.points.search.winnowing import Bar
 from statrec_ros.recognition.flat.model import FlatModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings

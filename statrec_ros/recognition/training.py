@@ -8,9 +8,9 @@ import numpy as np
 from statrec_ros.appearance.posed import train_posed
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.points.aspects import SEARCH_DIAMETER
+from statrec_ros.points.learning.symmetry import with_found_symmetry
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.symmetry import with_found_symmetry
+from statrec_ros.points.search.aspects import SEARCH_DIAMETER
 from statrec_ros.recognition.depth.range_teaching import learn_ranges
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.teaching import admission

@@ -16,7 +16,7 @@ from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, rigid
-from statrec_ros.points.winnowing import AGAIN
+from statrec_ros.points.search.winnowing import AGAIN
 from statrec_ros.recognition.decision.identification import Instance, identify
 from statrec_ros.recognition.depth.refinement import Sensor
 from statrec_ros.recognition.depth.scale import DepthScale

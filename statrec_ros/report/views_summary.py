@@ -13,7 +13,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.io.folders import read_picture
 from statrec_ros.io.views import Lesson, ViewsFolder
-from statrec_ros.points.learning import NODE_SPACING
+from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.recognition.teaching.admission import LEAST_VIEWS, showing_the_box
 from statrec_ros.report.blind_spots import BlindSpots, bearings
 from statrec_ros.report.overlay import draw_view

@@ -17,7 +17,7 @@ from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.tours import short_tour
 from statrec_ros.io.views import Lesson
-from statrec_ros.points.learning import NODE_SPACING
+from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.recognition.teaching.admission import LEAST_DIAMETER, LEAST_VIEWS
 from statrec_ros.settings import GuidanceSettings
 from statrec_ros.workflows.guessing import USUAL_SHARE, provisional, usual_box

@@ -6,9 +6,9 @@ import pytest
 from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.poses import rigid, transform
 from statrec_ros.io.models import load_model
-from statrec_ros.points.aiming import find_aims
-from statrec_ros.points.bundle import Bundle, constraints
-from statrec_ros.points.sightings import sight
+from statrec_ros.points.learning.aiming import find_aims
+from statrec_ros.points.learning.bundle import Bundle, constraints
+from statrec_ros.points.learning.sightings import sight
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.solids import ELBOW
 

@@ -12,12 +12,12 @@ from scipy.stats import multivariate_normal
 
 from statrec_ros.errors import InputError
 from statrec_ros.points import em
+from statrec_ros.points.learning.sightings import sight
 from statrec_ros.points.orthographic.grid import BACKGROUND, Grid
 from statrec_ros.points.orthographic.learning import learn
 from statrec_ros.points.orthographic.locating import climb, locate
 from statrec_ros.points.orthographic.search import search_all_poses, search_by_axes
 from statrec_ros.points.orthographic.views import Corners, Projection, along_rays, observations
-from statrec_ros.points.sightings import sight
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.corners import corner_view, visible
 from statrec_ros.simulation.solids import ANVIL, ELBOW, prism, rectangle, solid_of

@@ -10,11 +10,11 @@ from statrec_ros.features.points import Candidates, filed
 from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, rigid, transform
-from statrec_ros.points import assignment
-from statrec_ros.points.assignment import CORNER_CLUTTER, assign, empty_match
-from statrec_ros.points.body import Box, Stock, body_of
-from statrec_ros.points.gauss_newton import step
-from statrec_ros.points.refine import curvature, refine
+from statrec_ros.points.pose import assignment
+from statrec_ros.points.pose.assignment import CORNER_CLUTTER, assign, empty_match
+from statrec_ros.points.pose.body import Box, Stock, body_of
+from statrec_ros.points.pose.gauss_newton import step
+from statrec_ros.points.pose.refine import curvature, refine
 
 CAMERA = Camera(640, 480, 600.0, 610.0, 320.0, 240.0)
 TRUTH = from_rpy((0.08, -0.05, 0.4), 2.2, 0.3, 1.0)

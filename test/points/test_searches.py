@@ -7,11 +7,11 @@ from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.poses import angle_between, distance_between, inverse
 from statrec_ros.io.models import load_model
 from statrec_ros.lanes import WIDTH
-from statrec_ros.points import axes, joint
-from statrec_ros.points.aspects import poses_of
-from statrec_ros.points.charts import chart_of, place_of, ray_to, strokes_of
-from statrec_ros.points.recombination import recombine
-from statrec_ros.points.regions import connected, region_of
+from statrec_ros.points.search import axes, joint
+from statrec_ros.points.search.aspects import poses_of
+from statrec_ros.points.search.charts import chart_of, place_of, ray_to, strokes_of
+from statrec_ros.points.search.recombination import recombine
+from statrec_ros.points.search.regions import connected, region_of
 from statrec_ros.recognition.known import prepare
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame

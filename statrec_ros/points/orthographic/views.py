@@ -8,8 +8,9 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.points import em, pairing
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points import em
+from statrec_ros.points.learning import pairing
+from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.points.states import States
 
 

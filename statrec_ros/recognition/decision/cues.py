@@ -10,8 +10,8 @@ from statrec_ros.features.points import cell_of
 from statrec_ros.features.scene import Scene
 from statrec_ros.features.tint import suitability
 from statrec_ros.geometry.silhouette import CELLS, SIDE, Silhouette, band, covers, grown, pixels_in
-from statrec_ros.points.assignment import Match
-from statrec_ros.points.fitting import roughness
+from statrec_ros.points.pose.assignment import Match
+from statrec_ros.points.pose.fitting import roughness
 from statrec_ros.quick import half_turns, quantile, sum_of
 
 BORDER = 3  # px; no edge is found nearer to the image's border

@@ -18,10 +18,10 @@ from statrec_ros.geometry.silhouette import (
     uncovered,
     union,
 )
-from statrec_ros.points.assignment import log_ratio
-from statrec_ros.points.body import Stock
-from statrec_ros.points.fitting import fit_pose, paired_octaves
-from statrec_ros.points.mirror import mirrored
+from statrec_ros.points.pose.assignment import log_ratio
+from statrec_ros.points.pose.body import Stock
+from statrec_ros.points.pose.fitting import fit_pose, paired_octaves
+from statrec_ros.points.pose.mirror import mirrored
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.decision.cues import RIM, Cues, Ground, cues_of
 from statrec_ros.recognition.decision.verification import genuineness, presence, terms

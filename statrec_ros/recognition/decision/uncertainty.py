@@ -11,7 +11,7 @@ from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import UNMOVED, Pose
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.geometry.vectors import moved, turned
-from statrec_ros.points.information import information
+from statrec_ros.points.pose.information import information
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.flat.model import FlatModel

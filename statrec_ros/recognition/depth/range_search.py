@@ -13,13 +13,13 @@ from statrec_ros.geometry.estimates import Estimate
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, rotate_covariance, transform
 from statrec_ros.geometry.symmetry import same_pose
-from statrec_ros.points.aspects import aspects_of
-from statrec_ros.points.body import Stock
-from statrec_ros.points.contact import sensor_covariance
-from statrec_ros.points.isolation import LINK, groups_of
-from statrec_ros.points.range_axes import RangeTable, range_table, search_range_axes
-from statrec_ros.points.range_fitting import RangeFit, fit_range_pose
-from statrec_ros.points.range_learning import in_box, in_object_frame
+from statrec_ros.points.depth.contact import sensor_covariance
+from statrec_ros.points.depth.range_axes import RangeTable, range_table, search_range_axes
+from statrec_ros.points.depth.range_fitting import RangeFit, fit_range_pose
+from statrec_ros.points.depth.range_learning import in_box, in_object_frame
+from statrec_ros.points.learning.isolation import LINK, groups_of
+from statrec_ros.points.pose.body import Stock
+from statrec_ros.points.search.aspects import aspects_of
 from statrec_ros.points.states import States
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.decision.hypothesis import EDGE_MEMORY

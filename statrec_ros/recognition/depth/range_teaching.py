@@ -8,9 +8,9 @@ import numpy as np
 from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.frames import View, depth_misfit
 from statrec_ros.geometry.part import Part
-from statrec_ros.points.body import Stock
-from statrec_ros.points.contact import contacts_of, depth_measurement
-from statrec_ros.points.range_learning import learn_range_states
+from statrec_ros.points.depth.contact import contacts_of, depth_measurement
+from statrec_ros.points.depth.range_learning import learn_range_states
+from statrec_ros.points.pose.body import Stock
 from statrec_ros.points.states import States
 from statrec_ros.recognition.depth.scale import MOST_BIAS
 from statrec_ros.tasks import Progress

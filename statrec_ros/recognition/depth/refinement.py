@@ -10,7 +10,7 @@ from statrec_ros.features.ranges import RangeImage
 from statrec_ros.geometry.estimates import Estimate, Measurement
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.points.contact import contacts_of, depth_measurement
+from statrec_ros.points.depth.contact import contacts_of, depth_measurement
 from statrec_ros.recognition.depth.scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
 from statrec_ros.recognition.known import KnownClass

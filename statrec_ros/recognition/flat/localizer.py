@@ -9,7 +9,7 @@ from statrec_ros.appearance.model import SCALES
 from statrec_ros.geometry.afar import camera_for, similarity_of
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import AnyFrame, Frame
-from statrec_ros.points.winnowing import FROM_TRACK
+from statrec_ros.points.search.winnowing import FROM_TRACK
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.decision.identification import Instance, best_rejected, identify
 from statrec_ros.recognition.detection import ImageDetection

@@ -20,9 +20,9 @@ from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
 from statrec_ros.geometry.silhouette import NOWHERE, Silhouette
 from statrec_ros.geometry.symmetry import is_near, is_turned_alike, same_pose
 from statrec_ros.geometry.vectors import moved
-from statrec_ros.points.aspects import Placements
-from statrec_ros.points.joint import ROLLS
-from statrec_ros.points.winnowing import ALL_FLAT, FROM_AXES, winnow
+from statrec_ros.points.search.aspects import Placements
+from statrec_ros.points.search.joint import ROLLS
+from statrec_ros.points.search.winnowing import ALL_FLAT, FROM_AXES, winnow
 from statrec_ros.recognition.decision.hypothesis import Hypothesis, taken_by
 from statrec_ros.recognition.decision.identification import (
     REPORTED,

@@ -17,9 +17,9 @@ from statrec_ros.geometry.overhead import Overhead
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.silhouette import NOWHERE
 from statrec_ros.geometry.virtual_camera import facing
-from statrec_ros.points.body import Box, Stock
-from statrec_ros.points.flat import with_walls
-from statrec_ros.points.winnowing import AGAIN
+from statrec_ros.points.learning.flat import with_walls
+from statrec_ros.points.pose.body import Box, Stock
+from statrec_ros.points.search.winnowing import AGAIN
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.decision.identification import Instance, best_rejected, identify
 from statrec_ros.recognition.detection import Detection

@@ -16,14 +16,14 @@ from statrec_ros.geometry.afar import Similarity, camera_for, pose_of
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.silhouette import CELLS
-from statrec_ros.points.aspects import SEARCH_DIAMETER
-from statrec_ros.points.body import Stock
-from statrec_ros.points.fitting import fit_pose, paired_octaves
-from statrec_ros.points.flat import learn_flat_states
+from statrec_ros.points.learning.flat import learn_flat_states
+from statrec_ros.points.learning.sightings import sight
+from statrec_ros.points.learning.symmetry import with_found_symmetry
 from statrec_ros.points.model import PointModel
-from statrec_ros.points.sightings import sight
+from statrec_ros.points.pose.body import Stock
+from statrec_ros.points.pose.fitting import fit_pose, paired_octaves
+from statrec_ros.points.search.aspects import SEARCH_DIAMETER
 from statrec_ros.points.states import States
-from statrec_ros.points.symmetry import with_found_symmetry
 from statrec_ros.recognition.flat.model import FlatModel, Gauge
 
 NOMINAL = Gauge(resolution=1e-4, height=1e-4)  # for a part of unknown size

@@ -13,7 +13,7 @@ import numpy as np
 
 from statrec_ros.geometry.part import CONTINUOUS, direction_to_camera
 from statrec_ros.geometry.vectors import moved
-from statrec_ros.points.information import information
+from statrec_ros.points.pose.information import information
 from statrec_ros.quick import logistic
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.decision.verification import genuineness, presence

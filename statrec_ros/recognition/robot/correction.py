@@ -14,10 +14,10 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import Mount, same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
-from statrec_ros.points.aiming import aims_are_off, find_aims
-from statrec_ros.points.bundle import Bundle, constraints
-from statrec_ros.points.learning import learn_states
-from statrec_ros.points.sightings import Sighting, sight
+from statrec_ros.points.learning.aiming import aims_are_off, find_aims
+from statrec_ros.points.learning.bundle import Bundle, constraints
+from statrec_ros.points.learning.rounds import learn_states
+from statrec_ros.points.learning.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.recognition.robot.errors import FIRST_NOISE, RobotErrors
 from statrec_ros.recognition.robot.findings import concluded

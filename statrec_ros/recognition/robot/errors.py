@@ -10,7 +10,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.geometry.estimates import motions, stepped
-from statrec_ros.points.bundle import Bundle, Constraints
+from statrec_ros.points.learning.bundle import Bundle, Constraints
 
 # Pairs are standard deviations for each axis, in metres and radians.
 MOUNT_DOUBT = (0.02, np.radians(2.0))  # a transform that was measured with a ruler

@@ -9,7 +9,7 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import inverse
-from statrec_ros.points.bundle import Bundle
+from statrec_ros.points.learning.bundle import Bundle
 from statrec_ros.recognition.robot.errors import MOUNT_DOUBT, RobotErrors, on_six_axes
 from statrec_ros.recognition.robot.hand_eye import AXES, HandEye
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from statrec_ros.appearance.posed import propose
 from statrec_ros.geometry.silhouette import NOWHERE
-from statrec_ros.points.winnowing import FROM_APPEARANCE
+from statrec_ros.points.search.winnowing import FROM_APPEARANCE
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.search.contenders import contest

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.silhouette import Silhouette
-from statrec_ros.points import axes
-from statrec_ros.points.recombination import recombine
-from statrec_ros.points.regions import Region, connected, parted, region_of
-from statrec_ros.points.winnowing import FROM_AXES
+from statrec_ros.points.search import axes
+from statrec_ros.points.search.recombination import recombine
+from statrec_ros.points.search.regions import Region, connected, parted, region_of
+from statrec_ros.points.search.winnowing import FROM_AXES
 from statrec_ros.recognition.decision.hypothesis import Hypothesis, free_features, taken_by
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.search.contenders import contest

@@ -13,7 +13,7 @@ from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.silhouette import NOWHERE, Silhouette
 from statrec_ros.geometry.symmetry import same_pose
 from statrec_ros.geometry.vectors import dot, minus
-from statrec_ros.points.winnowing import AGAIN
+from statrec_ros.points.search.winnowing import AGAIN
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.decision.identification import REPORTED, rivalries
 from statrec_ros.recognition.known import KnownClass

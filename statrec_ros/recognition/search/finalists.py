@@ -7,7 +7,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.vectors import moved
-from statrec_ros.points.winnowing import Heats, winnow
+from statrec_ros.points.search.winnowing import Heats, winnow
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.search.picture import Picture
 

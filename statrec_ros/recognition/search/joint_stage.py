@@ -8,11 +8,11 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.silhouette import Silhouette, uncovered
-from statrec_ros.points.aspects import Placements, poses_of
-from statrec_ros.points.charts import Strokes, chart_of, strokes_of
-from statrec_ros.points.joint import CELLS, search_jointly
-from statrec_ros.points.regions import LEAST_EDGE
-from statrec_ros.points.winnowing import FROM_JOINT, QUALIFYING, winnow
+from statrec_ros.points.search.aspects import Placements, poses_of
+from statrec_ros.points.search.charts import Strokes, chart_of, strokes_of
+from statrec_ros.points.search.joint import CELLS, search_jointly
+from statrec_ros.points.search.regions import LEAST_EDGE
+from statrec_ros.points.search.winnowing import FROM_JOINT, QUALIFYING, winnow
 from statrec_ros.quick import best_first
 from statrec_ros.recognition.decision.hypothesis import Hypothesis, free_features, taken_by
 from statrec_ros.recognition.known import KnownClass

@@ -9,9 +9,9 @@ from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
-from statrec_ros.points.agreement import Agreement
-from statrec_ros.points.isolation import FIRM, firmness, overhang
-from statrec_ros.points.learning import NODE_SPACING
+from statrec_ros.points.learning.agreement import Agreement
+from statrec_ros.points.learning.isolation import FIRM, firmness, overhang
+from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.points.states import States
 
 LEAST_VIEWS = 12  # a feature's depth needs the votes of its neighbours

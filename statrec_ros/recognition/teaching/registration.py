@@ -11,7 +11,7 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import UNMOVED, Pose, inverse
 from statrec_ros.geometry.symmetry import direction_angles, nearest_equivalent, same_pose
-from statrec_ros.points.learning import NODE_SPACING
+from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.recognition.detection import Detection
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel

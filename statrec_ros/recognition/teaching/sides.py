@@ -15,10 +15,17 @@ from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
-from statrec_ros.points.isolation import CLEAR, FIRM, firmness, in_box, part_states, states_along
+from statrec_ros.points.learning.isolation import (
+    CLEAR,
+    FIRM,
+    firmness,
+    in_box,
+    part_states,
+    states_along,
+)
+from statrec_ros.points.learning.table import table_of
 from statrec_ros.points.placing import carried
 from statrec_ros.points.states import BLEND_WIDTH, States
-from statrec_ros.points.table import table_of
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.teaching import admission
 from statrec_ros.recognition.teaching.registration import register

@@ -9,11 +9,11 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.points.agreement import Agreement
-from statrec_ros.points.alignment import aligned_pose
-from statrec_ros.points.isolation import part_states, states_along
-from statrec_ros.points.learning import learn_states
-from statrec_ros.points.sightings import Sighting, sight
+from statrec_ros.points.learning.agreement import Agreement
+from statrec_ros.points.learning.alignment import aligned_pose
+from statrec_ros.points.learning.isolation import part_states, states_along
+from statrec_ros.points.learning.rounds import learn_states
+from statrec_ros.points.learning.sightings import Sighting, sight
 from statrec_ros.points.states import States
 from statrec_ros.recognition.robot.correction import correct, glance, seem_misaimed
 from statrec_ros.recognition.robot.hand_eye import HandEye

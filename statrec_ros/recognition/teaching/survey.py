@@ -15,13 +15,13 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.isolation import FIRM, firmness, part_states
-from statrec_ros.points.learning import learn_states
+from statrec_ros.points.learning.isolation import FIRM, firmness, part_states
+from statrec_ros.points.learning.rounds import learn_states
+from statrec_ros.points.learning.sightings import sight
+from statrec_ros.points.learning.symmetry import symmetry_axis
+from statrec_ros.points.learning.table import table_along, table_of
 from statrec_ros.points.placing import carried
-from statrec_ros.points.sightings import sight
 from statrec_ros.points.states import States
-from statrec_ros.points.symmetry import symmetry_axis
-from statrec_ros.points.table import table_along, table_of
 from statrec_ros.recognition.teaching import admission
 from statrec_ros.recognition.teaching.extent import extent
 from statrec_ros.recognition.teaching.study import Study, with_robot_corrected

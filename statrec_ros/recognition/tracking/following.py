@@ -7,7 +7,7 @@ from functools import partial
 from statrec_ros.geometry.camera import Camera, Window
 from statrec_ros.geometry.silhouette import NOWHERE
 from statrec_ros.geometry.vectors import moved
-from statrec_ros.points.winnowing import FROM_TRACK
+from statrec_ros.points.search.winnowing import FROM_TRACK
 from statrec_ros.recognition.decision.hypothesis import Hypothesis
 from statrec_ros.recognition.search.contenders import looked_at
 from statrec_ros.recognition.search.finalists import finalists

@@ -16,9 +16,9 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula, kernel, routine
 from statrec_ros.lanes import WIDTH, Lanes, aligned, as_lanes, blank, load
-from statrec_ros.points.aspects import SAMPLES, Aspects
 from statrec_ros.points.density import bump
-from statrec_ros.points.regions import Shape, shape_of
+from statrec_ros.points.search.aspects import SAMPLES, Aspects
+from statrec_ros.points.search.regions import Shape, shape_of
 from statrec_ros.quick import padded
 
 AXES = 12  # of the image, over half a turn

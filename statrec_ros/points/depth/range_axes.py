@@ -17,8 +17,8 @@ from statrec_ros.features.ranges import RangeFeatures
 from statrec_ros.geometry.directions import look_from
 from statrec_ros.geometry.poses import Pose, from_rpy, rigid
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.aspects import Sketches
-from statrec_ros.points.axes import BACKGROUND, ROLLS
+from statrec_ros.points.search.aspects import Sketches
+from statrec_ros.points.search.axes import BACKGROUND, ROLLS
 from statrec_ros.tasks import RunAll
 
 BINS = 40

@@ -8,7 +8,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 from statrec_ros.geometry.vectors import Triple, cross, moved, rotated, turned
 from statrec_ros.lanes import Lanes, total
-from statrec_ros.points.body import Box
+from statrec_ros.points.pose.body import Box
 from statrec_ros.quick import square
 
 GRADIENT = 6  # its row

@@ -17,7 +17,7 @@ from statrec_ros.features.points import side_pixels
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.vectors import cross, dot, project
 from statrec_ros.points.density import DIRECTION_SIGMA, bump, misalignment
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.tasks import Progress
 
 NEIGHBOURS = 7

@@ -12,10 +12,10 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.points import em
-from statrec_ros.points.learning import LEAST_SUPPORT, NODE_SPACING, fitted_mixture
-from statrec_ros.points.seeds import seed_states
+from statrec_ros.points.learning.rounds import LEAST_SUPPORT, NODE_SPACING, fitted_mixture
+from statrec_ros.points.learning.seeds import seed_states
+from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
-from statrec_ros.points.sweep import Swept
 from statrec_ros.tasks import Progress
 
 LEAST_VIEWS = 8  # with depth

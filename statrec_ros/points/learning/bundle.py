@@ -14,9 +14,9 @@ from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
-from statrec_ros.points.assignment import assign, empty_match
-from statrec_ros.points.body import Stock, body_of
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.sightings import Sighting
+from statrec_ros.points.pose.assignment import assign, empty_match
+from statrec_ros.points.pose.body import Stock, body_of
 from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 FREE = 1e4  # px by which a state may be off; it only keeps the equations regular

@@ -11,9 +11,9 @@ from statrec_ros.features.scene import Scene
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import moved, square_up
-from statrec_ros.points.assignment import Match, assign, empty_match
-from statrec_ros.points.body import Body, Stock, body_of
-from statrec_ros.points.refine import refine
+from statrec_ros.points.pose.assignment import Match, assign, empty_match
+from statrec_ros.points.pose.body import Body, Stock, body_of
+from statrec_ros.points.pose.refine import refine
 from statrec_ros.points.states import LEAST_WEIGHT, rates
 
 FINEST = 1.5  # times the taught views' resolution; a finer octave shows edges that were not taught

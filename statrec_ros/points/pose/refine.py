@@ -10,9 +10,9 @@ from statrec_ros.compiled import kernel, routine
 from statrec_ros.features.scene import Scene
 from statrec_ros.geometry.vectors import minus, moved, pixel_gradient
 from statrec_ros.lanes import WIDTH, as_lanes, blank, load
-from statrec_ros.points.assignment import Match, assign, axis_of
-from statrec_ros.points.body import Body
-from statrec_ros.points.gauss_newton import GRADIENT, add_constraint, add_up, sensitivity, step
+from statrec_ros.points.pose.assignment import Match, assign, axis_of
+from statrec_ros.points.pose.body import Body
+from statrec_ros.points.pose.gauss_newton import GRADIENT, add_constraint, add_up, sensitivity, step
 
 SURPLUS = 1.5  # times its weight, up to which a state's features count; more are a rival's
 STIFFNESS = 0.05  # against a step that moves the part's rim by 1 px, relative to one feature

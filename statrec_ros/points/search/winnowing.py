@@ -14,10 +14,10 @@ from statrec_ros.geometry.afar import seen_from_afar
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.symmetry import is_near, is_turned_alike
 from statrec_ros.geometry.vectors import copy_pose, moved, pixel_of
-from statrec_ros.points.aspects import INSIDES, RING, SAMPLES, Sketches
-from statrec_ros.points.body import Box
-from statrec_ros.points.gauss_newton import move
-from statrec_ros.points.heats import run_heat
+from statrec_ros.points.pose.body import Box
+from statrec_ros.points.pose.gauss_newton import move
+from statrec_ros.points.search.aspects import INSIDES, RING, SAMPLES, Sketches
+from statrec_ros.points.search.heats import run_heat
 from statrec_ros.quick import best_first
 
 

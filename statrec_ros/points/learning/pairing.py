@@ -10,7 +10,7 @@ from statrec_ros.features.points import PointFeatures, cell_of
 from statrec_ros.geometry.vectors import dot, project, unit
 from statrec_ros.points.density import DIRECTION_SIGMA, log_direction_ratio, misalignment
 from statrec_ros.points.em import Observations
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.points.states import SPACING, States
 
 NOISE = 0.25  # px; an edge point's own error

@@ -5,8 +5,8 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.lanes import WIDTH, as_lanes, gather, load, store
-from statrec_ros.points.aspects import Placements, Sketches, poses_of
-from statrec_ros.points.axes import (
+from statrec_ros.points.search.aspects import Placements, Sketches, poses_of
+from statrec_ros.points.search.axes import (
     AXES,
     BINS,
     GROUPS,
@@ -18,7 +18,7 @@ from statrec_ros.points.axes import (
     ProfileTable,
     opposite,
 )
-from statrec_ros.points.regions import Region
+from statrec_ros.points.search.regions import Region
 from statrec_ros.quick import best_first
 
 PEAKS = 100  # of the summed scores, whose offsets are then made consistent

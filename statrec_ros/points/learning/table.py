@@ -5,7 +5,7 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.isolation import TABLE_SLACK
+from statrec_ros.points.learning.isolation import TABLE_SLACK
 from statrec_ros.points.states import States
 
 BAND = 1.5  # px from a plane, within which a state lies in it

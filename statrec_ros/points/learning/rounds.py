@@ -9,11 +9,11 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.directions import angles, blend, thinned
 from statrec_ros.geometry.part import Part
 from statrec_ros.points import em
-from statrec_ros.points.pairing import observations
-from statrec_ros.points.seeds import seed_states
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.pairing import observations
+from statrec_ros.points.learning.seeds import seed_states
+from statrec_ros.points.learning.sightings import Sighting
+from statrec_ros.points.learning.sweep import sweep
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
-from statrec_ros.points.sweep import sweep
 from statrec_ros.tasks import Progress, part_of
 
 SURROUNDINGS = 0.65  # box diagonals from its centre, within which depths are tried

@@ -16,8 +16,8 @@ from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.vectors import pixel_of
 from statrec_ros.lanes import BYTES, WIDTH, Lanes, ints, load, store, where
-from statrec_ros.points.aspects import Aspects, Placements
-from statrec_ros.points.charts import DIRECTIONS, NEARBY, Chart, place_of, ray_to, sum_nearby
+from statrec_ros.points.search.aspects import Aspects, Placements
+from statrec_ros.points.search.charts import DIRECTIONS, NEARBY, Chart, place_of, ray_to, sum_nearby
 from statrec_ros.quick import best_first
 
 CELLS = 26  # across the box's diagonal

@@ -16,8 +16,8 @@ from statrec_ros.features.scene import NORMAL_X, NORMAL_Y, RARITY, WEIGHT, Scene
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.vectors import Triple, dot, moved, pixel_gradient, pixel_of, turned
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, counting, load, store, total, where
-from statrec_ros.points.body import Body
 from statrec_ros.points.density import direction_peak, direction_sigma
+from statrec_ros.points.pose.body import Body
 from statrec_ros.quick import exp, log, square
 
 GATE = 3.0  # standard deviations, beyond which a state emits nothing

@@ -5,12 +5,12 @@ import numpy as np
 from statrec_ros.features.scene import scene_of
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, transform
-from statrec_ros.points.assignment import assign, empty_match
-from statrec_ros.points.body import Stock
-from statrec_ros.points.fitting import seen_at
-from statrec_ros.points.gauss_newton import move
-from statrec_ros.points.refine import curvature
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.sightings import Sighting
+from statrec_ros.points.pose.assignment import assign, empty_match
+from statrec_ros.points.pose.body import Stock
+from statrec_ros.points.pose.fitting import seen_at
+from statrec_ros.points.pose.gauss_newton import move
+from statrec_ros.points.pose.refine import curvature
 from statrec_ros.points.states import States
 
 BLURS = (3.0, 2.5, 2.0, 1.5, 1.0, 0.8)  # px

@@ -5,8 +5,8 @@ import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.vectors import unit
+from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import SPACING, States
-from statrec_ros.points.sweep import Swept
 
 TUBE = 2.2  # px across an edge within which swept features are the same thing
 SAME_TANGENT = np.cos(np.radians(35.0))

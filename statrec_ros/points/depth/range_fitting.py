@@ -11,7 +11,7 @@ from statrec_ros.geometry.estimates import motions, stepped
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.points import em
-from statrec_ros.points.range_learning import in_object_frame, range_observations
+from statrec_ros.points.depth.range_learning import in_object_frame, range_observations
 from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 BACKGROUND = 0.3  # of the part's features, the number of strangers expected in its box

@@ -14,7 +14,7 @@ from statrec_ros.geometry.estimates import Measurement, motions
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.body import Stock
+from statrec_ros.points.pose.body import Stock
 from statrec_ros.points.states import SPACING, rates
 
 # px across and along the edge; nearer pixels fly between the surfaces

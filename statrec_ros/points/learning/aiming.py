@@ -14,7 +14,7 @@ from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.sightings import MARGIN, Sighting
+from statrec_ros.points.learning.sightings import MARGIN, Sighting
 
 NEIGHBOURS = 8
 BIN = 0.005  # box diagonals

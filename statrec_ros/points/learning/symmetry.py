@@ -9,7 +9,7 @@ import scipy
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.points.isolation import FIRM, firmness, groups_of
+from statrec_ros.points.learning.isolation import FIRM, firmness, groups_of
 from statrec_ros.points.states import SPACING, States
 
 HIGHEST_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls

@@ -10,12 +10,12 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.directions import sphere
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.points import em
-from statrec_ros.points.learning import ITERATIONS
-from statrec_ros.points.pairing import observations
-from statrec_ros.points.seeds import seed_states
-from statrec_ros.points.sightings import Sighting
+from statrec_ros.points.learning.pairing import observations
+from statrec_ros.points.learning.rounds import ITERATIONS
+from statrec_ros.points.learning.seeds import seed_states
+from statrec_ros.points.learning.sightings import Sighting
+from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
-from statrec_ros.points.sweep import Swept
 
 ABOVE = np.array([[0.0, 0.0, 1.0]])
 WALL_PROBE = 3.0  # times the face's points' spacing, which is well clear of its outline

@@ -23,9 +23,9 @@ from statrec_ros.geometry.vectors import (
     turned,
 )
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, blank, store, total, where
-from statrec_ros.points.aspects import Sketches
 from statrec_ros.points.density import bump, direction_peak, direction_sigma
-from statrec_ros.points.gauss_newton import add_constraint, add_up, sensitivity, step
+from statrec_ros.points.pose.gauss_newton import add_constraint, add_up, sensitivity, step
+from statrec_ros.points.search.aspects import Sketches
 from statrec_ros.quick import log, padded, square
 
 STIFFNESS = 0.0005  # as in `refine`, but for each expected feature

@@ -13,7 +13,7 @@ from statrec_ros.geometry.silhouette import band, grown, pixels_in, silhouette_o
 from statrec_ros.geometry.symmetry import direction_angles
 from statrec_ros.geometry.vectors import Triple, rotated, turn_to, turned, unit
 from statrec_ros.lanes import aligned
-from statrec_ros.points.body import Box
+from statrec_ros.points.pose.body import Box
 from statrec_ros.points.states import BLEND_WIDTH, LEAST_WEIGHT, States
 
 SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare

@@ -9,11 +9,11 @@ from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.scene import NORMAL_X, NORMAL_Y, WEIGHT, Scene
 from statrec_ros.geometry.vectors import minus, moved, pixel_gradient
 from statrec_ros.lanes import WIDTH, as_lanes, load, store, total
-from statrec_ros.points.assignment import Match, assign, empty_match, shares_of
-from statrec_ros.points.body import Body, Stock
-from statrec_ros.points.fitting import JUDGING_BLUR, seen_at
-from statrec_ros.points.gauss_newton import sensitivity
-from statrec_ros.points.refine import curvature
+from statrec_ros.points.pose.assignment import Match, assign, empty_match, shares_of
+from statrec_ros.points.pose.body import Body, Stock
+from statrec_ros.points.pose.fitting import JUDGING_BLUR, seen_at
+from statrec_ros.points.pose.gauss_newton import sensitivity
+from statrec_ros.points.pose.refine import curvature
 from statrec_ros.quick import padded
 
 _SHARE, _PRECISION = 6, 7  # rows of sums, below those of the six parameters

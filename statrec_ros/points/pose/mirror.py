@@ -5,10 +5,10 @@ import numpy as np
 from statrec_ros.compiled import kernel
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import Triple, cross, dot, moved, turned
-from statrec_ros.points.assignment import Match
-from statrec_ros.points.body import Body
 from statrec_ros.points.density import invert
-from statrec_ros.points.gauss_newton import move
+from statrec_ros.points.pose.assignment import Match
+from statrec_ros.points.pose.body import Body
+from statrec_ros.points.pose.gauss_newton import move
 
 TILTS = np.radians([1.0, 30.0])
 ITERATIONS = 12  # of the inverse power method; states that it leaves in doubt are not flat

@@ -1,0 +1,1 @@
+"""The same mixture in range images: its training, search and fit."""

@@ -1,0 +1,1 @@
+"""EM for one pose under the perspective camera, and what the fit says about it."""
