@@ -12,8 +12,8 @@ from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.lessons import lesson_of, reference_frame
 from statrec_ros.workflows.mistakes import MISTAKES
-from statrec_ros.workflows.selection import lesson_of, reference_frame
 
 
 def add_arguments(parser: ArgumentParser) -> None:

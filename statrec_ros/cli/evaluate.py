@@ -26,8 +26,9 @@ from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSetti
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.evaluation import evaluate
+from statrec_ros.workflows.lessons import lesson_of, reference_frame
 from statrec_ros.workflows.library import Library
-from statrec_ros.workflows.selection import Selector, lesson_of, reference_frame
+from statrec_ros.workflows.selection import Selector
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
 _SEARCHING = ("method", "distance_range", "depth", "min_score")

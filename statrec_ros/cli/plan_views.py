@@ -20,7 +20,7 @@ from statrec_ros.io.plans import plan_text
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.guidance import AIM_FIRST, plan_views
-from statrec_ros.workflows.selection import lesson_of
+from statrec_ros.workflows.lessons import lesson_of
 
 OWN_FRAME = "object"  # names the part's frame if its place is not given
 

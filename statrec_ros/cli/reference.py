@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from statrec_ros.cli.main import COMMANDS
-from statrec_ros.settings import NODE_SETTINGS, limits_of
+from statrec_ros.settings import NODE_SETTINGS
+from statrec_ros.settings.base import limits_of
 
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 

@@ -22,7 +22,7 @@ from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import dropping
-from statrec_ros.workflows.pairing import require_size
+from statrec_ros.workflows.shots import require_size
 
 
 class Item(NamedTuple):

@@ -22,7 +22,7 @@ from statrec_ros.report.announcement import announce
 from statrec_ros.settings import PartSettings
 from statrec_ros.tasks import Progress
 from statrec_ros.workflows.course import Course
-from statrec_ros.workflows.selection import brief_of
+from statrec_ros.workflows.lessons import brief_of
 from statrec_ros.workflows.teaching import teach, train_and_save
 
 _OF_BAGS = {"object_frame", "object_pose", "plane_frame"}

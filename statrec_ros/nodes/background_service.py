@@ -10,7 +10,7 @@ from statrec_ros.io.files import safe_name
 from statrec_ros.io.images import decode_image
 from statrec_ros.nodes.base import CellNode, Reply
 from statrec_ros.settings import BACKGROUNDS_DIR, ServingSettings
-from statrec_ros.workflows.pairing import Shot
+from statrec_ros.workflows.shots import Shot
 from statrec_ros.workflows.teaching import learn_and_save_background
 
 IMAGES = 15  # enough for each pixel's median and spread

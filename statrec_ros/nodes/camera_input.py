@@ -17,7 +17,8 @@ from statrec_ros.nodes.subscriptions import MatchedSubscription
 from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import DepthStream
-from statrec_ros.workflows.pairing import Pairer, Shot
+from statrec_ros.workflows.pairing import Pairer
+from statrec_ros.workflows.shots import Shot
 
 SILENCE = 3.0  # s without an image, after which the camera counts as missing
 UPKEEP = 0.2  # s between looks at the publishers

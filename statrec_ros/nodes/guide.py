@@ -15,7 +15,7 @@ from statrec_ros.report.overlay import canvas_of, draw_view
 from statrec_ros.settings import GuidanceSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.guidance import AIM_FIRST, Plan, plan_views
-from statrec_ros.workflows.pairing import Shot
+from statrec_ros.workflows.shots import Shot
 
 
 class Guide:

@@ -27,8 +27,8 @@ from statrec_ros.settings import (
 )
 from statrec_ros.tasks import Crew, RunAll, run_serially
 from statrec_ros.workflows.drops import Dropped, dropping
-from statrec_ros.workflows.pairing import Shot
 from statrec_ros.workflows.serving import WatchedModels
+from statrec_ros.workflows.shots import Shot
 from statrec_ros.workflows.threads import thread_count
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from statrec_ros.workflows.pairing import Shot
+from statrec_ros.workflows.shots import Shot
 
 RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
 

@@ -16,7 +16,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from statrec_ros.errors import InputError
-from statrec_ros.settings import S, Settings, limits_of
+from statrec_ros.settings.base import S, Settings, limits_of
 
 
 class Parameters:

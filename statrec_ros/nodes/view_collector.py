@@ -17,8 +17,8 @@ from statrec_ros.settings import (
 )
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.pairing import Shot
-from statrec_ros.workflows.selection import lesson_of, reference_frame
+from statrec_ros.workflows.lessons import lesson_of, reference_frame
+from statrec_ros.workflows.shots import Shot
 
 CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
 FRESH = 1.0  # s; an image that came longer before ~/capture may show another view

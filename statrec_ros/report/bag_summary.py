@@ -18,8 +18,8 @@ from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.bag_camera import BagCamera, find_info_topic
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.pairing import require_size
-from statrec_ros.workflows.selection import lesson_of
+from statrec_ros.workflows.lessons import lesson_of
+from statrec_ros.workflows.shots import require_size
 
 Links = dict[str, tuple[str, bool]]
 """By TF frame: its parent, and whether the link is static."""

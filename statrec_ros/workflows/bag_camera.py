@@ -11,7 +11,8 @@ from statrec_ros.io.images import shows_light
 from statrec_ros.io.messages import camera_info_topic, is_rectified
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import share_a_frame
-from statrec_ros.workflows.pairing import Pairer, Shot
+from statrec_ros.workflows.pairing import Pairer
+from statrec_ros.workflows.shots import Shot
 
 
 def find_image_topic(bag: Bag, wanted: str = "") -> str:

@@ -15,8 +15,9 @@ from statrec_ros.settings import SelectionSettings
 from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.guessing import provisional
 from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, likeness
-from statrec_ros.workflows.pairing import Pairer, Shot
+from statrec_ros.workflows.pairing import Pairer
 from statrec_ros.workflows.selection import Selector
+from statrec_ros.workflows.shots import Shot
 
 
 class Collector:

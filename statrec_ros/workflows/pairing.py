@@ -3,20 +3,16 @@
 import math
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, depth_misfit
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose, inverse, turn_of
 from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
-from statrec_ros.io.depths import decode_depth
-from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import (
     Calibration,
     add_transform,
@@ -27,71 +23,13 @@ from statrec_ros.io.messages import (
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import PATIENCE, DepthStream
 from statrec_ros.workflows.drops import Dropped, dropping
+from statrec_ros.workflows.shots import Shot
 
 MAX_WAITING = 64  # images, and so also the CameraInfo messages that are kept for them
 # Seconds before its stamp at which an image may really have been taken. An arm that had just
 # stopped, or was about to start, must not count as still.
 STAMP_ERRORS = (0.1, 0.05, 0.01, -0.025, -0.05, -0.075, -0.1)
 REACH = 0.5  # m to a part, at which turning and shifting the camera are weighed against each other
-
-
-@dataclass(frozen=True, eq=False)
-class Shot:
-    """An image message, not yet decoded, and what pairing found: its camera, or why it has none."""
-
-    name: str
-    message: Any
-    frame_id: str
-    calibration: Calibration | None = None
-    target_from_camera: Pose | None = None
-    camera_twist: Floats | None = None
-    camera_from_plane: Pose | None = None
-    depth: Any = None  # its message
-    depth_fault: str = ""
-    drop: Dropped | None = None
-
-    @property
-    def stamp_ns(self) -> int:
-        """The image's stamp."""
-        return stamp_of(self.message)
-
-    def picture(self) -> AnyFrame:
-        """The decoded frame, with its calibration if it has one. Raises `Dropped` if unfit."""
-        if self.drop:
-            raise self.drop.bare()
-        with dropping("bad_image"):
-            image, origin = decode_image(self.message), (self.name, self.stamp_ns, self.frame_id)
-        if not self.calibration:
-            return BareFrame(image, *origin)
-        require_size(image, camera := self.calibration.camera)
-        placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
-        return self._with_depth(Frame(image, camera, *origin, *placing, None, self.depth_fault))
-
-    def _with_depth(self, frame: Frame) -> Frame:
-        if self.depth is None:
-            return frame
-        try:
-            deep = replace(frame, depth=decode_depth(self.depth))
-        except InputError as error:
-            return replace(frame, depth_fault=str(error))
-        return replace(frame, depth_fault=misfit) if (misfit := depth_misfit(deep)) else deep
-
-    def frame(self) -> Frame:
-        """`picture`, of a pairer that is `metric`."""
-        frame = self.picture()
-        assert isinstance(frame, Frame)
-        return frame
-
-
-def require_size(image: Image, camera: Camera) -> None:
-    """Raise `Dropped` unless the camera is calibrated for images of this size."""
-    if image.shape[:2] != (camera.height, camera.width):
-        raise Dropped(
-            "bad_calibration",
-            f"The image has {image.shape[1]}x{image.shape[0]} pixels, "
-            f"but its calibration describes {camera.width}x{camera.height}",
-            "Calibrate the camera at the resolution that it runs at.",
-        )
 
 
 class Pairer:

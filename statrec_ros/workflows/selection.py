@@ -7,55 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.focus import field_at
 from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.geometry.poses import UNMOVED, Pose, inverse, transform
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.io.views import Lesson
-from statrec_ros.settings import PartSettings, SelectionSettings
+from statrec_ros.settings import SelectionSettings
 from statrec_ros.workflows.drops import Dropped
 from statrec_ros.workflows.guessing import usual_box
 from statrec_ros.workflows.mistakes import FIXED_CAMERA, require_in_sight
-from statrec_ros.workflows.pairing import Pairer, Shot
+from statrec_ros.workflows.pairing import Pairer
+from statrec_ros.workflows.shots import Shot
 from statrec_ros.workflows.view_quality import blur_within, box_outline
 
 USUAL_DISTANCE = 0.4  # m to a part whose place is not known yet
-
-
-def brief_of(name: str, settings: PartSettings) -> Brief:
-    """What the settings say about the part."""
-    if not (settings.symmetry == "continuous" or settings.symmetry.isdecimal()):
-        raise InputError(
-            f"The symmetry is '{settings.symmetry}'", "Give a whole number or 'continuous'."
-        )
-    order = CONTINUOUS if settings.symmetry == "continuous" else int(settings.symmetry)
-    return Brief(name, settings.size if any(settings.size) else None, settings.center, order)
-
-
-def reference_frame(settings: PartSettings) -> str:
-    """The TF frame in which the part stands still."""
-    return settings.object_frame or settings.fixed_frame
-
-
-def lesson_of(name: str, settings: PartSettings, rectified: bool) -> Lesson:
-    """The part and its place. On a later side, the model so far will say where it lies."""
-    brief, frame = brief_of(name, settings), reference_frame(settings)
-    if (settings.object_frame and settings.object_pose) or not frame:
-        raise InputError(
-            "It is not clear where the part stands",
-            "Give its object frame, or a fixed frame with or without its object pose.",
-        )
-    if len(settings.object_pose) not in (0, 6) or not np.isfinite(settings.object_pose).all():
-        raise InputError(
-            f"The object pose is {list(settings.object_pose)}", "Give x, y, z, roll, pitch and yaw."
-        )
-    if settings.side > 1:
-        return Lesson(Brief(name), frame, None, rectified, settings.side)
-    x, y, z, roll, pitch, yaw = settings.object_pose or UNMOVED
-    placed = settings.object_frame or settings.object_pose
-    return Lesson(brief, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)
 
 
 class Selector:

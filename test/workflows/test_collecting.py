@@ -15,7 +15,7 @@ from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped
-from statrec_ros.workflows.selection import lesson_of
+from statrec_ros.workflows.lessons import lesson_of
 from statrec_ros.workflows.view_quality import blur_within
 
 

@@ -1,75 +1,13 @@
 """Typed settings: the one definition behind node parameters, flags and the reference page."""
 
-from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
-
-import numpy as np
+from dataclasses import dataclass
 
 from statrec_ros.errors import InputError
-
-S = TypeVar("S", bound="Settings")
+from statrec_ros.settings.base import Settings, setting
 
 MODELS_DIR = "~/.ros/statrec/models"
 BACKGROUNDS_DIR = "~/.ros/statrec/backgrounds"
 VIEWS_DIR = "~/.ros/statrec/views"
-
-
-def setting(
-    default: Any,
-    description: str,
-    *,
-    bounds: tuple[float, float] | None = None,
-    choices: tuple[str, ...] | None = None,
-) -> Any:
-    """A dataclass field with its description and its valid values."""
-    metadata = {"description": description, "bounds": bounds, "choices": choices}
-    return field(default=default, metadata=metadata)
-
-
-def limits_of(entry: Field[Any]) -> str:
-    """A setting's valid values as a sentence, which is empty if any will do."""
-    if bounds := entry.metadata["bounds"]:
-        return f"Use values from {bounds[0]:g} to {bounds[1]:g}."
-    choices = entry.metadata["choices"]
-    return f"Use one of {', '.join(choices)}." if choices else ""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """A group of settings that refuses values outside their bounds or choices."""
-
-    def __post_init__(self) -> None:
-        for entry in fields(self):
-            value = getattr(self, entry.name)
-            bounds, choices = entry.metadata["bounds"], entry.metadata["choices"]
-            outside = bounds and not all(bounds[0] <= x <= bounds[1] for x in np.ravel(value))
-            if outside or (choices and value not in choices):
-                raise InputError(f"{entry.name} is {value!r}", limits_of(entry))
-
-    @classmethod
-    def parse(cls: type[S], values: Mapping[str, Any]) -> S:
-        """This group from values as people type them. Names of other groups are passed over."""
-        hints = get_type_hints(cls)
-        return cls(**{n: _convert(n, values[n], hints[n]) for n in hints if n in values})
-
-
-_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-
-
-def _convert(name: str, value: Any, hint: Any) -> Any:
-    """`value` as a `hint`. YAML reads 1 where 1.0 is meant, and 7 or true where text is."""
-    if get_origin(hint) is tuple:
-        kinds = get_args(hint)
-        if not isinstance(value, list | tuple) or (... not in kinds and len(value) != len(kinds)):
-            count = "" if ... in kinds else f" of {len(kinds)} numbers"
-            raise InputError(f"{name} is {value!r}", f"Give a list{count}.")
-        return tuple(_convert(name, item, kinds[0]) for item in value)
-    if type(value) is hint or (hint, type(value)) == (float, int):
-        return hint(value)
-    if hint is str and isinstance(value, int):
-        return str(value).lower()
-    raise InputError(f"{name} is {value!r}", f"Give {_WORDS[hint]}.")
 
 
 @dataclass(frozen=True)
