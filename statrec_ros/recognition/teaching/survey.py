@@ -31,6 +31,7 @@ FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
 WIDEST = 1.2  # of the cameras' distance, so that a wide lens does not put them inside the field
 FIELD_PIXELS = 800  # across it; a larger image is surveyed at a coarser octave
 MARGIN = 0.04  # of the part's diagonal, on every side: edges fade before a corner or a rounding
+THIN_MARGIN = (0.2, 3.0)  # but no more than this share of a thin side, or these pixels
 ON_AXIS = 2.0  # px from the symmetry axis, within which a given centre is taken to lie on it
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -139,8 +140,10 @@ def _squared(points: Floats, brief: Brief) -> Pose:
 def _box(points: Floats, states: States, brief: Brief, placed: bool) -> Part:
     """Around the points, and centred on the symmetry axis if there is one."""
     low, high = points.min(axis=0), points.max(axis=0)
-    margins, centre = 2 * MARGIN * np.linalg.norm(high - low), (low + high) / 2
-    loose = brief.boxed(high - low + margins, centre)
+    sides, centre = high - low, (low + high) / 2
+    most = np.maximum(THIN_MARGIN[0] * sides, THIN_MARGIN[1] * states.resolution)
+    margins = 2 * np.minimum(MARGIN * np.linalg.norm(sides), most)
+    loose = brief.boxed(sides + margins, centre)
     if (axis := symmetry_axis(states.subset(part_states(states, loose)), loose)) is not None:
         given = placed and math.dist(axis, brief.center[:2]) < ON_AXIS * states.resolution
         centre[:2] = brief.center[:2] if given else axis
