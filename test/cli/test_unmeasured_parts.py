@@ -9,17 +9,19 @@ import pytest
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
 from statrec_ros.simulation.cell import WORKPLACE, take_frame, teaching_poses
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.faults import calibrated_as
+from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, rectangle, solid_of
 
 GRASP = from_rpy((0.02, -0.01, 0.023), 0.0, 0.0, 0.5)
 ON_ITS_SIDE = np.pi / 2
 
 
-def filmed(path, solid, yaw=0.0, roll=0.0, count=36):
+def filmed(path, solid, yaw=0.0, roll=0.0, count=36, fault=list):
     placements = [(solid, solid.resting(*WORKPLACE, yaw, roll))]
     poses = teaching_poses(count)
-    write_bag(path, tour([take_frame(placements, pose, seed) for seed, pose in enumerate(poses)]))
+    frames = [take_frame(placements, pose, seed) for seed, pose in enumerate(poses)]
+    write_bag(path, fault(tour(frames)))
     return path
 
 
@@ -62,7 +64,9 @@ def test_the_found_frame_is_upright_in_the_middle_of_the_part(taught, assert_gra
 
 
 def test_the_origin_survives_teaching_the_part_turned_round(statrec, train, assert_grasped, capsys):
-    assert statrec(*train(filmed(Path("again"), RAMP, yaw=3.0))) == 0
+    """And that on a robot whose hand-eye transform has since gone wrong."""
+    knocked = calibrated_as(TOOL_FROM_CAMERA @ from_rpy((0.001, -0.0015, 0), 0.006, 0.005, 0.004))
+    assert statrec(*train(filmed(Path("again"), RAMP, yaw=3.0, fault=knocked))) == 0
     assert "Found the part in 'base_link': --object-pose" in capsys.readouterr().err
     assert_grasped("ramp.statrec")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.poses import UNMOVED, Place, place_of, transform
+from statrec_ros.geometry.poses import UNMOVED, place_of, transform
 from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.teaching.registration import register
@@ -21,12 +21,9 @@ def with_frame_of(earlier: ObjectModel, model: ObjectModel, views: Sequence[View
     A frame that the user gives with the views outranks the earlier one, unless that was moved.
     """
     moved = earlier.part.origin != UNMOVED
-    if not (moved or _found_frame(model)):
+    if not (moved or (model.site and model.site.found_frame)):
         return model
-    new_from_old = register(earlier, views)
-    if new_from_old is None:
-        if not (_found_frame(earlier) or _found_frame(model)) or _same_site(earlier, model):
-            return _reporting(model, earlier.part.origin)
+    if (new_from_old := register(earlier, views)) is None:
         if not moved:
             return model
         raise InputError(
@@ -37,18 +34,6 @@ def with_frame_of(earlier: ObjectModel, model: ObjectModel, views: Sequence[View
     new_from_old = nearest_equivalent(new_from_old, np.eye(4), earlier.part)
     corners = earlier.part.corners
     shift = np.linalg.norm(transform(new_from_old, corners) - corners, axis=1).max()
-    if shift < SAME_FRAME * model.points.octaves[0].resolution:
-        return _reporting(model, earlier.part.origin)
-    return _reporting(model, place_of(new_from_old @ earlier.part.object_from_reported))
-
-
-def _found_frame(model: ObjectModel) -> bool:
-    return bool(model.site and model.site.found_frame)
-
-
-def _same_site(first: ObjectModel, second: ObjectModel) -> bool:
-    return bool(first.site and second.site and first.site.place == second.site.place)
-
-
-def _reporting(model: ObjectModel, origin: Place) -> ObjectModel:
-    return replace(model, part=replace(model.part, origin=origin))
+    same = shift < SAME_FRAME * model.points.octaves[0].resolution
+    carried = place_of(new_from_old @ earlier.part.object_from_reported)
+    return replace(model, part=replace(model.part, origin=earlier.part.origin if same else carried))

@@ -40,7 +40,7 @@ MOST_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face'
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """A part's views from every side so far, in its object frame, and their `model`.
+    """A part's views from every side so far, corrected and in its object frame, and their `model`.
 
     `part` is as it was given, and `outline` (N, 3) are the states that the sides vouch for.
     """
