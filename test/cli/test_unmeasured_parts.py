@@ -102,7 +102,7 @@ def test_a_side_without_overlap_is_refused(refused, train, taught):
 def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused):
     outline = [(0, 0), (70, 0), (90, 25), (70, 50), (0, 50)]
     plain = solid_of("plate", prism(outline, 0, 20), albedo=0.85)
-    boss = prism(rectangle(15, 12, 35, 27), 20, 23)
+    boss = prism(rectangle(15, 12, 28, 24), 20, 23)
     marked = solid_of("plate", prism(outline, 0, 20) + boss, albedo=0.85)
     top, under = filmed(Path("top"), plain), filmed(Path("under"), marked)
     message = refused("train", top, "--add", under, "--name", "plate", "--out", "plate.statrec")
