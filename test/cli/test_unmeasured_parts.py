@@ -8,6 +8,7 @@ import pytest
 
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
+from statrec_ros.recognition.teaching import registration
 from statrec_ros.simulation.cell import WORKPLACE, take_frame, teaching_poses
 from statrec_ros.simulation.faults import calibrated_as
 from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, tour, write_bag
@@ -99,11 +100,13 @@ def test_a_side_without_overlap_is_refused(refused, train, taught):
     assert "Teach side 1 first" in refused("collect", underside, "--out", "none", "--side", 2)
 
 
-def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused):
+def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused, monkeypatch):
     outline = [(0, 0), (70, 0), (90, 25), (70, 50), (0, 50)]
     plain = solid_of("plate", prism(outline, 0, 20), albedo=0.85)
     boss = prism(rectangle(15, 12, 28, 24), 20, 23)
     marked = solid_of("plate", prism(outline, 0, 20) + boss, albedo=0.85)
     top, under = filmed(Path("top"), plain), filmed(Path("under"), marked)
-    message = refused("train", top, "--add", under, "--name", "plate", "--out", "plate.statrec")
-    assert "which way up" in message
+    words = ["train", top, "--add", under, "--name", "plate", "--out", "plate.statrec"]
+    assert "lay it on a side first" in refused(*words)
+    monkeypatch.setattr(registration, "LEAST_SHARE", 0.0)  # as if its mark showed in fewer views
+    assert "which way up" in refused(*words)
