@@ -28,20 +28,20 @@ def clamped(place: float, count: int) -> np.uint64:
 
 @formula
 def square(x: Lanes) -> Lanes:
-    """Of a number or of lanes."""
+    """The square of a number or of lanes."""
     return x * x
 
 
 @formula
 def exp(x: Lanes) -> Lanes:
-    """Within 0.15% from -6 to 0."""
+    """The exponential, within 0.15% for x from -6 to 0."""
     y = x * (1 / 16)
     return square(square(square(square(1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24))))))))
 
 
 @formula
 def log(x: Lanes) -> Lanes:
-    """Of positive lanes, within 2e-5."""
+    """The natural logarithm of positive lanes, within 2e-5."""
     bits = reinterpreted(x)
     mantissa = reinterpreted(bits & (1 << _MANTISSA_BITS) - 1 | _ONE)
     s = (mantissa - 1) / (mantissa + 1)
@@ -51,7 +51,7 @@ def log(x: Lanes) -> Lanes:
 
 @formula
 def sum_of(values: Floats) -> float:
-    """A kernel that calls NumPy's reductions makes numba import SciPy's linear algebra to load."""
+    """The sum. With NumPy's own, numba would import SciPy's linear algebra to load the kernel."""
     found = 0.0
     for value in values:
         found += value

@@ -12,7 +12,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 
 T = TypeVar("T")
 Outcome = tuple[int, Any, Exception | None]  # a task's place, and its result or its error
-LINGER = 0.005  # s
+LINGER = 0.005  # s that a lent thread waits for a frame's next call
 
 Progress = Callable[[float, str], None]
 """Takes the finished fraction and the current step's name. It may raise `Cancelled`."""

@@ -15,13 +15,13 @@ MIN_STEP = 0.03  # log units; the step between neighbours that noise alone cause
 STEP_REACH = 1.5  # nodes; the neighbourhood that tells how busy the background is
 FINEST_SPACING = 2.0  # px; that of the transform's first level
 
-MIN_STATIC_IMAGES = 3
+MIN_STATIC_IMAGES = 3  # the fewest whose median ignores a passer-by
 MAX_STATIC_IMAGES = 100  # more hardly change a median
 MIN_STATIC_SIGMA = 0.03  # log units; flicker and compression
 CHANGE_PRIOR = 0.2  # how often something hides the static scene at a point
 MIN_UNCHANGED = 0.6  # share of the scene's structure that a matching frame still shows
 STRUCTURE_SHARE = 0.2  # of the scene: its steepest parts, which change when the camera moves
-MAD_TO_SIGMA = 1.4826
+MAD_TO_SIGMA = 1.4826  # a normal's standard deviation over its median absolute deviation
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import scipy
 
+from statrec_ros.appearance.support import continued_over
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.compiled import kernel
 from statrec_ros.errors import InputError
@@ -22,8 +23,10 @@ from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.geometry.vectors import project
 from statrec_ros.quick import clamped
 
-VOXELS_PER_DIAMETER = 96
-EM_STEPS = 4
+VOXELS_PER_DIAMETER = 96  # a little over a pixel of the centred views each
+EM_STEPS = 4  # between the colours and the voxels
+SMOOTHING = 0.7  # px or voxels; a single one is noisy
+DEPTH_BLUR = 1.5  # px; hides the voxels' steps
 GREY_BINS, COLOUR_BINS = 64, 12  # per channel
 EDGE_FACTOR = 4.0  # times the median slope, which is that of the table's grain
 MIN_EDGE = 1.0  # grey levels per pixel
@@ -48,7 +51,7 @@ def carve(views: Sequence[View], part: Part) -> Floats:
         pairs = zip(pixels, colours, strict=True)
         maps = [_dissent(bins, _silhouette(at[filled], bins.shape)) for at, bins in pairs]
         votes = sum(each.take(at) for each, at in zip(maps, pixels, strict=True))
-        dissent = scipy.ndimage.gaussian_filter(votes / len(views), 0.7)
+        dissent = scipy.ndimage.gaussian_filter(votes / len(views), SMOOTHING)
         least = np.quantile(dissent, MIN_FILL)
         filled = _largest_piece(dissent <= least + MAX_DISSENT)
     if np.mean(maps) < MIN_DISSENT:
@@ -79,11 +82,9 @@ def render(surface: Floats, camera: Camera, camera_from_object: Pose) -> tuple[F
         depth.ravel(), at, transform(camera_from_object, surface)[:, 2].astype(np.float32)
     )
     depth = cv2.erode(depth, np.ones((3, 3), np.uint8))  # the back shows between the front's points
-    nearest = scipy.ndimage.distance_transform_edt(
-        depth > 1e9, return_distances=False, return_indices=True
-    )
     mask = _silhouette(at, shape).astype(np.float32)
-    return mask, cv2.GaussianBlur(depth[tuple(nearest)], (0, 0), 1.5)
+    depth = cv2.GaussianBlur(continued_over(depth, depth > 1e9), (0, 0), DEPTH_BLUR)
+    return mask, np.asarray(depth, np.float32)
 
 
 def _pixel_indices(camera: Camera, camera_from_object: Pose, points: Floats) -> Integers:
@@ -115,7 +116,7 @@ def _colour_bins(image: Image) -> Integers:
         colours = image.astype(int) * GREY_BINS // 256
     else:
         colours = image.astype(int) * COLOUR_BINS // 256 @ COLOUR_BINS ** np.arange(3)
-    slope = scipy.ndimage.gaussian_gradient_magnitude(grey(image), 0.7)
+    slope = scipy.ndimage.gaussian_gradient_magnitude(grey(image), SMOOTHING)
     edges = slope > max(EDGE_FACTOR * np.median(slope), MIN_EDGE)
     enclosed = scipy.ndimage.binary_erosion(scipy.ndimage.binary_fill_holes(edges))
     return np.asarray(2 * colours + enclosed)

@@ -27,7 +27,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
 from statrec_ros.geometry.vectors import moved
 from statrec_ros.geometry.virtual_camera import VirtualCamera, centred_view, facing
-from statrec_ros.tasks import Progress, RunAll, ignore_progress, run_serially
+from statrec_ros.tasks import Progress, RunAll, ignore_progress, part_of, run_serially
 
 DIAMETER_PX = 128.0  # the box's diagonal in the virtual camera
 SIDE = 144  # px; of the virtual camera's image
@@ -107,7 +107,7 @@ def train_posed(
         masks.append(mask * shown)
         images.append(image)
     examples = Examples(np.array(images), np.array(masks), lattice, middle, middle)
-    model = fit(examples, 2, DEFAULTS, lambda x, step: progress(0.6 + 0.4 * x, step), FINE_NODES)
+    model = fit(examples, 2, DEFAULTS, part_of(progress, 0.6, 1), FINE_NODES)
     return PosedAppearance(model, part)
 
 
@@ -153,9 +153,8 @@ def log_ratio(
     if (centre := moved(camera_from_object, part.centre))[2] <= 0:
         return 0.0
     window = camera.window_around([(centre, WINDOW * part.diameter)])
-    likelihood = Likelihood(
-        appearance.model, observation.cropped(window), camera := camera.cropped(window)
-    )
+    camera = camera.cropped(window)
+    likelihood = Likelihood(appearance.model, observation.cropped(window), camera)
     return float(likelihood.log_ratios(placement_of(camera_from_object, part, camera)[None])[0])
 
 

@@ -69,10 +69,8 @@ def scan(likelihood: Likelihood, scale: float, sites: int = SITES) -> tuple[Floa
 
 def climb(likelihood: Likelihood, placement: Floats) -> tuple[Floats, float]:
     """From one of `scan`'s placements to a maximum of the density itself on the same lattice."""
-    grid, bank = (
-        likelihood.model.grids[0],
-        filter_bank(likelihood.model, likelihood.observation.static),
-    )
+    grid = likelihood.model.grids[0]
+    bank = filter_bank(likelihood.model, likelihood.observation.static)
     angle_step = 2 * np.pi / len(set(bank.angles))
     value = -np.inf
     while True:

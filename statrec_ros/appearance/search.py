@@ -19,7 +19,7 @@ CLIMBS = 10  # candidates whose neighbours on the lattice get the exact density
 STARTS = 27  # local searches on the coarsest grid, however few results are wanted
 NARROWING = 3  # each finer grid continues one in that many
 STEPS = 3  # of Newton's method on each grid
-FINAL_STEPS = 6
+FINAL_STEPS = 6  # on the finest grid, for the results
 SAME_PLACE = 0.35  # radii; nearer placements with like angles lead to the same maximum
 SAME_ANGLE = np.radians(20.0)  # rad
 

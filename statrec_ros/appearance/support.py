@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 import scipy
 
-from statrec_ros.arrays import Flags, Floats
+from statrec_ros.arrays import Flags, Floats, Image
 
 BORDER = 0.02  # of the shorter side; the strip that is taken to show the backdrop
 PLAIN_SHARE = 0.6  # of that strip must be of one brightness, or there is no backdrop
 BACKDROP_SIGMA = 5.0  # grey levels; the least spread of a backdrop, for its shading and glare
 MIN_PIECE = 0.05  # of the largest piece; smaller ones are dirt
 MIN_SHARE = 0.002  # of the image; with less in front of the backdrop, the backdrop is the object
-EM_STEPS = 5
+EM_STEPS = 5  # between the backdrop's brightness and its pixels
 
 
 def in_front_of_backdrop(image: Floats) -> Floats:
@@ -60,10 +60,13 @@ def without_surroundings(image: Floats, mask: Floats, rim: int = 1) -> Floats:
     """
     size = 2 * rim + 1
     inside = cv2.erode((mask > 0.5).astype(np.uint8), np.ones((size, size), np.uint8))
-    if not inside.any():
-        return image
+    return continued_over(image, inside == 0) if inside.any() else image
+
+
+def continued_over(image: Image, gaps: Flags) -> Image:
+    """The image with each pixel of the `gaps` taken from the nearest one outside them."""
     nearest = scipy.ndimage.distance_transform_edt(
-        inside == 0, return_distances=False, return_indices=True
+        gaps, return_distances=False, return_indices=True
     )
     return np.asarray(image[tuple(nearest)])
 

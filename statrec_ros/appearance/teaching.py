@@ -15,7 +15,7 @@ from statrec_ros.appearance.support import in_front_of_backdrop, middle_of, with
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import grey
-from statrec_ros.tasks import Progress, ignore_progress
+from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 MIN_TURNTABLE_IMAGES = 8  # views further apart than 45 degrees have nothing in common
 MAX_TURN_STEP = np.radians(3.5)  # rad; details then move by about a node of the finest grid
@@ -74,7 +74,7 @@ def train_turntable(
     _, filled, support = np.moveaxis(np.array(views), 3, 0).copy()
     reference = centre_of(greys[0]) - (left, top)
     examples = Examples(filled, support, directions, reference, middle_of(support))
-    return fit(examples, 1, options, lambda share, step: progress(0.5 + 0.5 * share, step))
+    return fit(examples, 1, options, part_of(progress, 0.5, 1))
 
 
 def fit_flat(images: list[Floats], mask: Floats, options: Options = DEFAULTS) -> AppearanceModel:

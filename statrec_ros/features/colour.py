@@ -7,7 +7,7 @@ from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.compiled import kernel
 
 SHAPE = (40, 40, 8)  # bins of log(red / green), log(blue / green) and log brightness
-CHROMA_STEP = 0.1
+CHROMA_STEP = 0.1  # log units a bin: 10% in the ratio of two channels
 DARK = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 LOG_LEVELS = np.log(np.arange(256) + DARK) - np.log(DARK)
 BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / SHAPE[2]

@@ -12,14 +12,14 @@ from statrec_ros.features.ridges import find_ridges
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, floats, gather, ints, load, where
 from statrec_ros.quick import exp, log, padded, quantile
 
-SOBEL_SIDE = 5
+SOBEL_SIDE = 5  # px; it smooths enough that no other blur is needed
 SOBEL_GAIN = 128  # what that filter gives for a slope of one level a pixel
 FAINTEST_SLOPE = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
 NOISE_FACTOR = 5.0  # times the flat areas' slope; noise alone exceeds it in few pixels
 START_FACTOR = 1.8  # a contour needs one point this many times steeper than its faintest
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
 FLAT_PITCH = 8  # px between the places at which that is measured
-BANDS = 12
+BANDS = 12  # of rows, from which a whole frame's noise is estimated
 STEEPEST_FLAT = 20.0  # levels/px; five times as much is steeper than any edge
 LONGEST_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbour's
 WIDTH_PROBE = 2  # px from an edge, where a step's slope has fallen to a quarter but a ramp's not

@@ -21,7 +21,7 @@ STRIDE = 1.5  # px along a normal; a little less than the pitch leaves no holes 
 REACH = STRIDE * (WIDTH - 1) / 2  # 11 px: three times a coarse pose's error
 DISTANCE_UNIT = 0.105  # px
 PROMINENCE_UNIT = 0.2  # px^2
-NOTHING = 127 << 24 | 128 << 16 | 128 << 8
+NOTHING = 127 << 24 | 128 << 16 | 128 << 8  # the largest distance, no normal and no prominence
 _COS, _SIN = np.cos(np.pi / 2 / DIRECTIONS), np.sin(np.pi / 2 / DIRECTIONS)
 
 

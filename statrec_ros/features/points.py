@@ -15,8 +15,8 @@ from statrec_ros.quick import appended, clamped
 CELL = 4  # px; about a state's footprint, so that a look-up visits few strangers
 RUN = (4.0, 11.0)  # px of smooth contour from which a point starts to count, and counts in full
 SHARPNESS = (0.33, 0.66)  # likewise, of the lens' sharpness; a shadow's soft edge stays below
-LEAST_FOCUS = 0.2
-LEAST_SALIENCE = 0.2
+LEAST_FOCUS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
+LEAST_SALIENCE = 0.2  # a candidate with less is dropped
 SIDE_OFFSET = 2.5  # px from an edge, where the blur has faded
 CLUTTER_SIGMA = 14.0  # px over which the features' density is averaged
 CLUTTER_CELL = 8  # px

@@ -11,8 +11,8 @@ import numpy as np
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 
-MAX_PIXELS = 25_000_000
-WINDOW_STEP = 8  # px
+MAX_PIXELS = 25_000_000  # bounds the memory of a frame and its maps
+WINDOW_STEP = 8  # px; a window then starts on a pixel of three further octaves
 
 Intrinsics = tuple[float, float, float, float]
 """A pinhole camera as kernels take it: fx, fy, cx, cy."""

@@ -18,9 +18,19 @@ def sphere(count: int) -> Floats:
     )
 
 
+def spaced(spacing: float) -> Floats:
+    """The `sphere` whose directions are about this angle apart."""
+    return sphere(round(4 * np.pi / spacing**2))
+
+
 def angles(first: Floats, second: Floats) -> Floats:
     """The angle (N, M) between each of `first` (N, 3) and each of `second` (M, 3)."""
     return np.arccos(np.clip(first @ second.T, -1, 1))
+
+
+def neighbours_of(directions: Floats, count: int) -> Integers:
+    """The `count` nearest others (N, count) of each direction, nearest first; or all that exist."""
+    return np.argsort(angles(directions, directions), axis=1)[:, 1 : count + 1]
 
 
 def thinned(separations: Floats, spacing: float) -> Integers:
@@ -29,7 +39,7 @@ def thinned(separations: Floats, spacing: float) -> Integers:
     while free.any():
         taken.append(int(free.argmax()))
         free &= separations[taken[-1]] >= spacing
-    return np.array(taken)
+    return np.array(taken, int)
 
 
 @kernel

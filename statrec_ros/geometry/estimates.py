@@ -9,6 +9,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.poses import Pose, rigid, rotate_covariance, turn_of
 
 GATES = (7.9, 10.6, 12.8, 14.9, 16.7, 18.5)  # chi squared at 99.5%, for 1 to 6 measured numbers
+MEDIAN_TO_SIGMA = 1.48  # a normal error's standard deviation over its median size
 _IDENTITY = np.eye(6)
 
 

@@ -10,7 +10,9 @@ from statrec_ros.geometry.poses import Pose, inverse, transform
 
 LEAST_SPREAD = np.radians(4.0)  # rms angle of the optical axes; less leaves the distance open
 USUAL_MISS = 0.1  # rad by which a camera that is aimed by eye misses the part
-REWEIGHTINGS = 8
+MOST_MISS = np.pi / 4  # rad; the median camera has the focus in its image
+NEAREST = 0.001  # m; the axes of a camera that only turns meet in the camera itself
+REWEIGHTINGS = 8  # each discounts the cameras that miss the last focus
 
 
 def focus_of(frame_from_cameras: Sequence[Pose]) -> Floats | None:
@@ -29,7 +31,7 @@ def focus_of(frame_from_cameras: Sequence[Pose]) -> Floats | None:
         depths = np.sum((focus - origins) * axes, axis=1)
         misses = np.arctan2(np.linalg.norm(np.cross(focus - origins, axes), axis=1), depths)
         weights = 1 / (1 + (misses / USUAL_MISS) ** 2)
-    return focus if np.median(misses) < np.pi / 4 else None
+    return focus if np.median(misses) < MOST_MISS and np.median(depths) > NEAREST else None
 
 
 def field_at(point: Floats, frame_from_cameras: Sequence[Pose], camera: Camera) -> Floats:

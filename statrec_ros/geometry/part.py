@@ -15,7 +15,7 @@ from statrec_ros.geometry.vectors import Triple, Vector, moved, turned
 
 CONTINUOUS = 0
 """The `symmetry` of a part that looks the same after any turn about z."""
-MAX_SYMMETRY = 360
+MAX_SYMMETRY = 360  # a part with more equal turns is round
 MAX_SIDE = 10.0  # m; a larger box was given in millimetres
 
 
@@ -74,6 +74,10 @@ class Part:
     def corners(self) -> Floats:
         """The box's corners (8, 3); bits 2, 1 and 0 of the index choose the side in x, y and z."""
         return np.array(list(product((-0.5, 0.5), repeat=3))) * self.size + self.center
+
+    def outside_by(self, points: Floats) -> Floats:
+        """How far points (N, 3) lie beyond the box's faces, in metres; negative within it."""
+        return np.asarray((np.abs(points - self.center) - np.divide(self.size, 2)).max(axis=1))
 
     def direction_to_camera(self, camera_from_object: Pose) -> Floats:
         """The viewing direction: a unit vector from the box's centre, in the object frame."""

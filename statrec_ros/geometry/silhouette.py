@@ -30,11 +30,9 @@ NOWHERE = Silhouette(np.empty((0, SIDE), np.uint64), np.empty((0, 3)))
 
 def union(silhouettes: Sequence[Silhouette]) -> Silhouette:
     """What any of them covers."""
-    return (
-        Silhouette._make(map(np.concatenate, zip(*silhouettes, strict=True)))
-        if silhouettes
-        else NOWHERE
-    )
+    if not silhouettes:
+        return NOWHERE
+    return Silhouette._make(map(np.concatenate, zip(*silhouettes, strict=True)))
 
 
 @kernel

@@ -8,8 +8,8 @@ from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import Pose, from_rpy
 from statrec_ros.geometry.vectors import Vector, dot, minus, moved
 
-SAME_ANGLE = np.radians(8.0)
-SAME_PLACE = 0.08  # box diagonals
+SAME_ANGLE = np.radians(8.0)  # within which two poses are the same to a gripper
+SAME_PLACE = 0.08  # box diagonals, likewise
 
 
 def _wrapped(angle: Floats | float, order: int) -> Floats:

@@ -159,6 +159,7 @@ class TransformBuffer:
         elif not (links := list(takewhile(lambda link: link.static, way))):
             return None
         link = max(links[::-1], key=lambda link: math.hypot(*link.samples[-1][:3]))
+        link.require(stamp_ns)
         inverted = link in down
         holder_from_camera = self.lookup(link.parent if inverted else link.child, camera, stamp_ns)
         pose = link.parent_from_child(stamp_ns)

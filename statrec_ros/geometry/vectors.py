@@ -51,14 +51,14 @@ def moved(matrix: Floats, point: Vector) -> Triple:
 
 @formula
 def project(projection: Floats, point: Vector) -> tuple[float, float]:
-    """The pixel of a point under a 3x4 projection."""
+    """The pixel of a point under a 3x4 projection, which has to see it: there is no guard."""
     x, y, z = moved(projection, point)
     return x / z, y / z
 
 
 @formula
 def pixel_of(camera: Intrinsics, point: Vector) -> tuple[float, float]:
-    """Of a point in a pinhole camera's frame. Points behind it go far out of the image."""
+    """The pixel of a point in a pinhole camera's frame. One behind it goes far out of the image."""
     nearness = 1 / max(point[2], 1e-6)
     return camera[0] * point[0] * nearness + camera[2], camera[1] * point[1] * nearness + camera[3]
 
@@ -73,7 +73,7 @@ def pixel_gradient(camera: Intrinsics, point: Vector, axis: tuple[float, float])
 
 @formula
 def copy_pose(source: Floats, pose: Floats) -> None:
-    """Without the checks and the buffer of a slice's assignment."""
+    """Overwrite `pose`, without the checks and the buffer of a slice's assignment."""
     for i in range(4):
         for j in range(4):
             pose[i, j] = source[i, j]

@@ -17,7 +17,8 @@ from statrec_ros.points.density import emission
 
 MEAN_DAMPING = 1e-3  # of a mean's total precision; holds it still where no view constrains it
 MOST_AXES = 3  # of a feature or a model point
-TINY = 1e-12
+MOST_EXPLAINED = 0.9  # 1 - p_H at the start; EM never revives a background of zero
+TINY = 1e-12  # keeps the sums of an empty state or view from dividing by zero
 
 
 class Observations(NamedTuple):
@@ -66,7 +67,7 @@ def starting_background(data: Observations, weights: Floats) -> Floats:
     """The background's weight, from 1 - p_H = states' features / observed features (section 4)."""
     observed = np.bincount(data.views, data.weights, len(data.basis))
     explained = (data.basis @ weights).sum(axis=1) / np.maximum(observed, TINY)
-    return observed * (1 - np.minimum(explained, 0.9)) + TINY
+    return observed * (1 - np.minimum(explained, MOST_EXPLAINED)) + TINY
 
 
 def iterate(data: Observations, mixture: Mixture, damping: float = MEAN_DAMPING) -> Mixture:

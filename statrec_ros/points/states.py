@@ -1,12 +1,13 @@
 """The states of a point mixture, and their weights in each viewing direction."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.compiled import kernel
 from statrec_ros.geometry.directions import blend
+from statrec_ros.geometry.poses import Pose, transform
 
 SPACING = 4.0  # px between neighbouring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
@@ -55,6 +56,17 @@ class States:
             self.directions,
             self.resolution,
             self.history,
+        )
+
+    def carried(self, new_from_old: Pose) -> "States":
+        """The same states in another frame, seen from the same sides."""
+        turn = new_from_old[:3, :3]
+        return replace(
+            self,
+            means=transform(new_from_old, self.means),
+            covariances=turn @ self.covariances @ turn.T,
+            tangents=self.tangents @ turn.T,
+            directions=self.directions @ turn.T,
         )
 
     def rates(self, direction: Floats) -> Floats:

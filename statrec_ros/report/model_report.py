@@ -13,7 +13,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import UNMOVED, from_place, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera
 from statrec_ros.io.models import ModelFile, name_of
-from statrec_ros.points.learning.isolation import firmness
+from statrec_ros.points.learning.firmness import firmness
 from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 from statrec_ros.recognition.examination.examples import views_of
 from statrec_ros.recognition.examination.verdict import Trial, Verdict

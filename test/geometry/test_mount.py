@@ -49,3 +49,9 @@ def test_the_link_can_be_chosen():
 
 def test_a_camera_that_is_tracked_itself_has_no_mount():
     assert tree(ARM).mount("base", "wrist", NOW) is None
+
+
+@pytest.mark.parametrize("stamp", [NOW - 1, NOW + 1])
+def test_a_chosen_link_that_moves_is_not_extrapolated(stamp):
+    with pytest.raises(TransformError, match="'base' to 'wrist'"):
+        tree(ARM).mount("base", "tool0", stamp, "wrist")

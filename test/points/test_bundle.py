@@ -6,11 +6,11 @@ import pytest
 from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.poses import rigid, transform
 from statrec_ros.io.models import load_model
-from statrec_ros.points.learning.aiming import find_aims
+from statrec_ros.points.learning.aiming import aims_are_off, find_aims
 from statrec_ros.points.learning.bundle import Bundle, constraints
 from statrec_ros.points.learning.sightings import sight
 from statrec_ros.simulation.cell import teaching_views
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.solids import ELBOW, RAMP
 
 PART = ELBOW.part
 
@@ -24,6 +24,10 @@ def sightings():
 def edges(elbow_file):
     states = load_model(elbow_file).model.points.octaves[0]
     return states.subset(states.is_edge)
+
+
+def blank(sightings):
+    return [each.subset(np.zeros(len(each.rays), bool)) for each in sightings]
 
 
 def moved(sighting, step):
@@ -79,3 +83,25 @@ def test_aims_are_found_without_states(sightings, seed):
     shifts = np.concatenate([view.camera_from_object[:2, :3] for view in views])
     errors -= shifts @ np.linalg.lstsq(shifts, errors, rcond=None)[0]  # the part may be anywhere
     assert np.median(np.abs(errors)) < 6e-4
+
+
+def test_a_common_miss_is_noticed():
+    true = [sight(view, RAMP.part, None, 440) for view in teaching_views(RAMP)]
+    missing = [moved(sighting, rigid(np.eye(3), (0.005, 0, 0))) for sighting in true]
+    mounts = np.zeros(len(true), int)
+    assert aims_are_off(missing, mounts, RAMP.part)
+    assert not aims_are_off(true, mounts, RAMP.part)
+
+
+def test_blank_or_repeated_views_move_no_aim(sightings):
+    for views in (blank(sightings), sightings[:1] * 12):
+        mounts = np.zeros(len(views), int)
+        assert find_aims(views, mounts, PART) == pytest.approx(0, abs=1e-12)
+        assert not aims_are_off(views, mounts, PART)
+
+
+def test_without_features_or_states_the_images_say_nothing(sightings, edges):
+    for views, states in ((blank(sightings), edges), (sightings, edges.subset(~edges.is_edge))):
+        bundle = Bundle.of(views, states, PART, 1.0)
+        assert not bundle.curvature.any() and not bundle.gradient.any()
+        assert np.array_equal(bundle.followed(np.ones((len(views), 6))).means, states.means)

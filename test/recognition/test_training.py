@@ -8,7 +8,7 @@ from statrec_ros.errors import Cancelled, InputError
 from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.geometry.poses import from_rpy, rigid, transform
 from statrec_ros.io.models import load_model
-from statrec_ros.points.learning.isolation import FIRM, firmness
+from statrec_ros.points.learning.firmness import FIRM, firmness
 from statrec_ros.recognition.training import train
 from statrec_ros.simulation.cell import CAMERA, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW, Solid

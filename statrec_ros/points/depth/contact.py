@@ -10,7 +10,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.ranges import RangeImage
-from statrec_ros.geometry.estimates import Measurement, motions
+from statrec_ros.geometry.estimates import MEDIAN_TO_SIGMA, Measurement, motions
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose, transform
 from statrec_ros.geometry.vectors import unit
@@ -27,7 +27,7 @@ ROUGH = 2.0  # times the median patch's roughness; a rougher one lies on two fac
 STATE_SIGMA = 0.2  # px by which a state is off its edge
 TOUCH = 3.0  # standard deviations
 MOST_SPREAD = 3.0  # times the expected one; gaps that scatter more belong to another shape
-ITERATIONS = 6
+ITERATIONS = 6  # of reweighting the contacts
 ALIKE = 6.0  # neighbouring patches share pixels, and their states err alike
 REGISTRATION = 0.5  # px by which depth may be shifted against the image
 SMEAR = 1.0  # of a gap's noise, by which flying pixels shift and tilt all planes alike
@@ -113,7 +113,7 @@ def depth_measurement(
     step = np.zeros(6)
     for _ in range(ITERATIONS):
         misses = np.abs(contacts.gaps - rows @ step) / sigmas
-        spread = max(1.48 * float(np.median(_least(contacts, misses))), 1.0)
+        spread = max(MEDIAN_TO_SIGMA * float(np.median(_least(contacts, misses))), 1.0)
         weights = np.maximum(1 - (misses / (1.5 * TOUCH * spread)) ** 2, 0) ** 2  # Tukey's
         weighted = rows.T * weights / (ALIKE * (spread * sigmas) ** 2)
         covariance = np.linalg.inv(weighted @ rows + vague)

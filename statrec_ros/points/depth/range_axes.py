@@ -21,7 +21,7 @@ from statrec_ros.points.search.aspects import Sketches
 from statrec_ros.points.search.axes import BACKGROUND, ROLLS
 from statrec_ros.tasks import RunAll
 
-BINS = 40
+BINS = 40  # along an axis; a sixteenth of the box's radius each
 EXTENT = 1.25  # box radii on either side of the centroid
 BIN_SIGMA = 0.9  # bins by which a state's density is widened, for what the grid leaves out
 OFFSETS = np.arange(-3, 4)  # bins by which missing and foreign edges move the centroid

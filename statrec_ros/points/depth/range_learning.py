@@ -12,14 +12,14 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.points import em
-from statrec_ros.points.learning.rounds import LEAST_SUPPORT, NODE_SPACING, fitted_mixture
+from statrec_ros.points.learning.rounds import NODE_SPACING, fitted_mixture, is_supported
 from statrec_ros.points.learning.seeds import seed_states
 from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
 from statrec_ros.tasks import Progress
 
-LEAST_VIEWS = 8  # with depth
-LEAST_STATES = 20
+LEAST_VIEWS = 8  # with depth; fewer leave most sides untaught
+LEAST_STATES = 20  # fewer describe no part
 NOISE = 0.5  # px; a feature is a whole pixel
 CANDIDATES = 4  # nearest states that may have emitted a feature
 DIRECTION_SIGMA = 0.35  # rad between a feature's tangent and its state's
@@ -33,8 +33,7 @@ def in_object_frame(features: RangeFeatures, camera_from_object: Pose) -> RangeF
 
 def in_box(features: RangeFeatures, part: Part) -> Flags:
     """Which features of the object frame lie in the part's box, or on its faces."""
-    beyond = np.abs(features.points - part.center) - np.divide(part.size, 2)
-    return np.asarray(beyond.max(axis=1) < features.lengths)
+    return np.asarray(part.outside_by(features.points) < features.lengths)
 
 
 def range_observations(
@@ -81,10 +80,9 @@ def learn_range_states(views: Sequence[View], part: Part, progress: Progress) ->
     volume = float(np.prod(part.size))
     data = range_observations(features, numbers, states, basis, NOISE * resolution, volume)
     mixture = fitted_mixture(data, states, progress)
-    support = np.minimum(em.expect(data, mixture).counts / (SPACING / 2), 1).sum(axis=0)
     learned = States(
         mixture.means, mixture.covariances, states.tangents, mixture.weights.T, nodes, resolution
-    ).subset(support > LEAST_SUPPORT)
+    ).subset(is_supported(states, em.expect(data, mixture).counts))
     return learned if len(learned.means) >= LEAST_STATES else None
 
 

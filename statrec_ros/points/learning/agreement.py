@@ -7,17 +7,18 @@ import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.features.scene import scene_of
-from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.directions import neighbours_of
+from statrec_ros.geometry.estimates import MEDIAN_TO_SIGMA
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.points.pose.assignment import assign, empty_match
 from statrec_ros.points.pose.body import Stock, body_of
 from statrec_ros.points.states import States
 
-NEIGHBOURS = 8
-BLUR = 0.7  # px
-OUTLYING = 5.0  # standard deviations below the median agreement, but within these shares of it:
-LONELY = (0.4, 0.65)
+NEIGHBOURS = 8  # the ring of views around one
+BLUR = 0.7  # px, at which a final fit is judged too
+OUTLYING = 5.0  # standard deviations below the median agreement, from which a view is a stray
+LONELY = (0.4, 0.65)  # of the median agreement; that limit stays between these
 LEAST_SIDE = 4  # views before and after a move, and pairs across it
 LEAST_MOVE = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
 BROKEN = 0.5  # of the agreement on either side, below which the part has moved
@@ -34,7 +35,7 @@ class Agreement:
     def of(cls, sightings: Sequence[Sighting], states: States, part: Part) -> "Agreement":
         """Views are in the order in which they were taken."""
         directions = np.array([sighting.direction for sighting in sightings])
-        neighbours = np.argsort(angles(directions, directions), axis=1)[:, 1 : NEIGHBOURS + 1]
+        neighbours = neighbours_of(directions, NEIGHBOURS)
         found = np.array([_found(sighting, states, part) for sighting in sightings], np.float32)
         common = np.array(
             [
@@ -59,7 +60,7 @@ class Agreement:
         """The views that agree with none of their neighbours, as a wrong pose makes them."""
         best = np.sort(self.shares, axis=1)[:, -2]
         relative = best / (np.median(best) + 1e-9)
-        spread = 1.48 * np.median(np.abs(relative - 1))  # a robust standard deviation
+        spread = MEDIAN_TO_SIGMA * np.median(np.abs(relative - 1))
         return np.asarray(relative < np.clip(1 - OUTLYING * spread, *LONELY))
 
     def rupture(self) -> int | None:

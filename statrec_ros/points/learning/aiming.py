@@ -11,13 +11,13 @@ import numpy as np
 import scipy
 
 from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.directions import neighbours_of
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.vectors import unit
 from statrec_ros.points.learning.sightings import MARGIN, Sighting
 
-NEIGHBOURS = 8
-BIN = 0.005  # box diagonals
+NEIGHBOURS = 8  # the ring of views around one
+BIN = 0.005  # box diagonals; about a pixel
 SMOOTHING = 2.0  # bins; outlines slide by about this between neighbours
 TAPER = 0.25  # box diagonals from the centre; farther out, most edges are the background's
 BINS = round(2 * MARGIN / BIN)
@@ -52,7 +52,10 @@ def find_aims(sightings: Sequence[Sighting], mounts: Integers, part: Part) -> Fl
 
 
 def aims_are_off(sightings: Sequence[Sighting], mounts: Integers, part: Part) -> bool:
-    """Whether neighbours' profiles are plainly shifted, or else all views miss the part alike."""
+    """Whether neighbours' profiles are plainly shifted, or else all views miss the part alike.
+
+    It is only a suspicion: between views that lie far apart, true poses leave such a shift too.
+    """
     pairs = _pairs(sightings, part)
     if np.median(pairs.correlations.max(axis=1)) > CLEAR and np.median(_lags(pairs)) > SLIDING:
         return True
@@ -95,7 +98,7 @@ def _best_step(pairs: _Pairs, aims: Floats, moving: Flags, reach: float) -> Floa
 
 def _pairs(sightings: Sequence[Sighting], part: Part) -> _Pairs:
     directions = np.array([sighting.direction for sighting in sightings])
-    nearest = np.argsort(angles(directions, directions), axis=1)[:, 1 : NEIGHBOURS + 1]
+    nearest = neighbours_of(directions, NEIGHBOURS)
     views = np.unique(np.sort([(i, j) for i, row in enumerate(nearest) for j in row]), axis=0)
     slopes, correlations = [], []
     for first, second in ((sightings[i], sightings[j]) for i, j in views):

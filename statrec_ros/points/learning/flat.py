@@ -7,15 +7,15 @@ import numpy as np
 import scipy
 
 from statrec_ros.arrays import Flags, Floats
-from statrec_ros.geometry.directions import sphere
+from statrec_ros.geometry.directions import spaced
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points import em
 from statrec_ros.points.learning.pairing import observations
-from statrec_ros.points.learning.rounds import ITERATIONS
+from statrec_ros.points.learning.rounds import fitted_mixture
 from statrec_ros.points.learning.seeds import seed_states
 from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
+from statrec_ros.tasks import ignore_progress
 
 ABOVE = np.array([[0.0, 0.0, 1.0]])
 WALL_PROBE = 3.0  # times the face's points' spacing, which is well clear of its outline
@@ -41,12 +41,7 @@ def learn_flat_states(
     states = seed_states(swept, edges[0].resolution, basis, ABOVE)
     if not len(states.means):
         return states
-    data, weights = observations(edges, states, basis), states.weights.T.copy()
-    mixture = em.Mixture(
-        states.means, states.covariances, weights, em.starting_background(data, weights)
-    )
-    for _ in range(ITERATIONS):
-        mixture = em.iterate(data, mixture)
+    mixture = fitted_mixture(observations(edges, states, basis), states, ignore_progress)
     means = np.column_stack([mixture.means[:, :2], states.means[:, 2]])
     states = replace(
         states, means=means, covariances=mixture.covariances, weights=mixture.weights.T
@@ -66,7 +61,7 @@ def with_walls(states: States, face: Floats, thickness: float) -> States:
         tree.query(states.means + side * WALL_PROBE * pitch * normals)[0] > pitch
         for side in (1, -1)
     )
-    directions = sphere(round(4 * np.pi / BLEND_WIDTH**2))
+    directions = spaced(BLEND_WIDTH)
     directions = directions[directions[:, 2] > 0]
     outwards = normals * (ahead * 1 - behind)[:, None]
     feet = FOOT * states.weights * (outwards @ directions.T > 0)

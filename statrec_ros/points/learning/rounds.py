@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.directions import angles, blend, thinned
 from statrec_ros.geometry.part import Part
 from statrec_ros.points import em
@@ -69,8 +69,6 @@ def _round(
     )
     planes = np.concatenate([sighting.planes for sighting in sightings])
     tangents = _fitted_tangents(states.tangents, shares.T @ _outer(planes).reshape(-1, 9))
-    full = np.where(states.is_edge, 0.5 * SPACING, 1.0)
-    support = np.minimum(sums.counts / full, 1).sum(axis=0)
     rise = np.divide(mixture.history, max(data.weights.sum(), 1))
     fitted = States(
         mixture.means,
@@ -81,7 +79,7 @@ def _round(
         states.resolution,
         (*states.history, tuple(rise.tolist())),
     )
-    return fitted.subset(support > LEAST_SUPPORT)
+    return fitted.subset(is_supported(states, sums.counts))
 
 
 def fitted_mixture(data: em.Observations, states: States, progress: Progress) -> em.Mixture:
@@ -94,6 +92,12 @@ def fitted_mixture(data: em.Observations, states: States, progress: Progress) ->
         progress(iteration / ITERATIONS, "EM")
         mixture = em.iterate(data, mixture)
     return mixture
+
+
+def is_supported(states: States, counts: Floats) -> Flags:
+    """Which states explain features in enough views, given their `counts` (V, L) in each."""
+    full = np.where(states.is_edge, 0.5 * SPACING, 1.0)
+    return np.asarray(np.minimum(counts / full, 1).sum(axis=0) > LEAST_SUPPORT)
 
 
 def _fitted_tangents(tangents: Floats, scatter: Floats) -> Floats:

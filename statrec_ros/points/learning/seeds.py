@@ -8,8 +8,9 @@ from statrec_ros.geometry.vectors import unit
 from statrec_ros.points.learning.sweep import Swept
 from statrec_ros.points.states import SPACING, States
 
+REACH = 0.75 * SPACING + 0.5  # px from a cluster's first feature; it sets the states' spacing
 TUBE = 2.2  # px across an edge within which swept features are the same thing
-SAME_TANGENT = np.cos(np.radians(35.0))
+SAME_TANGENT = np.cos(np.radians(35.0))  # loose, since a swept tangent's slant is rough
 LEAST_VIEWS = 2  # each of which has the votes of its own neighbours behind it
 ACROSS_SIGMA = 0.7  # px
 ALONG_SIGMA = 0.5 * SPACING  # px; neighbouring states then add up to an even line
@@ -26,7 +27,7 @@ def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floa
     for first in np.argsort(-swept.votes, kind="stable"):
         if not free[first]:
             continue
-        near = np.array(tree.query_ball_point(points[first], 0.75 * SPACING + 0.5))
+        near = np.array(tree.query_ball_point(points[first], REACH))
         offsets, tangent = points[near] - points[first], swept.tangents[first]
         agreement = swept.tangents[near] @ tangent
         along = offsets @ tangent

@@ -14,13 +14,13 @@ from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.colour import LOG_LEVELS
 from statrec_ros.features.points import side_pixels
-from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.directions import neighbours_of
 from statrec_ros.geometry.vectors import cross, dot, project
 from statrec_ros.points.density import DIRECTION_SIGMA, bump, misalignment
 from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.tasks import Progress
 
-NEIGHBOURS = 7
+NEIGHBOURS = 7  # views that vote on a depth
 MOST_RAYS = 1500  # a view; more only repeat their neighbours on the contour
 LEAST_VOTES = 0.3  # chance alone gives less, even in dense clutter
 DEPTH_STEP = 1.5  # px; a neighbour some 25 degrees away sees well under half of it
@@ -59,7 +59,7 @@ def sweep(
     """Find the depth of every feature, within `radius` of the depth of `centre`."""
     stack = _stack(sightings)
     directions = np.array([sighting.direction for sighting in sightings])
-    neighbours = np.argsort(angles(directions, directions), axis=1)[:, 1 : NEIGHBOURS + 1]
+    neighbours = neighbours_of(directions, NEIGHBOURS)
     found, first = [], 0
     for view, sighting in enumerate(sightings):
         progress(view / len(sightings), "Finding depths")

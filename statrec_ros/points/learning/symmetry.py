@@ -9,7 +9,8 @@ import scipy
 
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.points.learning.isolation import FIRM, firmness, groups_of
+from statrec_ros.points.learning.firmness import FIRM, firmness
+from statrec_ros.points.learning.grouping import groups_of
 from statrec_ros.points.states import SPACING, States
 
 HIGHEST_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls
@@ -17,12 +18,12 @@ ODD_TURNS = (0.7, 1.9, 2.8)  # rad; only a round part is equal to itself after a
 SURE = 0.7  # the firmness of a state that has to have a counterpart
 FAINT = 0.15  # and that of a counterpart, which the light may not favour
 OFF_EDGE = 1.5  # px across an edge
-SAME_TANGENT = np.cos(np.radians(30.0))
-ARC = np.radians([12.0, 24.0, 36.0, 48.0])
-ON_ARC = 0.6 * SPACING  # px
+SAME_TANGENT = np.cos(np.radians(30.0))  # of a state and its counterpart
+ARC = np.radians([12.0, 24.0, 36.0, 48.0])  # turns after which an arc round the axis still goes on
+ON_ARC = 0.6 * SPACING  # px from such an arc; a little over half its states' spacing
 LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
 MOST_STRAYS = 0.1  # of the sure states
-AXIS_STEPS = 12
+AXIS_STEPS = 12  # of closest points, for the axis' place
 
 
 def with_found_symmetry(states: States, part: Part) -> Part:

@@ -5,20 +5,23 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.learning.isolation import TABLE_SLACK
 from statrec_ros.points.states import States
 
+TABLE_SLACK = 4.0  # px above the table, where a marking's state may still lie
+LOW = 14.0  # px above the table, where a soft shadow's badly placed states may lie
+TABLE_QUANTILE = 0.03  # of the firm states' heights; the few below it are misplaced
 BAND = 1.5  # px from a plane, within which a state lies in it
 LEVEL = 0.3  # sine of the slope of a tangent that lies in it
 LOWEST_CAMERA = np.sin(np.radians(-10.0))  # a part on a pedestal is also seen from a little below
-TRIALS = 600  # planes through three states; a sixth of them lie on the table
+TRIALS = 600  # planes through three states; enough if a sixth of the states lie on the table
+LOW_CAMERAS = 0.1  # the share of the cameras that may be lower still
 CONVINCING = (1.5, 0.1)  # times the support of a level table, plus this share of all states
-LEAST_FITTED = 20  # states
-REFITS = 3
+LEAST_FITTED = 20  # states; with fewer in it, a plane is not refitted
+REFITS = 3  # each brings in more of the plane's states
 
 
 def table_of(firm: States) -> Pose:
-    """`frame_from_table`, with z up from its surface.
+    """`frame_from_table`, with z up from its surface. There has to be at least one state.
 
     Most cells' frames are level, so the frame's own z is kept unless the edges speak against it.
     """
@@ -45,8 +48,14 @@ def table_along(up: Floats, firm: States) -> Pose:
     return rigid(np.column_stack([x, np.cross(up, x), up]), _support(up, firm)[1] * up)
 
 
+def heights_of(states: States, trusted: Flags) -> Floats:
+    """In px above a level table, which is where the lowest trusted states lie."""
+    z = states.means[:, 2] / states.resolution
+    return z - np.quantile(z[trusted], TABLE_QUANTILE) if trusted.any() else np.zeros(len(z))
+
+
 def _under_the_cameras(normals: Floats, directions: Floats) -> Flags:
-    return np.asarray(np.quantile(normals @ directions.T, 0.1, axis=1) > LOWEST_CAMERA)
+    return np.asarray(np.quantile(normals @ directions.T, LOW_CAMERAS, axis=1) > LOWEST_CAMERA)
 
 
 def _support(normal: Floats, firm: States) -> tuple[int, float]:

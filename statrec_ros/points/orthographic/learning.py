@@ -14,7 +14,7 @@ from statrec_ros.geometry.directions import thinned
 from statrec_ros.points import em
 from statrec_ros.points.orthographic.views import responsibilities, unmatched
 
-ITERATIONS = 15
+ITERATIONS = 15  # the paper needs 10 to 15
 SETTLING = 5  # last iterations, which start no state; a new one needs them to find its depth
 START_WEIGHT = 0.2  # corners a view; low, so that a new state takes none from a settled one
 LEAST_BACKGROUND = 1.0  # corners a view, when states start; EM never revives a weight of zero

@@ -77,7 +77,7 @@ def log_ratio(scene: Scene, match: Match) -> float:
 
 
 @formula
-def shares_of(match: Match, run: int) -> Lanes:
+def responsibilities(match: Match, run: int) -> Lanes:
     """The responsibilities of a run's state for its features."""
     return load(match.ratios, run * WIDTH) / (1 + load(match.totals, match.firsts[run]))
 
@@ -129,9 +129,8 @@ def _emit(scene: Scene, match: Match, state: int, sigma: float) -> None:
         while k < end and run < last:
             dx, dy = load(table[X], k) - x, load(table[Y], k) - y
             mx, my = load(table[NORMAL_X], k), load(table[NORMAL_Y], k)
-            distance2 = square(dx * ax + dy * ay) * (1 / v_across) + square(dy * ax - dx * ay) * (
-                1 / v_along
-            )
+            across, along = dx * ax + dy * ay, dy * ax - dx * ay
+            distance2 = square(across) * (1 / v_across) + square(along) * (1 / v_along)
             distance2 += square((mx * ny - my * nx) * (1 / sigma))
             near = (
                 (distance2 < GATE**2)
@@ -151,7 +150,7 @@ def _collect(scene: Scene, match: Match, state: int) -> None:
     found, dx, dy = 0.0, 0.0, 0.0
     for run in range(match.runs[state], match.runs[state + 1]):
         k = match.firsts[run]
-        weights = load(scene.table[WEIGHT], k) * shares_of(match, run)
+        weights = load(scene.table[WEIGHT], k) * responsibilities(match, run)
         found += weights
         dx += weights * (load(scene.table[X], k) - match.pixels[0, state])
         dy += weights * (load(scene.table[Y], k) - match.pixels[1, state])

@@ -9,7 +9,7 @@ from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.scene import NORMAL_X, NORMAL_Y, WEIGHT, Scene
 from statrec_ros.geometry.vectors import minus, moved, pixel_gradient
 from statrec_ros.lanes import WIDTH, as_lanes, load, store, total
-from statrec_ros.points.pose.assignment import Match, assign, empty_match, shares_of
+from statrec_ros.points.pose.assignment import Match, assign, empty_match, responsibilities
 from statrec_ros.points.pose.body import Body, Stock
 from statrec_ros.points.pose.fitting import JUDGING_BLUR, seen_at
 from statrec_ros.points.pose.gauss_newton import sensitivity
@@ -26,7 +26,7 @@ def information(scene: Scene, stock: Stock, pose: Floats) -> Floats:
     coincide. The sandwich of the two allows for how far that pull can mislead.
     """
     held, pulled = _held_and_pulled(scene, stock, pose)
-    pulled.flat[::7] = pulled.flat[::7] * (1 + 1e-6) + 1e-9  # a round part's turn has no pull
+    np.fill_diagonal(pulled, pulled.diagonal() * (1 + 1e-6) + 1e-9)  # a round part's turn is free
     return np.asarray(held @ np.linalg.solve(pulled, held))
 
 
@@ -71,7 +71,7 @@ def _sum_by_feature(
         point, (nx, ny) = moved(pose, body.means[:, state]), match.normals[:, state]
         row = sensitivity(minus(point, centre), pixel_gradient(scene.intrinsics, point, (nx, ny)))
         for run in range(match.runs[state], match.runs[state + 1]):
-            k, shares = match.firsts[run], shares_of(match, run)
+            k, shares = match.firsts[run], responsibilities(match, run)
             signed = shares * (nx * load(table[NORMAL_X], k) + ny * load(table[NORMAL_Y], k))
             precisions = shares * load(table[WEIGHT], k) / match.variances[0, state]
             for i in range(8):

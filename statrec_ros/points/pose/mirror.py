@@ -10,7 +10,7 @@ from statrec_ros.points.pose.assignment import Match
 from statrec_ros.points.pose.body import Body
 from statrec_ros.points.pose.gauss_newton import move
 
-TILTS = np.radians([1.0, 30.0])
+TILTS = np.radians([1.0, 30.0])  # a twin of less is the pose itself, and of more looks different
 ITERATIONS = 12  # of the inverse power method; states that it leaves in doubt are not flat
 
 
@@ -38,11 +38,10 @@ def _plane(body: Body, match: Match) -> tuple[Triple, Triple]:
                 second[i, j] += found * body.means[i, state] * body.means[j, state]
     for i in range(3):
         for j in range(3):
-            second[i, j] += (i == j) * 1e-6 * weight * body.box.radius**2 - first[i] * first[
-                j
-            ] / weight
+            ridge = (i == j) * 1e-6 * weight * body.box.radius**2  # flat states have no inverse
+            second[i, j] += ridge - first[i] * first[j] / weight
     invert(second)
-    normal = (0.3, 0.5, 0.8)
+    normal = (0.3, 0.5, 0.8)  # any start that is square to no usual face
     for _ in range(ITERATIONS):
         x, y, z = turned(second, normal)
         length = np.sqrt(x * x + y * y + z * z)

@@ -56,8 +56,7 @@ def _normal_equations(
         for axis in range(2):
             slope = pixel_gradient(scene.intrinsics, point, axis_of(nx, ny, axis))
             offset = load(match.offsets[axis], at) / (found + 1e-12)
-            precision = (
-                count * max(1 - 2 * axis * (nx * nx + ny * ny), 0) / load(match.variances[axis], at)
-            )
+            binds = max(1 - 2 * axis * (nx * nx + ny * ny), 0)  # 0 along an edge, or else 1
+            precision = count * binds / load(match.variances[axis], at)
             add_constraint(sums, sensitivity(minus(point, centre), slope), offset, precision)
     add_up(sums, equations)

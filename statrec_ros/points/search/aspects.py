@@ -7,8 +7,9 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import kernel
-from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, blend, look_from, sphere, thinned
+from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, blend, look_from, spaced, thinned
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import rigid
 from statrec_ros.geometry.silhouette import band, grown, pixels_in, silhouette_of
 from statrec_ros.geometry.symmetry import direction_angles
 from statrec_ros.geometry.vectors import Triple, rotated, turn_to, turned, unit
@@ -19,7 +20,8 @@ from statrec_ros.points.states import BLEND_WIDTH, LEAST_WEIGHT, States
 SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare
 INSIDES, RING = 32, 24  # points of an aspect at which colours are read
 SEARCH_DIAMETER = 260  # px; a box that shows larger is searched for at a coarser octave
-SAMPLES = 96  # states of an aspect
+SAMPLES = 96  # states of an aspect; six registers of lanes
+LEAST_STATES = 4  # that have to show in an aspect; any three fit some pose
 
 
 class Placements(NamedTuple):
@@ -62,7 +64,7 @@ def aspects_of(
     directions = states.directions if flat else _directions(states.directions, part.symmetry)
     weights = blend(directions, edges.directions, BLEND_WIDTH) @ edges.weights.T
     weights *= weights > LEAST_WEIGHT
-    seen = np.count_nonzero(weights, axis=1) > 3
+    seen = np.count_nonzero(weights, axis=1) >= LEAST_STATES
     rotations, drawn = look_from(directions[seen]), _draw(edges.means, weights[seen])
     means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part, flat)
     sketches = Sketches(
@@ -99,7 +101,7 @@ def poses_of(sketches: Sketches, placements: Placements, order: Integers, turn: 
 
 def _directions(taught: Floats, symmetry: int) -> Floats:
     """An even grid near the taught directions; of symmetric ones, the best taught."""
-    grid = sphere(round(4 * np.pi / SPACING**2))
+    grid = spaced(SPACING)
     gaps = angles(grid, taught).min(axis=1)
     near = grid[np.argsort(gaps)[: np.sum(gaps < BEYOND_TAUGHT)]]
     return near[thinned(direction_angles(near, near, symmetry), 0.7 * SPACING)]
@@ -107,9 +109,7 @@ def _directions(taught: Floats, symmetry: int) -> Floats:
 
 def _insides(hull: Floats, box: Box, rotation: Floats, distance: float) -> Floats:
     """Points in the plane through the box's centre, spread over the silhouette and around it."""
-    pose = np.vstack(
-        [np.column_stack([rotation, [0, 0, distance] - rotation @ box.centre]), np.eye(4)[3]]
-    )
+    pose = rigid(rotation, [0, 0, distance] - rotation @ box.centre)
     outline = silhouette_of(hull, box.centre, 2 * box.radius, pose, (distance, distance, 0.0, 0.0))
     inner = grown(outline, -2)
     chosen = []

@@ -24,13 +24,11 @@ from statrec_ros.quick import padded
 AXES = 12  # of the image, over half a turn
 GROUPS = 2  # of axes, each one task; a single axis is too short for that
 ROLLS = 24  # axes r of an aspect, over a full turn
-BINS = 20
+BINS = 20  # of a histogram, over twice the extent
 EXTENT = 2.1  # radii on either side; a rod's ends lie at 1.7
-SCALES = np.exp(
-    np.linspace(-0.18, 0.18, 4)
-)  # missing and foreign edges change the radius this much
+SCALES = np.exp(np.linspace(-0.18, 0.18, 4))  # by which missing and foreign edges change the radius
 PITCH = 0.04  # radii
-OFFSETS = PITCH * (np.arange(WIDTH) - WIDTH // 2)  # and move the centroid this much
+OFFSETS = PITCH * (np.arange(WIDTH) - WIDTH // 2)  # by which they move the centroid
 TRIED = (3, 8, 13)  # the offsets that an axis tries on its own
 BIN_SIGMA = 0.55  # bins by which a state's density is widened, for what the grid leaves out
 ANGLE_SIGMA = np.radians(9.0)  # within which an edge counts as square to an axis

@@ -19,11 +19,11 @@ from statrec_ros.geometry.vectors import Triple
 from statrec_ros.lanes import BYTES, WIDTH, Lanes, load, store
 from statrec_ros.quick import half_turns, log, padded
 
-DIRECTIONS = 8
+DIRECTIONS = 8  # over half a turn; a power of two, so that a mask wraps them round
 OVERLAP = 1.6  # an edge counts in full for a direction within 0.4 of their spacing
 SPREAD = (0.5, 0.775, 0.5)  # how well an edge fits its cell, and the next
 NEARBY = 3  # sites each way in which the chance of an edge is measured: half a part in all
-LEAST_CHANCE = 0.08
+LEAST_CHANCE = 0.08  # of an edge in a cell; bounds the log ratio on a bare table
 SEEN_ODDS = 3.0  # that a state's edge shows
 UNITS = 2.2  # for each nat
 TOP = 7  # units; two values then add up within half a byte, and 32 within a byte
@@ -102,7 +102,7 @@ def place_of(chart: Chart, direction: Lanes, row: Lanes, column: Lanes) -> Lanes
 
 @formula
 def ray_to(chart: Chart, site: int) -> Triple:
-    """It is as much longer than 1 as the chart magnifies there."""
+    """The ray through a site. It is as much longer than 1 as the chart magnifies there."""
     row, column = divmod(np.uint32(site + MARGIN // 2), np.uint32(chart.pitch))
     x = chart.corner[0] + 2 * chart.cell * (column - MARGIN / 2)
     y = chart.corner[1] + 2 * chart.cell * row
@@ -150,6 +150,7 @@ def _log_ratios(chart: Chart, lengths: Floats, direction: int, scratch: Floats) 
 
 @routine
 def sum_nearby(chart: Chart, values: Floats, room: Floats, sums: Floats) -> None:
+    """Fill `sums` with the sum of the `values` within `NEARBY` sites of each, through `room`."""
     for source, target, stride in ((values, room, 1), (room, sums, chart.pitch)):
         for site in range(chart.first - chart.pitch - 1, chart.last, WIDTH):
             found = 0.0

@@ -23,8 +23,8 @@ from statrec_ros.quick import best_first
 CELLS = 26  # across the box's diagonal
 REACH = 14  # cells from a template's centre; even, and a little over half the diagonal
 ASPECT_SPACING = np.radians(15.0)  # each of these steps moves the part's rim by about a cell
-ROLLS = 28
-SCALE_STEP = 1.14
+ROLLS = 28  # over a full turn, for the same reason
+SCALE_STEP = 1.14  # from one chart's cells to the next's, likewise
 POINTS = 32  # of a template
 LEAST_FILL = 0.2  # of a template's edge length has to be nearby, for a site to be scored
 LEAST_SUITED = 0.15  # of what is nearby has to be of the part's colours, likewise

@@ -54,9 +54,8 @@ def recombine(
         )
         angle = 2 * np.pi * roll / ROLLS
         distance = table.radii[aspect] / (shape.radius * SCALES[scale])
-        centroid = complex(table.centroids[aspect, 0], table.centroids[aspect, 1]) * np.exp(
-            1j * angle
-        )
+        unrolled = complex(table.centroids[aspect, 0], table.centroids[aspect, 1])
+        centroid = unrolled * np.exp(1j * angle)
         centre = (complex(*shape.centroid) + shape.radius * shift) * distance - centroid
         found.aspects[p], found.rolls[p] = aspect, angle
         found.centres[p, 0] = centre.real
@@ -75,9 +74,9 @@ def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integer
     for aspect in range(len(radii)):
         tops[:] = -np.inf
         for scale in range(len(SCALES)):
-            for roll in range(
-                ROLLS if allowed[0] < radii[aspect] / SCALES[scale] < allowed[1] else 0
-            ):
+            if not allowed[0] < radii[aspect] / SCALES[scale] < allowed[1]:
+                continue
+            for roll in range(ROLLS):
                 score = LOG_JACOBIANS[scale]
                 for group in range(GROUPS):
                     score += sums[group, aspect // WIDTH, scale, roll, aspect % WIDTH]

@@ -48,6 +48,7 @@ _HEAT = [
 ]
 _WIDEST, _WIDE, _FINE = (3.0, 2.4, 1.8, 1.4), (2.4, 1.8, 1.4, 1.1), (1.2, 1.0, 0.8, 0.7)
 _FINAL = (SAMPLES, _FINE, 0, 1.0, 4)
+# The schedules are named for where their poses come from.
 FROM_AXES = np.array([(SAMPLES // 2, _WIDE, 0, 0.8, 10), _FINAL], _HEAT)
 QUALIFYING = np.array([(SAMPLES // 3, _WIDEST, 0, 0.8, 150)], _HEAT)
 FROM_JOINT = np.array(

@@ -17,7 +17,7 @@ from statrec_ros.points.depth.contact import sensor_covariance
 from statrec_ros.points.depth.range_axes import RangeTable, range_table, search_range_axes
 from statrec_ros.points.depth.range_fitting import RangeFit, fit_range_pose
 from statrec_ros.points.depth.range_learning import in_box, in_object_frame
-from statrec_ros.points.learning.isolation import LINK, groups_of
+from statrec_ros.points.learning.grouping import LINK, groups_of
 from statrec_ros.points.pose.body import Stock
 from statrec_ros.points.search.aspects import aspects_of
 from statrec_ros.points.states import States

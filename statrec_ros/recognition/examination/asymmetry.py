@@ -11,7 +11,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import from_place, from_rpy, transform
 from statrec_ros.geometry.symmetry import same_pose
-from statrec_ros.points.learning.isolation import FIRM, firmness
+from statrec_ros.points.learning.firmness import FIRM, firmness
 from statrec_ros.points.learning.symmetry import HIGHEST_ORDER, ODD_TURNS, with_found_symmetry
 from statrec_ros.points.states import States
 from statrec_ros.recognition.examination.verdict import Trial

@@ -10,7 +10,8 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
 from statrec_ros.points.learning.agreement import Agreement
-from statrec_ros.points.learning.isolation import FIRM, firmness, overhang
+from statrec_ros.points.learning.box import overhang
+from statrec_ros.points.learning.firmness import FIRM, firmness
 from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.points.states import States
 

@@ -17,7 +17,8 @@ from statrec_ros.features.wavelets import grey
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import transform
-from statrec_ros.points.learning.isolation import LEAST_GROUP, TABLE_SLACK, groups_of
+from statrec_ros.points.learning.grouping import LEAST_GROUP, groups_of
+from statrec_ros.points.learning.table import TABLE_SLACK
 from statrec_ros.points.states import States
 from statrec_ros.recognition.teaching.admission import LEAST_STATES
 

@@ -8,7 +8,8 @@ import numpy as np
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import inverse
-from statrec_ros.points.learning.isolation import FIRM, TABLE_QUANTILE, TABLE_SLACK, firmness
+from statrec_ros.points.learning.firmness import FIRM, firmness
+from statrec_ros.points.learning.table import TABLE_QUANTILE, TABLE_SLACK
 from statrec_ros.points.states import States
 
 BASE_BAND = 1.5  # px about the lowest states, within which the bottom edges' lie

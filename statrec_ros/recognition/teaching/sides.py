@@ -15,16 +15,10 @@ from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
-from statrec_ros.points.learning.isolation import (
-    CLEAR,
-    FIRM,
-    firmness,
-    in_box,
-    part_states,
-    states_along,
-)
+from statrec_ros.points.learning.box import in_box
+from statrec_ros.points.learning.firmness import CLEAR, FIRM, firmness
+from statrec_ros.points.learning.isolation import part_states, states_along
 from statrec_ros.points.learning.table import table_of
-from statrec_ros.points.placing import carried
 from statrec_ros.points.states import BLEND_WIDTH, States
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.teaching import admission
@@ -106,8 +100,8 @@ class Sides:
             boxed = study.states.subset(in_box(study.states, self.part))
             admission.check_states(boxed)
             firm = study.states.subset(firmness(study.states) > FIRM)
-            level = inverse(table_of(carried(firm, given_from_object))) @ given_from_object
-            own = boxed.subset(part_states(carried(boxed, level), _around(self.part, level)))
+            level = inverse(table_of(firm.carried(given_from_object))) @ given_from_object
+            own = boxed.subset(part_states(boxed.carried(level), _around(self.part, level)))
             agreement = replace(study, outline=own.means).agreement
             return admission.consistent(study.views, agreement), own
         except InputError as error:

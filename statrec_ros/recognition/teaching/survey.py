@@ -15,12 +15,12 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid, transform
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.learning.isolation import FIRM, firmness, part_states
+from statrec_ros.points.learning.firmness import FIRM, firmness
+from statrec_ros.points.learning.isolation import part_states
 from statrec_ros.points.learning.rounds import learn_states
 from statrec_ros.points.learning.sightings import sight
 from statrec_ros.points.learning.symmetry import symmetry_axis
 from statrec_ros.points.learning.table import table_along, table_of
-from statrec_ros.points.placing import carried
 from statrec_ros.points.states import States
 from statrec_ros.recognition.teaching import admission
 from statrec_ros.recognition.teaching.extent import extent
@@ -79,9 +79,9 @@ def _measured(
     table = table_along(UP, firm) if placed else _table(views, firm)
     level = inverse(table)
     aim = transform(level, np.array(field.center))
-    points = extent(reframed(views, table), carried(firm, level), aim, field.diameter)
+    points = extent(reframed(views, table), firm.carried(level), aim, field.diameter)
     frame = np.eye(4) if placed else table @ _squared(points, brief)
-    points, states = transform(inverse(frame) @ table, points), carried(states, inverse(frame))
+    points, states = transform(inverse(frame) @ table, points), states.carried(inverse(frame))
     part = _box(points, states, brief, placed)
     if placed:
         return Survey(part, frame)
