@@ -5,19 +5,18 @@ tells which are near a true instance. The data sets hold few strangers that rese
 rendered prisms, which are all much alike, are searched for in each other's frames as well.
 """
 
-import argparse
 import json
 import runpy
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from benchmarks.data import Data, Run
+from benchmarks.running import parser_of, refusing_bad_data
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.frames import Frame
@@ -108,11 +107,10 @@ def fit(terms: Floats, right: Flags) -> Floats:
     return minimize(cost, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
 
 
+@refusing_bad_data()
 def main() -> None:
     """Print the weights to paste, and the reliability table."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    parser = parser_of("calibration", __doc__)
     arguments = parser.parse_args()
     limit_library_threads()
     data = Data(arguments.data, arguments.out)

@@ -6,14 +6,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import redirect_stderr
 from dataclasses import dataclass, field, replace
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from statrec_ros.cli.main import main as statrec
+from statrec_ros.cli.main import main
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import Frame, View
@@ -145,16 +147,28 @@ class Data:
         if (bag := self.folder / "bags" / f"teach_{name}").exists():
             file = self.out / f"{name}.statrec"
             words = ["train", bag, "--name", name, "--out", file, "--object-frame", "part"]
-            statrec(list(map(str, [*words, "--size", *described["size_m"]])))
+            statrec(*words, "--size", *described["size_m"])
             model = load_model(file).model
             assert isinstance(model, ObjectModel)
             return model
         return self._from_scene(run, name, described)
 
     def _from_scene(self, run: Run, name: str, described: Any) -> ObjectModel:
-        part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
-        views = self.teaching_views(run, name)
+        part, views = part_of(name, described), self.teaching_views(run, name)
         return train(_spread(views, part, run.views) if run.views else views, part)
+
+
+def part_of(name: str, described: Any) -> Part:
+    """What a set's `objects.json` lets training know."""
+    return Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
+
+
+def statrec(*words: object) -> str:
+    """Run a command that has to succeed. Gives its messages, which would break into a table."""
+    with redirect_stderr(StringIO()) as said:
+        if main(list(map(str, words))):
+            raise InputError(said.getvalue().strip(), "Check --data.")
+    return said.getvalue()
 
 
 def _spread(views: list[View], part: Part, count: int) -> list[View]:

@@ -3,16 +3,15 @@
 Views with known poses become the frames of a hand camera that goes round a resting part.
 """
 
-import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.data import Data, Run
+from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.estimates import GATES, chi_squared, step_between, stepped
@@ -137,11 +136,10 @@ def print_row(name: str, pairs: Sequence[tuple[Error, Error]]) -> None:
     )
 
 
+@refusing_bad_data()
 def main() -> None:
     """Print a table for an exact robot, and one for a robot that is as good as is stated."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fusion", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    parser = parser_of("fusion", __doc__)
     arguments = parser.parse_args()
     limit_library_threads()
     data = Data(arguments.data, arguments.out)

@@ -1,22 +1,18 @@
 """Print the error in base_link of a miscalibrated robot that pastes what training has printed."""
 
-import argparse
 import json
 import re
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stderr
 from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
 
+from benchmarks.data import statrec
+from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
-from statrec_ros.cli.main import main as statrec
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_quaternion, from_rpy, inverse
@@ -71,29 +67,17 @@ class Cell:
     def errors(self, model: Path, frames: Sequence[Frame], hand_eye: Pose) -> list[float]:
         """For each frame, the nearest detection's in millimetres; infinite if there is none."""
         file = self.scratch / "poses.jsonl"
-        self._run(
-            "localize",
-            frames,
-            hand_eye,
-            "--models",
-            model,
-            "--out",
-            file,
-            "--frame",
-            BASE_FRAME,
-            "--no-tracking",
-        )
+        flags = ["--models", model, "--out", file, "--frame", BASE_FRAME, "--no-tracking"]
+        self._run("localize", frames, hand_eye, *flags)
         found = (json.loads(line)["detections"] for line in file.read_text().splitlines())
         misses = ([d["position"] - BASE_FROM_PART[:3, 3] for d in each] for each in found)
         return [1000 * float(min(map(np.linalg.norm, each), default=np.inf)) for each in misses]
 
     def _run(self, command: str, frames: Sequence[Frame], hand_eye: Pose, *words: object) -> str:
-        with TemporaryDirectory(dir=self.scratch) as folder, redirect_stderr(StringIO()) as said:
+        with TemporaryDirectory(dir=self.scratch) as folder:
             events = [fixture("part", BASE_FROM_PART), *calibrated_as(hand_eye)(tour(frames))]
             write_bag(bag := Path(folder) / "bag", events)
-            if statrec(list(map(str, [command, bag, *words]))):
-                raise InputError(f"{self.name}: {said.getvalue().strip()}", "Check --data.")
-        return said.getvalue()
+            return statrec(command, bag, *words)
 
 
 def perfect(cell: Cell, noises: Sequence[Any], seeds: int) -> list[list[float]]:
@@ -138,10 +122,10 @@ def _medians(runs: Sequence[list[list[float]]]) -> list[float]:
     return [float(np.median(np.concatenate(column))) for column in zip(*runs, strict=True)]
 
 
-def main() -> int:
+@refusing_bad_data()
+def main() -> None:
     """Measure the chosen sets."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.hand_eye", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser = parser_of("hand_eye", __doc__, out=None)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--seeds", type=int, default=3, help="errors that are drawn for each part")
     arguments = parser.parse_args()
@@ -149,15 +133,10 @@ def main() -> int:
         *("Set", "Noise", "Perfect robot", "Not pasted", "Pasted", "Ratio", "Ratio by seed"),
         *("Pasted, noisy test", "True transform, noisy test"),
     )
-    try:
-        with TemporaryDirectory() as scratch:
-            for name in arguments.sets:
-                measure(arguments.data / name, arguments.seeds, Path(scratch))
-    except (InputError, OSError) as error:
-        print(error, file=sys.stderr)
-        return 2
-    return 0
+    with TemporaryDirectory() as scratch:
+        for name in arguments.sets:
+            measure(arguments.data / name, arguments.seeds, Path(scratch))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

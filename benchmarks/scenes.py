@@ -1,13 +1,11 @@
 """Print accuracy and time for each scene, beside OpenCV's LINE-2D and SIFT + PnP."""
 
-import argparse
 import sys
 from collections import Counter
-from pathlib import Path
 
 from benchmarks.data import Data, Figures, Run
+from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import figure, header, row
-from statrec_ros.errors import InputError
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.workflows.threads import limit_library_threads
@@ -57,16 +55,8 @@ def accuracy(data: Data, runs: list[Run]) -> None:
 def against_peers(data: Data, runs: list[Run], python: str) -> None:
     """One class and one thread each."""
     header(
-        *(
-            "Scene",
-            "add",
-            "ms",
-            "LINE-2D add",
-            "ms",
-            "SIFT add",
-            "ms",
-            "Time against the faster peer",
-        ),
+        *("Scene", "add", "ms", "LINE-2D add", "ms", "SIFT add", "ms"),
+        "Time against the faster peer",
         *("Training, s", "LINE-2D's, s"),
     )
     for run in runs:
@@ -81,34 +71,27 @@ def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
     settings = LocalizerSettings(tracking=False)
     results = data.search(run, Localizer(data.models(run), settings))
     searches = Counter(found.search for result in results for found in result.detections)
-    return data.score(run, results), round(
-        100 * searches["axes"] / searches.total()
-    ) if searches else None
+    share = round(100 * searches["axes"] / searches.total()) if searches else None
+    return data.score(run, results), share
 
 
-def main() -> int:
+@refusing_bad_data()
+def main() -> None:
     """Run the chosen tables on the chosen scenes."""
     tables = ["accuracy", "peers"]
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.scenes", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser = parser_of("scenes", __doc__)
     parser.add_argument("--peer-python", default=sys.executable, help="one with opencv-contrib")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--only", default="", help="scenes whose name holds this text")
     arguments = parser.parse_args()
     limit_library_threads()
     data = Data(arguments.data, arguments.out)
-    try:
-        if "accuracy" in arguments.tables:
-            accuracy(data, [run for run in ACCURACY if arguments.only in run.scene])
-        if "peers" in arguments.tables:
-            runs = [run for run in AGAINST_PEERS if arguments.only in run.scene]
-            against_peers(data, runs, arguments.peer_python)
-    except (InputError, OSError) as error:
-        print(error, file=sys.stderr)
-        return 2
-    return 0
+    if "accuracy" in arguments.tables:
+        accuracy(data, [run for run in ACCURACY if arguments.only in run.scene])
+    if "peers" in arguments.tables:
+        runs = [run for run in AGAINST_PEERS if arguments.only in run.scene]
+        against_peers(data, runs, arguments.peer_python)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

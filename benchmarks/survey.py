@@ -1,16 +1,14 @@
 """Print how well boxes and frames are found, and what they cost in accuracy against given ones."""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.data import Data, Run
+from benchmarks.data import Data, Run, part_of
+from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
 from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
@@ -26,8 +24,7 @@ COLUMNS = ("add", "wrong", "pickable", "mm", "degrees")
 
 def given(data: Data, group: str, name: str, described: Any) -> ObjectModel:
     """The model of the same views that was told the box and the symmetry."""
-    part = Part(name, tuple(described["size_m"]), symmetry=described["symmetry_z"])
-    return train(data.teaching_views(Run(group), name), part)
+    return train(data.teaching_views(Run(group), name), part_of(name, described))
 
 
 def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectModel:
@@ -47,11 +44,10 @@ def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectM
     return train(reframed(views, found.given_from_object), part)
 
 
+@refusing_bad_data()
 def main() -> None:
     """Print both tables."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.survey", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
-    parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="for scratch")
+    parser = parser_of("survey", __doc__)
     arguments = parser.parse_args()
     limit_library_threads()
     data, models = Data(arguments.data, arguments.out), {}

@@ -4,7 +4,6 @@ Samples are the fit from the true pose, and the search's hypotheses that lie els
 or on another plate.
 """
 
-import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
+from benchmarks.running import parser_of, refusing_bad_data
 from statrec_ros.appearance.model import SCALES
 from statrec_ros.appearance.teaching import aligned_with_first
 from statrec_ros.arrays import Image
@@ -65,10 +65,10 @@ def samples(known: KnownClass, scene: Scene) -> Iterator[tuple[bool, tuple[float
             yield False, hypothesis.terms
 
 
+@refusing_bad_data()
 def main() -> None:
     """Print the weights to paste, and the errors that they leave."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
+    parser = parser_of("papers.flat_calibration", __doc__, out=None)
     rows = []
     for image, scenes in lessons(parser.parse_args().data):
         if model := learn_flat("part", *aligned_with_first([image], ignore_progress)):

@@ -1,6 +1,5 @@
 """Print the speed tables. All but the rows named after a data set use rendered parts."""
 
-import argparse
 import compileall
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 
 import statrec_ros
 from benchmarks.data import Data, Run
+from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.speed import commands, kernels, library, node
 from benchmarks.speed.cell import Cell
 from benchmarks.tables import figure, header, row
@@ -133,16 +133,13 @@ def limits(cell: Cell, _: Data) -> None:
     kernels.limits(cell)
 
 
+@refusing_bad_data()
 def main() -> None:
-    """Print the chosen tables."""
+    """Print the chosen tables. Models in the output folder are reused."""
     tables = {
         f.__name__: f for f in (sizes, classes, tracking, threads, teaching, start, memory, limits)
     }
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the benchmark's data folder")
-    parser.add_argument(
-        "--out", type=Path, default=Path("build/benchmark"), help="for scratch; models are reused"
-    )
+    parser = parser_of("speed", __doc__)
     parser.add_argument("--tables", nargs="+", choices=list(tables), default=list(tables))
     arguments = parser.parse_args()
     limit_library_threads()

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statrec_ros.cli.console import say
 from statrec_ros.errors import InputError
@@ -14,11 +13,12 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Place
 from statrec_ros.io.models import Model, faults_of, load_model, save_model
 from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.report.numbers import numbers
 from statrec_ros.workflows.library import failure_of
 
 MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
 MOST_TURN = 2 * math.pi + 0.02  # rad, with room for rounding; more was given in degrees
-ON_AXIS = 1e-4  # m
+ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -64,12 +64,12 @@ def _check_units(origin: Place, part: Part) -> None:
     reach = math.hypot(*part.center) + part.diameter / 2 + MOST_REACH
     if not math.dist(position, part.center) <= reach:
         raise InputError(
-            f"The position {_words(position)} is not within {reach:.2f} m of the part",
+            f"The position {numbers(position)} is not within {reach:.2f} m of the part",
             "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
         )
     if not np.abs(angles).max() <= MOST_TURN:
         raise InputError(
-            f"The angles {_words(angles)} are not within a full turn",
+            f"The angles {numbers(angles)} are not within a full turn",
             "Give them in radians: 90 degrees is 1.5708.",
         )
 
@@ -86,13 +86,10 @@ def _description(part: Part) -> str:
     if not any(part.origin):
         return f"'{part.name}' reports its taught object frame."
     text = (
-        f"'{part.name}' reports the frame at {_words(position)} m in its taught object frame, with "
-        f"roll, pitch and yaw {_words(angles)} rad ({_words(np.degrees(angles).round(1))} degrees)."
+        f"'{part.name}' reports the frame at {numbers(position)} m in its taught object frame, "
+        f"with roll, pitch and yaw {numbers(angles)} rad "
+        f"({numbers(np.degrees(angles), 1)} degrees)."
     )
     if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
         text += " That is off the symmetry axis, so any one of its equal places may be reported."
     return text
-
-
-def _words(numbers: ArrayLike) -> str:
-    return " ".join(f"{number:g}" for number in np.ravel(numbers))

@@ -37,7 +37,7 @@ class Result:
 
 
 def seen_pose(frame: Frame, found: Detection, part: Part) -> Pose:
-    """The same as `camera_from_object`."""
+    """`camera_from_object` of a detection, whatever its target frame and its reported frame."""
     return inverse(camera_pose(frame)) @ object_pose(found, part)
 
 

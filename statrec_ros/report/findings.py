@@ -11,6 +11,7 @@ from statrec_ros.recognition.examination.scoring import Errors, errors_of
 from statrec_ros.recognition.examination.verdict import Confusion, Trial, Verdict
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.blind_spots import BlindSpots, in_words
+from statrec_ros.report.numbers import describe_miss
 
 NAMED_VIEWS = 3
 _CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
@@ -77,11 +78,6 @@ def describe_errors(errors: Errors) -> str:
     """The median and the 95th percentile, in millimetres and degrees."""
     usual, most = map(describe_miss, errors.position, errors.angle)
     return f"typically {usual}; 95% within {most}"
-
-
-def describe_miss(length: float, angle: float) -> str:
-    """Metres and radians, as people read them."""
-    return f"{1000 * length:.2f} mm and {np.degrees(angle):.2f} degrees"
 
 
 def _trials(verdict: Verdict) -> Iterator[Finding]:

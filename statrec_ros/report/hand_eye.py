@@ -1,6 +1,5 @@
 """What training found out about the hand-eye transform, as lines to read and to paste."""
 
-import math
 import shlex
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import angle_between, distance_between, place_of, quaternion_of
 from statrec_ros.recognition.robot.hand_eye import HandEye
+from statrec_ros.report.numbers import describe_miss, fixed
 
+DECIMALS = 6  # of metres and radians to paste; far finer than any calibration
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
 UNDETERMINED = {
     "aim_x": ("the camera's aim to the left or right", ROLLED),
@@ -43,7 +44,7 @@ def _no_correction(hand_eye: HandEye) -> str:
 
 def _correction(hand_eye: HandEye) -> list[str]:
     correction, mount, given = hand_eye.correction, hand_eye.mount, np.eye(4)
-    size = _amount(distance_between(correction, given), angle_between(correction, given))
+    size = describe_miss(distance_between(correction, given), angle_between(correction, given))
     found = f"Hand-eye transform: the camera is {size} from where its poses put it."
     if mount is None:
         return [
@@ -64,11 +65,12 @@ def _correction(hand_eye: HandEye) -> list[str]:
 def _to_paste(mount: Mount) -> list[str]:
     pose, place = mount.parent_from_child, place_of(mount.parent_from_child)
     names, values = ("x", "y", "z", "qx", "qy", "qz", "qw"), (*place[:3], *quaternion_of(pose))
-    numbers = " ".join(f"--{name} {value:.6f}" for name, value in zip(names, values, strict=True))
+    words = fixed(values, DECIMALS).split()
+    flags = " ".join(f"--{name} {word}" for name, word in zip(names, words, strict=True))
     frames = shlex.join(["--frame-id", mount.parent, "--child-frame-id", mount.child])
-    xyz, rpy = (" ".join(f"{value:.6f}" for value in half) for half in (place[:3], place[3:]))
+    xyz, rpy = fixed(place[:3], DECIMALS), fixed(place[3:], DECIMALS)
     return [
-        f"  ros2 run tf2_ros static_transform_publisher {numbers} {frames}",
+        f"  ros2 run tf2_ros static_transform_publisher {flags} {frames}",
         f'  <origin xyz="{xyz}" rpy="{rpy}"/>',
     ]
 
@@ -76,10 +78,6 @@ def _to_paste(mount: Mount) -> list[str]:
 def _doubts(hand_eye: HandEye) -> str:
     length, angle = np.sqrt(np.abs(hand_eye.covariance.diagonal()).reshape(2, 3).max(axis=1))
     return (
-        f"That is uncertain by up to {_amount(length, angle)}; "
-        f"single views scatter by about {_amount(*hand_eye.noise)} on each axis."
+        f"That is uncertain by up to {describe_miss(length, angle)}; "
+        f"single views scatter by about {describe_miss(*hand_eye.noise)} on each axis."
     )
-
-
-def _amount(length: float, angle: float) -> str:
-    return f"{1000 * length:.2f} mm and {math.degrees(angle):.2f} degrees"

@@ -21,7 +21,7 @@ from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.charts import SKY, convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye
-from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_view
+from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_dots, draw_view
 from statrec_ros.report.page import Html, gallery, legend, lines, page, section, tag
 from statrec_ros.report.scores import describe_trial
 from statrec_ros.report.summaries import describe_file, describe_site, describe_verdict
@@ -29,7 +29,7 @@ from statrec_ros.report.summaries import describe_file, describe_site, describe_
 OVERLAY_SIDE = 480  # px
 SHOWN_WEIGHT = 3 * LEAST_WEIGHT  # fainter states would only blur an overlay
 _FOUND, _WRONG = (255, 200, 0), (60, 60, 255)  # BGR
-_SHIFT = 4  # bits of sub-pixel precision
+_DOT = 2  # px; the radius of a state in an overlay
 
 
 def describe_model(file: ModelFile) -> list[str]:
@@ -126,9 +126,7 @@ def _overlay(view: View, trial: Trial, model: ObjectModel) -> tuple[Image, str]:
     canvas = draw_view(View(view.image, view.camera, pose), part, "")
     shown = states.rates(part.direction_to_camera(pose)) > SHOWN_WEIGHT
     colour = _WRONG if trial.wrong else _FOUND if trial.found else DOUBTFUL
-    for pixel in view.camera.project(transform(pose, states.means))[shown]:
-        centre = (pixel * 2**_SHIFT).round().astype(int).tolist()
-        cv2.circle(canvas, centre, 2 * 2**_SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
+    draw_dots(canvas, view.camera.project(transform(pose, states.means))[shown], _DOT, colour)
     return canvas, caption
 
 

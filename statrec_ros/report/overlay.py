@@ -20,7 +20,7 @@ DOUBTFUL: Colour = (0, 170, 255)
 AXIS_COLOURS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
 _BOX_EDGES = [[a, b] for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)]
 _SHIFT = 4  # bits of sub-pixel precision
-_FAR_OUTSIDE = 1e5  # px
+_FAR_OUTSIDE = 1e5  # px; with those bits, it still fits the 32 that OpenCV draws with
 
 
 def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
@@ -41,6 +41,12 @@ def draw_view(view: View, part: Part, caption: str) -> Image:
     canvas = canvas_of(view.image)
     _draw_part(canvas, view.camera, view.camera_from_object, part, GOOD, caption)
     return canvas
+
+
+def draw_dots(canvas: Image, pixels: Floats, radius: int, colour: Colour) -> None:
+    """A disc at each of the pixels (N, 2)."""
+    for centre in (pixels * 2**_SHIFT).round().astype(int).tolist():
+        cv2.circle(canvas, centre, radius * 2**_SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
 
 
 def colour_of(found: Detection | ImageDetection) -> Colour:

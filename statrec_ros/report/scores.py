@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from statrec_ros.geometry.part import Part
 from statrec_ros.recognition.examination.scoring import Errors, badness, errors_at, errors_of
 from statrec_ros.recognition.examination.verdict import Trial
-from statrec_ros.report.findings import describe_counts, describe_errors, describe_miss
+from statrec_ros.report.findings import describe_counts, describe_errors
+from statrec_ros.report.numbers import describe_miss
 from statrec_ros.workflows.evaluation import Evaluation
 
 WORST_VIEWS = 5

@@ -6,6 +6,9 @@ from statrec_ros.io.results import Result
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.findings import findings, headline
+from statrec_ros.report.numbers import fixed, numbers
+
+FOUND_DECIMALS = 4  # of metres and radians; a box is found to a tenth of a millimetre at best
 
 
 def learned(model: Model) -> str:
@@ -59,15 +62,14 @@ def describe_site(model: ObjectModel) -> list[str]:
     site, part = model.site, model.part
     if site is None:
         return []
-    box = f"--size {_metres(*part.size)} --center {_metres(*part.center)}"
-    lines = [f"Found the box: {box}"] if site.found_box else []
+    size, center, place, table = (
+        fixed(values, FOUND_DECIMALS)
+        for values in (part.size, part.center, site.place, model.footing.height)
+    )
+    lines = [f"Found the box: --size {size} --center {center}"] if site.found_box else []
     if site.found_frame:
-        lines.append(f"Found the part in '{site.frame}': --object-pose {_metres(*site.place)}")
-    return [*lines, f"The table is at z = {_metres(model.footing.height)} in the object frame."]
-
-
-def _metres(*values: float) -> str:
-    return " ".join(f"{round(value, 4) + 0.0:.4f}" for value in values)
+        lines.append(f"Found the part in '{site.frame}': --object-pose {place}")
+    return [*lines, f"The table is at z = {table} in the object frame."]
 
 
 def describe_verdict(model: ObjectModel) -> list[str]:
@@ -99,8 +101,3 @@ def describe_box(part: Part) -> str:
 
 def _symmetry(part: Part) -> str:
     return "continuous" if part.symmetry == CONTINUOUS else str(part.symmetry)
-
-
-def numbers(values: tuple[float, ...]) -> str:
-    """As they are typed after a flag."""
-    return " ".join(f"{round(value, 6) + 0.0:g}" for value in values)

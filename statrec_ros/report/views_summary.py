@@ -16,13 +16,14 @@ from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.recognition.teaching.admission import LEAST_VIEWS, showing_the_box
 from statrec_ros.report.blind_spots import BlindSpots, bearings
+from statrec_ros.report.numbers import numbers
 from statrec_ros.report.overlay import draw_view
-from statrec_ros.report.summaries import describe_box, numbers
+from statrec_ros.report.summaries import describe_box
 from statrec_ros.workflows.guessing import provisional
 
 AMPLE_DIRECTIONS = 30  # with fewer, most parts are missed from some sides
 SMALL_DIAMETER = 80  # px of a box's diagonal, below which poses are seldom pickable
-SAMPLES = 6
+SAMPLES = 6  # views that a page shows
 
 
 @dataclass(frozen=True, eq=False)
