@@ -24,8 +24,8 @@ from statrec_ros.points.orthographic.learning import ITERATIONS, learn
 from statrec_ros.points.orthographic.locating import locate
 from statrec_ros.points.orthographic.search import AXES, search_all_poses, search_by_axes
 from statrec_ros.points.orthographic.views import Corners, along_rays, observations
-from statrec_ros.recognition.examination.examples import LARGEST_DIAMETER
 from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.recognition.teaching.study import LARGEST_DIAMETER
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.corners import corner_view
 from statrec_ros.simulation.solids import RAMP
