@@ -1,5 +1,6 @@
 """Learn the static background of a fixed camera."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from itertools import islice
 from pathlib import Path
@@ -12,15 +13,17 @@ from statrec_ros.workflows.teaching import learn_and_save_background
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_source_flags(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    add_source_flags(parser, "The fixed camera's images, video or bag.")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="For 'localize --background'."
+    )
     add_bag_flags(parser)
 
 
 def run(options: Namespace) -> None:
     """Run the command."""
     with open_source(options) as (items, total):
-        spread = islice(items, 0, None, max(-(-total // MAX_STATIC_IMAGES), 1))
+        spread = islice(items, 0, None, max(math.ceil(total / MAX_STATIC_IMAGES), 1))
         images = [item.frame().image for item in islice(spread, MAX_STATIC_IMAGES)]
     learn_and_save_background(images, options.out)
     say(f"Learned the background from {len(images)} images. It is in {options.out}.")

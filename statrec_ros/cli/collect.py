@@ -9,6 +9,7 @@ from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
+from statrec_ros.report.views_summary import lack_of_views
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
@@ -19,7 +20,9 @@ from statrec_ros.workflows.mistakes import MISTAKES
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("source", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
-    parser.add_argument("--out", type=Path, required=True, metavar="VIEWS", help="Their folder.")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="VIEWS", help="The folder for the views."
+    )
     parser.add_argument("--name", help="The part's class name. Default: the folder's.")
     add_teaching_flags(parser)
 
@@ -34,8 +37,10 @@ def add_teaching_flags(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    collect_views(options, options.name or options.out.resolve().name, options.out)
-    say(f"The views are in {options.out}.")
+    folder = collect_views(options, options.name or options.out.resolve().name, options.out)
+    say(f"The views are in {folder.path}.")
+    if too_few := lack_of_views(len(folder.records), folder.lesson()):
+        say(too_few)
 
 
 def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:

@@ -28,7 +28,11 @@ MAX_DISTANCE, MAX_ANGLE = 0.005, np.radians(3)  # m, rad; beyond these the demo 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument(
-        "--out", type=Path, default=Path("statrec-demo"), metavar="DIR", help="For its files."
+        "--out",
+        type=Path,
+        default=Path("statrec-demo"),
+        metavar="DIR",
+        help="For the pictures, views, models and logs. Default: %(default)s.",
     )
 
 

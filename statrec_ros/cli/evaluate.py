@@ -8,15 +8,15 @@ from pathlib import Path
 
 from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
-from statrec_ros.cli.inspect import require_report_file
+from statrec_ros.cli.models import add_models_flag, load_library
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import bop
-from statrec_ros.io.files import write_atomically
-from statrec_ros.io.sources import Kind, kind_of
+from statrec_ros.io.files import require_report_file, write_atomically
+from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.recognition.examination.scoring import frame_of
 from statrec_ros.recognition.localizer import Localizer
@@ -27,7 +27,6 @@ from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.evaluation import evaluate
 from statrec_ros.workflows.lessons import lesson_of, reference_frame
-from statrec_ros.workflows.library import Library
 from statrec_ros.workflows.selection import Selector
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
@@ -39,10 +38,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
     flag = parser.add_argument
     flag("source", type=Path, metavar="SOURCE", help="A bag, a views folder or a BOP scene.")
-    flag("--models", type=Path, nargs="+", required=True, metavar="FILE_OR_DIR")
+    add_models_flag(parser)
     flag("--name", help="The class that SOURCE shows, if there are several models.")
     flag("--object-id", type=int, metavar="N", help="The part in a BOP scene.")
-    flag("--out", type=Path, metavar="FILE.json", help="Also write the figures and each view's.")
+    flag("--out", type=Path, metavar="FILE.json", help="Also write the figures, with a row a view.")
     add_flags(parser, "where the part is in a bag", PartSettings, *_PLACING)
     add_flags(parser, "choosing a bag's images", SelectionSettings, "max_speed", "max_blur")
     add_flags(parser, "searching", LocalizerSettings, *_SEARCHING, *_PRECISION)
@@ -53,9 +52,7 @@ def run(options: Namespace) -> None:
     """Run the command."""
     if options.out:
         require_report_file(options.out, ".json")
-    kind, library = _kind(options), Library.named(options.models)
-    for warning in library.warnings:
-        say(str(warning))
+    kind, library = _kind(options), load_library(options)
     models = [model for model in library.models if isinstance(model, ObjectModel)]
     model = _chosen(models, options.name, options.source, kind)
     localizer = Localizer(models, overridden(LocalizerSettings(tracking=False), options))
@@ -70,7 +67,7 @@ def run(options: Namespace) -> None:
 
 def _kind(options: Namespace) -> Kind:
     path, kind = options.source, kind_of(options.source)
-    if kind not in (Kind.BAG, Kind.VIEWS, Kind.SCENE):
+    if kind not in POSED:
         raise InputError(
             f"{path} does not say where the camera or the part was",
             "Name a bag with TF, a views folder or a BOP scene.",

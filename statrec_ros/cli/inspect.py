@@ -8,7 +8,7 @@ from statrec_ros.cli.console import say
 from statrec_ros.errors import InputError
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
-from statrec_ros.io.files import require_writable, write_atomically
+from statrec_ros.io.files import require_report_file, write_atomically
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.report.bag_summary import bag_contents
@@ -18,7 +18,12 @@ from statrec_ros.report.model_report import describe_model, model_page
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("path", type=Path, metavar="MODEL|VIEWS|BAG")
+    parser.add_argument(
+        "path",
+        type=Path,
+        metavar="MODEL|VIEWS|BAG",
+        help="A .statrec file, a views folder or a bag.",
+    )
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="Also write it as a page.")
 
 
@@ -31,13 +36,6 @@ def run(options: Namespace) -> None:
     if options.out:
         write_atomically(options.out, make_page())
         say(f"The page is in {options.out}. Open it in a browser.")
-
-
-def require_report_file(path: Path, *suffixes: str) -> None:
-    """Refuse a path that cannot be written, or a file there that is of another kind."""
-    if path.is_file() and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path} would be overwritten", f"Name a file that ends in {suffixes[0]}.")
-    require_writable(path)
 
 
 def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from statrec_ros.cli.console import say
 from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.models import add_models_flag, load_library
 from statrec_ros.cli.outputs import Outputs, add_output_flags
 from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
 from statrec_ros.errors import InputError
@@ -15,17 +16,23 @@ from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
-from statrec_ros.workflows.library import Library
 from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
 from statrec_ros.workflows.threads import thread_count
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_source_flags(parser)
-    parser.add_argument("--models", type=Path, nargs="+", required=True, metavar="FILE_OR_DIR")
-    parser.add_argument("--frame", default="", help="A bag's TF frame for the poses.")
-    parser.add_argument("--background", type=Path, metavar="FILE", help="Of 'statrec background'.")
+    add_source_flags(parser, "A bag, a views folder, a BOP scene, a snapshot, images or a video.")
+    add_models_flag(parser)
+    parser.add_argument(
+        "--frame", default="", help="A bag's TF frame for the poses. Default: the camera's."
+    )
+    parser.add_argument(
+        "--background",
+        type=Path,
+        metavar="FILE",
+        help="A fixed camera's, from 'statrec background'.",
+    )
     add_output_flags(parser)
     add_flags(parser, "searching", LocalizerSettings)
     add_flags(parser, "speed", LocalizerNodeSettings, "threads")
@@ -34,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    library, saved, scene = _library(options.models), LocalizerSettings(), options.background
+    library, saved, scene = load_library(options), LocalizerSettings(), options.background
     if is_snapshot(options.source):
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
@@ -70,13 +77,6 @@ def run(options: Namespace) -> None:
         f"{tally.answers} detections in {tally.frames} frames{share}. "
         f"The results are in {', '.join(map(str, outputs.paths))}."
     )
-
-
-def _library(sources: list[Path]) -> Library:
-    library = Library.named(sources)
-    for warning in library.warnings:
-        say(str(warning))
-    return library
 
 
 def _report_problems(tally: Tally, drops: Drops) -> None:

@@ -9,13 +9,16 @@ from statrec_ros.cli.console import say
 from statrec_ros.cli.sources import Item
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
-from statrec_ros.io import bop_results
+from statrec_ros.io import bop, bop_results
+from statrec_ros.io.bags import storage_files
 from statrec_ros.io.files import writing
 from statrec_ros.io.images import write_image
 from statrec_ros.io.results import Result, dropped_line, result_line
+from statrec_ros.io.sequences import image_files
 from statrec_ros.io.videos import video_writer
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.workflows.drops import Dropped
+from statrec_ros.workflows.library import model_files
 
 
 def add_output_flags(parser: ArgumentParser) -> None:
@@ -32,7 +35,7 @@ def add_output_flags(parser: ArgumentParser) -> None:
         help="For --csv. Default: the number that ends a class's name, or else a free one.",
     )
     flag("--overlays", type=Path, metavar="DIR", help="Save each frame with boxes.")
-    flag("--video", type=Path, metavar="FILE.mp4", help="The same as a video.")
+    flag("--video", type=Path, metavar="FILE.mp4", help="Save those pictures as a video.")
 
 
 class Outputs:
@@ -44,7 +47,11 @@ class Outputs:
             self._lines, self._table = None, self._lines
         self._overlays, self._video, self._parts = options.overlays, options.video, parts
         self.paths = [p for p in (self._lines, self._table, self._overlays, self._video) if p]
-        _require_distinct(self.paths, [options.source, *options.models])
+        source = options.source
+        inputs = [source, *storage_files(source), *model_files(options.models), options.background]
+        _require_distinct(self.paths, [path for path in inputs if path])
+        if self._overlays:
+            _require_apart(self._overlays, source)
         self._rows = _bop_rows(options, parts) if self._table else None
         self._index = 0
 
@@ -80,11 +87,19 @@ class Outputs:
 def _require_distinct(outputs: list[Path], inputs: list[Path]) -> None:
     if not outputs:
         raise InputError("The results have nowhere to go", "Give --out, --csv or --video.")
-    used = {path.resolve() for path in inputs if path.is_file()}
+    used = {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in used:
             raise InputError(f"{path} is named twice", "Give each result a file of its own.")
         used.add(path.resolve())
+
+
+def _require_apart(overlays: Path, source: Path) -> None:
+    """Overlays are named after their frames, and so would replace the source's own images."""
+    homes = [source.parent] if source.is_file() and image_files(source) else []
+    homes += [source / name for name in bop.IMAGE_FOLDERS]
+    if overlays.resolve() in [home.resolve() for home in homes]:
+        raise InputError(f"{overlays} holds the source's images", "Give the overlays a new folder.")
 
 
 def _bop_rows(options: Namespace, parts: Mapping[str, Part]) -> bop_results.BopRows:

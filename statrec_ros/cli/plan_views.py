@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE
-from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place, inverse
+from statrec_ros.geometry.poses import UNMOVED, Pose, from_place, inverse
 from statrec_ros.io.calibrations import read_calibration
-from statrec_ros.io.files import writing
+from statrec_ros.io.files import write_atomically
 from statrec_ros.io.plans import plan_text
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
@@ -66,8 +67,7 @@ def run(options: Namespace) -> None:
         raise InputError("It is not known yet where the part lies", AIM_FIRST)
     if options.out:
         text = plan_text(lesson.frame, plan.poses, options.out.suffix)
-        with writing(options.out):
-            options.out.write_text(text, "utf-8")
+        write_atomically(options.out, text.encode())
     else:
         sys.stdout.write(plan_text(lesson.frame, plan.poses))
     if views:
@@ -84,6 +84,7 @@ def _lesson(options: Namespace) -> tuple[Lesson, list[View]]:
             part = replace(part, object_frame=OWN_FRAME)
         lesson = lesson_of("part", part, False)
         _check_units("--object-pose", lesson.pose or UNMOVED)
+        _check_units("--center", part.center)
         return lesson, []
     if replace(part, side=1) != PartSettings():
         raise InputError(f"{options.views} remembers its part", "Leave out its size and place.")
@@ -98,7 +99,7 @@ def _start(options: Namespace) -> Pose | None:
     return from_place(options.start)
 
 
-def _check_units(flag: str, place: Place) -> None:
+def _check_units(flag: str, place: Sequence[float]) -> None:
     if not np.abs(place).max() <= MAX_SIDE:
         raise InputError(f"{flag} is {list(place)}", "Give metres and radians.")
 

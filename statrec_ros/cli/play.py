@@ -15,7 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("bag", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
     parser.add_argument("--loop", action="store_true", help="Start again at the end.")
     parser.add_argument("--clock", action="store_true", help="Publish the bag's time on /clock.")
-    parser.add_argument("--rate", type=float, default=1.0, metavar="R", help="The speed.")
+    parser.add_argument(
+        "--rate", type=float, default=1.0, metavar="R", help="Times the recorded speed. Default: 1."
+    )
     parser.add_argument("--prefix", default="", help="A namespace for all topics, /tf included.")
     parser.add_argument("--wait", action="store_true", help="Start once a node has subscribed.")
 

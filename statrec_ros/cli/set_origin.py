@@ -12,18 +12,18 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Place
 from statrec_ros.io.models import Model, faults_of, load_model, save_model
+from statrec_ros.io.units import require_radians
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.report.numbers import numbers
 from statrec_ros.workflows.library import failure_of
 
 MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
-MOST_TURN = 2 * math.pi + 0.02  # rad, with room for rounding; more was given in degrees
 ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="The .statrec file to change.")
     parser.add_argument(
         "--position",
         type=float,
@@ -67,11 +67,7 @@ def _check_units(origin: Place, part: Part) -> None:
             f"The position {numbers(position)} is not within {reach:.2f} m of the part",
             "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
         )
-    if not np.abs(angles).max() <= MOST_TURN:
-        raise InputError(
-            f"The angles {numbers(angles)} are not within a full turn",
-            "Give them in radians: 90 degrees is 1.5708.",
-        )
+    require_radians(angles)
 
 
 def _with_part(model: Model, part: Part) -> Model:

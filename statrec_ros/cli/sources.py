@@ -42,11 +42,14 @@ def add_bag_flags(parser: ArgumentParser) -> None:
     group.add_argument("--depth-topic", default="", help="Default: the depth that fits the images.")
 
 
-def add_source_flags(parser: ArgumentParser) -> None:
+def add_source_flags(parser: ArgumentParser, meaning: str) -> None:
     """SOURCE, and the calibration of one that holds none."""
-    parser.add_argument("source", type=Path, metavar="SOURCE")
+    parser.add_argument("source", type=Path, metavar="SOURCE", help=meaning)
     parser.add_argument(
-        "--camera", type=Path, metavar="CALIBRATION.yaml", help="That of images or a video."
+        "--camera",
+        type=Path,
+        metavar="CALIBRATION.yaml",
+        help="The calibration, if SOURCE is images or a video.",
     )
 
 
@@ -67,6 +70,12 @@ def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = T
     return BagCamera(bag, settings, target_frame, *topics, metric, depth_topic)
 
 
+def refuse_camera_flag(options: Namespace) -> None:
+    """For a source that holds a calibration, which --camera would only seem to replace."""
+    if options.camera:
+        raise InputError(f"{options.source} brings its own calibration", "Leave out --camera.")
+
+
 def wants_depth(options: Namespace) -> bool:
     """Whether depth is to be read where there is any."""
     return vars(options).get("depth") != "off"
@@ -76,9 +85,9 @@ def wants_depth(options: Namespace) -> bool:
 def open_source(
     options: Namespace, metric: bool = False, target_frame: str = ""
 ) -> Iterator[tuple[Iterable[Item], int]]:
-    """The source's items and their number. Only `metric` ones need calibration and TF.
+    """The source's items and their number.
 
-    So do those of a bag with --plane-frame.
+    They need calibration and TF only if they are to be `metric`, or with --plane-frame.
     """
     path, kind = options.source, kind_of(options.source)
     plane_frame = overridden(CameraSettings(), options).plane_frame
@@ -86,8 +95,8 @@ def open_source(
     if (target_frame or plane_frame) and kind is not Kind.BAG:
         flag = "--frame" if target_frame else "--plane-frame"
         raise InputError(f"{path} has no TF", f"Leave out {flag}, or use a bag.")
-    if options.camera and not bare:
-        raise InputError(f"{path} brings its own calibration", "Leave out --camera.")
+    if not bare:
+        refuse_camera_flag(options)
     if metric and bare and not options.camera:
         raise InputError(
             f"A metric pose needs the calibration of the camera that took {path}",

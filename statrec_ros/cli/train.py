@@ -11,12 +11,12 @@ from statrec_ros.cli.collect import add_teaching_flags, collect_views
 from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
-from statrec_ros.cli.sources import add_source_flags, wants_depth
+from statrec_ros.cli.sources import add_source_flags, refuse_camera_flag, wants_depth
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import UNMOVED
 from statrec_ros.io import bop
 from statrec_ros.io.models import Model
-from statrec_ros.io.sources import Kind, kind_of
+from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.report.announcement import announce
 from statrec_ros.settings import PartSettings
@@ -31,9 +31,17 @@ _OF_FIRST_SIDE = {"size", "center", "object_pose"}
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_source_flags(parser)
+    add_source_flags(
+        parser, "A bag, a views folder or a BOP scene; without poses, also images or a video."
+    )
     parser.add_argument("--name", required=True, help="The part's class name.")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.statrec")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.statrec",
+        help="The model. One that is there is kept as FILE.statrec.previous.",
+    )
     parser.add_argument("--object-id", type=int, metavar="N", help="The part in a BOP scene.")
     parser.add_argument(
         "--add",
@@ -64,6 +72,12 @@ def run(options: Namespace) -> None:
 def _course(options: Namespace) -> Course:
     if overridden(PartSettings(), options).side > 1:
         raise InputError("A later side needs the first one", "Train on that, and give --add.")
+    for source in options.add:
+        if kind_of(source) not in POSED:
+            raise InputError(
+                f"--add takes posed views, and {source} has no poses",
+                "Add a bag, a views folder or a BOP scene.",
+            )
     course = _read(options)
     for source in options.add:
         flags = {key: value for key, value in vars(options).items() if key not in _OF_FIRST_SIDE}
@@ -79,14 +93,15 @@ def _course(options: Namespace) -> Course:
 
 def _read(options: Namespace) -> Course:
     kind = kind_of(options.source)
-    if kind is Kind.BAG:
-        with TemporaryDirectory() as scratch:
-            return Course.of(collect_views(options, options.name, Path(scratch)))
-    if kind not in (Kind.VIEWS, Kind.SCENE):
+    if kind not in POSED:
         raise InputError(
             f"{options.source} does not say where the part is in its images",
             "Train from a bag or collected views, or give --flat or --turntable.",
         )
+    refuse_camera_flag(options)
+    if kind is Kind.BAG:
+        with TemporaryDirectory() as scratch:
+            return Course.of(collect_views(options, options.name, Path(scratch)))
     if _OF_BAGS & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 CAMERA_FRAME = "camera"
 LEAST_VISIBLE = 0.3  # of an instance; a more hidden one counts neither for nor against
+IMAGE_FOLDERS = ("gray", "rgb", "depth")
 _CAMERAS, _TRUTH, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
 
 

@@ -33,6 +33,9 @@ def read_calibration(path: Path, rectified: bool) -> Calibration:
 
 
 def _camera_info(entries: Any) -> SimpleNamespace:
+    if not isinstance(entries, dict):
+        raise ValueError("it has no named entries")
+
     def matrix(name: str, default: Any = None) -> Any:
         if name not in entries and default is not None:
             return default

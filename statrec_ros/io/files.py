@@ -52,6 +52,13 @@ def require_writable(path: Path) -> None:
         TemporaryFile(dir=path.parent).close()
 
 
+def require_report_file(path: Path, *suffixes: str) -> None:
+    """Refuse a path that cannot be written, or a file there that is of another kind."""
+    if path.is_file() and path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} would be overwritten", f"Name a file that ends in {suffixes[0]}.")
+    require_writable(path)
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Whatever happens meanwhile, `path` holds either all of `content` or what it held before.
 

@@ -26,12 +26,14 @@ def write_record(path: Path, value: Any) -> None:
     write_atomically(path, json.dumps(to_plain(value), indent=1).encode())
 
 
-def read_record(path: Path, kind: type[T]) -> T:
+def read_record(path: Path, kind: type[T], remedy: str = "Restore or remove the file.") -> T:
     """Read what `write_record` wrote."""
     try:
         return from_plain(kind, json.loads(path.read_bytes()))
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error.cause}", error.remedy) from error
     except (OSError, *INVALID) as error:
-        raise InputError(f"Cannot read {path}: {error}", "Restore or remove the file.") from error
+        raise InputError(f"Cannot read {path}: {error}", remedy) from error
 
 
 def write_picture(path: Path, picture: View | AnyFrame) -> None:

@@ -34,17 +34,33 @@ def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array
         (required,) = set(arguments) - {NoneType}
         return None if plain is None else from_plain(required, plain, get_array)
     if origin is tuple:
-        kinds = arguments[:1] * len(_checked(plain, list)) if ... in arguments else arguments
+        count = len(_checked(plain, list))
+        kinds = arguments[:1] * count if ... in arguments else arguments
+        if count != len(kinds):
+            raise ValueError(f"found {count} values in place of {len(kinds)}")
         return tuple(from_plain(*pair, get_array) for pair in zip(kinds, plain, strict=True))
     if is_dataclass(hint) and isinstance(hint, type):
         hints, names = get_type_hints(hint), {entry.name for entry in fields(hint)}
         optional = {entry.name for entry in fields(hint) if entry.default is not MISSING}
-        if different := (names ^ set(_checked(plain, dict))) - optional:
-            raise ValueError(f"{hint.__name__} differs in {', '.join(sorted(different))}")
-        return hint(**{name: from_plain(hints[name], plain[name], get_array) for name in plain})
+        _check_names(set(_checked(plain, dict)), names, optional)
+        return hint(**{name: _field(name, hints[name], plain[name], get_array) for name in plain})
     if hint in (bool, int, float, str):
         return _checked(float(plain) if (hint, type(plain)) == (float, int) else plain, hint)
     return get_array(plain)
+
+
+def _field(name: str, hint: Any, plain: Any, get_array: Callable[[Any], Any]) -> Any:
+    try:
+        return from_plain(hint, plain, get_array)
+    except ValueError as error:
+        raise ValueError(f"in '{name}', {error}") from error
+
+
+def _check_names(given: set[str], names: set[str], optional: set[str]) -> None:
+    faults = [f"'{name}' is missing" for name in sorted(names - given - optional)]
+    faults += [f"'{name}' is unknown" for name in sorted(given - names)]
+    if faults:
+        raise ValueError(" and ".join(faults))
 
 
 def _checked(plain: Any, kind: type) -> Any:

@@ -22,6 +22,10 @@ class Kind(Enum):
     VIDEO = auto()
 
 
+POSED = (Kind.BAG, Kind.VIEWS, Kind.SCENE)
+"""Those that say where the camera was."""
+
+
 def kind_of(path: Path) -> Kind:
     """The kind of the source at `path`."""
     if not path.exists():

@@ -13,6 +13,7 @@ from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.io import folders
 from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
+from statrec_ros.io.units import require_radians
 from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 
 
@@ -29,6 +30,10 @@ class Lesson:
     pose: Place | None
     rectified: bool
     side: int = 1
+
+    def __post_init__(self) -> None:
+        if self.pose:
+            require_radians(self.pose[3:])
 
     @property
     def frame_from_object(self) -> Pose:
@@ -78,7 +83,7 @@ class ViewsFolder:
         """What the views show."""
         if not self.exists:
             raise InputError(f"There are no views in {self.path}", "Collect some first.")
-        return folders.read_record(self._lesson_file, Lesson)
+        return folders.read_record(self._lesson_file, Lesson, "Correct the file, or restore it.")
 
     def views(self) -> list[View]:
         """All views, in the order of their capture."""

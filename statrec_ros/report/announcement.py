@@ -15,8 +15,9 @@ def announce(model: Model, path: Path) -> list[str]:
     lines = [f"{learned(model)} The model is in {path}."]
     if not isinstance(model, ObjectModel):
         return lines
-    if model.site:
-        page = path.with_name(f"{path.name}.html")
+    page = path.with_name(f"{path.name}.html")
+    if model.site or page.is_file():  # which would go on showing the earlier model
         write_atomically(page, model_page(load_model(path)))
+    if model.site:
         lines += [*describe_site(model), f"See that the box fits the part in {page}"]
     return [*lines, *describe_hand_eye(model.hand_eye), *describe_verdict(model)]

@@ -15,6 +15,7 @@ from statrec_ros.io.folders import read_picture
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.points.learning.rounds import NODE_SPACING
 from statrec_ros.recognition.teaching.admission import LEAST_VIEWS, showing_the_box
+from statrec_ros.recognition.teaching.registration import LEAST_WITNESSES
 from statrec_ros.report.blind_spots import BlindSpots, bearings
 from statrec_ros.report.numbers import numbers
 from statrec_ros.report.overlay import draw_view
@@ -66,14 +67,16 @@ class Holdings:
     @property
     def obstacles(self) -> list[str]:
         """Why training would refuse the views, as far as their poses tell."""
-        if (count := len(self.views)) < LEAST_VIEWS:
-            needed = f"Training needs at least {LEAST_VIEWS} views, and there are {count}."
-            return [*self.damage, f"{needed} Collect about fifty."]
+        if too_few := lack_of_views(len(self.views), self.lesson):
+            return [*self.damage, too_few]
+        if len(self.views) < LEAST_VIEWS:  # of a later side, which only training can judge
+            return self.damage
         if self.part is None:
             return [
                 *self.damage,
                 "The cameras do not look at one place from different sides. Move the camera "
-                "around the part, and keep that in the middle of the image.",
+                "around the part, and keep that in the middle of the image. If you did, check that "
+                "TF is in metres, and that the images' frame is optical.",
             ]
         try:
             showing_the_box(self.views, self.part)
@@ -86,6 +89,13 @@ class Holdings:
         box = self.lesson.box
         for view in self.samples:
             yield draw_view(view, box, "") if box else view.image, f"View {view.name}"
+
+
+def lack_of_views(count: int, lesson: Lesson) -> str:
+    """That so many are too few to train on. Empty if they may do."""
+    least = LEAST_VIEWS if lesson.side == 1 else LEAST_WITNESSES
+    needed = f"Training needs at least {least} views, and there are {count}."
+    return f"{needed} Collect about fifty." if count < least else ""
 
 
 def describe_lesson(lesson: Lesson) -> list[str]:
@@ -115,6 +125,11 @@ def describe_coverage(holdings: Holdings) -> Iterator[str]:
         f"{elevations.max():.0f} degrees"
     )
     yield f"Blind directions: {spots.describe()}"
+    if elevations.max() < 0:
+        yield (
+            "Advice: every camera is below the part. Unless the frame's z points down, the images' "
+            "frame is not an optical one, with x right, y down and z forward."
+        )
     if LEAST_VIEWS <= sides < AMPLE_DIRECTIONS:
         yield "Advice: these are few directions. About fifty give a better model."
     diameter = holdings.views[0].camera.fx * part.diameter / np.median(distances)

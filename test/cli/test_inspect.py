@@ -48,6 +48,29 @@ def test_views(inspect, statrec, short_bag, part):
     assert "at least 12 views" in text
 
 
+def test_few_views_do_for_a_later_side_only(inspect, statrec, short_bag, capsys):
+    assert statrec("collect", short_bag, "--out", "views") == 0
+    assert "at least 12 views" in capsys.readouterr().err
+    assert statrec("collect", short_bag, "--out", "views", "--side", 2) == 0
+    assert capsys.readouterr().err.endswith("are in views/side2.\n")
+    assert inspect("views").count("Missing") == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"size": null', '"size": [0.1, 0.1]', "in 'size', found 2 values in place of 3. Correct"),
+        ('"size": null', '"size": [90, 70, 40]', "Give three lengths in metres"),
+        ('"pose": null', '"pose": [0, 0, 0, 0, 0, 90]', "in radians"),
+        ('"symmetry"', '"symetry"', "in 'part', 'symetry' is unknown"),
+    ],
+)
+def test_a_slip_in_the_edited_lesson_is_named(statrec, refused, short_bag, old, new, cause):
+    assert statrec("collect", short_bag, "--out", "views") == 0
+    (file := Path("views/part.json")).write_text(file.read_text().replace(old, new))
+    assert cause in refused("inspect", "views")
+
+
 def test_models(inspect, refused, elbow_file, badge_file):
     text = inspect(elbow_file)
     assert hashlib.sha256(elbow_file.read_bytes()).hexdigest()[:12] in text and "'elbow'" in text

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from pathlib import Path
 
 import cv2
@@ -87,6 +88,22 @@ def test_the_source_is_never_overwritten(statrec, refused, badges, badge_file):
     assert statrec("localize", badges, "--models", badge_file, "--video", "a.mp4") == 0
     assert "twice" in refused("localize", "a.mp4", "--models", badge_file, "--video", "./a.mp4")
     assert "nowhere" in refused("localize", "a.mp4", "--models", badge_file)
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "target"),
+    [
+        ("images", "--overlays", "images"),
+        ("images/0.png", "--overlays", "images"),
+        ("images", "--out", "models/badge.statrec"),
+    ],
+)
+def test_images_and_models_are_never_overwritten(refused, badges, badge_file, source, flag, target):
+    Path("models").mkdir()
+    shutil.copy(badge_file, "models/badge.statrec")
+    before = {file: file.read_bytes() for file in Path().glob("*/*")}
+    assert target in refused("localize", source, "--models", "models", flag, target)
+    assert {file: file.read_bytes() for file in Path().glob("*/*")} == before
 
 
 def test_object_ids_are_given_or_read_from_the_name_or_free(refused, short_bag, elbow_file):

@@ -73,6 +73,7 @@ def test_the_tour_begins_at_the_start(statrec, part, capsys):
     [
         (["--out", "plan.png"], ".yaml"),
         (["--size", 10, 7, 4], "centimetres"),
+        (["--center", 0, 0, 20], "metres"),
         (["--view-count", 3], "from 12 to"),
         (["--min-elevation", 20], "min_elevation"),
         (["--view-distance", 0.03], "at least"),

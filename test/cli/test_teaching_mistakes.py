@@ -62,6 +62,18 @@ def test_a_part_in_millimetres(refused, part, short_tour, flags):
     assert "in metres" in refused(*TRAIN, *part, *flags)
 
 
+def test_a_place_in_degrees(refused, short_tour):
+    write_bag(Path("bag"), tour(short_tour))
+    assert "in radians" in refused(*TRAIN, "--object-pose", 0.5, 0, 0.02, 0, 0, 25)
+
+
+def test_flags_that_do_not_suit_the_source(refused, short_tour):
+    write_bag(Path("bag"), tour(short_tour))
+    Path("side.png").touch()
+    assert "side.png has no poses" in refused(*TRAIN, "--add", "side.png")
+    assert "its own calibration" in refused(*TRAIN, "--camera", "camera.yaml")
+
+
 @pytest.mark.parametrize("aimed", [True, False])
 def test_a_hand_eye_transform_hung_from_the_base(refused, part, short_tour, aimed):
     def from_the_base(message):

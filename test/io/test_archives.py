@@ -67,8 +67,8 @@ def test_a_tree_comes_back_as_it_was():
     [
         (b'"version": 1', b'"version": 2', "its format is 2"),
         (b'"Tree"', b'"Background"', "it holds a Background"),
-        (b'"flag"', b'"flags"', "Tree differs in flag, flags"),
-        (b"true", b'"yes"', "found str in place of bool"),
+        (b'"flag"', b'"flags"', "'flag' is missing and 'flags' is unknown"),
+        (b"true", b'"yes"', "in 'flag', found str in place of bool"),
         (b'"scale": 0.1', b'"scale": -1', "not positive"),
         (b'"symmetry": 6', b'"symmetry": -6', "symmetry is -6"),
     ],
