@@ -4,51 +4,28 @@ The bag plays under a prefix of its own, /tf and /clock included, so a live cell
 """
 
 import os
-from pathlib import Path
 
-from launch.actions import (
-    DeclareLaunchArgument,
-    EmitEvent,
-    OpaqueFunction,
-    RegisterEventHandler,
-    Shutdown,
-    TimerAction,
-)
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
 from launch.event_handlers import OnProcessExit
-from launch.events import matches_action
-from launch.events.process import ProcessExited, ShutdownProcess
+from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
 from launch import Action, LaunchContext, LaunchDescription
-from statrec_ros.io.bags import open_bag
-from statrec_ros.nodes.launching import PACKAGE, camera_remappings, declare_arguments, node
-from statrec_ros.workflows.bag_camera import find_depth_topic, find_image_topic, find_info_topic
+from statrec_ros.nodes.launching import camera_remappings, declare_arguments, node
 
-CATCH_UP = 1.5  # s in which the collector stores the images that it has received
+REPLAY_ARGUMENTS = ("bag", "rate", "image_topic", "camera_info_topic", "depth_topic")
 
 
 def nodes(context: LaunchContext) -> list:
     given, prefix = context.launch_configurations, f"/statrec_replay_{os.getpid()}"
-    path = Path(given["bag"]).expanduser()
-    with open_bag(path) as bag:
-        image = find_image_topic(bag, given["image_topic"])
-        info = find_info_topic(bag, image, given["camera_info_topic"])
-        depth = find_depth_topic(bag, image, given["depth_topic"]) or "/depth"
     private = [(topic, prefix + topic) for topic in ("/tf", "/tf_static", "/clock")]
-    camera = camera_remappings(prefix + image, prefix + info, prefix + depth)
-    collector = node(context, "view_collector", camera + private, auto_capture=True)
+    camera = camera_remappings(f"{prefix}/image", f"{prefix}/camera_info", f"{prefix}/depth")
+    replay = [f"--{name.replace('_', '-')}={given[name]}" for name in REPLAY_ARGUMENTS]
+    collector = node(
+        context, "view_collector", camera + private, arguments=replay, auto_capture=True
+    )
     trainer = node(context, "trainer", private, once=True)
-    play = ["play", str(path), "--prefix", prefix, "--rate", given["rate"], "--clock", "--wait"]
-    player = Node(package=PACKAGE, executable="statrec", arguments=play, output="screen")
-
-    end_collector = EmitEvent(event=ShutdownProcess(process_matcher=matches_action(collector)))
-    return [
-        after(player, TimerAction(period=CATCH_UP, actions=[end_collector])),
-        after(collector, trainer),
-        after(trainer, Shutdown(reason="done")),
-        collector,
-        player,
-    ]
+    return [after(collector, trainer), after(trainer, Shutdown(reason="done")), collector]
 
 
 def after(process: Node, then: Action) -> RegisterEventHandler:
@@ -68,7 +45,7 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A ROS 2 or ROS 1 bag of the teaching."),
-            DeclareLaunchArgument("rate", default_value="1.0", description="The replay's speed."),
+            DeclareLaunchArgument("rate", default_value="1.0", description="Its greatest speed."),
             *declare_arguments("view_collector", "trainer", image_topic=""),
             OpaqueFunction(function=nodes),
         ]

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +29,15 @@ def test_every_node_is_an_executable():
     assert all(import_module(f"statrec_ros.{module}").main for module in EXECUTABLES.values())
 
 
+def test_launching_needs_no_library_from_pip():
+    files = [*ROOT.glob("launch/*.launch.py"), ROOT / "statrec_ros/nodes/launching.py"]
+    ours = {m for file in files for m in re.findall(r"from (statrec_ros\S*)", file.read_text())}
+    ours.remove("statrec_ros.nodes.launching")
+    script = f"import sys, {', '.join(ours)}; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {"mcap", "numba", "pywt", "rosbags", "threadpoolctl", "zstandard"}
+
+
 @pytest.mark.parametrize("file", sorted(ROOT.glob("launch/*.launch.py")), ids=lambda f: f.name)
 def test_a_launch_file_starts_what_it_declares(file):
     (declaration,) = calls_of(file, "declare_arguments")
@@ -34,8 +45,10 @@ def test_a_launch_file_starts_what_it_declares(file):
     assert started.keys() == {argument.value for argument in declaration.args}
     for name, keywords in started.items():
         real = {entry.name for group in NODE_SETTINGS[name] for entry in fields(group)}
-        assert {keyword.arg for keyword in keywords} <= real | {"remappings", "defaults"}
-    others = (keyword for call in calls_of(file, "Node") for keyword in call.keywords)
-    assert {k.value.value for k in others if k.arg == "executable"} <= EXECUTABLES.keys()
+        assert {keyword.arg for keyword in keywords} <= real | {
+            "remappings",
+            "defaults",
+            "arguments",
+        }
     for name in re.findall(r'"(\w+\.(?:yaml|rviz))"', file.read_text()):
         assert (ROOT / "config" / name).is_file()

@@ -1,19 +1,20 @@
 """A node's camera: its image, depth, CameraInfo and TF topics, fed into a pairer."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.messages import is_rectified
 from statrec_ros.nodes.base import CellNode
-from statrec_ros.nodes.subscriptions import MatchedSubscription
+from statrec_ros.nodes.replay import Replay
+from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH, MatchedSubscription
 from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import DepthStream
@@ -27,14 +28,13 @@ TRANSPORT = (
     f"Set {PROFILE_VARIABLES[0]} to {PROFILE} for the camera's driver and this node, "
     "or make the camera reliable."
 )
-STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-TF_DEPTH = 1000  # a few seconds of a fast arm's
 
 
 class CameraInput:
-    """Calls `on_shot` for each image, once it is paired or dropped. `depth` images may queue.
+    """Calls `on_shot` for each image, once it is paired or dropped. `queue` images may queue.
 
-    While `wants_depth` is false, the depth topic is not subscribed to.
+    While `wants_depth` is false, the depth topic is not subscribed to. With `replay`, the messages
+    come from that.
     """
 
     def __init__(
@@ -43,33 +43,39 @@ class CameraInput:
         settings: CameraSettings,
         target_frame: str,
         on_shot: Callable[[Shot], None],
-        depth: int,
+        queue: int,
         wants_depth: Callable[[], bool] = lambda: True,
+        replay: Replay | None = None,
     ) -> None:
         self.topic, self._on_shot = node.resolve_topic_name("image"), on_shot
         compressed = node.resolve_topic_name("image/compressed")
         if compressed == node.resolve_topic_name("image/compressed", only_expand=True):
             compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
-        rectified = any(is_rectified(settings.rectified, name) for name in (self.topic, compressed))
+        names = [replay.topic] if replay else [self.topic, compressed]
+        rectified = any(is_rectified(settings.rectified, name) for name in names)
         self.pairer = Pairer(settings, rectified, target_frame)
-        self._last_image, self._images = time.monotonic(), 0
+        self._last_image, self.images = time.monotonic(), 0
         self._totals: deque[tuple[int, int]] = deque([(0, 0)], round(SILENCE / UPKEEP))
+        self._replay, self._released_at, self._catching_up = replay, 0.0, False
 
-        subscribe = partial(MatchedSubscription, node)
-        self._compressed = subscribe(CompressedImage, compressed, self._on_image, depth)
-        self._raw = subscribe(Image, "image", self._on_raw_image, depth)
-        self._depth = subscribe(Image, "depth", self._on_depth, depth)
+        def subscribe(
+            kind: type, topic: str, add: Callable[[Any], None], depth: int, latched: bool = False
+        ) -> MatchedSubscription:
+            callback = partial(self._receive, add)
+            return MatchedSubscription(node, kind, topic, callback, depth, latched)
+
+        add_tf = partial(self.pairer.add_transforms, static=False)
+        self._compressed = subscribe(CompressedImage, compressed, self._add_image, queue)
+        self._raw = subscribe(Image, "image", self._add_raw_image, queue)
+        self._depth = subscribe(Image, "depth", self._add_depth, queue)
+        self._info = subscribe(CameraInfo, "camera_info", self.pairer.add_info, queue, latched=True)
+        self._tf = subscribe(TFMessage, "/tf", add_tf, TF_DEPTH)
         self._wants_depth, self._depth_offered = wants_depth, False
-        self._subscriptions = [
-            self._compressed,
-            self._raw,
-            subscribe(CameraInfo, "camera_info", self._on_info, depth, latched=True),
-            subscribe(TFMessage, "/tf", self._on_tf, TF_DEPTH),
-        ]
-        node.create_subscription(TFMessage, "/tf_static", self._on_static_tf, STATIC_TF)
+        self._subscriptions = [self._compressed, self._raw, self._info, self._tf]
+        on_static_tf = partial(self._receive, partial(add_tf, static=True))
+        node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
-        kind = self.pairer.kind
-        node.get_logger().info(f"Taking the images on {self.topic} or {compressed} as {kind}.")
+        node.get_logger().info(f"Taking the images on {' or '.join(names)} as {self.pairer.kind}.")
 
     @property
     def problem(self) -> InputError | None:
@@ -97,40 +103,41 @@ class CameraInput:
     @property
     def values(self) -> dict[str, object]:
         """The counts that diagnostics show."""
-        return {"images": self._images, "images_lost": self._raw.lost}
+        return {"images": self.images, "images_lost": self._raw.lost}
 
-    def _on_raw_image(self, message: Any) -> None:
+    def flush(self) -> None:
+        """Pair or drop the images that still wait, since nothing more will come."""
+        self._release_at(math.inf)
+
+    @property
+    def _now(self) -> float:
+        return self._replay.now if self._replay else time.monotonic()
+
+    def _receive(self, add: Callable[[Any], None], message: Any) -> None:
+        if self._replay:
+            self._replay.heard()
+        add(message)
+        if not self._catching_up:
+            self._release()
+
+    def _add_raw_image(self, message: Any) -> None:
         if self._compressed in self._subscriptions:  # image_transport would send each image twice
             self._subscriptions.remove(self._compressed)
             self._compressed.close()
-        self._on_image(message)
+        self._add_image(message)
 
-    def _on_image(self, message: Any) -> None:
-        self._last_image, self._images = time.monotonic(), self._images + 1
-        self.pairer.add_image(message, self._last_image)
-        self._release()
+    def _add_image(self, message: Any) -> None:
+        self._last_image, self.images = time.monotonic(), self.images + 1
+        self.pairer.add_image(message, self._now)
 
-    def _on_depth(self, message: Any) -> None:
+    def _add_depth(self, message: Any) -> None:
         self.pairer.depths.add(message)
-        self._release()
-
-    def _on_info(self, message: Any) -> None:
-        self.pairer.add_info(message)
-        self._release()
-
-    def _on_tf(self, message: Any) -> None:
-        self.pairer.add_transforms(message, static=False)
-        self._release()
-
-    def _on_static_tf(self, message: Any) -> None:
-        self.pairer.add_transforms(message, static=True)
-        self._release()
 
     def _maintain(self) -> None:
         for subscription in self._subscriptions:
             subscription.refresh()
         self._maintain_depth()
-        self._totals.append((self._images, self._raw.lost))
+        self._totals.append((self.images, self._raw.lost))
         self._release()
 
     def _maintain_depth(self) -> None:
@@ -145,5 +152,26 @@ class CameraInput:
                 self.pairer.depths = DepthStream()
 
     def _release(self) -> None:
-        for shot in self.pairer.release(time.monotonic()):
+        now = self._now
+        if not self._replay:
+            self._catch_up()
+        self._release_at(now)
+
+    def _catch_up(self) -> None:
+        """Read what is queued for the waiting images, while their time stands still.
+
+        The executor takes one message a topic in turn. In a node that has fallen behind, images
+        would therefore overtake their TF, and time out although it has long come.
+        """
+        self._catching_up = True
+        for _ in range(TF_DEPTH):
+            self._release_at(self._released_at)
+            awaited = (self._tf, self._info, self._depth) if self.pairer.is_waiting else ()
+            if not sum(subscription.take() for subscription in awaited):
+                break
+        self._catching_up = False
+
+    def _release_at(self, now: float) -> None:
+        self._released_at = now
+        for shot in self.pairer.release(now):
             self._on_shot(shot)

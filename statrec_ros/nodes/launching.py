@@ -1,4 +1,7 @@
-"""What the launch files share. An argument that is left empty leaves its parameter alone."""
+"""What the launch files share. An argument that is left empty leaves its parameter alone.
+
+`ros2 launch` runs in the system's Python, so this may import only what package.xml names.
+"""
 
 from dataclasses import fields
 from pathlib import Path
@@ -34,14 +37,12 @@ def declare_arguments(*executables: str, image_topic: str = "image") -> list[Dec
     ]
 
 
-def camera_remappings(
-    image_topic: str, info_topic: str, depth_topic: str = ""
-) -> list[tuple[str, str]]:
+def camera_remappings(image_topic: str, info_topic: str, depth_topic: str) -> list[tuple[str, str]]:
     """The remappings that connect a node to a camera."""
     return [
         ("image", image_topic.removesuffix("/compressed")),
         ("camera_info", info_topic or camera_info_topic(image_topic)),
-        *[("depth", depth_topic)] * bool(depth_topic),
+        ("depth", depth_topic or "depth"),
     ]
 
 
@@ -50,6 +51,7 @@ def node(
     executable: str,
     remappings: list[tuple[str, str]] | None = None,
     defaults: str = "",
+    arguments: list[str] | None = None,
     **fixed: Any,
 ) -> Node:
     """A node whose parameters are, by rising rank: `defaults`, params_file, arguments, `fixed`."""
@@ -72,6 +74,7 @@ def node(
             source for source in (defaults, given["params_file"], values | fixed) if source
         ],
         remappings=remappings,
+        arguments=arguments,
         output="screen",
     )
 

@@ -33,7 +33,7 @@ from statrec_ros.workflows.threads import thread_count
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
-IMAGE_DEPTH = 5
+IMAGE_QUEUE = 5  # only the newest is searched, but an older one may be the newest that has its TF
 
 
 class LocalizerNode(CellNode):
@@ -53,7 +53,7 @@ class LocalizerNode(CellNode):
             self.settings[CameraSettings],
             settings.target_frame,
             self._on_shot,
-            IMAGE_DEPTH,
+            IMAGE_QUEUE,
             lambda: self.settings[LocalizerSettings].depth != "off",
         )
         self._background = BackgroundService(self)
@@ -143,7 +143,9 @@ class LocalizerNode(CellNode):
             except Dropped as drop:
                 self._ledger.drop(drop)
             except Exception as error:
-                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
+                self.get_logger().error(
+                    traceback.format_exc(), throttle_duration_sec=WARNING_REPEAT
+                )
                 cause = f"The search failed: {error!r}"
                 self._ledger.drop(Dropped("failed", cause, "Please report it."))
             self.announce()

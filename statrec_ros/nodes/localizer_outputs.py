@@ -25,7 +25,7 @@ from statrec_ros.recognition.detection import Detection
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.workflows.library import Library
 
-DEPTH = 10
+DEPTH = 10  # messages that a slow subscriber may fall behind
 
 
 class PoseTopic:

@@ -1,7 +1,8 @@
 """Publishes a bag's images, CameraInfo and TF."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,9 +16,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, is_static
-from statrec_ros.nodes.camera_input import STATIC_TF, TF_DEPTH
+from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, Record, is_static
 from statrec_ros.nodes.conversions import time_message
+from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH
 from statrec_ros.nodes.transport import prefer_image_profile
 from statrec_ros.tasks import Progress, ignore_progress
 
@@ -28,10 +29,16 @@ _CLASSES = dict(
         strict=True,
     )
 )
-CAMERA_DEPTH = 30
+CAMERA_DEPTH = 30  # messages: a second of a usual camera's
 CLOCK_PERIOD = 0.01  # s
 DISCOVERY = 0.5  # s in which subscribers learn of a new publisher
 PATIENCE = 60.0  # s for subscribers to appear, and to acknowledge the last message
+
+
+def require_rate(rate: float) -> None:
+    """Raise unless a bag can be played that many times as fast as it was recorded."""
+    if not 0 < rate < math.inf:
+        raise InputError(f"The rate is {rate}", "Give a number above 0.")
 
 
 class Player:
@@ -40,28 +47,39 @@ class Player:
     def __init__(self, node: Node, prefix: str = "", clock: bool = False) -> None:
         self._node, self._prefix = node, f"/{prefix.strip('/')}".rstrip("/")
         self._clock = node.create_publisher(Clock, f"{self._prefix}/clock", 1) if clock else None
-        self._publishers: dict[str, Any] = {}
+        self._publishers: dict[str, Any] = {}  # by the bag's topic
 
-    def advertise(self, bag: Bag, wait: bool = False) -> None:
-        """Offer the bag's topics. With `wait`, go on only once a camera has its subscriber."""
+    def advertise(
+        self, bag: Bag, wait: bool = False, names: Mapping[str, str] | None = None
+    ) -> None:
+        """Offer the bag's topics, or only those of `names` under these names.
+
+        With `wait`, go on only once a camera has its subscriber.
+        """
         if not bag.types:
             raise InputError(f"{bag.path} has no images or TF", "Use 'ros2 bag play' for the rest.")
-        new = bag.types.keys() - self._publishers.keys()
+        names = names or {topic: self._prefix + topic for topic in bag.types}
+        new = names.keys() - self._publishers.keys()
         for topic in new:
             kind = bag.types[topic]
             qos = STATIC_TF if is_static(topic) else TF_DEPTH if kind == TF_TYPE else CAMERA_DEPTH
-            self._publishers[topic] = self._node.create_publisher(
-                _CLASSES[kind], self._prefix + topic, qos
-            )
+            self._publishers[topic] = self._node.create_publisher(_CLASSES[kind], names[topic], qos)
         if wait:
             for types in (IMAGE_TYPES, [INFO_TYPE], [TF_TYPE]):
-                self._wait_for_any(bag.topics(*types))
+                self._wait_for_any([topic for topic in bag.topics(*types) if topic in names])
         time.sleep(DISCOVERY if new else 0)
 
     def play(self, bag: Bag, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
         """Publish the advertised bag once, `rate` times as fast as it was recorded."""
-        started, first_ns, total = time.monotonic(), None, bag.counts.total()
-        for number, record in enumerate(bag.records(bag.types), start=1):
+        total = bag.counts.total()
+        for number, record in enumerate(self.when_due(bag, rate), start=1):
+            self.publish(record)
+            progress(number / total, "playing")
+
+    def when_due(self, bag: Bag, rate: float) -> Iterator[Record]:
+        """The records on the advertised topics, none before its time. The clock runs meanwhile."""
+        started, first_ns = time.monotonic(), None
+        for record in bag.records(self._publishers):
             first_ns = record.time_ns if first_ns is None else first_ns
             due = started + (record.time_ns - first_ns) / 1e9 / rate
             while (early := due - time.monotonic()) > CLOCK_PERIOD:
@@ -69,8 +87,11 @@ class Player:
                 time.sleep(CLOCK_PERIOD)
             time.sleep(max(early, 0))
             self._tell_time(record.time_ns)
-            self._publishers[record.topic].publish(record.data)
-            progress(number / total, "playing")
+            yield record
+
+    def publish(self, record: Record) -> None:
+        """Send one record."""
+        self._publishers[record.topic].publish(record.data)
 
     def flush(self) -> None:
         """Wait until the reliable subscribers have everything."""

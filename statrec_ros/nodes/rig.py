@@ -16,6 +16,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
@@ -30,7 +31,8 @@ from statrec_ros.tasks import Progress, ignore_progress
 
 T = TypeVar("T")
 
-PATIENCE = 60.0  # s
+PATIENCE = 60.0  # s for a node to start or to reply, on a busy host
+SPIN = 0.1  # s for which the rig waits for messages before it looks up
 EXIT_GRACE = 5.0  # s between SIGINT and SIGKILL
 # A robot's choice of transports and peers, which could lead beyond loopback.
 NETWORK_VARIABLES = (
@@ -154,18 +156,26 @@ def open_rig(logs: Path) -> Iterator[Rig]:
     logs.mkdir(parents=True, exist_ok=True)
     os.environ["ROS_LOG_DIR"] = str(logs)
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    rig, executor = Rig(logs), SingleThreadedExecutor()
-    executor.add_node(rig.node)
-    spinner = threading.Thread(target=executor.spin, daemon=True)
+    rig, done = Rig(logs), threading.Event()
+    spinner = threading.Thread(target=_spin, args=(rig.node, done), daemon=True)
     spinner.start()
     try:
         yield rig
     finally:
         rig.stop()
-        executor.shutdown()
-        spinner.join()
+        done.set()
+        spinner.join(PATIENCE)
         rig.node.destroy_node()
         rclpy.shutdown()
+
+
+def _spin(node: Node, done: threading.Event) -> None:
+    """In short waits: `spin` would depend on another thread's wake-up, at the end and for news."""
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not done.is_set():
+        executor.spin_once(SPIN)
+    executor.shutdown()
 
 
 def _isolate() -> None:

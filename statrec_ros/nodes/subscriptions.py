@@ -10,7 +10,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from statrec_ros.errors import InputError
 
-MAX_DEPTH = 10_000
+STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # as in tf2
+TF_DEPTH = 1000  # messages: a few seconds of a fast arm's
+MAX_DEPTH = 10_000  # messages that an override may queue
 _POLICIES: dict[str, dict[Any, Any]] = {
     "reliability": {
         "reliable": ReliabilityPolicy.RELIABLE,
@@ -67,6 +69,17 @@ class MatchedSubscription:
         if offers and (wanted != current or not self._open):
             self.close()
             self._subscription = self._subscribe(wanted)
+
+    def take(self) -> bool:
+        """Give the next queued message to the callback at once, and say whether there was one."""
+        if not self._open:
+            return False
+        kind, _, callback = self._arguments
+        with self._subscription.handle:
+            taken = self._subscription.handle.take_message(kind, False)
+        if taken:
+            callback(taken[0])
+        return bool(taken)
 
     def close(self) -> None:
         """Unsubscribe."""

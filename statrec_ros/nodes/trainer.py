@@ -59,33 +59,38 @@ class TrainerNode(CellNode):
         self.start_worker(lambda: self._work(settings))
 
     def _work(self, settings: TrainerNodeSettings) -> None:
-        try:
-            path = model_path(Path(settings.models_dir).expanduser(), settings.name)
-            model = self._make_model(settings, path)
-            lines = announce(model, path)
-            self.get_logger().info("\n".join(lines))
-            self._status = Status(" ".join(lines))
-            if faults_of(model):
-                self._status = Status("", failure_of(load_model(path), "It is not served."))
-            else:
-                self._ready.publish(String(data=str(path)))
-        except Cancelled:
-            self._status = Status(f"The training of '{settings.name}' was cancelled.")
-            self.get_logger().info(self._status.message)
-        except InputError as error:
-            self._status = Status("", error)
-        except Exception as error:
-            self.get_logger().error(traceback.format_exc())
-            self._status = Status(
-                "", InputError(f"Training failed: {error!r}", "Please report it.")
-            )
-        if self._status.problem:
-            self.warn_of(self._status.problem)
+        self._status = status = self._outcome(settings)
+        if status.problem:
+            self.warn_of(status.problem)
         self._busy = False
         self.announce()
         if settings.once:
-            self.exit_code = 2 if self._status.problem else 0
+            self.exit_code = 2 if status.problem else 0
             self.stopping.set()
+
+    def _outcome(self, settings: TrainerNodeSettings) -> Status:
+        """Train, and say how that ended, whatever happens."""
+        try:
+            path = model_path(Path(settings.models_dir).expanduser(), settings.name)
+            return self._present(self._make_model(settings, path), path)
+        except Cancelled:
+            message = f"The training of '{settings.name}' was cancelled."
+            self.get_logger().info(message)
+            return Status(message)
+        except InputError as error:
+            return Status("", error.bare())
+        except Exception as error:
+            self.get_logger().error(traceback.format_exc())
+            return Status("", InputError(f"Training failed: {error!r}", "Please report it."))
+
+    def _present(self, model: ObjectModel, path: Path) -> Status:
+        """Report a saved model. Only one that has passed its verdict is announced as ready."""
+        report = "\n".join(announce(model, path))  # some lines are there to be pasted
+        self.get_logger().info(report)
+        if faults_of(model):
+            return Status("", failure_of(load_model(path), "It is not served"), {"report": report})
+        self._ready.publish(String(data=str(path)))
+        return Status(report)
 
     def _make_model(self, settings: TrainerNodeSettings, path: Path) -> ObjectModel:
         def report(fraction: float, step: str) -> None:

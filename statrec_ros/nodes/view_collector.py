@@ -9,6 +9,7 @@ from statrec_ros.io.files import safe_name
 from statrec_ros.nodes.base import CellNode, Reply, Status, run
 from statrec_ros.nodes.camera_input import CameraInput
 from statrec_ros.nodes.guide import Guide
+from statrec_ros.nodes.replay import Replay, replay_options
 from statrec_ros.settings import (
     CameraSettings,
     CollectorNodeSettings,
@@ -22,13 +23,17 @@ from statrec_ros.workflows.shots import Shot
 
 CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
 FRESH = 1.0  # s; an image that came longer before ~/capture may show another view
-IMAGE_DEPTH = 30  # no image may be lost while one is being stored
+IMAGE_QUEUE = 30  # no image may be lost while one is being stored
 REPLAN = 1.0  # s after which the next views are ordered anew, and sent to late subscribers
+REPLAY_CHECK = 0.1  # s between looks at whether a replay has ended
 ORDINARY = ("moving", "not_new")  # reasons that are part of any teaching
 
 
 class ViewCollectorNode(CellNode):
-    """Begins a new lesson whenever the part's name, folder, box or place changes."""
+    """Begins a new lesson whenever the part's name, folder, box or place changes.
+
+    Given a bag, it replays that to itself, and exits at its end.
+    """
 
     def __init__(self) -> None:
         super().__init__("view_collector")
@@ -37,14 +42,18 @@ class ViewCollectorNode(CellNode):
         self._last_shot: tuple[float, Shot] | None = None
         self._requests = 0
         self._current: tuple[object, Collector] | None = None
-        self._camera = CameraInput(
-            self, self.settings[CameraSettings], "", self._on_shot, IMAGE_DEPTH
-        )
+        options, settings = replay_options(), self.settings[CameraSettings]
+        replay = Replay(self, options) if options.bag else None
+        self._camera = CameraInput(self, settings, "", self._on_shot, IMAGE_QUEUE, replay=replay)
         self.offer("~/capture", self._capture)
         self.offer("~/undo", self._undo)
         self.settings.on_change = self._aim
         self._aim()
         self.every(REPLAN, self._replan)
+        if replay:
+            self._collector()  # unfit parameters are refused before the bag plays
+            self.start_worker(replay.play)
+            self.every(REPLAY_CHECK, lambda: self._end_with(replay))
 
     def status(self) -> Status:
         try:
@@ -102,6 +111,20 @@ class ViewCollectorNode(CellNode):
     def _replan(self) -> None:
         with suppress(InputError):  # the status reports it
             self._guide.replan(self._collector())
+
+    def _end_with(self, replay: Replay) -> None:
+        if not replay.ended:
+            return
+        self._camera.flush()
+        try:
+            if replay.failure:
+                raise replay.failure
+            for line in self._collector().account(replay.topic, self._camera.images, self._drops):
+                self.get_logger().info(line)
+        except InputError as error:
+            self.get_logger().error(str(error))
+            self.exit_code = 2
+        self.stopping.set()
 
     async def _capture(self) -> Reply:
         collector = self._collector()

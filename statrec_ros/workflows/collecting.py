@@ -11,10 +11,11 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.folders import read_picture
 from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
 from statrec_ros.settings import SelectionSettings
-from statrec_ros.workflows.drops import Dropped, dropping
+from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.guessing import provisional
-from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, likeness
+from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, MISTAKES, likeness
 from statrec_ros.workflows.pairing import Pairer
 from statrec_ros.workflows.selection import Selector
 from statrec_ros.workflows.shots import Shot
@@ -39,7 +40,7 @@ class Collector:
         if lesson.side > 1 and not ViewsFolder(path).exists:
             raise InputError(f"There are no views in {path} to add to", "Teach side 1 first.")
         self.folder, self.lesson, self._notify = ViewsFolder(path).side(lesson.side), lesson, notify
-        self.selector = Selector(lesson, settings, pairer)
+        self.selector, self._kind = Selector(lesson, settings, pairer), pairer.kind
         self.directions: list[Floats] = []
         self.cameras: list[Pose] = []
         self._undone: list[Floats] = []
@@ -80,6 +81,23 @@ class Collector:
         self.cameras.pop()
         self._undone.append(self.directions.pop())
         self._unconfirmed = min(self._unconfirmed, len(self.directions))
+
+    def account(self, topic: str, images: int, drops: Drops) -> list[str]:
+        """What became of a bag's images. Raises if the views are not fit to go on with."""
+        count = images - drops.counts.total()
+        if unstored := drops.last("not_stored"):
+            raise unstored
+        if drops.counts:
+            example = self.moved or drops.commonest()
+            mistaken = example.reason in MISTAKES and len(self.directions) < LEAST_VIEWS
+            if mistaken or self.moved or not self.directions:
+                made = f"{count or 'None'} of the images on {topic} made a view ({drops})"
+                raise InputError(f"{made}. {example.cause}", example.remedy)
+        left_out = f"; left out {drops}" if drops.counts else ""
+        lines = [f"Kept {count} of {images} {self._kind} images on {topic}{left_out}."]
+        if self.depth_fault:
+            lines.append(f"Some views were kept without depth. {self.depth_fault}")
+        return lines
 
     def _remember(self, views: Sequence[View]) -> None:
         self.directions += map(self.selector.direction_of, views)

@@ -44,6 +44,10 @@ class Drops:
         """An example of the most frequent reason."""
         return self._last[self.counts.most_common(1)[0][0]]
 
+    def last(self, reason: str) -> Dropped | None:
+        """The newest with that reason, if there is one."""
+        return self._last.get(reason)
+
     def by_name(self) -> dict[str, int]:
         """The counts as diagnostics show them. Another thread may be adding."""
         return {f"dropped/{reason}": count for reason, count in self.counts.copy().items()}

@@ -55,6 +55,11 @@ class Pairer:
         """What the images are taken to be, in a word."""
         return "rectified" if self.rectified else "unrectified"
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether any image is being held back."""
+        return bool(self._waiting)
+
     def add_image(self, message: Any, now: float) -> None:
         """Take an Image or a CompressedImage."""
         shot = Shot(str(self._images), message, message.header.frame_id.lstrip("/"))

@@ -3,8 +3,8 @@
 import shutil
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from ament_index_python import get_packages_with_prefixes
@@ -14,7 +14,7 @@ from statrec_ros.io.models import load_model
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.rehearsal import COMPILING, pose_of
 from statrec_ros.simulation.cell import WORKPLACE, teaching_frames
-from statrec_ros.simulation.recording import IMAGE_TOPIC, tour, write_bag
+from statrec_ros.simulation.recording import DEPTH_TOPIC, IMAGE_TOPIC, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 ROS2 = shutil.which("ros2")
@@ -27,15 +27,7 @@ pytestmark = pytest.mark.skipif(
 @contextmanager
 def launched(name, /, **arguments):
     words = [f"{key}:={value}" for key, value in arguments.items()]
-    command = [
-        sys.executable,
-        ROS2,
-        "launch",
-        "--noninteractive",
-        "statrec_ros",
-        f"{name}.launch.py",
-        *words,
-    ]
+    command = [ROS2, "launch", "--noninteractive", "statrec_ros", f"{name}.launch.py", *words]
     with subprocess.Popen(command) as process:
         try:
             yield process
@@ -55,18 +47,23 @@ def test_localize(rig, elbow_file, short_bag, assert_near):
     assert_near(pose_of(found.pose), ELBOW.resting(*WORKPLACE))
 
 
-def test_teach(rig, tmp_path, short_bag, elbow_settings):
-    with launched("teach", image_topic=IMAGE_TOPIC, views_dir=tmp_path, **elbow_settings):
-        rig.play(short_bag)
+def test_teach(rig, tmp_path, elbow_settings):
+    events = tour(teaching_frames(ELBOW, 6, with_depth=True))
+    moved = (replace(e, topic=e.topic.replace(DEPTH_TOPIC, "/wrist/aligned")) for e in events)
+    write_bag(tmp_path / "bag", moved)
+    topics = {"image_topic": IMAGE_TOPIC, "depth_topic": "/wrist/aligned"}
+    with launched("teach", **topics, views_dir=tmp_path, **elbow_settings):
+        rig.play(tmp_path / "bag")
         rig.await_status("view_collector", "views", "6")
         rig.call("/trainer/train")
         rig.await_status("trainer", "message", "6 views")
+    assert all(view.depth is not None for view in ViewsFolder(tmp_path / "part").views())
 
 
 def test_train_from_bag(rig, tmp_path, elbow_settings):
     write_bag(tmp_path / "bag", tour(teaching_frames(ELBOW, 30)))
     folders = {"bag": tmp_path / "bag", "views_dir": tmp_path, "models_dir": tmp_path}
-    with launched("train_from_bag", name="elbow", **folders, **elbow_settings) as process:
+    with launched("train_from_bag", name="elbow", rate=20, **folders, **elbow_settings) as process:
         process.wait(COMPILING)
     assert len(ViewsFolder(tmp_path / "elbow").records) == 30
     assert load_model(tmp_path / "elbow.statrec").model.part.size == ELBOW.part.size
