@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statrec_ros.geometry.estimates import MEDIAN_TO_SIGMA
+
 MOST_BIAS = 0.035  # no working sensor is off by more; such depth shows something else
 SIGNIFICANT = 2.2  # standard deviations, from which a bias is likelier than none
 COMMON_ERROR = 0.0004  # of the images' distances, which no number of parts averages out
@@ -61,7 +63,7 @@ def _pooled(readings: list[Scale]) -> Scale:
     """Their robust mean. If they scatter more than they should, the scale varies by that much."""
     values, sigmas = np.array(readings).T
     misses = np.abs(values - np.median(values))
-    excess = max((1.48 * np.median(misses)) ** 2 - np.median(sigmas) ** 2, 0.0)
+    excess = max((MEDIAN_TO_SIGMA * np.median(misses)) ** 2 - np.median(sigmas) ** 2, 0.0)
     variances = sigmas**2 + excess
     weights = 1 / np.maximum(variances, misses**2 / OUTLYING**2) ** 2 * variances
     variance = 1 / weights.sum() + excess + COMMON_ERROR**2
