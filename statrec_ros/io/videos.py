@@ -15,7 +15,7 @@ from statrec_ros.io.files import CHECK_DISK, require_writable, writing
 # Every build of OpenCV with FFmpeg has these. Its wheels cannot write H.264.
 CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 PACING = 8  # pictures whose stamps set the rate
-RATES = (1.0, 120.0)  # Hz
+RATES = (1.0, 120.0)  # Hz; the range that players cope with
 UNSTAMPED_RATE = 2.0  # Hz; unrelated images need a moment each
 LONGEST_SIDE = 4096  # px that players cope with
 
@@ -42,7 +42,7 @@ class VideoWriter:
         self._waiting: list[tuple[Image, int]] = []
         self._writer: cv2.VideoWriter | None = None
         self._shapes: set[tuple[int, ...]] = set()
-        self._size, self._count = (64, 48), 0
+        self._size, self._count = (64, 48), 0  # any size will do for trying the codec
         self._try_codec()
 
     def add(self, picture: Image, stamp_ns: int) -> None:

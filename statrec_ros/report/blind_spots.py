@@ -12,7 +12,7 @@ from statrec_ros.geometry.symmetry import direction_angles
 SAMPLES = 2000  # over the sphere: 4.5 degrees apart
 SAME_GAP = np.radians(50.0)  # blind directions that are closer are named once
 LEAST_GAP = np.radians(4.0)  # a blind spot's radius; refinement reaches across a smaller one
-NAMED_GAPS = 3
+NAMED_GAPS = 3  # at most; more would not be read
 STEEP = 80  # degrees of elevation, beyond which a direction has no side to speak of
 _SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
 

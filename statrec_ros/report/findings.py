@@ -13,7 +13,7 @@ from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.blind_spots import BlindSpots, in_words
 from statrec_ros.report.numbers import describe_miss
 
-NAMED_VIEWS = 3
+NAMED_VIEWS = 3  # at most, in a sentence; the page shows all
 _CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
 _IF_WRONG = (
     "look at the wrong poses with 'statrec inspect MODEL --out report.html'. If the drawn edges "

@@ -26,7 +26,7 @@ from statrec_ros.report.page import Html, gallery, legend, lines, page, section,
 from statrec_ros.report.scores import describe_trial
 from statrec_ros.report.summaries import describe_file, describe_site, describe_verdict
 
-OVERLAY_SIDE = 480  # px
+OVERLAY_SIDE = 480  # px to which a test view is enlarged, so that single states show
 SHOWN_WEIGHT = 3 * LEAST_WEIGHT  # fainter states would only blur an overlay
 _FOUND, _WRONG = (255, 200, 0), (60, 60, 255)  # BGR
 _DOT = 2  # px; the radius of a state in an overlay

@@ -11,7 +11,7 @@ from statrec_ros.report.findings import describe_counts, describe_errors
 from statrec_ros.report.numbers import describe_miss
 from statrec_ros.workflows.evaluation import Evaluation
 
-WORST_VIEWS = 5
+WORST_VIEWS = 5  # that are printed; the JSON has all
 LEAST_COVERED = 0.8  # of the errors in their 95% region; chance hardly gives less
 TIMID = 0.6  # median chi squared at which standard deviations are twice the errors'
 SPREAD = (

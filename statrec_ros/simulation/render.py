@@ -15,7 +15,7 @@ Placement = tuple[Solid, Pose]
 """A solid and its `base_from_object`."""
 
 LIGHT = (0.45, 0.25, 0.86)  # towards the lamp, in the base frame
-AMBIENT = 0.5
+AMBIENT = 0.5  # share of the light that comes from all sides
 SAMPLES = 4  # along each side of a pixel
 TABLE_GREY, TABLE_GRAIN, TEXEL = 62.0, 2.5, 0.002  # grey levels, grey levels, m
 SHADOW_DEPTH, SHADOW_BLUR = 0.25, 3.0  # share of the light, px

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from statrec_ros.io.models import load_model
+from statrec_ros.report.announcement import announce
 from statrec_ros.simulation.cell import teaching_frames
 from statrec_ros.simulation.faults import lost
 from statrec_ros.simulation.recording import INFO_TOPIC, tour, write_bag
@@ -103,6 +105,15 @@ def test_every_kind_gives_a_page(statrec, short_bag, part, elbow_file, badge_fil
     for source, element in shown.items():
         assert statrec("inspect", source, "--out", "pages/page.html") == 0
         assert element in Path("pages/page.html").read_text()
+
+
+def test_the_page_beside_a_model_is_never_that_of_an_earlier_one(elbow_file):
+    path = Path(shutil.copy(elbow_file, "elbow.statrec"))
+    announce((file := load_model(path)).model, path)
+    assert not (page := Path("elbow.statrec.html")).exists()
+    page.write_text("earlier")
+    announce(file.model, path)
+    assert file.digest in page.read_text()
 
 
 def test_a_page_does_not_overwrite_a_model(refused, badge_file):
