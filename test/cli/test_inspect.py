@@ -109,8 +109,9 @@ def test_every_kind_gives_a_page(statrec, short_bag, part, elbow_file, badge_fil
 
 def test_the_page_beside_a_model_is_never_that_of_an_earlier_one(elbow_file):
     path = Path(shutil.copy(elbow_file, "elbow.statrec"))
-    announce((file := load_model(path)).model, path)
-    assert not (page := Path("elbow.statrec.html")).exists()
+    file, page = load_model(path), Path("elbow.statrec.html")
+    announce(file.model, path)
+    assert not page.exists()
     page.write_text("earlier")
     announce(file.model, path)
     assert file.digest in page.read_text()
