@@ -23,6 +23,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model
 from statrec_ros.io.results import Result, result_line
+from statrec_ros.recognition.examination.examining import far_apart
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.training import train
@@ -174,7 +175,5 @@ def statrec(*words: object) -> str:
 def _spread(views: list[View], part: Part, count: int) -> list[View]:
     """Views that are each the farthest from those chosen before, in their given order."""
     directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
-    between, chosen = angles(directions, directions), [0]
-    while len(chosen) < count:
-        chosen.append(int(between[chosen].min(axis=0).argmax()))
+    chosen = far_apart(angles(directions, directions), count, first=0)
     return [views[index] for index in sorted(chosen)]

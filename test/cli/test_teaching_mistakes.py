@@ -62,6 +62,12 @@ def test_a_part_in_millimetres(refused, part, short_tour, flags):
     assert "in metres" in refused(*TRAIN, *part, *flags)
 
 
+@pytest.mark.parametrize("position", [(500, 0, 20), (-0.5, 0, 0.02)])
+def test_a_wrong_place_without_a_size(refused, frames, position):
+    write_bag(Path("bag"), tour(frames[::3]))
+    assert "is said to be" in refused(*TRAIN, "--object-pose", *position, 0, 0, 0)
+
+
 def test_a_place_in_degrees(refused, short_tour):
     write_bag(Path("bag"), tour(short_tour))
     assert "in radians" in refused(*TRAIN, "--object-pose", 0.5, 0, 0.02, 0, 0, 25)

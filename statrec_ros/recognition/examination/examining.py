@@ -74,14 +74,15 @@ def held_out(views: Sequence[View], part: Part) -> list[View]:
     count = int(np.clip(round(HELD_SHARE * len(views)), LEAST_HELD, MOST_HELD))
     directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
     separations = angles(directions, directions)
-    patches = separations[_far_apart(separations, count)].argmin(axis=0)
+    central = int(separations.sum(axis=0).argmin())
+    patches = separations[far_apart(separations, count, central)].argmin(axis=0)
     members = (np.flatnonzero(patches == patch) for patch in np.unique(patches))
     return [views[some[separations[np.ix_(some, some)].sum(axis=0).argmin()]] for some in members]
 
 
-def _far_apart(separations: Floats, count: int) -> list[int]:
-    """The most central item, then each time the one that is farthest from those taken."""
-    taken = [int(separations.sum(axis=0).argmin())]
+def far_apart(separations: Floats, count: int, first: int) -> list[int]:
+    """The `first` item, then each time the one that is farthest from those taken."""
+    taken = [first]
     while len(taken) < count:
         taken.append(int(separations[taken].min(axis=0).argmax()))
     return taken

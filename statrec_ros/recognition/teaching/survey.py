@@ -111,6 +111,12 @@ def _field(views: Sequence[View], brief: Brief, placed: bool) -> Part:
             f"The views span {diameter:.0f} m where they meet, so some length is in millimetres",
             "Give the arm's TF and the hand-eye transform in metres.",
         )
+    if placed and (miss := math.dist(aim, brief.center)) > diameter:
+        raise InputError(
+            f"The views meet {miss:.2f} m from where the part is said to be",
+            "Give its place in metres, and check the fixed frame: 'base' is not 'base_link'. If "
+            "the object frame is meant to be that far from the part, give the box's center too.",
+        )
     distance = np.median([np.linalg.norm(pose[:3, 3] - aim) for pose in cameras])
     return Brief(brief.name).boxed([min(diameter, WIDEST * distance) / np.sqrt(3)] * 3, aim)
 
