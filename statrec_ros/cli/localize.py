@@ -14,9 +14,9 @@ from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_
 from statrec_ros.recognition.depth.range_search import taught_without_depth
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
-from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
-from statrec_ros.workflows.searching import FALLBACK, Searcher, Tally
+from statrec_ros.workflows.searching import Searcher
+from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.threads import thread_count
 
 

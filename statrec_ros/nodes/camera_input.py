@@ -2,32 +2,24 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
-from statrec_ros.errors import InputError
 from statrec_ros.io.messages import is_rectified
 from statrec_ros.nodes.base import CellNode
-from statrec_ros.nodes.replay import Replay
-from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH, MatchedSubscription
-from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
+from statrec_ros.nodes.reception import Reception
+from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH, UPKEEP, MatchedSubscription
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import DepthStream
 from statrec_ros.workflows.pairing import Pairer
 from statrec_ros.workflows.shots import Shot
 
-SILENCE = 3.0  # s without an image, after which the camera counts as missing
-UPKEEP = 0.2  # s between looks at the publishers
-MOST_LOST = 0.2  # of the recent images; more are a fault of the transport
-TRANSPORT = (
-    f"Set {PROFILE_VARIABLES[0]} to {PROFILE} for the camera's driver and this node, "
-    "or make the camera reliable."
-)
+if TYPE_CHECKING:  # the bag readers would slow the localizer's start
+    from statrec_ros.nodes.replay import Replay
 
 
 class CameraInput:
@@ -45,7 +37,7 @@ class CameraInput:
         on_shot: Callable[[Shot], None],
         queue: int,
         wants_depth: Callable[[], bool] = lambda: True,
-        replay: Replay | None = None,
+        replay: "Replay | None" = None,
     ) -> None:
         self.topic, self._on_shot = node.resolve_topic_name("image"), on_shot
         compressed = node.resolve_topic_name("image/compressed")
@@ -54,8 +46,6 @@ class CameraInput:
         names = [replay.topic] if replay else [self.topic, compressed]
         rectified = any(is_rectified(settings.rectified, name) for name in names)
         self.pairer = Pairer(settings, rectified, target_frame)
-        self._last_image, self.images = time.monotonic(), 0
-        self._totals: deque[tuple[int, int]] = deque([(0, 0)], round(SILENCE / UPKEEP))
         self._replay, self._released_at, self._catching_up = replay, 0.0, False
 
         def subscribe(
@@ -70,40 +60,13 @@ class CameraInput:
         self._depth = subscribe(Image, "depth", self._add_depth, queue)
         self._info = subscribe(CameraInfo, "camera_info", self.pairer.add_info, queue, latched=True)
         self._tf = subscribe(TFMessage, "/tf", add_tf, TF_DEPTH)
+        self.reception = Reception(self._raw)
         self._wants_depth, self._depth_offered = wants_depth, False
         self._subscriptions = [self._compressed, self._raw, self._info, self._tf]
         on_static_tf = partial(self._receive, partial(add_tf, static=True))
         node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
         node.get_logger().info(f"Taking the images on {' or '.join(names)} as {self.pairer.kind}.")
-
-    @property
-    def problem(self) -> InputError | None:
-        """That no images come, or that many get lost, if so."""
-        if time.monotonic() - self._last_image < SILENCE:
-            return self._loss
-        if self._raw.best_effort and self._raw.offers:
-            cause = f"No images arrive on {self.topic}, though it has a best-effort publisher"
-            return InputError(cause, f"If it is sending, they get lost. {TRANSPORT}")
-        return InputError(
-            f"No images arrive on {self.topic}",
-            "Start the camera, or name its topic with image_topic or by remapping 'image'.",
-        )
-
-    @property
-    def _loss(self) -> InputError | None:
-        (came_before, lost_before), (came, lost) = self._totals[0], self._totals[-1]
-        came, lost = came - came_before, lost - lost_before
-        if not (self._raw.best_effort and lost > MOST_LOST * (came + lost)):
-            return None
-        return InputError(
-            f"{lost} of the last {came + lost} images were lost on the way", TRANSPORT
-        )
-
-    @property
-    def values(self) -> dict[str, object]:
-        """The counts that diagnostics show."""
-        return {"images": self.images, "images_lost": self._raw.lost}
 
     def flush(self) -> None:
         """Pair or drop the images that still wait, since nothing more will come."""
@@ -127,7 +90,7 @@ class CameraInput:
         self._add_image(message)
 
     def _add_image(self, message: Any) -> None:
-        self._last_image, self.images = time.monotonic(), self.images + 1
+        self.reception.count()
         self.pairer.add_image(message, self._now)
 
     def _add_depth(self, message: Any) -> None:
@@ -137,7 +100,7 @@ class CameraInput:
         for subscription in self._subscriptions:
             subscription.refresh()
         self._maintain_depth()
-        self._totals.append((self.images, self._raw.lost))
+        self.reception.take_stock()
         self._release()
 
     def _maintain_depth(self) -> None:

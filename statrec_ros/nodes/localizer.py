@@ -67,7 +67,7 @@ class LocalizerNode(CellNode):
         values: dict[str, object] = {
             "threads": self._threads,
             "skipped": self._mailbox.skipped,
-            **self._camera.values,
+            **self._camera.reception.values,
             **ledger.values,
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
@@ -83,7 +83,12 @@ class LocalizerNode(CellNode):
     @property
     def _problem(self) -> InputError | None:
         ledger = self._ledger
-        problems = self._camera.problem, ledger.last_drop, *self._models.problems, ledger.fallback
+        problems = (
+            self._camera.reception.problem,
+            ledger.last_drop,
+            *self._models.problems,
+            ledger.fallback,
+        )
         return next(filter(None, problems), None)
 
     def _start_run_all(self) -> RunAll:

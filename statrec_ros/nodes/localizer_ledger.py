@@ -2,9 +2,8 @@
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.results import Result
-from statrec_ros.workflows.depths import DepthTally
 from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.searching import FALLBACK, Tally
+from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.view_quality import blur_around, exposure_of
 
 

@@ -12,6 +12,7 @@ from statrec_ros.errors import InputError
 
 STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # as in tf2
 TF_DEPTH = 1000  # messages: a few seconds of a fast arm's
+UPKEEP = 0.2  # s between looks at the publishers
 MAX_DEPTH = 10_000  # messages that an override may queue
 _POLICIES: dict[str, dict[Any, Any]] = {
     "reliability": {
@@ -43,8 +44,8 @@ class MatchedSubscription:
         latched: bool = False,
     ) -> None:
         self._node, self._latched, self.lost, self._open = node, latched, 0, False
-        self._arguments, self._topic = (kind, topic, callback), node.resolve_topic_name(topic)
-        self._overrides = _declare_overrides(node, self._topic)
+        self._arguments, self.topic = (kind, topic, callback), node.resolve_topic_name(topic)
+        self._overrides = _declare_overrides(node, self.topic)
         self._subscription = self._subscribe(QoSProfile(**{"depth": depth} | self._overrides))
 
     @property
@@ -55,7 +56,7 @@ class MatchedSubscription:
     @property
     def offers(self) -> list[QoSProfile]:
         """What each of the present publishers offers."""
-        return [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
+        return [info.qos_profile for info in self._node.get_publishers_info_by_topic(self.topic)]
 
     def refresh(self) -> None:
         """Subscribe anew if the present publishers call for it, or after `close`."""

@@ -59,14 +59,14 @@ class ViewCollectorNode(CellNode):
         try:
             collector = self._collector()
         except InputError as error:
-            return Status("", error, self._camera.values)
+            return Status("", error, self._camera.reception.values)
         drop, folder = self._last_drop, collector.folder.path
         values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
-        values |= self._guide.values | self._camera.values | self._drops.by_name()
+        values |= self._guide.values | self._camera.reception.values | self._drops.by_name()
         if collector.depth_fault:
             values["depth/fault"] = collector.depth_fault
         unusual = drop if drop and drop.reason not in ORDINARY else None
-        problem = self._camera.problem or unusual or self._guide.problem
+        problem = self._camera.reception.problem or unusual or self._guide.problem
         message = f"{_count(collector)} {self._guide.advice} {drop or ''}".strip()
         return Status(message, problem, values)
 
@@ -119,7 +119,9 @@ class ViewCollectorNode(CellNode):
         try:
             if replay.failure:
                 raise replay.failure
-            for line in self._collector().account(replay.topic, self._camera.images, self._drops):
+            for line in self._collector().account(
+                replay.topic, self._camera.reception.images, self._drops
+            ):
                 self.get_logger().info(line)
         except InputError as error:
             self.get_logger().error(str(error))
@@ -139,7 +141,7 @@ class ViewCollectorNode(CellNode):
             self._replan()
             return True, _count(collector)
         silence = InputError(f"No image came on {self._camera.topic}", "Check the camera.")
-        raise self._camera.problem or self._last_drop or silence
+        raise self._camera.reception.problem or self._last_drop or silence
 
     def _undo(self) -> Reply:
         collector = self._collector()

@@ -1,8 +1,6 @@
 """Searching a frame for models of every kind, as both fronts do it."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Sequence
 from functools import cache, partial
 from operator import itemgetter
@@ -13,19 +11,12 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.io.models import Model
 from statrec_ros.io.results import Result
-from statrec_ros.recognition.detection import Shift
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll
 from statrec_ros.workflows.image_searching import ImageSearcher, merged
-
-RECENT_FRAMES = 5
-FALLBACK = InputError(
-    "The scene no longer matches the static background, which is therefore not used",
-    "Put the camera and the scene back, or learn the background again.",
-)
 
 
 class Searcher:
@@ -76,47 +67,3 @@ class Searcher:
     def _observed(self, frame: AnyFrame) -> Observation:
         made = self._posed.observation if self._posed else None
         return made or Observation(frame.image, self._background)
-
-
-class Tally:
-    """Counts searched frames and which stage gave their answers, and keeps the last results.
-
-    `shift` is what the last metric detection knew of parts that shift with the viewpoint.
-    """
-
-    def __init__(self) -> None:
-        self.frames = self.answers = self.fallbacks = self._by_axes = 0
-        self.shift: Shift | None = None
-        self.recent: deque[Result] = deque(maxlen=RECENT_FRAMES)
-
-    def add(self, result: Result) -> None:
-        """Count one."""
-        self.frames += 1
-        self.answers += len(result.found)
-        self.fallbacks += result.background == "fallback"
-        self._by_axes += sum(found.search == "axes" for found in result.detections)
-        if result.detections:
-            self.shift = next(filter(None, (found.shift for found in result.detections)), None)
-        self.recent.append(result)
-
-    @property
-    def axes_share(self) -> float:
-        """The share of the answers that the per-axis search gave."""
-        return self._by_axes / max(self.answers, 1)
-
-    @property
-    def shift_problem(self) -> InputError | None:
-        """`shift` with its remedy."""
-        if not (shift := self.shift):
-            return None
-        return InputError(
-            f"Resting parts seem to shift with the viewpoint, by {1000 * shift.distance:.1f} mm "
-            f"and {math.degrees(shift.angle):.2f} degrees, so covariances are widened",
-            "Check the hand-eye transform, for which training again prints a correction, "
-            "and time_offset. The target frame must be one in which the parts rest.",
-        )
-
-    @property
-    def shift_warning(self) -> str:
-        """`shift_problem` as text, or empty."""
-        return str(self.shift_problem or "")

@@ -11,11 +11,11 @@ from statrec_ros.tasks import LINGER, Crew
 @pytest.fixture
 def executor(rig):
     executor = MultiThreadedExecutor(3)
-    spinner = threading.Thread(target=executor.spin)
+    spinner = threading.Thread(target=executor.spin, daemon=True)
     spinner.start()
     yield executor
-    executor.shutdown()
-    spinner.join()
+    executor.shutdown(timeout_sec=5)
+    spinner.join(5)
 
 
 def test_results_keep_their_order(executor):

@@ -1,0 +1,59 @@
+"""Whether a camera's images arrive, and if not, why."""
+
+import time
+from collections import deque
+
+from statrec_ros.errors import InputError
+from statrec_ros.nodes.subscriptions import UPKEEP, MatchedSubscription
+from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
+
+SILENCE = 3.0  # s without an image, after which the camera counts as missing
+MOST_LOST = 0.2  # of the recent images; more are a fault of the transport
+TRANSPORT = (
+    f"Set {PROFILE_VARIABLES[0]} to {PROFILE} for the camera's driver and this node, "
+    "or make the camera reliable."
+)
+
+
+class Reception:
+    """Counts the `images` of a camera, given the subscription to its uncompressed topic."""
+
+    def __init__(self, raw: MatchedSubscription) -> None:
+        self._raw, self._last_image, self.images = raw, time.monotonic(), 0
+        self._totals: deque[tuple[int, int]] = deque([(0, 0)], round(SILENCE / UPKEEP))
+
+    def count(self) -> None:
+        """An image has come."""
+        self._last_image, self.images = time.monotonic(), self.images + 1
+
+    def take_stock(self) -> None:
+        """To be called every `UPKEEP` seconds."""
+        self._totals.append((self.images, self._raw.lost))
+
+    @property
+    def values(self) -> dict[str, object]:
+        """The counts that diagnostics show."""
+        return {"images": self.images, "images_lost": self._raw.lost}
+
+    @property
+    def problem(self) -> InputError | None:
+        """That no images come, or that many get lost, if so."""
+        if time.monotonic() - self._last_image < SILENCE:
+            return self._loss
+        cause = f"No images arrive on {self._raw.topic}"
+        if self._raw.best_effort and self._raw.offers:
+            cause += ", though it has a best-effort publisher"
+            return InputError(cause, f"If it is sending, they get lost. {TRANSPORT}")
+        return InputError(
+            cause, "Start the camera, or name its topic with image_topic or by remapping 'image'."
+        )
+
+    @property
+    def _loss(self) -> InputError | None:
+        (came_before, lost_before), (came, lost) = self._totals[0], self._totals[-1]
+        came, lost = came - came_before, lost - lost_before
+        if not (self._raw.best_effort and lost > MOST_LOST * (came + lost)):
+            return None
+        return InputError(
+            f"{lost} of the last {came + lost} images were lost on the way", TRANSPORT
+        )
