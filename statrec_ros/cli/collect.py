@@ -6,15 +6,12 @@ from pathlib import Path
 from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
-from statrec_ros.errors import InputError
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
 from statrec_ros.report.views_summary import lack_of_views
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.lessons import lesson_of, reference_frame
-from statrec_ros.workflows.mistakes import MISTAKES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -58,15 +55,6 @@ def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
                 if drop.reason == "not_stored":
                     raise
                 drops.add(drop)
-    count = len(camera) - drops.counts.total()
-    if drops.counts:
-        example = collector.moved or drops.commonest()
-        mistaken = example.reason in MISTAKES and len(collector.directions) < LEAST_VIEWS
-        if mistaken or collector.moved or not collector.directions:
-            made = f"{count or 'None'} of the images on {camera.topic} made a view ({drops})"
-            raise InputError(f"{made}. {example.cause}", example.remedy)
-    kept = f"Kept {count} of {len(camera)} {camera.pairer.kind} images"
-    say(f"{kept} on {camera.topic}{f'; left out {drops}' if drops.counts else ''}.")
-    if collector.depth_fault:
-        say(f"Some views were kept without depth. {collector.depth_fault}")
+    for line in collector.account(camera.topic, len(camera), drops):
+        say(line)
     return collector.folder

@@ -1,13 +1,11 @@
 """Publish a bag's images, CameraInfo and TF."""
 
-import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from statrec_ros.cli.console import progress_bar
 from statrec_ros.cli.ros import require_ros
 from statrec_ros.cli.sources import reading_bag
-from statrec_ros.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,11 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    if not 0 < options.rate < math.inf:
-        raise InputError(f"The rate is {options.rate}", "Give a number above 0.")
     require_ros()
-    from statrec_ros.nodes.player import open_player
+    from statrec_ros.nodes.player import open_player, require_rate
 
+    require_rate(options.rate)
     with reading_bag(options.bag) as bag, open_player(options.prefix, options.clock) as player:
         player.advertise(bag, options.wait)
         with progress_bar() as progress:

@@ -7,7 +7,7 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import Place
 
 LEAST_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
-MOST_ASYMMETRY = 0.15  # box diagonals; shadows give a round part up to half of that
+MOST_ASYMMETRY = 0.085  # box diagonals; shadows give a round part up to 0.075
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ def register(
 
     None if too few of them show a side that it knows, or if they disagree.
     """
+    if len(views) < LEAST_WITNESSES:
+        return None
     part = replace(model.part, origin=UNMOVED)
     localizer, views = Localizer([replace(model, part=part)], SEARCHED), _spread(views)
     found: list[Detection] = []

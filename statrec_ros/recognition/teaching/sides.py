@@ -6,6 +6,7 @@ The model is then learned from all views together, and keeps the states that som
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import angles
 from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.points.learning.box import in_box
@@ -21,6 +23,7 @@ from statrec_ros.points.learning.isolation import part_states, states_along
 from statrec_ros.points.learning.table import table_of
 from statrec_ros.points.states import BLEND_WIDTH, States
 from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.recognition.robot.hand_eye import HandEye
 from statrec_ros.recognition.teaching import admission
 from statrec_ros.recognition.teaching.registration import register
 from statrec_ros.recognition.teaching.study import CRISP, Study, with_robot_corrected
@@ -30,6 +33,14 @@ from statrec_ros.tasks import Progress, ignore_progress, part_of
 
 SAME_SIDE = np.radians(10.0)  # of tilt against the first side
 MOST_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
+
+
+class _Side(NamedTuple):
+    """A side's views that agree, the part's states (N, 3) in them, and the robot's error."""
+
+    views: list[View]
+    outline: Floats
+    hand_eye: HandEye | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,32 +63,25 @@ class Sides:
 
     def adding(self, name: str, views: Sequence[View], progress: Progress) -> "Sides":
         """With views whose poses refer to any frame in which the part rested meanwhile."""
-        views = [replace(self.model.corrected(v), name=f"{name}/{v.name}") for v in views]
-        given_from_object = register(self.model, views, part_of(progress, 0, 0.1))
+        corrected = [replace(self.model.corrected(v), name=f"{name}/{v.name}") for v in views]
+        given_from_object = register(self.model, corrected, part_of(progress, 0, 0.1))
         if given_from_object is None:
             raise InputError(
                 f"The views of {name} overlap too little with the earlier ones to be registered",
                 "Show at least three directions that the model knows, of this same part. To teach "
                 "its underside, lay it on a side first.",
             )
-        placed = reframed(views, given_from_object)
-        upright = given_from_object[2, 2] > np.cos(SAME_SIDE)
-        if upright and len(placed) < admission.LEAST_VIEWS:
-            kept = [view for view in placed if admission.shows_box(view, self.part)]
-            outline = self.outline
-        else:
-            kept, own = self._side(name, placed, given_from_object, part_of(progress, 0.1, 0.4))
-            if upright and _novelty(own, self.model) > MOST_NOVELTY:
-                raise InputError(
-                    f"In {name}, the part has the outline of a known side but other edges, so it "
-                    "cannot be told which way up it lies",
-                    "If it was turned over, lay it on a side first, or teach this face by another "
-                    "name.",
-                )
-            outline = np.vstack([self.outline, own.means])
-        strays = sorted({view.name for view in placed} - {view.name for view in kept})
-        aside = (*self.model.set_aside, *strays)
-        more = Sides(self.part, replace(self.model, set_aside=aside), [*self.views, *kept], outline)
+        placed = reframed(corrected, given_from_object)
+        try:
+            side = self._side(placed, given_from_object, part_of(progress, 0.1, 0.4))
+        except InputError as error:
+            raise InputError(f"In {name}: {error.cause}", error.remedy) from error
+        strays = sorted({view.name for view in placed} - {view.name for view in side.views})
+        model = replace(self.model, set_aside=(*self.model.set_aside, *strays))
+        if not (model.hand_eye and same_mount(model.hand_eye.mount, views[-1].mount)):
+            model = replace(model, hand_eye=side.hand_eye)  # the robot has been calibrated since
+        outline = np.vstack([self.outline, side.outline])
+        more = Sides(self.part, model, [*self.views, *side.views], outline)
         return replace(more, model=more.fit(more.views, part_of(progress, 0.4, 1)))
 
     def fit(self, views: Sequence[View], progress: Progress = ignore_progress) -> ObjectModel:
@@ -89,23 +93,33 @@ class Sides:
         model = replace(model, ranges=first.ranges, hand_eye=first.hand_eye)
         return replace(model, set_aside=first.set_aside)
 
-    def _side(
-        self, name: str, views: list[View], given_from_object: Pose, progress: Progress
-    ) -> tuple[list[View], States]:
-        """The views that agree with each other, and the part's states in them."""
-        try:
-            shown = admission.showing_the_box(views, self.part)
-            study = Study.of(shown, self.part, part_of(progress, 0, 0.5))
-            study, _ = with_robot_corrected(study, part_of(progress, 0.5, 1))
-            boxed = study.states.subset(in_box(study.states, self.part))
-            admission.check_states(boxed)
-            firm = study.states.subset(firmness(study.states) > FIRM)
-            level = inverse(table_of(firm.carried(given_from_object))) @ given_from_object
-            own = boxed.subset(part_states(boxed.carried(level), _around(self.part, level)))
-            agreement = replace(study, outline=own.means).agreement
-            return admission.consistent(study.views, agreement), own
-        except InputError as error:
-            raise InputError(f"In {name}: {error.cause}", error.remedy) from error
+    def _side(self, views: list[View], given_from_object: Pose, progress: Progress) -> _Side:
+        """Views of the first side that are too few to learn from are taken as they are."""
+        shown = [view for view in views if admission.shows_box(view, self.part)]
+        upright = given_from_object[2, 2] > np.cos(SAME_SIDE)
+        if upright and len(admission.well_apart(shown, self.part)) < admission.LEAST_VIEWS:
+            return _Side(shown, np.empty((0, 3)), None)
+        shown = admission.showing_the_box(views, self.part)
+        study = Study.of(shown, self.part, part_of(progress, 0, 0.5))
+        study, hand_eye = with_robot_corrected(study, part_of(progress, 0.5, 1))
+        own = _own(study, given_from_object)
+        if upright and _novelty(own, self.model) > MOST_NOVELTY:
+            raise InputError(
+                "The part has the outline of a known side but other edges, so it cannot be told "
+                "which way up it lies",
+                "If it was turned over, lay it on a side first, or give this face another name.",
+            )
+        agreement = replace(study, outline=own.means).agreement
+        return _Side(admission.consistent(study.views, agreement), own.means, hand_eye)
+
+
+def _own(study: Study, given_from_object: Pose) -> States:
+    """The part's states, told from those of a table that lies anyhow in the object frame."""
+    boxed = study.states.subset(in_box(study.states, study.part))
+    admission.check_states(boxed)
+    firm = study.states.subset(firmness(study.states) > FIRM)
+    level = inverse(table_of(firm.carried(given_from_object))) @ given_from_object
+    return boxed.subset(part_states(boxed.carried(level), _around(study.part, level)))
 
 
 def _novelty(states: States, model: ObjectModel) -> float:
