@@ -29,8 +29,10 @@ setup: $(VENV)/.ready
 demo: setup
 	$(BIN)/statrec demo
 
+# The nodes' tests wait for other processes, so they have the machine to themselves.
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest test/nodes
+	$(BIN)/python -m pytest --ignore test/nodes --numprocesses 2 --dist loadfile
 
 soak: setup
 	$(BIN)/python -m pytest -s test/nodes/test_soak.py --soak-seconds 600

@@ -73,7 +73,7 @@ setup(
     extras_require={
         "ros": JAZZY,
         "ros-kilted": KILTED,
-        "test": ["hypothesis", "pytest>=7"],
+        "test": ["hypothesis", "pytest>=7", "pytest-xdist"],
         "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={

@@ -8,7 +8,7 @@ from pathlib import Path
 from statrec_ros.appearance.background import MAX_STATIC_IMAGES
 from statrec_ros.cli.console import say
 from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
-from statrec_ros.workflows.teaching import learn_and_save_background
+from statrec_ros.workflows.backgrounds import learn_and_save_background
 
 
 def add_arguments(parser: ArgumentParser) -> None:

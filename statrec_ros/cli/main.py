@@ -7,38 +7,25 @@ import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import takewhile
+from types import ModuleType
 from typing import Any
 
 from statrec_ros import __version__
-from statrec_ros.cli import (
-    background,
-    collect,
-    demo,
-    evaluate,
-    inspect,
-    localize,
-    plan_views,
-    play,
-    set_origin,
-    train,
-)
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import CHECK_DISK
 from statrec_ros.workflows.threads import limit_library_threads
 
-COMMANDS = {
-    "demo": demo,
-    "plan-views": plan_views,
-    "collect": collect,
-    "train": train,
-    "set-origin": set_origin,
-    "background": background,
-    "localize": localize,
-    "evaluate": evaluate,
-    "inspect": inspect,
-    "play": play,
-}
+COMMANDS = (
+    *("demo", "plan-views", "collect", "train", "set-origin"),
+    *("background", "localize", "evaluate", "inspect", "play"),
+)
+
+
+def command_named(name: str) -> ModuleType:
+    """Its module, with `add_arguments` and `run`."""
+    return import_module(f"statrec_ros.cli.{name.replace('-', '_')}")
 
 
 class _Parser(ArgumentParser):
@@ -54,15 +41,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="statrec", description=__doc__)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in COMMANDS.items():
-        summary = command.__doc__
-        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     words = sys.argv[1:] if arguments is None else arguments
+    # Importing the other commands too would slow the start.
+    for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
+        summary = (command := command_named(name)).__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(list(takewhile(lambda word: word != "--ros-args", words)))
     limit_library_threads()
     atexit.register(gc.freeze)  # the last collection would take a sixth of a second
     try:
-        return COMMANDS[options.command].run(options) or 0
+        return command_named(options.command).run(options) or 0
     except InputError as error:
         print(f"statrec: {error}", file=sys.stderr)
         return 2

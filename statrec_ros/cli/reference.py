@@ -7,7 +7,7 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from statrec_ros.cli.main import COMMANDS
+from statrec_ros.cli.main import COMMANDS, command_named
 from statrec_ros.settings import NODE_SETTINGS
 from statrec_ros.settings.base import limits_of
 
@@ -47,7 +47,8 @@ def _commands() -> list[str]:
     uses = Counter(group for each in groups.values() for group in each if len(group.rows) > 1)
     shared = [group for group, count in uses.items() if count > 1]
     blocks = []
-    for name, command in COMMANDS.items():
+    for name in COMMANDS:
+        command = command_named(name)
         rows = [row for group in groups[name] if group not in shared for row in group.rows]
         blocks += [
             f"## statrec {name}",
@@ -63,7 +64,7 @@ def _commands() -> list[str]:
 
 def _groups_of(name: str) -> list[_Group]:
     parser = ArgumentParser(add_help=False)
-    COMMANDS[name].add_arguments(parser)
+    command_named(name).add_arguments(parser)
     return [
         _Group(str(group.title), tuple(map(_argument, group._group_actions)))
         for group in parser._action_groups

@@ -10,8 +10,8 @@ from statrec_ros.io.files import safe_name
 from statrec_ros.io.images import decode_image
 from statrec_ros.nodes.base import CellNode, Reply
 from statrec_ros.settings import BACKGROUNDS_DIR, ServingSettings
+from statrec_ros.workflows.backgrounds import learn_and_save_background
 from statrec_ros.workflows.shots import Shot
-from statrec_ros.workflows.teaching import learn_and_save_background
 
 IMAGES = 15  # enough for each pixel's median and spread
 GATHERING, LEARNING = 10.0, 120.0  # s; after the first, a slow camera's images have to do

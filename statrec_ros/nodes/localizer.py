@@ -18,7 +18,7 @@ from statrec_ros.nodes.localizer_ledger import Ledger
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
 from statrec_ros.nodes.mailbox import Mailbox
 from statrec_ros.recognition.depth.range_search import taught_without_depth
-from statrec_ros.report.summaries import describe_result
+from statrec_ros.report.results import describe_result
 from statrec_ros.settings import (
     CameraSettings,
     LocalizerNodeSettings,

@@ -1,8 +1,7 @@
-"""Models and results in words."""
+"""Models in words."""
 
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.io.models import Model, ModelFile, name_of
-from statrec_ros.io.results import Result
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.findings import findings, headline
@@ -76,22 +75,6 @@ def describe_verdict(model: ObjectModel) -> list[str]:
     """The lines that training ends with."""
     lines = [f"  {finding.topic}: {finding.text}" for finding in findings(model)]
     return [f"Verdict: {headline(model.verdict)}", *lines]
-
-
-def describe_result(result: Result) -> str:
-    """How many parts can be picked, or else what came nearest."""
-    if pickable := sum(found.pickable for found in result.found):
-        return f"{pickable} of {len(result.found)} detections are pickable."
-    if result.found:
-        best = result.found[0]
-        return (
-            f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}. "
-            "It must reach min_score, and be exact enough, which it is not while the arm moves."
-        )
-    if result.best_rejected:
-        label, score = result.best_rejected
-        return f"No part is in sight. The best rejected is '{label}', with a score of {score:.3g}."
-    return "No part is in sight. Nothing resembles one, so the best rejected score is 0."
 
 
 def describe_box(part: Part) -> str:

@@ -1,17 +1,11 @@
-"""From views, or from a fixed camera's images, to a file."""
+"""From a part's views to its examined model's file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-
-from statrec_ros.appearance.background import learn_static
-from statrec_ros.arrays import Image
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import place_of
-from statrec_ros.io.backgrounds import save_background
 from statrec_ros.io.files import require_writable
 from statrec_ros.io.models import Model, save_model
 from statrec_ros.io.views import Lesson
@@ -27,9 +21,6 @@ from statrec_ros.workflows.course import Course
 from statrec_ros.workflows.library import Library, model_files
 
 M = TypeVar("M", bound=Model)
-
-STEADY_SHARE = 0.8  # of a static scene's pixels; passers-by keep the others busy
-MAX_STEADY_SIGMA = 0.25  # log units; noise and flicker make 0.1, a moving camera 0.5
 
 
 def train_and_save(training: Callable[[Progress], M], path: Path, progress: Progress) -> M:
@@ -71,15 +62,3 @@ def _site_of(lesson: Lesson, found: Survey) -> Site | None:
 def _posed_models(files: list[Path], *names: str) -> list[ObjectModel]:
     """Those that can be read, of these classes or of any."""
     return [model for model in Library.load(files, names).models if isinstance(model, ObjectModel)]
-
-
-def learn_and_save_background(images: Sequence[Image], path: Path) -> None:
-    """Refuses images that have too little in common."""
-    require_writable(path)
-    background = learn_static(images)
-    if np.quantile(background.sigma[..., 0], STEADY_SHARE) > MAX_STEADY_SIGMA:
-        raise InputError(
-            "The images do not show one and the same scene",
-            "Take them with a fixed camera, while little moves before it.",
-        )
-    save_background(background, path)
