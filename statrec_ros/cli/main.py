@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterable
 from importlib import import_module
 from itertools import takewhile
 from types import ModuleType
@@ -36,12 +36,12 @@ class _Parser(ArgumentParser):
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Iterable[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     parser = _Parser(prog="statrec", description=__doc__)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    words = sys.argv[1:] if arguments is None else arguments
+    words = list(sys.argv[1:] if arguments is None else arguments)
     # Importing the other commands too would slow the start.
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
         summary = (command := command_named(name)).__doc__
