@@ -36,7 +36,7 @@ def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectM
     points = np.divide(data.objects(Run(group))[name]["points_mm"], 1000)
     volume = np.prod(found.part.size) / np.prod(np.ptp(points, axis=0))
     if len(points) == 8 and not placed:  # the corners of a box, which no turned box holds
-        points = told.hull
+        points = told.hull.clip(points.min(axis=0), points.max(axis=0))  # both hold the part
     inside = transform(object_from_true, points) - found.part.center
     room = np.min(np.divide(found.part.size, 2) - np.abs(inside))
     row(name, "box" if placed else "box and frame", f"{1000 * room:.1f}", f"{volume:.2f}")

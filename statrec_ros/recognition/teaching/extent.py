@@ -40,7 +40,7 @@ def extent(views: Sequence[View], firm: States, aim: Floats, reach: float) -> Fl
         edges = _with_feet(own)
         hull = _hull(views, _box_around(edges, firm.resolution))
         if np.median([_area(edges, view) / _area(hull, view) for view in views]) > EXPLAINED:
-            return edges
+            return np.vstack([edges, _base(firm, edges, hull)])
         if 2 * len(own) > sum(map(len, groups)):  # or else they may well be the neighbours'
             return np.vstack([edges, _grown_hull(views, edges, firm.resolution, reach)])
     return _grown_hull(views, _with_feet(aim[None]), firm.resolution, reach)
@@ -57,6 +57,15 @@ def _structure(groups: list[Floats], aim: Floats) -> Floats:
     own = np.vstack([groups[index] for index in np.flatnonzero(parts == parts[np.argmin(to_aim)])])
     is_part = len(own) >= LEAST_STATES and min(to_aim) < np.linalg.norm(np.ptp(own, axis=0))
     return own if is_part else np.empty((0, 3))
+
+
+def _base(firm: States, edges: Floats, hull: Floats) -> Floats:
+    """The states on the table that border on the hull, as a base does that juts out a little."""
+    low = firm.means[firm.means[:, 2] <= TABLE_SLACK * firm.resolution]
+    to_edges, to_hull = (
+        scipy.spatial.cKDTree(points).query(low)[0] / firm.resolution for points in (edges, hull)
+    )
+    return np.asarray(low[(to_edges < 2 * GAP) & (to_hull < TABLE_SLACK)] * [1, 1, 0])
 
 
 def _with_feet(points: Floats) -> Floats:

@@ -136,8 +136,12 @@ def _table(views: Sequence[View], firm: States) -> Pose:
 
 
 def _squared(points: Floats, brief: Brief) -> Pose:
-    """The turn about z, by up to a quarter, to the tightest rectangle around the points."""
-    corners = cv2.boxPoints(cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000))  # in mm
+    """The turn about z, by up to a quarter, to the tightest rectangle around the points.
+
+    Those on the table are left out, since a shadow's edge may be among them.
+    """
+    raised = points[points[:, 2] != 0]
+    corners = cv2.boxPoints(cv2.minAreaRect(raised[:, :2].astype(np.float32) * 1000))  # in mm
     sides = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
     x, y = sides[0] if brief.size and brief.size[0] < brief.size[1] else sides[1]
     return from_rpy((0, 0, 0), 0, 0, (np.arctan2(y, x) + np.pi / 2) % np.pi - np.pi / 2)
