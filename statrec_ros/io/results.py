@@ -72,7 +72,8 @@ def _detection(found: Detection | ImageDetection) -> dict[str, Any]:
     return {
         "label": found.label,
         "score": float(found.score),
-        "pickable": bool(found.pickable),
+        "pickable": found.pickable,
+        **({"reason": found.reason.value} if found.reason else {}),
         **(_metric_pose(found) if isinstance(found, Detection) else _image_pose(found)),
         "pixel": [float(coordinate) for coordinate in found.pixel],
         "instance": int(found.instance),

@@ -6,6 +6,7 @@ from enum import Enum
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.recognition.reasons import Reason
 
 
 class DepthUse(Enum):
@@ -48,7 +49,7 @@ class Detection:
 
     label: str
     score: float
-    pickable: bool
+    reason: Reason | None  # why it is not pickable
     pose: Pose
     covariance: Floats
     pixel: tuple[float, float]
@@ -60,6 +61,11 @@ class Detection:
     resting: bool = False
     views: int = 1  # the viewpoints that were fused into the pose
     shift: Shift | None = None  # while one is evident; `covariance` then holds its own
+
+    @property
+    def pickable(self) -> bool:
+        """Whether nothing speaks against picking the part at this pose."""
+        return self.reason is None
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class ImageDetection:
 
     label: str
     score: float
-    pickable: bool
+    reason: Reason | None  # why it is not pickable
     pixel: tuple[float, float]
     angle: float
     scale: float
@@ -81,6 +87,11 @@ class ImageDetection:
     size: tuple[float, float]
     instance: int
     search: str
+
+    @property
+    def pickable(self) -> bool:
+        """Whether nothing speaks against picking the part at this pose."""
+        return self.reason is None
 
 
 def object_pose(found: Detection, part: Part) -> Pose:

@@ -28,6 +28,7 @@ from statrec_ros.recognition.depth.refinement import Refined, Sensor
 from statrec_ros.recognition.detection import DepthUse, Detection, Rival, Shift
 from statrec_ros.recognition.flat.model import FlatModel
 from statrec_ros.recognition.known import KnownClass
+from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.tracking.glimpses import Glimpse
 from statrec_ros.recognition.tracking.tracker import Track, camera_pose, is_on_robot
 from statrec_ros.settings import LocalizerSettings
@@ -131,16 +132,17 @@ class _Report:
         estimate, resting = self._rested(refined.estimate, known)
         reported = self._reported(estimate, part)
         position_sigma, angle_sigma = largest_sigmas(reported.covariance, estimate.pose, part)
-        precise = (
-            position_sigma <= settings.max_position_sigma
-            and angle_sigma <= settings.max_angle_sigma
-        )
+        passed = {
+            Reason.LOW_SCORE: score >= settings.min_score,
+            Reason.UNCERTAIN_POSITION: position_sigma <= settings.max_position_sigma,
+            Reason.UNCERTAIN_ANGLE: angle_sigma <= settings.max_angle_sigma,
+        }
         x, y = self._frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
         reported = reported.seen_from(self._target_from_camera)
         return Detection(
             label=part.name,
             score=score,
-            pickable=precise and score >= settings.min_score,
+            reason=next((reason for reason in passed if not passed[reason]), None),
             pose=reported.pose,
             covariance=reported.covariance,
             pixel=(x, y),

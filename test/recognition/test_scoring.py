@@ -28,7 +28,7 @@ def turned(vector, part=PART):
 
 def trial(pose, part=PART, label="p"):
     reported, covariance = pose @ part.object_from_reported, SIGMA**2 * np.eye(6)
-    found = Detection(label, 1.0, True, reported, covariance, (0, 0), 0, "")
+    found = Detection(label, 1.0, None, reported, covariance, (0, 0), 0, "")
     view = View(np.zeros((0, 0)), CAMERA, TRUTH, "v")
     return trial_of(view, [found], SimpleNamespace(part=part, hull=part.corners))
 

@@ -9,8 +9,8 @@ from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW
 
 
-def drawn(pose, pickable=True):
-    found = Detection("elbow", 1.0, pickable, pose, np.eye(6), (0.0, 0.0), 0, "axes")
+def drawn(pose, reason=None):
+    found = Detection("elbow", 1.0, reason, pose, np.eye(6), (0.0, 0.0), 0, "axes")
     return draw_result(Result(take_frame([]), [found]), {"elbow": ELBOW.part}).astype(int)
 
 

@@ -25,6 +25,7 @@ from statrec_ros.recognition.flat.search import (
     warm_up,
 )
 from statrec_ros.recognition.known import log_priors
+from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.search.finalists import finalists
 from statrec_ros.recognition.search.picture import Picture
 from statrec_ros.recognition.tracking.tracker import Memory, Track, Tracker
@@ -77,7 +78,7 @@ class FlatLocalizer:
         return ImageDetection(
             label=model.part.name,
             score=score,
-            pickable=score >= self._settings.min_score,
+            reason=None if score >= self._settings.min_score else Reason.LOW_SCORE,
             pixel=seen.pixel,
             angle=seen.angle,
             scale=seen.magnification * model.resolution,

@@ -11,6 +11,7 @@ from statrec_ros.appearance.observation import Observation
 from statrec_ros.recognition.detection import ImageDetection
 from statrec_ros.recognition.images.decision import Candidate, decide, instances
 from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.tracking.tracker import SEARCH_PERIOD_NS
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
@@ -98,7 +99,7 @@ class ImageLocalizer:
         return ImageDetection(
             label=model.name,
             score=instance.score,
-            pickable=instance.score >= self._settings.min_score,
+            reason=None if instance.score >= self._settings.min_score else Reason.LOW_SCORE,
             pixel=match.pixel,
             angle=match.angle,
             scale=match.scale,

@@ -1,0 +1,12 @@
+"""Why a detection is not pickable, as the short codes that results carry."""
+
+from enum import Enum
+
+
+class Reason(str, Enum):
+    """The cause that keeps a detection from being pickable."""
+
+    LOW_SCORE = "low_score"
+    UNCERTAIN_POSITION = "uncertain_position"
+    UNCERTAIN_ANGLE = "uncertain_angle"
+    NO_PLANE = "no_plane"
