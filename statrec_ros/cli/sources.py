@@ -37,7 +37,9 @@ class Item(NamedTuple):
 def add_bag_flags(parser: ArgumentParser) -> None:
     """The flags that choose a bag's camera and pair its images."""
     group = add_flags(parser, "bags", CameraSettings)
-    group.add_argument("--image-topic", default="", help="The camera, if the bag has several.")
+    group.add_argument(
+        "--image-topic", default="", help="The camera, if the bag or BOP scene has several."
+    )
     group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
     group.add_argument("--depth-topic", default="", help="Default: the depth that fits the images.")
 
@@ -68,6 +70,14 @@ def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = T
     settings = overridden(CameraSettings(), options)
     depth_topic = options.depth_topic if wants_depth(options) else None
     return BagCamera(bag, settings, target_frame, *topics, metric, depth_topic)
+
+
+def bop_scene(options: Namespace) -> bop.Scene:
+    """Return SOURCE as the sensor of --image-topic sees it. A choice among several is said."""
+    scene = bop.Scene(options.source, wants_depth(options), options.image_topic)
+    if others := [sensor for sensor in bop.sensors_of(options.source) if sensor != scene.sensor]:
+        say(f"Taking the sensor '{scene.sensor}'. --image-topic chooses {' or '.join(others)}.")
+    return scene
 
 
 def refuse_camera_flag(options: Namespace) -> None:
@@ -110,7 +120,7 @@ def open_source(
             shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
             yield counting(shots, len(camera)), len(camera)
     else:
-        items, total = _stills(kind, options) if bare else _stored(kind, path, wants_depth(options))
+        items, total = _stills(kind, options) if bare else _stored(kind, options)
         yield counting(items, total), total
 
 
@@ -138,11 +148,11 @@ def _frame_of(still: Still, calibration: Calibration | None) -> AnyFrame:
     return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
 
 
-def _stored(kind: Kind, path: Path, with_depth: bool) -> tuple[Iterator[Item], int]:
+def _stored(kind: Kind, options: Namespace) -> tuple[Iterator[Item], int]:
     if kind is Kind.SCENE:
-        scene = bop.Scene(path, with_depth)
+        scene = bop_scene(options)
         return map(_item_of, scene), len(scene)
-    records = folders.numbered_records(path)
+    records, with_depth = folders.numbered_records(options.source), wants_depth(options)
     frames = ((record, _stored_frame(kind, record)) for record in records)
     items = (_item_of(with_stored_depth(r, frame) if with_depth else frame) for r, frame in frames)
     return items, len(records)

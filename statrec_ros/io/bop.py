@@ -13,14 +13,16 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.io.depths import MILLIMETRE, read_depth
-from statrec_ros.io.images import read_image
+from statrec_ros.io.images import ImageDecoder
 
 T = TypeVar("T")
 
 CAMERA_FRAME = "camera"
 LEAST_VISIBLE = 0.3  # of an instance; a more hidden one counts neither for nor against
 IMAGE_FOLDERS = ("gray", "rgb", "depth")
-_CAMERAS, _TRUTH, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
+# Those in whose frames BOP evaluates XYZ-IBD, ITODD-MV and IPD. XYZ-IBD has a photoneo too.
+EVALUATED_SENSORS = ("xyz", "3dlong", "photoneo")
+_CAMERAS, _TRUTH, _VISIBILITY = "scene_camera", "scene_gt", "scene_gt_info"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +36,32 @@ class Case:
 
 def is_scene(folder: Path) -> bool:
     """Whether the folder is a BOP scene."""
-    return (folder / _CAMERAS).is_file()
+    return bool(sensors_of(folder))
+
+
+def sensors_of(folder: Path) -> list[str]:
+    """Return the names of a scene's sensors. That of the classic layout is the empty one."""
+    files = (*folder.glob(f"{_CAMERAS}.json"), *folder.glob(f"{_CAMERAS}_*.json"))
+    return sorted(file.stem.removeprefix(_CAMERAS)[1:] for file in files)
 
 
 class Scene:
-    """A scene's frames. Only `views` and `cases` read its ground truth."""
+    """A scene's frames. Only `views` and `cases` read its ground truth.
 
-    def __init__(self, folder: Path, with_depth: bool = True) -> None:
-        self._folder = folder
-        self._depths = _numbered(folder, "depth") if with_depth else {}
+    Of several sensors it reads one: `sensor`, which may also be its folder's name, or else the
+    one that BOP evaluates, or else the first, with a preference for depth.
+    """
+
+    def __init__(self, folder: Path, with_depth: bool = True, sensor: str = "") -> None:
+        self._folder, self._decoder = folder, ImageDecoder()
+        self.sensor = _choose_sensor(folder, sensor)
+        self._depths = self._numbered("depth") if with_depth else {}
         self._scales = self._table(_CAMERAS, lambda entry: float(entry.get("depth_scale", 1)))
-        self._matrices = self._table(_CAMERAS, lambda entry: _matrix(entry["cam_K"]))
-        self._files = _numbered(folder, "gray") | _numbered(folder, "rgb")
+        self._matrices = self._table(_CAMERAS, lambda entry: _camera_matrix(entry["cam_K"]))
+        self._files = self._numbered("gray") | self._numbered("rgb")
         if missing := sorted(set(self._matrices) - set(self._files)):
-            raise InputError(f"{folder} has no image {missing[0]} in rgb/ or gray/", "Restore it.")
+            homes = " or ".join(f"{_path(folder, k, self.sensor).name}/" for k in ("rgb", "gray"))
+            raise InputError(f"{folder} has no image {missing[0]} in {homes}", "Restore it.")
 
     def __len__(self) -> int:
         return len(self._matrices)
@@ -68,7 +82,7 @@ class Scene:
     def cases(self, object_id: int | None) -> Iterator[Case]:
         """Every frame, with all instances of the object."""
         truth, faint = self._instances(object_id), {}
-        if (self._folder / _VISIBILITY).is_file():
+        if _path(self._folder, _VISIBILITY, self.sensor, ".json").is_file():
             faint = self._table(_VISIBILITY, _hardly_visible)
         for number in sorted(self._matrices):
             poses, hidden = truth.get(number, {}), faint.get(number, set())
@@ -94,7 +108,7 @@ class Scene:
         }
 
     def _frame(self, number: int) -> Frame:
-        image = read_image(self._files[number])
+        image = self._decoder.read(self._files[number])
         (fx, _, cx), (_, fy, cy), _ = self._matrices[number].tolist()
         camera = Camera(image.shape[1], image.shape[0], fx, fy, cx, cy)
         frame = Frame(image, camera, self._files[number].stem, frame_id=CAMERA_FRAME)
@@ -107,7 +121,7 @@ class Scene:
             return replace(frame, depth_fault=str(error))
 
     def _table(self, name: str, convert: Callable[[Any], T]) -> dict[int, T]:
-        path = self._folder / name
+        path = _path(self._folder, name, self.sensor, ".json")
         try:
             return {int(n): convert(entry) for n, entry in json.loads(path.read_bytes()).items()}
         except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
@@ -116,9 +130,33 @@ class Scene:
                 "Check it against the BOP format.",
             ) from error
 
+    def _numbered(self, kind: str) -> dict[int, Path]:
+        files = _path(self._folder, kind, self.sensor).glob("*")
+        return {int(file.stem): file for file in files if file.stem.isdecimal()}
 
-def _numbered(folder: Path, kind: str) -> dict[int, Path]:
-    return {int(file.stem): file for file in folder.glob(f"{kind}/*") if file.stem.isdecimal()}
+
+def _path(folder: Path, name: str, sensor: str, suffix: str = "") -> Path:
+    return folder / (f"{name}_{sensor}{suffix}" if sensor else f"{name}{suffix}")
+
+
+def _choose_sensor(folder: Path, wanted: str) -> str:
+    sensors, wanted = sensors_of(folder), wanted.strip("/")
+    if not any(sensors):
+        return ""
+
+    def names(sensor: str) -> list[str]:
+        return [sensor, *(_path(folder, kind, sensor).name for kind in IMAGE_FOLDERS)]
+
+    def rank(sensor: str) -> tuple[bool, int, bool]:
+        gray, rgb, depth = (_path(folder, kind, sensor).is_dir() for kind in IMAGE_FOLDERS)
+        return not (gray or rgb), ["", *EVALUATED_SENSORS, sensor].index(sensor), not depth
+
+    if candidates := [sensor for sensor in sensors if not wanted or wanted in names(sensor)]:
+        return min(candidates, key=rank)
+    raise InputError(
+        f"{folder} has no sensor '{wanted}'",
+        f"Choose among {', '.join(filter(None, sensors))} with --image-topic.",
+    )
 
 
 def _hardly_visible(entries: Any) -> set[int]:
@@ -127,6 +165,12 @@ def _hardly_visible(entries: Any) -> set[int]:
 
 def _matrix(numbers: Any) -> Any:
     return np.asarray_chkfinite(numbers, float).reshape(3, 3)
+
+
+def _camera_matrix(numbers: Any) -> Any:
+    if (matrix := _matrix(numbers))[2, :2].any():
+        raise ValueError("cam_K is transposed")
+    return matrix
 
 
 def _pose(entry: Any) -> Pose:

@@ -11,8 +11,9 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
 from statrec_ros.io import folders
+from statrec_ros.io.encodings import raw_values
 from statrec_ros.io.files import write_atomically
-from statrec_ros.io.images import raw_values
+from statrec_ros.io.images import read_pixels, require_pixel_limit
 
 Picture = TypeVar("Picture", bound=View | AnyFrame)
 
@@ -32,13 +33,14 @@ def decode_depth(message: Any) -> Floats:
             f"The depth's encoding is '{message.encoding}'",
             "Use 16UC1 in millimetres, or 32FC1 in metres.",
         )
+    require_pixel_limit(message.width, message.height, "The depth")
     kind, unit = _ENCODINGS[message.encoding.upper()]
     return _metres(raw_values(message, kind), unit)
 
 
 def read_depth(path: Path, unit: float = 1.0) -> Floats:
     """The depth map in a file that counts in this many metres."""
-    values = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+    values = read_pixels(path, cv2.IMREAD_UNCHANGED)
     if values is None or values.ndim != 2 or values.itemsize == 1:
         raise InputError(f"{path} is no depth map of 16 or 32 bits", "Restore or remove the file.")
     return _metres(values, unit)

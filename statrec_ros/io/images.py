@@ -13,71 +13,111 @@ import numpy as np
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import MAX_PIXELS
+from statrec_ros.io.bit_depth import BitDepth
+from statrec_ros.io.encodings import (
+    CHECK_DRIVER,
+    PACKED,
+    SEMI_PLANAR,
+    encoding_of,
+    is_compressed,
+    malformed,
+    may_show_light,
+    needs_other_codec,
+    plane,
+    raw_values,
+)
+from statrec_ros.io.encodings import shows_light as shows_light
 from statrec_ros.io.files import write_atomically
 
-# An encoding without its bit depth: its channels, and its conversion to grey or BGR.
-# OpenCV names a Bayer pattern after its second row, from the second column.
-_LAYOUTS: dict[str, tuple[int, int | None]] = {
-    "mono": (1, None),
-    "bgr": (3, None),
-    "rgb": (3, cv2.COLOR_RGB2BGR),
-    "bgra": (4, cv2.COLOR_BGRA2BGR),
-    "rgba": (4, cv2.COLOR_RGBA2BGR),
-    "bayer_rggb": (1, cv2.COLOR_BayerBG2BGR),
-    "bayer_bggr": (1, cv2.COLOR_BayerRG2BGR),
-    "bayer_gbrg": (1, cv2.COLOR_BayerGR2BGR),
-    "bayer_grbg": (1, cv2.COLOR_BayerGB2BGR),
-    "uyvy": (2, cv2.COLOR_YUV2BGR_UYVY),
-    "yuyv": (2, cv2.COLOR_YUV2BGR_YUYV),
-}
-_SYNONYMS = {
-    "8uc1": "mono8",
-    "8uc3": "bgr8",
-    "8uc4": "bgra8",
-    "uyvy": "uyvy8",
-    "yuyv": "yuyv8",
-    "yuv422": "uyvy8",
-    "yuv422_yuy2": "yuyv8",
-}
+REPUBLISH = (
+    "Use the camera's raw topic or its JPEG or PNG one, "
+    "or decode this one with image_transport's republish."
+)
 _GREY_OR_BGR = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-_CHECK_DRIVER = "Check the camera's driver."
+_STILL_FORMAT = re.compile(r"jpe?g|png|tif|bmp|webp|^\s*$", re.I)
+# ITU-R BT.601 with Y from 16 to 235, as in OpenCV's conversions of the subsampled layouts.
+_BGR_FROM_YUV = np.array([[1.164, 2.018, 0], [1.164, -0.391, -0.813], [1.164, 0, 1.596]])
+_YUV_BLACK = (16, 128, 128)
 
 
-def _layout_of(encoding: str) -> tuple[int, int, int | None] | None:
-    """A camera encoding's bytes a value, channels and conversion. None for others, as of depth."""
-    name = _SYNONYMS.get(encoding.lower(), encoding.lower())
-    match = re.fullmatch(f"({'|'.join(_LAYOUTS)})(8|16)", name)
-    return (int(match[2]) // 8, *_LAYOUTS[match[1]]) if match else None
+class ImageDecoder:
+    """Decodes the messages or files of one camera, with one brightness scale for all of them.
 
+    The name of its `topic`, if it has one, tells a depth map in 16UC1 from a picture.
+    """
 
-def shows_light(message: Any) -> bool:
-    """Whether an Image or CompressedImage is a picture, and not a depth map or the like."""
-    if hasattr(message, "format"):
-        return not re.search("compressedDepth|^16UC1|^32FC1", message.format)
-    return _layout_of(message.encoding) is not None
+    def __init__(self, topic: str = "") -> None:
+        self._topic, self._bit_depth = topic, BitDepth()
+
+    def decode(self, message: Any) -> Image:
+        """Return the picture in an Image or a CompressedImage."""
+        require_picture(message, self._topic)
+        try:
+            return self._compressed(message) if is_compressed(message) else self._raw(message)
+        except cv2.error as error:
+            raise InputError(f"The image cannot be decoded: {error.err}", CHECK_DRIVER) from error
+
+    def read(self, path: Path) -> Image:
+        """Return the picture in a file."""
+        image = read_pixels(path, _GREY_OR_BGR)
+        if image is None:
+            raise InputError(f"{path} is missing or is no image", "Restore the file.")
+        return self._eight_bits(image)
+
+    def _raw(self, message: Any) -> Image:
+        require_pixel_limit(message.width, message.height)
+        if (encoding := encoding_of(message)) in SEMI_PLANAR:
+            return _from_nv24(message) if encoding == "nv24" else _from_yuv420(message)
+        dtype, channels, conversion = PACKED[encoding]
+        if channels == 2 and message.width % 2:  # YUV 4:2:2 comes in pairs of pixels
+            raise malformed(message)
+        values = raw_values(message, dtype, channels)
+        if dtype == "f4":
+            values = values.clip(0, 0xFFFF).astype(np.uint16)
+        image = self._bit_depth.to_eight_bits(values)
+        image = image if channels == 1 else image.reshape(len(image), -1, channels)
+        return image if conversion is None else cv2.cvtColor(image, conversion)
+
+    def _compressed(self, message: Any) -> Image:
+        decoded = cv2.imdecode(np.frombuffer(message.data, np.uint8), _GREY_OR_BGR)
+        if decoded is None and _STILL_FORMAT.search(message.format):
+            raise InputError(f"The image in format '{message.format}' is damaged", CHECK_DRIVER)
+        if decoded is None:
+            raise _unsupported(message.format)
+        require_pixel_limit(decoded.shape[1], decoded.shape[0])
+        image = self._eight_bits(decoded)
+        # The format reads "ORIGINAL; CODEC compressed STORED". A mosaic is stored as it was.
+        original, stored = encoding_of(message), message.format.rpartition(" ")[2].lower()
+        layout = PACKED.get(
+            original if original.startswith("bayer") and image.ndim == 2 else stored
+        )
+        if not layout or layout.conversion is None:
+            return image
+        fits = layout.channels == np.atleast_3d(image).shape[2]
+        return cv2.cvtColor(image, layout.conversion) if fits else image
+
+    def _eight_bits(self, decoded: Image) -> Image:
+        if decoded.dtype not in (np.uint8, np.uint16):
+            raise InputError(f"The image has pixels of {decoded.dtype}", "Use 8 or 16 bits.")
+        return self._bit_depth.to_eight_bits(decoded)
 
 
 def decode_image(message: Any) -> Image:
-    """The picture in an Image or a CompressedImage."""
-    compressed = hasattr(message, "format")
-    if not shows_light(message):
-        raise InputError(
-            f"The image's encoding is '{message.format if compressed else message.encoding}'",
-            "Use a camera's topic in mono, rgb, bgr, Bayer or YUV 4:2:2.",
-        )
-    try:
-        return _decode_compressed(message) if compressed else _decode_raw(message)
-    except cv2.error as error:
-        raise InputError(f"The image cannot be decoded: {error.err}", _CHECK_DRIVER) from error
+    """Return the picture in a single message. A stream needs an `ImageDecoder`."""
+    return ImageDecoder().decode(message)
 
 
 def read_image(path: Path) -> Image:
-    """The picture in a file."""
-    image = cv2.imread(str(path), _GREY_OR_BGR) if path.is_file() else None
-    if image is None:
-        raise InputError(f"{path} is missing or is no image", "Restore the file.")
-    _check(image)
-    return _eight_bits(image)
+    """Return the picture in a single file. A sequence needs an `ImageDecoder`."""
+    return ImageDecoder().read(path)
+
+
+def read_pixels(path: Path, flags: int) -> Image | None:
+    """Return what `cv2.imread` does, unless the image is too large."""
+    values = cv2.imread(str(path), flags) if path.is_file() else None
+    if values is not None:
+        require_pixel_limit(values.shape[1], values.shape[0], str(path))
+    return values
 
 
 def write_image(path: Path, image: Image) -> None:
@@ -85,55 +125,54 @@ def write_image(path: Path, image: Image) -> None:
     write_atomically(path, cv2.imencode(".png", image)[1].tobytes())
 
 
-def raw_values(message: Any, kind: str, channels: int = 1) -> Any:
-    """An Image's rows (height, width * channels) of this NumPy type, without their padding."""
-    height, width, step = message.height, message.width, message.step
-    data, row_bytes = np.frombuffer(message.data, np.uint8), width * channels * int(kind[1:])
-    whole = channels != 2 or width % 2 == 0  # YUV 4:2:2 comes in pairs of pixels
-    if not (whole and height and 0 < row_bytes <= step and height * step <= len(data)):
+def require_pixel_limit(width: int, height: int, name: str = "The image") -> None:
+    """Refuse a size whose frame and maps would take too much memory."""
+    if width * height > MAX_PIXELS:
         raise InputError(
-            f"A {width}x{height} {message.encoding} image has {len(data)} bytes in rows of {step}",
-            _CHECK_DRIVER,
-        )
-    rows = np.array(data[: height * step].reshape(height, step)[:, :row_bytes])
-    return rows.view(f"{'>' if message.is_bigendian else '<'}{kind}")
-
-
-def _decode_raw(message: Any) -> Image:
-    layout = _layout_of(message.encoding)
-    assert layout
-    size, channels, conversion = layout
-    values = raw_values(message, f"u{size}", channels)
-    image = _eight_bits(values if channels == 1 else values.reshape(len(values), -1, channels))
-    return image if conversion is None else cv2.cvtColor(image, conversion)
-
-
-def _decode_compressed(message: Any) -> Image:
-    decoded = cv2.imdecode(np.frombuffer(message.data, np.uint8), _GREY_OR_BGR)
-    if decoded is None:
-        raise InputError(f"The image in format '{message.format}' is damaged", _CHECK_DRIVER)
-    _check(decoded)
-    image = _eight_bits(decoded)
-    # The format reads "ORIGINAL; CODEC compressed STORED". A mosaic is stored as it was.
-    original, stored = message.format.partition(";")[0], message.format.rpartition(" ")[2]
-    layout = _layout_of(original if original.startswith("bayer") and image.ndim == 2 else stored)
-    if layout and layout[2] is not None and layout[1] == np.atleast_3d(image).shape[2]:
-        return cv2.cvtColor(image, layout[2])
-    return image
-
-
-def _check(decoded: Image) -> None:
-    height, width = decoded.shape[:2]
-    if height * width > MAX_PIXELS or decoded.dtype not in (np.uint8, np.uint16):
-        raise InputError(
-            f"The image has {width}x{height} pixels of {decoded.dtype}",
-            f"Use up to {MAX_PIXELS // 10**6} megapixels of 8 or 16 bits.",
+            f"{name} has {width}x{height} pixels", f"Use up to {MAX_PIXELS // 10**6} megapixels."
         )
 
 
-def _eight_bits(image: Image) -> Image:
-    """Sensors put 10, 12 or 14 bits into 16 without saying so; the brightest value tells."""
-    if image.itemsize == 1:
-        return image
-    bits = next((bits for bits in (10, 12, 14) if image.max() < 2**bits), 16)
-    return (image // 2 ** (bits - 8)).astype(np.uint8)
+def require_picture(message: Any, topic: str = "") -> None:
+    """Refuse a message of a video stream, a depth map, or one in an unknown encoding."""
+    label = message.format if is_compressed(message) else message.encoding
+    if needs_other_codec(message):
+        raise _unsupported(label)
+    if may_show_light(message, topic):
+        return
+    depth = re.search("16UC1|32FC1|compressedDepth", label, re.I)
+    raise InputError(
+        f"{topic or 'The topic'} holds depth or other measurements in '{label}', not pictures"
+        if depth
+        else f"The image's encoding is '{label}'",
+        "Use a camera's topic in mono, rgb, bgr, Bayer or YUV.",
+    )
+
+
+def _unsupported(label: str) -> InputError:
+    return InputError(f"The images are in the format '{label}', which is not supported", REPUBLISH)
+
+
+def _from_yuv420(message: Any) -> Image:
+    """Convert NV12 or NV21, whose Y plane is followed by half as many rows of U and V."""
+    if message.width % 2 or message.height % 2:
+        raise malformed(message)
+    step = _luma_step(message, 1.5)
+    planes = plane(message, 0, message.height * 3 // 2, message.width, step)
+    nv12 = encoding_of(message) == "nv12"
+    return cv2.cvtColor(planes, cv2.COLOR_YUV2BGR_NV12 if nv12 else cv2.COLOR_YUV2BGR_NV21)
+
+
+def _from_nv24(message: Any) -> Image:
+    """Convert NV24, whose Y plane is followed by rows of U and V that are twice as long."""
+    height, width, step = message.height, message.width, _luma_step(message, 3)
+    luma = plane(message, 0, height, width, step)
+    chroma = plane(message, height * step, height, 2 * width, 2 * step)
+    yuv = np.dstack([luma, chroma.reshape(height, width, 2)])
+    return cv2.transform(yuv, np.c_[_BGR_FROM_YUV, -_BGR_FROM_YUV @ _YUV_BLACK])
+
+
+def _luma_step(message: Any, bytes_per_pixel: float) -> int:
+    """Return the Y plane's step. Some drivers give the data's size over the height instead."""
+    spread = message.step * message.height == len(message.data)
+    return int(message.step / bytes_per_pixel if spread else message.step)

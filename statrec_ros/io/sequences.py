@@ -11,7 +11,7 @@ import cv2
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import naturally_sorted
-from statrec_ros.io.images import read_image
+from statrec_ros.io.images import ImageDecoder, require_pixel_limit
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".wmv")
@@ -34,7 +34,8 @@ def image_files(path: Path) -> list[Path]:
 
 def stills_of(files: list[Path]) -> list[Still]:
     """Files are named by their stems, and have no stamps."""
-    return [Still(file.stem, 0, partial(read_image, file)) for file in files]
+    decoder = ImageDecoder()
+    return [Still(file.stem, 0, partial(decoder.read, file)) for file in files]
 
 
 def is_video(path: Path) -> bool:
@@ -50,6 +51,9 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self._capture, self.frames_read = cv2.VideoCapture(str(path.resolve())), 0
+        sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+        width, height = (round(self._capture.get(side)) for side in sides)
+        require_pixel_limit(width, height, str(path))
         if not self._capture.grab():
             raise InputError(f"Cannot read the video {path}", "Copy it again, or save it as H.264.")
 
