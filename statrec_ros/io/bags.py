@@ -16,6 +16,7 @@ import zstandard
 from rosbags.typesys import Stores, get_typestore
 
 from statrec_ros.errors import InputError
+from statrec_ros.io.bag_errors import reading
 from statrec_ros.io.files import naturally_sorted
 from statrec_ros.io.storage import Channel, Storage, open_storage
 
@@ -57,19 +58,28 @@ def is_static(topic: str) -> bool:
 
 
 class Bag:
-    """An open bag. `types` and `counts` describe its camera and TF topics.
+    """An open bag. `types` and `counts` describe its camera and TF topics, `other_types` the rest.
 
-    `faults` says which files were cut off or unreadable. The bag is what is left of them.
+    `faults` says which files were cut off. The bag is what is left of them.
     """
 
-    def __init__(self, path: Path, storages: list[Storage], faults: list[str]) -> None:
-        self.path, self._storages, self.faults = path, storages, faults
+    def __init__(self, path: Path, storages: dict[Path, Storage]) -> None:
+        self.path, self._storages = path, storages
+        self.faults = [
+            f"{file} was cut off. Its {storage.counts.total()} whole messages are used."
+            for file, storage in storages.items()
+            if storage.cut_off
+        ]
         self.types: dict[str, str] = {}
+        self.other_types: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
-        for channel, count in (entry for each in storages for entry in each.counts.items()):
-            if count and (kind := _known_type(channel)):
+        self._firsts: dict[str, Any] = {}
+        for channel, count in (e for each in storages.values() for e in (+each.counts).items()):
+            if kind := _known_type(channel):
                 self.types[_topic_of(channel)] = kind
                 self.counts[_topic_of(channel)] += count
+            else:
+                self.other_types[_topic_of(channel)] = channel.type
 
     def topics(self, *types: str) -> list[str]:
         """The topics that have messages of these types."""
@@ -77,45 +87,50 @@ class Bag:
 
     def records(self, topics: Collection[str] | None = None) -> Iterator[Record]:
         """The messages on these camera and TF topics, or else all, in the order of recording."""
-        for storage in self._storages:
+        for file, storage in self._storages.items():
             wanted = {
                 channel
                 for channel in storage.counts
                 if topics is None or (_topic_of(channel) in topics and _known_type(channel))
             }
-            with _reading(self.path):
+            missing = sum(storage.counts[channel] for channel in wanted)
+            with reading(file):
                 for message in storage.messages(wanted) if wanted else ():
+                    missing -= 1
                     yield _record(*message)
+                if missing > 0:
+                    raise ValueError(f"{missing} of the messages in its index are missing")
 
     def message(self, record: Record) -> Any:
         """The record's content, with the fields of its ROS 2 type."""
-        with _reading(self.path):
+        with reading(self.path):
             return typestore().deserialize_cdr(record.data, record.type)
+
+    def first(self, topic: str) -> Any:
+        """Return the content of a camera or TF topic's first record."""
+        if topic not in self._firsts:
+            self._firsts[topic] = self.message(next(self.records([topic])))
+        return self._firsts[topic]
 
 
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
-    """Open a bag's folder, or one storage file."""
-    with _reading(path):
+    """Open a bag's folder, or one storage file. Files may be cut off, but not damaged otherwise."""
+    with reading(path):
         files = storage_files(path)
     if not files:
         raise InputError(f"{path} is not a bag", "Name its folder, or a .mcap, .db3 or .bag.")
     with ExitStack() as stack:
-        storages, faults, refusals = [], [], []
+        storages = {}
         for file in files:
-            try:
-                with _reading(file):
-                    storages.append(storage := open_storage(_unpacked(file, stack), stack))
-            except InputError as error:
-                refusals.append(error)
-                faults.append(f"{error.cause}. The bag's other files are used.")
-            else:
-                if storage.cut_off:
-                    whole = storage.counts.total()
-                    faults.append(f"{file} was cut off. Its {whole} whole messages are used.")
-        if not storages:
-            raise refusals[0]
-        yield Bag(path, storages, faults)
+            with reading(file):
+                storages[file] = open_storage(_unpacked(file, stack), stack)
+        if all(storage.cut_off and not storage.counts for storage in storages.values()):
+            raise InputError(
+                f"Cannot read the bag {path}: it was cut off before its first whole message",
+                "Copy or record it again.",
+            )
+        yield Bag(path, storages)
 
 
 def _unpacked(file: Path, stack: ExitStack) -> Path:
@@ -145,14 +160,3 @@ def _record(channel: Channel, time_ns: int, data: bytes) -> Record:
         data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
     kind = kind or f"{channel.type} ({channel.encoding})"
     return Record(_topic_of(channel), kind, time_ns, bytes(data))
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # damaged bytes surface as the errors of many decoders
-        raise InputError(
-            f"Cannot read the bag {path}: {error}",
-            "Copy it again, or repair it with 'mcap recover' or 'rosbag reindex'.",
-        ) from error

@@ -1,28 +1,36 @@
 """The storage files of bags, whole or cut off by a crash, as streams of serialized messages.
 
-A whole file is read through its index. One that was cut off is read from its start to the damage.
+A whole file is read through its index. One that was cut off is read from its start to the cut.
+A file counts as cut off only if it lacks its format's mark of a finished one.
 """
 
 import os
 import shutil
 import sqlite3
+import struct
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from io import BufferedReader, BytesIO, FileIO
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, NamedTuple
 
 from mcap import records as mcap
+from mcap.exceptions import UnsupportedCompressionError
 from mcap.reader import SeekingReader
-from mcap.stream_reader import StreamReader
+from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.writer import MCAP0_MAGIC
 from rosbags.rosbag1 import reader as ros1
 
-_SQLITE_PAGE = 4096  # bytes, as rosbag2 leaves it
-_SHORT = "the file ends too early"
+from statrec_ros.errors import InputError
+from statrec_ros.io.bag_errors import is_damage
+
+_SQLITE_HEADER = struct.Struct(">16sH10xI")  # the magic, the size of a page, and their number
+_ROS1_MAGIC = b"#ROSBAG V2.0\n"
 
 
 class Channel(NamedTuple):
@@ -47,42 +55,67 @@ class Storage:
 
 
 def open_storage(file: Path, stack: ExitStack) -> Storage:
-    """Open a .mcap, a .db3 or a ROS 1 file. Damaged bytes surface as the errors of any decoder."""
-    file.open("rb").close()  # a file that may not be read is not a damaged one
-    indexed, scan = {
-        ".mcap": (_indexed_mcap, _scan_mcap),
-        ".db3": (_indexed_sqlite, _scan_sqlite),
-    }.get(file.suffix, (_indexed_ros1, _scan_ros1))
+    """Open a .mcap, a .db3 or a ROS 1 file. Its errors are for `bag_errors.reading` to explain."""
+    file.open("rb").close()  # SQLite would not say why it cannot
+    opener = {".mcap": _open_mcap, ".db3": _open_sqlite}.get(file.suffix, _open_ros1)
+    return opener(file, stack)
+
+
+class _CutOff(EOFError):
+    """Ends the scan of a file that its recorder did not finish, or that has lost its end."""
+
+
+@contextmanager
+def _unless_damaged() -> Iterator[None]:
+    """Give up on an index whose bytes are wrong. The scan that follows tells why they are."""
     try:
-        storage = indexed(file, stack)
-    except Exception:
-        storage = _salvage(partial(scan, file))
-    if storage.cut_off and not storage.counts:
-        raise ValueError("it is no bag, or was cut off before its first whole message")
-    return storage
+        yield
+    except Exception as error:
+        if not is_damage(error):
+            raise
 
 
-def _salvage(scan: Callable[[], Messages]) -> Storage:
+def _scanned(scan: Callable[[], Messages]) -> Storage:
     counts, cut_off = Counter[Channel](), True
-    with suppress(Exception):
+    with suppress(_CutOff):
         for channel, _, _ in scan():
             counts[channel] += 1
         cut_off = False
 
     def messages(wanted: Collection[Channel]) -> Messages:
-        whole = zip(range(counts.total()), scan(), strict=False)
-        return (message for _, message in whole if message[0] in wanted)
+        return (message for message in islice(scan(), counts.total()) if message[0] in wanted)
 
     return Storage(counts, messages, cut_off)
 
 
 class _ExactReader(BufferedReader):
-    """mcap would hand on the short data of a message that the file's end cuts."""
+    """Raises at the file's end. mcap would hand on short data, and allocate any damaged length."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(FileIO(file))
+        self.size = file.stat().st_size
 
     def read(self, size: int | None = -1, /) -> bytes:
-        if len(data := super().read(size)) < (size or 0):
-            raise EOFError(_SHORT)
-        return data
+        if self.tell() + (size or 0) > self.size:
+            raise EOFError("a record reaches beyond the file's end")
+        return super().read(size)
+
+    def only_zeros_follow(self) -> bool:
+        """Return whether the rest is what a power cut leaves of blocks that were not written."""
+        self.seek(max(self.tell() - 1, 0))
+        return not any(block.strip(b"\0") for block in iter(partial(self.read1, 2**20), b""))
+
+
+@contextmanager
+def _cut_off_if(unfinished: Callable[[], bool], stream: _ExactReader) -> Iterator[None]:
+    """Call it a cut if an unfinished file's data runs out. Wrong bytes before that are damage."""
+    try:
+        yield
+    except Exception as error:
+        ran_out = isinstance(error, EOFError) or (is_damage(error) and stream.only_zeros_follow())
+        if ran_out and unfinished():
+            raise _CutOff from error
+        raise
 
 
 def _mcap_channel(channel: mcap.Channel, schemas: dict[int, mcap.Schema]) -> Channel:
@@ -90,11 +123,26 @@ def _mcap_channel(channel: mcap.Channel, schemas: dict[int, mcap.Schema]) -> Cha
     return Channel(channel.topic, schema.name if schema else "", channel.message_encoding)
 
 
-def _indexed_mcap(file: Path, stack: ExitStack) -> Storage:
-    reader = SeekingReader(stack.enter_context(_ExactReader(FileIO(file))))
-    summary = reader.get_summary()
-    if not (summary and summary.statistics and summary.chunk_indexes):
-        return _salvage(partial(_scan_mcap, file))
+def _open_mcap(file: Path, stack: ExitStack) -> Storage:
+    stream = stack.enter_context(_ExactReader(file))
+    stream.seek(max(stream.size - len(MCAP0_MAGIC), 1))
+    if finished := stream.read() == MCAP0_MAGIC:
+        stream.seek(0)
+        with _unless_damaged():
+            reader = SeekingReader(stream, validate_crcs=True)
+            if (summary := reader.get_summary()) and summary.statistics and summary.chunk_indexes:
+                return _indexed_mcap(reader, summary)
+    return _scanned(partial(_scan_mcap, file, finished))
+
+
+def _require_codec(compression: str, known: Collection[str] = ("", "lz4", "zstd")) -> None:
+    if compression not in known and compression.isalnum():
+        raise UnsupportedCompressionError(compression)
+
+
+def _indexed_mcap(reader: SeekingReader, summary: Any) -> Storage:
+    for chunk in summary.chunk_indexes:
+        _require_codec(chunk.compression)
     channels = {key: _mcap_channel(c, summary.schemas) for key, c in summary.channels.items()}
     counts = Counter[Channel]()
     for key, count in summary.statistics.channel_message_counts.items():
@@ -108,16 +156,27 @@ def _indexed_mcap(file: Path, stack: ExitStack) -> Storage:
     return Storage(counts, messages)
 
 
-def _scan_mcap(file: Path) -> Messages:
+def _scan_mcap(file: Path, finished: bool) -> Messages:
     schemas, channels = {}, {}
-    with _ExactReader(FileIO(file)) as stream:
-        for record in StreamReader(stream).records:
+    with _ExactReader(file) as stream, _cut_off_if(lambda: not finished, stream):
+        for record in _mcap_records(stream):
             if isinstance(record, mcap.Schema):
                 schemas[record.id] = record
             elif isinstance(record, mcap.Channel):
                 channels[record.id] = _mcap_channel(record, schemas)
             elif isinstance(record, mcap.Message):
                 yield channels[record.channel_id], record.log_time, record.data
+            elif isinstance(record, mcap.DataEnd) and finished:
+                return  # only the index follows
+
+
+def _mcap_records(stream: _ExactReader) -> Iterator[mcap.McapRecord]:
+    for record in StreamReader(stream, emit_chunks=True).records:
+        if isinstance(record, mcap.Chunk):
+            _require_codec(record.compression)
+            yield from breakup_chunk(record, validate_crc=True)
+        else:
+            yield record
 
 
 def _connect(file: Path) -> sqlite3.Connection:
@@ -132,12 +191,29 @@ def _sqlite_channels(database: sqlite3.Connection) -> dict[int, Channel]:
     return {key: Channel(*channel) for key, *channel in rows}
 
 
-def _indexed_sqlite(file: Path, stack: ExitStack) -> Storage:
-    if ragged := file.stat().st_size % _SQLITE_PAGE:
+def _open_sqlite(file: Path, stack: ExitStack) -> Storage:
+    size = file.stat().st_size
+    with file.open("rb") as stream:
+        header = stream.read(_SQLITE_HEADER.size)
+    if len(header) < _SQLITE_HEADER.size:
+        return Storage(Counter(), lambda _: iter(()), cut_off=True)
+    magic, page_size, pages = _SQLITE_HEADER.unpack(header)
+    if magic != b"SQLite format 3\0" or not page_size:
+        raise ValueError("it is no SQLite file")
+    page_size = 2**16 if page_size == 1 else page_size
+    if size == pages * page_size:
+        return _indexed_sqlite(file, stack)
+    if ragged := size % page_size:
         # SQLite would fill up the cut page with zeros, which pass for data.
-        whole = Path(shutil.copyfile(file, Path(stack.enter_context(TemporaryDirectory()), "cut")))
-        os.truncate(whole, file.stat().st_size - ragged)
-        return _salvage(partial(_scan_sqlite, whole))
+        file = Path(shutil.copyfile(file, Path(stack.enter_context(TemporaryDirectory()), "cut")))
+        os.truncate(file, size - ragged)
+    else:
+        with _unless_damaged():  # the header may only lag behind the write-ahead log
+            return _indexed_sqlite(file, stack)
+    return _scanned(partial(_scan_sqlite, file))
+
+
+def _indexed_sqlite(file: Path, stack: ExitStack) -> Storage:
     database = stack.enter_context(closing(_connect(file)))
     channels, counts = _sqlite_channels(database), Counter[Channel]()
     counts.update(channels[key] for (key,) in database.execute("SELECT topic_id FROM messages"))
@@ -152,13 +228,20 @@ def _indexed_sqlite(file: Path, stack: ExitStack) -> Storage:
 
 
 def _scan_sqlite(file: Path) -> Messages:
-    with closing(_connect(file)) as database:
+    """Read a file whose size is not the one in its header, up to the first missing page."""
+    with closing(_connect(file)) as database, _unless_damaged():
         database.execute("PRAGMA writable_schema = ON")  # tolerates a file that is too short
         channels = _sqlite_channels(database)
         rows = database.execute("SELECT topic_id, timestamp, data FROM messages")
         for key, time_ns, data in rows:
             yield channels[key], time_ns, data
-    raise EOFError(_SHORT)
+    raise _CutOff
+
+
+def _open_ros1(file: Path, stack: ExitStack) -> Storage:
+    with _unless_damaged():
+        return _indexed_ros1(file, stack)
+    return _scanned(partial(_scan_ros1, file))
 
 
 def _indexed_ros1(file: Path, stack: ExitStack) -> Storage:
@@ -177,28 +260,42 @@ def _indexed_ros1(file: Path, stack: ExitStack) -> Storage:
 
 
 def _scan_ros1(file: Path) -> Messages:
-    """A ROS 1 bag has no mark for its end, so this always ends with an error."""
-    channels: dict[int, Channel] = {}
+    """Read a bag up to its index. Its header says where that is, once the recorder has finished."""
+    index_at = 0
+    with (
+        _ExactReader(file) as stream,
+        _cut_off_if(lambda: not stream.tell() < index_at <= stream.size, stream),
+    ):
+        if stream.read(len(_ROS1_MAGIC)) != _ROS1_MAGIC:
+            raise ValueError("it is no bag of ROS 1")
+        header = ros1.Header.read(stream, ros1.RecordType.BAGHEADER)
+        if header.get("encryptor"):
+            raise InputError(f"The bag {file} is encrypted", "Use 'rosbag decrypt' first.")
+        index_at, channels = header.get_uint64("index_pos"), dict[int, Channel]()
+        stream.read(ros1.read_uint32(stream))
+        while stream.tell() != index_at:
+            yield from _ros1_record(stream, channels)
+        for _ in range(header.get_uint32("conn_count") + header.get_uint32("chunk_count")):
+            yield from _ros1_record(stream, channels)
 
-    def read_record(stream: BinaryIO) -> Messages:
-        header = ros1.Header.read(stream)
-        kind = header.get_uint8("op")
-        if kind == ros1.RecordType.CONNECTION:
-            name = ros1.Header.read(stream).get_string("type")
-            channels[header.get_uint32("conn")] = Channel(header.get_string("topic"), name, "ros1")
-            return
-        size = ros1.read_uint32(stream)
-        if kind == ros1.RecordType.CHUNK and header.get_string("compression") == "none":
-            return  # its records follow as they are, even if its size was never filled in
-        data = ros1.read_bytes(stream, size)
-        if kind == ros1.RecordType.MSGDATA:
-            yield channels[header.get_uint32("conn")], header.get_time("time"), data
-        elif kind == ros1.RecordType.CHUNK:
-            chunk = BytesIO(content := ros1.decompressors[header.get_string("compression")](data))
-            while chunk.tell() < len(content):
-                yield from read_record(chunk)
 
-    with file.open("rb") as stream:
-        stream.readline()
-        while True:
-            yield from read_record(stream)
+def _ros1_record(stream: BinaryIO, channels: dict[int, Channel]) -> Messages:
+    header = ros1.Header.read(stream)
+    kind = ros1.RecordType(header.get_uint8("op"))
+    if kind == ros1.RecordType.CONNECTION:
+        name = ros1.Header.read(stream).get_string("type")
+        channels[header.get_uint32("conn")] = Channel(header.get_string("topic"), name, "ros1")
+        return
+    size = ros1.read_uint32(stream)
+    if kind == ros1.RecordType.CHUNK and header.get_string("compression") == "none":
+        return  # its records follow as they are, even if its size was never filled in
+    data = ros1.read_bytes(stream, size)
+    if kind == ros1.RecordType.MSGDATA:
+        yield channels[header.get_uint32("conn")], header.get_time("time"), data
+    elif kind == ros1.RecordType.CHUNK:
+        if not size:
+            raise EOFError("a compressed chunk was never finished")
+        _require_codec(compression := header.get_string("compression"), ros1.decompressors)
+        chunk = BytesIO(content := ros1.decompressors[compression](data))
+        while chunk.tell() < len(content):
+            yield from _ros1_record(chunk, channels)

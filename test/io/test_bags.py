@@ -1,13 +1,16 @@
+import errno
 import shutil
 import sqlite3
 import tracemalloc
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import zstandard
 from mcap import writer as mcap
+from mcap.stream_reader import breakup_chunk
 from rosbags import rosbag2
 from rosbags.convert import convert
 
@@ -151,3 +154,102 @@ def test_a_bag_streams(short_tour, tmp_path, storage):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < size / 4
+
+
+@pytest.fixture
+def storage_file(short_tour, tmp_path):
+    def write(suffix):
+        write_bag(tmp_path / "bag", tour(short_tour * 2), "sqlite3" if suffix == ".db3" else "mcap")
+        if suffix == ".bag":
+            return as_ros1(tmp_path / "bag", tmp_path / "old.bag")
+        return storage_files(tmp_path / "bag")[0]
+
+    return write
+
+
+def overwrite(file, start, new):
+    data = file.read_bytes()
+    file.write_bytes(data[:start] + new + data[start + len(new) :])
+
+
+@pytest.mark.parametrize("suffix", [".mcap", ".db3", ".bag"])
+@pytest.mark.parametrize("byte", [b"\0", b"\x55", b"\xff"])
+def test_damage_in_the_middle_is_not_called_a_cut(storage_file, suffix, byte):
+    file = storage_file(suffix)
+    size = file.stat().st_size
+    overwrite(file, size // 3, byte * (size // 3))
+    with pytest.raises(InputError, match="is damaged"):
+        content(file)
+
+
+def test_a_chunks_checksum_is_checked_also_in_a_file_that_was_cut_off(tmp_path):
+    with (file := tmp_path / "x.mcap").open("wb") as stream:
+        writer = mcap.Writer(stream, compression=mcap.CompressionType.NONE, chunk_size=1000)
+        writer.start()
+        channel = writer.register_channel("/x", "json", 0)
+        for time_ns in range(9):
+            writer.add_message(channel, time_ns, b"1" * 2000, time_ns)
+        writer.finish()
+    overwrite(file, 5500, b"2")
+    for end in (None, 15000):
+        file.write_bytes(file.read_bytes()[:end])
+        with pytest.raises(InputError, match=r"is damaged .*crc"), open_bag(file) as bag:
+            list(bag.records())
+
+
+@pytest.mark.parametrize("suffix", [".mcap", ".bag"])
+def test_a_damaged_index_loses_nothing_and_is_no_cut(storage_file, suffix):
+    recorded = content(file := storage_file(suffix))
+    data = file.read_bytes()
+    overwrite(file, len(data) - 28 if suffix == ".mcap" else data.index(b"ver=") + 4, b"\x55" * 4)
+    with open_bag(file) as bag:
+        assert not bag.faults and sorted(bag.records(), key=repr) == sorted(recorded, key=repr)
+
+
+def test_zeros_that_a_power_cut_has_left_at_the_end_are_a_cut(storage_file):
+    file = storage_file(".mcap")
+    data = file.read_bytes()
+    file.write_bytes(data[: data.rindex(IMAGE_TOPIC.encode())] + bytes(8192))
+    with open_bag(file) as bag:
+        assert "was cut off" in bag.faults[0] and bag.counts[IMAGE_TOPIC] == 12
+
+
+def test_a_damaged_file_among_others_is_not_passed_over(short_bag, tmp_path):
+    (shutil.copytree(short_bag, tmp_path / "bag") / "a.mcap").write_bytes(b"something else" * 9)
+    with pytest.raises(InputError, match=r"a\.mcap: it is damaged"):
+        content(tmp_path / "bag")
+
+
+def test_an_unknown_compression_is_named(tmp_path):
+    with (file := tmp_path / "x.mcap").open("wb") as stream:
+        writer = mcap.Writer(stream)
+        writer.start()
+        writer.add_message(writer.register_channel("/x", "json", 0), 0, b"1", 0)
+        writer.finish()
+    file.write_bytes(file.read_bytes().replace(b"zstd", b"lzma"))
+    with pytest.raises(InputError, match="unsupported compression type lzma"):
+        content(file)
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised", "cause"),
+    [
+        (
+            OSError(errno.EIO, "Input/output error"),
+            InputError,
+            "Input/output error. Check the disk",
+        ),
+        (MemoryError(), InputError, "out of memory"),
+        (AttributeError("a bug"), AttributeError, "a bug"),
+    ],
+)
+def test_a_failure_of_the_host_is_no_cut(storage_file, monkeypatch, failure, raised, cause):
+    def fail_after_one(chunk, **options):
+        monkeypatch.setattr("statrec_ros.io.storage.breakup_chunk", Mock(side_effect=failure))
+        return breakup_chunk(chunk, **options)
+
+    file = storage_file(".mcap")
+    file.write_bytes(file.read_bytes()[:-1])
+    monkeypatch.setattr("statrec_ros.io.storage.breakup_chunk", fail_after_one)
+    with pytest.raises(raised, match=cause):
+        content(file)
