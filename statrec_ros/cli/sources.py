@@ -21,6 +21,7 @@ from statrec_ros.io.sequences import Still, Video, image_files, stills_of
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.workflows.bag_tf import describe_tf_choice
 from statrec_ros.workflows.drops import dropping
 from statrec_ros.workflows.shots import require_size
 
@@ -42,6 +43,12 @@ def add_bag_flags(parser: ArgumentParser) -> None:
     )
     group.add_argument("--camera-info-topic", default="", help="Default: the images' sibling.")
     group.add_argument("--depth-topic", default="", help="Default: the depth that fits the images.")
+    group.add_argument(
+        "--tf-topic",
+        nargs="+",
+        default=[],
+        help="The robot's TF, if the bag has several. Each topic brings its _static twin.",
+    )
 
 
 def add_source_flags(parser: ArgumentParser, meaning: str) -> None:
@@ -69,7 +76,10 @@ def bag_camera(bag: Bag, options: Namespace, target_frame: str, metric: bool = T
     topics = options.image_topic, options.camera_info_topic
     settings = overridden(CameraSettings(), options)
     depth_topic = options.depth_topic if wants_depth(options) else None
-    return BagCamera(bag, settings, target_frame, *topics, metric, depth_topic)
+    camera = BagCamera(bag, settings, target_frame, *topics, metric, depth_topic, options.tf_topic)
+    if choice := describe_tf_choice(bag, camera.tf_topics):
+        say(choice)
+    return camera
 
 
 def bop_scene(options: Namespace) -> bop.Scene:

@@ -63,17 +63,19 @@ def is_compressed(message: Any) -> bool:
     return hasattr(message, "format")
 
 
+def label_of(message: Any) -> str:
+    """Return an Image's encoding or a CompressedImage's format, as it is written."""
+    return str(message.format if is_compressed(message) else message.encoding)
+
+
 def encoding_of(message: Any) -> str:
     """Return an Image's encoding, or the one that a CompressedImage had, in lower case."""
-    text = message.format.partition(";")[0] if is_compressed(message) else message.encoding
-    return str(text).strip().lower()
+    return label_of(message).partition(";")[0].strip().lower()
 
 
 def needs_other_codec(message: Any) -> bool:
     """Return whether the message is of a video stream, or of another transport than JPEG or PNG."""
-    return bool(
-        _OTHER_CODECS.search(message.format if is_compressed(message) else message.encoding)
-    )
+    return bool(_OTHER_CODECS.search(label_of(message)))
 
 
 def named_content(topic: str) -> str:

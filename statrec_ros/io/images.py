@@ -20,6 +20,7 @@ from statrec_ros.io.encodings import (
     SEMI_PLANAR,
     encoding_of,
     is_compressed,
+    label_of,
     malformed,
     may_show_light,
     needs_other_codec,
@@ -135,7 +136,7 @@ def require_pixel_limit(width: int, height: int, name: str = "The image") -> Non
 
 def require_picture(message: Any, topic: str = "") -> None:
     """Refuse a message of a video stream, a depth map, or one in an unknown encoding."""
-    label = message.format if is_compressed(message) else message.encoding
+    label = label_of(message)
     if needs_other_codec(message):
         raise _unsupported(label)
     if may_show_light(message, topic):

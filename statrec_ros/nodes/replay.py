@@ -11,10 +11,13 @@ from pathlib import Path
 from rclpy.utilities import remove_ros_args
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, Bag, is_static, open_bag
+from statrec_ros.io.bags import IMAGE_TYPES, Bag, is_static, open_bag
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.player import PATIENCE, Player, require_rate
-from statrec_ros.workflows.bag_camera import find_depth_topic, find_image_topic, find_info_topic
+from statrec_ros.settings import PartSettings
+from statrec_ros.workflows.bag_tf import describe_tf_choice, find_tf_topics
+from statrec_ros.workflows.bag_topics import find_depth_topic, find_image_topic, find_info_topic
+from statrec_ros.workflows.lessons import reference_frame
 
 PRIVATE = ("image", "camera_info", "depth", "/tf", "/tf_static", "/clock")
 
@@ -26,6 +29,7 @@ def replay_options() -> Namespace:
     parser.add_argument("--rate", type=float, default=1.0, help="The replay's greatest speed.")
     for flag in ("--image-topic", "--camera-info-topic", "--depth-topic"):
         parser.add_argument(flag, default="", help="That of the bag. Default: it is looked for.")
+    parser.add_argument("--tf-topic", nargs="+", default=[], help="The robot's, among several.")
     return parser.parse_args(remove_ros_args()[1:])
 
 
@@ -84,9 +88,11 @@ class Replay:
         """The node's topic for each of the bag's that it needs."""
         image = self._node.resolve_topic_name("image")
         raw = bag.types[self.topic] == IMAGE_TYPES[0]
-        names = {
-            topic: "/tf_static" if is_static(topic) else "/tf" for topic in bag.topics(TF_TYPE)
-        }
+        frame = reference_frame(self._node.settings[PartSettings])
+        tf_topics = find_tf_topics(bag, self.topic, frame, options.tf_topic)
+        if choice := describe_tf_choice(bag, tf_topics):
+            self._node.get_logger().info(choice)
+        names = {topic: "/tf_static" if is_static(topic) else "/tf" for topic in tf_topics}
         names[self.topic] = "image" if raw else f"{image}/compressed"
         names[find_info_topic(bag, self.topic, options.camera_info_topic)] = "camera_info"
         if depth := find_depth_topic(bag, self.topic, options.depth_topic):
