@@ -41,11 +41,36 @@ Reply = tuple[bool, str]
 
 @dataclass(frozen=True)
 class Status:
-    """What a node is doing, or else what keeps it from that, and its figures."""
+    """What a node is doing, and its figures.
+
+    A `problem` keeps it from doing its job, and is an ERROR. With a `warning` it works, but less
+    well than it could, which is a WARN. The graver one takes the place of the `message`.
+    """
 
     message: str
     problem: InputError | None = None
     values: dict[str, object] = field(default_factory=dict)
+    warning: InputError | None = None
+
+    @property
+    def level(self) -> bytes:
+        """The level of the node's diagnostics."""
+        if self.problem:
+            return bytes(DiagnosticStatus.ERROR)
+        return bytes(DiagnosticStatus.WARN if self.warning else DiagnosticStatus.OK)
+
+
+def first_of(*problems: InputError | None) -> InputError | None:
+    """Return the first problem that there is."""
+    return next(filter(None, problems), None)
+
+
+def all_of(*problems: InputError | None) -> InputError | None:
+    """Return the problems that there are as one: their causes, and then their remedies."""
+    if not (present := list(filter(None, problems))):
+        return None
+    causes = ". ".join(problem.cause.rstrip(".") for problem in present)
+    return InputError(causes, " ".join(problem.remedy for problem in present))
 
 
 class CellNode(Node):
@@ -123,18 +148,19 @@ class CellNode(Node):
 
     def _diagnose(self) -> None:
         status = self.status()
+        fault = status.problem or status.warning
         entry = DiagnosticStatus(
-            level=DiagnosticStatus.WARN if status.problem else DiagnosticStatus.OK,
+            level=status.level,
             name=self.get_fully_qualified_name(),
-            message=str(status.problem or status.message),
+            message=str(fault or status.message),
             hardware_id="none",
             values=[KeyValue(key=key, value=str(value)) for key, value in status.values.items()],
         )
         message = DiagnosticArray(status=[entry])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)
-        if status.problem:
-            self.warn_of(status.problem)
+        if fault:
+            self.warn_of(fault)
 
     def warn_of(self, problem: InputError) -> None:
         """Log a problem, unless its like was logged just before. Causes vary; remedies do not."""

@@ -12,12 +12,11 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.results import result_line
 from statrec_ros.io.snapshots import write_snapshot
 from statrec_ros.nodes.background_service import BackgroundService
-from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, run
+from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput
 from statrec_ros.nodes.localizer_ledger import Ledger
 from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
 from statrec_ros.nodes.mailbox import Mailbox
-from statrec_ros.recognition.depth.range_search import taught_without_depth
 from statrec_ros.report.results import describe_result
 from statrec_ros.settings import (
     CameraSettings,
@@ -34,6 +33,7 @@ from statrec_ros.workflows.threads import thread_count
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
 IMAGE_QUEUE = 5  # only the newest is searched, but an older one may be the newest that has its TF
+LOADING = InputError("Loading the models", "The first start also compiles the kernels.")
 
 
 class LocalizerNode(CellNode):
@@ -63,7 +63,7 @@ class LocalizerNode(CellNode):
         self.start_worker(self._work)
 
     def status(self) -> Status:
-        ledger, searcher = self._ledger, self._models.searcher
+        ledger = self._ledger
         values: dict[str, object] = {
             "threads": self._threads,
             "skipped": self._mailbox.skipped,
@@ -71,10 +71,8 @@ class LocalizerNode(CellNode):
             **ledger.values,
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
-        idle = "Waiting for a frame." if self._reloads_done else "Loading the models."
-        advice = ledger.tally.shift_problem or (searcher.problem if searcher else None)
-        problem = self._problem or advice
-        return Status(describe_result(ledger.last) if ledger.last else idle, problem, values)
+        message = describe_result(ledger.last) if ledger.last else "Waiting for a frame."
+        return Status(message, self._problem, values, self._warning)
 
     def give_way(self) -> None:
         """A fast /tf would take the GIL from the search again and again. Its messages can queue."""
@@ -82,14 +80,24 @@ class LocalizerNode(CellNode):
 
     @property
     def _problem(self) -> InputError | None:
-        ledger = self._ledger
-        problems = (
-            self._camera.reception.problem,
-            ledger.last_drop,
-            *self._models.problems,
+        """What keeps the node from giving poses."""
+        camera = self._camera.reception.problem or self._ledger.recent_drops.problem
+        return all_of(self._models.failure, camera)
+
+    @property
+    def _warning(self) -> InputError | None:
+        """What makes its poses fewer or worse."""
+        ledger, models = self._ledger, self._models
+        return first_of(
+            None if self._reloads_done else LOADING,
+            self._camera.reception.warning,
+            ledger.recent_drops.warning,
+            *models.problems,
             ledger.fallback,
+            ledger.tally.shift_problem,
+            models.advice,
+            ledger.ignored_depth,
         )
-        return next(filter(None, problems), None)
 
     def _start_run_all(self) -> RunAll:
         if self._threads == 1:
@@ -110,10 +118,11 @@ class LocalizerNode(CellNode):
         if not await self.until(
             lambda: recent and recent[-1].frame.stamp_ns > asked_ns, LOCALIZE_TIMEOUT
         ):
-            raise self._problem or InputError(
+            late = InputError(
                 f"No frame stamped after the request was searched within {LOCALIZE_TIMEOUT:g} s",
                 "Check that the camera and this node share a clock (use_sim_time).",
             )
+            raise self._problem or (late if self._reloads_done else LOADING)
         result = recent[-1]
         return any(found.pickable for found in result.found), result_line(result)
 
@@ -136,7 +145,7 @@ class LocalizerNode(CellNode):
 
     def _work(self) -> None:
         """The frame thread."""
-        self.get_logger().info("Loading the models. The first start also compiles the kernels.")
+        self.get_logger().info(str(LOADING))
         watched = 0.0
         while not self.stopping.is_set():
             try:
@@ -148,9 +157,7 @@ class LocalizerNode(CellNode):
             except Dropped as drop:
                 self._ledger.drop(drop)
             except Exception as error:
-                self.get_logger().error(
-                    traceback.format_exc(), throttle_duration_sec=WARNING_REPEAT
-                )
+                self._log_traceback()
                 cause = f"The search failed: {error!r}"
                 self._ledger.drop(Dropped("failed", cause, "Please report it."))
             self.announce()
@@ -166,13 +173,16 @@ class LocalizerNode(CellNode):
                 self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
                 gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
-                for problem in models.problems:
+                for problem in filter(None, (*models.problems, models.advice)):
                     self.warn_of(problem)
-                unsearched = taught_without_depth(models.library.models)
-                if models.settings.depth == "only" and unsearched:
-                    self.warn_of(unsearched)
-        finally:
-            self._reloads_done = asked
+        except Exception as error:
+            self._log_traceback()
+            cause = f"Loading the models failed: {error!r}"
+            models.fail(InputError(cause, "Call ~/reload. If it fails again, please report it."))
+        self._reloads_done = asked
+
+    def _log_traceback(self) -> None:
+        self.get_logger().error(traceback.format_exc(), throttle_duration_sec=WARNING_REPEAT)
 
     def _search(self, shot: Shot) -> None:
         if 0 < self.settings[ServingSettings].max_age < (age := self._age_of(shot)):
@@ -192,7 +202,7 @@ class LocalizerNode(CellNode):
             if not any(found.pickable for found in result.found):
                 why = describe_result(result)
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
-        self._ledger.last_drop = None
+        self._ledger.recent_drops.add(None)
 
     def _age_of(self, shot: Shot) -> float:
         return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9

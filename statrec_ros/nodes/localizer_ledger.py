@@ -2,17 +2,18 @@
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.results import Result
+from statrec_ros.nodes.drop_monitor import DropMonitor
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.view_quality import blur_around, exposure_of
 
 
 class Ledger:
-    """The frame thread writes it, and callbacks read it. `last_drop` is None after a good frame."""
+    """The frame thread writes it, and callbacks read it."""
 
     def __init__(self) -> None:
         self.tally, self.depths, self._drops = Tally(), DepthTally(), Drops()
-        self.last_drop: Dropped | None = None
+        self.recent_drops = DropMonitor()
         self._latency = 0.0
 
     def add(self, result: Result, latency: float) -> None:
@@ -24,7 +25,7 @@ class Ledger:
     def drop(self, drop: Dropped) -> None:
         """Count a frame that was not searched."""
         self._drops.add(drop)
-        self.last_drop = drop.bare()
+        self.recent_drops.add(drop)
 
     @property
     def last(self) -> Result | None:
@@ -35,6 +36,12 @@ class Ledger:
     def fallback(self) -> InputError | None:
         """That the last frame did not match the static background, if so."""
         return FALLBACK if self.last and self.last.background == "fallback" else None
+
+    @property
+    def ignored_depth(self) -> InputError | None:
+        """Why the last frame's depth was ignored, if it was."""
+        fault = self.depths.problem
+        return InputError(fault, "Until then, poses come from the image alone.") if fault else None
 
     @property
     def values(self) -> dict[str, object]:

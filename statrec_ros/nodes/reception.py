@@ -37,9 +37,9 @@ class Reception:
 
     @property
     def problem(self) -> InputError | None:
-        """That no images come, or that many get lost, if so."""
+        """That no images come, if so."""
         if time.monotonic() - self._last_image < SILENCE:
-            return self._loss
+            return None
         cause = f"No images arrive on {self._raw.topic}"
         if self._raw.best_effort and self._raw.offers:
             cause += ", though it has a best-effort publisher"
@@ -49,7 +49,8 @@ class Reception:
         )
 
     @property
-    def _loss(self) -> InputError | None:
+    def warning(self) -> InputError | None:
+        """That many of the recent images were lost, if so."""
         (came_before, lost_before), (came, lost) = self._totals[0], self._totals[-1]
         came, lost = came - came_before, lost - lost_before
         if not (self._raw.best_effort and lost > MOST_LOST * (came + lost)):

@@ -34,6 +34,7 @@ T = TypeVar("T")
 PATIENCE = 60.0  # s for a node to start or to reply, on a busy host
 SPIN = 0.1  # s for which the rig waits for messages before it looks up
 EXIT_GRACE = 5.0  # s between SIGINT and SIGKILL
+LEVELS = ("OK", "WARN", "ERROR", "STALE")  # of a DiagnosticStatus
 # A robot's choice of transports and peers, which could lead beyond loopback.
 NETWORK_VARIABLES = (
     "CYCLONEDDS_URI",
@@ -107,12 +108,13 @@ class Rig:
         return result.successful, result.reason
 
     def next_status(self, name: str) -> dict[str, Any]:
-        """A node's next diagnostics: its values, its `message`, and whether it is `ok`."""
+        """A node's next diagnostics: its values, `message` and `level`, and whether it is `ok`."""
         key, old = f"/{name}", self._statuses.get(f"/{name}")
         self.wait(f"the {name}'s diagnostics", lambda: self._statuses.get(key) is not old)
         status = self._statuses[key]
         values = {entry.key: entry.value for entry in status.values}
-        return values | {"message": status.message, "ok": status.level == status.OK}
+        level = LEVELS[ord(status.level)]
+        return values | {"message": status.message, "level": level, "ok": level == "OK"}
 
     def await_status(self, name: str, key: str, text: str, seconds: float = PATIENCE) -> None:
         """Wait until that entry of a node's diagnostics holds the text."""

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import safe_name
-from statrec_ros.nodes.base import CellNode, Reply, Status, run
+from statrec_ros.nodes.base import CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput
+from statrec_ros.nodes.drop_monitor import DropMonitor
 from statrec_ros.nodes.guide import Guide
 from statrec_ros.nodes.replay import Replay, replay_options
 from statrec_ros.settings import (
@@ -37,7 +38,7 @@ class ViewCollectorNode(CellNode):
 
     def __init__(self) -> None:
         super().__init__("view_collector")
-        self._guide, self._drops = Guide(self), Drops()
+        self._guide, self._drops, self._recent_drops = Guide(self), Drops(), DropMonitor()
         self._last_drop: Dropped | None = None
         self._last_shot: tuple[float, Shot] | None = None
         self._requests = 0
@@ -56,19 +57,19 @@ class ViewCollectorNode(CellNode):
             self.every(REPLAY_CHECK, lambda: self._end_with(replay))
 
     def status(self) -> Status:
+        reception, recent = self._camera.reception, self._recent_drops
         try:
             collector = self._collector()
         except InputError as error:
-            return Status("", error, self._camera.reception.values)
+            return Status("", all_of(error, reception.problem), reception.values)
         drop, folder = self._last_drop, collector.folder.path
         values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
-        values |= self._guide.values | self._camera.reception.values | self._drops.by_name()
+        values |= self._guide.values | reception.values | self._drops.by_name()
         if collector.depth_fault:
             values["depth/fault"] = collector.depth_fault
-        unusual = drop if drop and drop.reason not in ORDINARY else None
-        problem = self._camera.reception.problem or unusual or self._guide.problem
+        warning = first_of(reception.warning, recent.warning, self._guide.problem)
         message = f"{_count(collector)} {self._guide.advice} {drop or ''}".strip()
-        return Status(message, problem, values)
+        return Status(message, reception.problem or recent.problem, values, warning)
 
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
@@ -96,6 +97,8 @@ class ViewCollectorNode(CellNode):
             if self._requests or self.settings[CollectorNodeSettings].auto_capture:
                 self._try(collector, shot)
             self._guide.follow(collector, shot, _count(collector))
+        drop = self._last_drop
+        self._recent_drops.add(drop if drop and drop.reason not in ORDINARY else None)
 
     def _try(self, collector: Collector, shot: Shot) -> None:
         try:

@@ -63,6 +63,9 @@ class Library:
                     raise InputError(f"{first.path} and {path} are both '{name}'", "Remove one.")
             except InputError as error:
                 refused.append(error.bare())
+            except Exception as error:
+                remedy = "Copy the file again, or train the part again."
+                refused.append(InputError(f"Cannot load {path}: {error!r}", remedy))
         if wanted:
             if missing := ", ".join(sorted(wanted - files.keys())):
                 remedy = "Train it, or correct the parameter 'classes'."

@@ -1,5 +1,6 @@
 """A searcher that follows a folder of models and a background file."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.archives import previous_of
 from statrec_ros.io.backgrounds import load_background
 from statrec_ros.io.models import ModelFile, load_good_model
+from statrec_ros.recognition.depth.range_search import taught_without_depth
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import RunAll
 from statrec_ros.workflows.library import Library, model_files
@@ -18,7 +20,8 @@ from statrec_ros.workflows.searching import Searcher
 class WatchedModels:
     """`searcher` serves `library`, and is None while there are no models.
 
-    A model that has failed its verdict is never served.
+    A model that has failed its verdict is never served. `problems` are all that the last load met.
+    `failure` is set if that load gave nothing to serve, until a later one does.
     """
 
     def __init__(self, folder: Path, run_all: RunAll) -> None:
@@ -27,7 +30,15 @@ class WatchedModels:
         self.background: StaticBackground | None = None
         self.searcher: Searcher | None = None
         self.problems: list[InputError] = []
+        self.failure: InputError | None = None
         self._seen: object = None
+
+    @property
+    def advice(self) -> InputError | None:
+        """Why some of the served classes get no metric pose, if so."""
+        if self.settings.depth == "only" and (unfit := taught_without_depth(self.library.models)):
+            return unfit
+        return searcher.problem if (searcher := self.searcher) else None
 
     def refresh(
         self, settings: LocalizerSettings, serving: ServingSettings, force: bool = False
@@ -36,8 +47,8 @@ class WatchedModels:
 
         If the searcher refuses the settings, the one before goes on.
         """
-        paths = model_files([self.folder]) if self.folder.is_dir() else []
-        scene = Path(serving.background).expanduser() if serving.background else None
+        paths = model_files([self.folder]) if os.path.isdir(self.folder) else []
+        scene = Path(os.path.expanduser(serving.background)) if serving.background else None
         seen = (settings, serving.classes, [_version(path) for path in (*paths, scene) if path])
         if seen == self._seen and not force:
             return False
@@ -56,10 +67,14 @@ class WatchedModels:
                 Searcher(models, settings, self._run_all, background) if models else None
             )
             self.library, self.settings, self.background = library, settings, background
+            self.problems, self.failure = problems, None if models else problems[0]
         except InputError as error:
-            problems.insert(0, error.bare())
-        self.problems = problems
+            self.fail(error.bare(), *problems)
         return True
+
+    def fail(self, failure: InputError, *problems: InputError) -> None:
+        """Record that a load has failed as a whole. What was served before still is."""
+        self.problems, self.failure = [failure, *problems], failure
 
     def _last_good(self, path: Path) -> ModelFile | None:
         """The model that is being served for this file, or else the one that it has replaced."""

@@ -111,4 +111,5 @@ def test_a_model_that_fails_its_verdict_is_saved_but_not_announced(rig, tmp_path
     rig.await_status("trainer", "training", "False", COMPILING)
     status = rig.next_status("trainer")
     assert "failed its verdict" in status["message"] and "Verdict: FAILED" in status["report"]
-    assert not (ready or status["ok"] or load_model(tmp_path / "part.statrec").model.verdict.passed)
+    assert status["level"] == "ERROR"
+    assert not (ready or load_model(tmp_path / "part.statrec").model.verdict.passed)

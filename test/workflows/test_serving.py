@@ -26,10 +26,10 @@ def renamed(file, name):
 
 
 def test_the_folder_is_followed(watched, elbow_file, tmp_path):
-    assert watched.refresh(*SETTINGS) and "no models" in watched.problems[0].cause
+    assert watched.refresh(*SETTINGS) and "no models" in watched.failure.cause
     shutil.copy(elbow_file, tmp_path)
     assert watched.refresh(*SETTINGS) and watched.searcher and not watched.problems
-    assert not watched.refresh(*SETTINGS)
+    assert not watched.refresh(*SETTINGS) and not watched.failure
     (tmp_path / elbow_file.name).unlink()
     assert watched.refresh(*SETTINGS) and watched.searcher is None
 
@@ -41,7 +41,15 @@ def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
     watched.refresh(*SETTINGS)
     cut, twin = watched.library.refused
     assert "cut.statrec" in cut.cause and "both 'elbow'" in twin.cause
-    assert list(watched.library.parts) == ["elbow"] and watched.searcher
+    assert list(watched.library.parts) == ["elbow"] and watched.searcher and not watched.failure
+
+
+def test_refused_settings_are_a_failure_until_they_are_mended(watched, elbow_file, tmp_path):
+    shutil.copy(elbow_file, tmp_path)
+    for _ in range(2):
+        watched.refresh(LocalizerSettings(depth="only"), ServingSettings())
+        assert "Depth alone" in watched.failure.cause
+    assert watched.refresh(*SETTINGS) and watched.searcher and not watched.failure
 
 
 def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_file, tmp_path):
