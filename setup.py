@@ -61,6 +61,7 @@ setup(
         "numba>=0.59",
         "numpy>=1.26",
         "opencv-python-headless>=4.6",
+        "Pillow>=9",
         "PyWavelets>=1.4",
         "PyYAML>=6",
         "rosbags>=0.11",

@@ -16,6 +16,7 @@ from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.searching import Searcher
+from statrec_ros.workflows.setup_guard import SetupGuard
 from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.threads import thread_count
 
@@ -46,7 +47,7 @@ def run(options: Namespace) -> None:
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
     settings, tally, drops = overridden(saved, options), Tally(), Drops()
-    depths, outputs = DepthTally(), Outputs(options, library.parts)
+    depths, guard, outputs = DepthTally(), SetupGuard(), Outputs(options, library.parts)
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = open_source(options, library.metric, options.frame)
@@ -59,7 +60,7 @@ def run(options: Namespace) -> None:
                 try:
                     frame = item.frame()
                     with dropping("refused"):
-                        result = searcher.search(frame)
+                        result = guard.checked(searcher.search(frame), library.parts, settings)
                 except Dropped as drop:
                     drops.add(drop)
                     outputs.add_dropped(item, drop)
@@ -88,5 +89,7 @@ def _report_problems(tally: Tally, drops: Drops) -> None:
         say(str(problem))
     if tally.fallbacks:
         say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")
-    if tally.shift_warning:
+    if tally.fault:
+        say(f"In {tally.faulty} of {tally.frames} frames: {tally.fault}")
+    elif tally.shift_warning:
         say(tally.shift_warning)

@@ -10,6 +10,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import Pose, inverse
 
 MAX_PIXELS = 25_000_000  # bounds the memory of a frame and its maps
 WINDOW_STEP = 8  # px; a window then starts on a pixel of three further octaves
@@ -72,6 +73,12 @@ class Camera:
         pixels = project(rows, zero, zero, self.matrix, _lens(self))[0]
         return np.asarray(pixels, float).reshape(-1, 2)
 
+    def rays(self, pixels: Floats) -> Floats:
+        """Return x / z and y / z (N, 2) of what the pixels (N, 2) see: the inverse of `project`."""
+        undistort = cv2.fisheye.undistortPoints if self.fisheye else cv2.undistortPoints
+        rays = undistort(np.asarray(pixels, float).reshape(-1, 1, 2), self.matrix, _lens(self))
+        return np.asarray(rays, float).reshape(-1, 2)
+
     def undistort(self, image: Image, window: Window = WHOLE) -> Image:
         """The image as `pinhole` would have taken it, or a window of that."""
         if not (self.fisheye or any(self.distortion)):
@@ -105,6 +112,36 @@ class Camera:
         return Camera(
             len(columns), len(rows), self.fx, self.fy, self.cx - columns.start, self.cy - rows.start
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A camera, and how rectification and a baseline move it in the optical frame, if at all."""
+
+    camera: Camera
+    optical_from_camera: Pose | None = None
+
+    @property
+    def offset(self) -> Pose:
+        """`optical_from_camera`, also where that is the identity."""
+        return np.eye(4) if self.optical_from_camera is None else self.optical_from_camera
+
+    def other_half(self, other: "Calibration", rectified: bool) -> "OtherHalf | None":
+        """Return the other calibration as seen from this one, unless they are the same."""
+        first, second = self.camera, other.camera
+        lens = any(c.fisheye or any(c.distortion) for c in (first, second))
+        if not lens and first.pinhole == second.pinhole and np.allclose(self.offset, other.offset):
+            return None
+        return OtherHalf(rectified, second, inverse(self.offset) @ other.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class OtherHalf:
+    """The camera of an image if it is `rectified`, or is not, contrary to its topic's name."""
+
+    rectified: bool
+    camera: Camera
+    camera_from_other: Pose
 
 
 def _lens(camera: Camera) -> Floats:

@@ -1,9 +1,10 @@
 """An image with what is known about how it was taken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.camera import Camera, OtherHalf
+from statrec_ros.geometry.kinematics import Kinematics
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose
 
@@ -17,7 +18,8 @@ class Frame:
     angular velocity against that frame, in the camera's own axes, or None without TF.
     `camera_from_plane` is the pose of the table, whose z points up from it, or None if unknown.
     `depth` holds the z of each of the image's pixels in metres, with NaN for holes. If there was
-    one that had to be left out, `depth_fault` says why.
+    one that had to be left out, `depth_fault` says why. `other_half` is the half of CameraInfo that
+    was not used, while the images may yet show it to be the right one.
     """
 
     image: Image
@@ -30,6 +32,8 @@ class Frame:
     camera_from_plane: Pose | None = None
     depth: Floats | None = None
     depth_fault: str = ""
+    other_half: OtherHalf | None = None
+    kinematics: Kinematics | None = field(default=None, metadata={"stored": False})
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +53,8 @@ AnyFrame = Frame | BareFrame
 class View:
     """An image to learn from, as the camera gave it, with the part's pose in it.
 
-    The plane and the depth are as in a `Frame`. If the pose came through TF, `mount` is the
-    hand-eye transform that it was computed with.
+    The plane, the depth and `other_half` are as in a `Frame`. If the pose came through TF, `mount`
+    is the hand-eye transform that it was computed with.
     """
 
     image: Image
@@ -60,6 +64,7 @@ class View:
     camera_from_plane: Pose | None = None
     depth: Floats | None = None
     mount: Mount | None = None
+    other_half: OtherHalf | None = None
 
 
 def depth_misfit(picture: Frame | View) -> str:

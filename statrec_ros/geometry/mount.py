@@ -1,11 +1,13 @@
 """The link of TF that hand-eye calibration sets."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
 
+DECIMALS = 6  # of metres and radians to paste; far finer than any calibration
 SAME = 1e-7  # m or rad; what storing a transform as text or as a quaternion leaves of it
 
 
@@ -35,6 +37,25 @@ class Mount:
         return replace(
             self, parent_from_child=inverse(step) @ link if self.inverted else link @ step
         )
+
+    @property
+    def parent_from_camera(self) -> Pose:
+        """The camera's pose in the parent, of a mount that is not `inverted`."""
+        return self.parent_from_child @ self.holder_from_camera
+
+    def with_camera_at(self, camera_from_other: Pose) -> "Mount":
+        """Return the same link, as the mount of a camera that is offset by this much."""
+        return replace(self, holder_from_camera=self.holder_from_camera @ camera_from_other)
+
+    @property
+    def publisher_command(self) -> str:
+        """The shell command that publishes the link."""
+        pose = self.parent_from_child
+        values = np.round([*pose[:3, 3], *quaternion_of(pose)], DECIMALS) + 0.0  # for no -0.0
+        names = ("x", "y", "z", "qx", "qy", "qz", "qw")
+        flags = " ".join(f"--{n} {v:.{DECIMALS}f}" for n, v in zip(names, values, strict=True))
+        frames = shlex.join(["--frame-id", self.parent, "--child-frame-id", self.child])
+        return f"ros2 run tf2_ros static_transform_publisher {flags} {frames}"
 
 
 def same_mount(first: Mount | None, second: Mount | None) -> bool:

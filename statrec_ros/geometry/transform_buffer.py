@@ -1,110 +1,53 @@
-"""A tree of frames over time, as in tf2: it interpolates and never extrapolates."""
+"""A tree of frames over time, as in tf2: it interpolates and never extrapolates.
+
+Where a frame has several sources, tf2 takes the one that spoke last. This buffer keeps them all,
+and refuses a lookup on which they disagree.
+"""
 
 import math
-from bisect import bisect_left
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import takewhile
+from threading import RLock
 
-import cv2
 import numpy as np
 
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.mount import Mount
-from statrec_ros.geometry.poses import Pose, from_quaternion, inverse, rigid, turn_of
+from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
+from statrec_ros.geometry.transform_link import (
+    STILL,
+    Link,
+    Sample,
+    TransformConflict,
+    TransformError,
+    TransformPending,
+    sample_distance,
+)
 
-HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
-JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
-OTHER_CLOCK_NS = 86400 * 10**9  # stamps a day apart are simulated time and wall time
-MAX_GAP_NS = 5 * 10**8  # over a longer gap, the path of a moving link is anyone's guess
-STILL = 1e-3  # m or rad; a link that moved less can be interpolated over any gap
 QUATERNION_TOLERANCE = 0.01  # of its length, as in tf2
+AGREEMENT = (0.001, 0.002)  # m and rad, within which two sources say the same
+ESTABLISHED_NS = (
+    2 * 10**9
+)  # of use; latched rivals all arrive sooner, so a later value is an update
+MAX_RIVALS = 4  # of one frame; one is enough to refuse it
+IDENTITY: Sample = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
-Sample = tuple[float, ...]
-"""x, y, z and a quaternion. Most samples are never looked at, so they are converted late."""
-
-
-class TransformError(InputError):
-    """A transform that is not known."""
-
-
-class TransformPending(TransformError):
-    """A transform that later messages may still bring."""
-
-
-@dataclass
-class _Link:
-    parent: str
-    child: str
-    static: bool
-    stamps: list[int] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        return f"TF from '{self.parent}' to '{self.child}'"
-
-    def insert(self, stamp_ns: int, sample: Sample) -> None:
-        if self.static or (self.stamps and stamp_ns < self.stamps[-1] - JUMP_NS):
-            self.stamps, self.samples = [], []
-        at = bisect_left(self.stamps, stamp_ns)
-        place = slice(at, at + (stamp_ns in self.stamps[at : at + 1]))
-        self.stamps[place], self.samples[place] = [stamp_ns], [sample]
-        expired = bisect_left(self.stamps, self.stamps[-1] - HISTORY_NS)
-        del self.stamps[:expired], self.samples[:expired]
-
-    def require(self, stamp_ns: int) -> None:
-        """Raise unless the samples reach to both sides of the stamp."""
-        if self.static:
-            return
-        first, last = self.stamps[0], self.stamps[-1]
-        remedy = "Check that it is published all the time, on the same clock as the images."
-        if stamp_ns == 0:
-            raise TransformError("The stamp is zero", "Make the camera's driver stamp its images.")
-        if max(stamp_ns - last, first - stamp_ns) > OTHER_CLOCK_NS:
-            raise TransformError(
-                f"{self} is on another clock: at {last / 1e9:.0f} s, not {stamp_ns / 1e9:.0f} s",
-                "Give the camera's driver and the robot's nodes the same use_sim_time.",
-            )
-        if stamp_ns > last:
-            raise TransformPending(f"{self} ends {(stamp_ns - last) / 1e9:.3f} s too early", remedy)
-        if stamp_ns < first:
-            raise TransformError(f"{self} begins {(first - stamp_ns) / 1e9:.3f} s too late", remedy)
-
-    def parent_from_child(self, stamp_ns: int) -> Pose:
-        after = 0 if self.static else bisect_left(self.stamps, stamp_ns)
-        end = _pose_of(self.samples[after])
-        if (
-            self.static
-            or self.stamps[after] == stamp_ns
-            or self.samples[after - 1] == self.samples[after]
-        ):
-            return end
-        start = _pose_of(self.samples[after - 1])
-        shift = end[:3, 3] - start[:3, 3]
-        turn = turn_of(start[:3, :3].T @ end[:3, :3])
-        gap_ns = self.stamps[after] - self.stamps[after - 1]
-        if gap_ns > MAX_GAP_NS and np.abs([shift, turn]).max() > STILL:
-            raise TransformError(
-                f"{self} has a gap of {gap_ns / 1e9:.1f} s in which it moved",
-                "Publish it at a steady rate of 10 Hz or more.",
-            )
-        share = (stamp_ns - self.stamps[after - 1]) / gap_ns
-        rotation = start[:3, :3] @ cv2.Rodrigues(share * turn)[0]
-        return rigid(rotation, start[:3, 3] + share * shift)
-
-
-@lru_cache(maxsize=256)
-def _pose_of(sample: Sample) -> Pose:
-    """Every frame asks for the static links again, and for the others at several times."""
-    return from_quaternion(sample[:3], sample[3:])
+Tree = Mapping[str, Link]
+"""Each frame's link to its parent."""
 
 
 class TransformBuffer:
-    """The recent transforms of a robot. A leading slash in a frame's name is ignored."""
+    """The recent transforms of a robot, for any thread. A frame's leading slash is ignored.
+
+    `revision` changes with the tree's shape and with its static transforms.
+    """
 
     def __init__(self) -> None:
-        self._links: dict[str, _Link] = {}  # by child
+        self.revision = 0
+        self._links: dict[str, Link] = {}  # by child: the source that spoke last
+        self._rivals: dict[str, list[Link]] = {}  # and the others
+        self._used_ns: dict[str, tuple[int, int]] = {}  # a frame's first and last lookup
+        self._lock = RLock()
 
     def add(
         self,
@@ -118,86 +61,223 @@ class TransformBuffer:
         """Remember `parent_from_child` at a stamp, or for all time if it is static."""
         parent, child = parent.lstrip("/"), child.lstrip("/")
         sample = tuple(map(float, (*position, *orientation)))
-        link = self._links.get(child)
-        if link is None or (link.parent, link.static) != (parent, static):
-            link = _Link(parent, child, static)
         unit = abs(math.hypot(*sample[3:]) - 1) <= QUATERNION_TOLERANCE
         if not (unit and all(map(math.isfinite, sample))):
             raise TransformError(
-                f"{link} has the position {sample[:3]} and the quaternion {sample[3:]}",
+                f"{Link(parent, child, static)} has the position {sample[:3]} and the quaternion "
+                f"{sample[3:]}",
                 "Make its publisher send finite numbers and a quaternion of length 1.",
             )
-        link.insert(stamp_ns, sample)
-        self._links[child] = link
+        with self._lock:
+            link = self._links.get(child)
+            if link is None or not _continues(link, parent, static, sample):
+                link = self._switch_source(Link(parent, child, static), sample)
+            link.insert(stamp_ns, sample)
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> Pose:
-        """`target_from_source` at the stamp."""
-        chains = self._chains(target, source)
-        for link in chains[0] + chains[1]:
-            link.require(stamp_ns)
-        common_from_target, common_from_source = (_compose(chain, stamp_ns) for chain in chains)
-        return inverse(common_from_target) @ common_from_source
+        """Return `target_from_source` at the stamp."""
+        with self._lock:
+            down, up = self._chains(target, source)
+            for link in down + up:
+                link.require(stamp_ns)
+            pose = _compose(down, up, stamp_ns)
+            for link in down + up:
+                for rival in self._rivals.get(link.child, ()):
+                    self._require_agreement(link, rival, target, source, stamp_ns, pose)
+                first, last = self._used_ns.get(link.child, (stamp_ns, stamp_ns))
+                self._used_ns[link.child] = min(first, stamp_ns), max(last, stamp_ns)
+            return pose
+
+    @property
+    def has_static_rivals(self) -> bool:
+        """Whether some frame has several sources, of which one is static."""
+        with self._lock:
+            return any(link.static for child in self._rivals for link in self._sources(child))
+
+    def keep_static_of(self, published: "TransformBuffer") -> None:
+        """Forget the static rivals whose publishers have gone, given all that are still latched."""
+        with self._lock:
+            for child in list(self._rivals):
+                sources = self._sources(child)
+                kept = [link for link in sources if not link.static or published._holds(link)]
+                if kept:
+                    self._set_sources(kept)
 
     def is_fixed(self, target: str, source: str) -> bool:
-        """Whether only static transforms lie between two connected frames."""
-        return all(link.static for chain in self._chains(target, source) for link in chain)
+        """Return whether only static transforms lie between two connected frames."""
+        with self._lock:
+            return all(link.static for chain in self._chains(target, source) for link in chain)
+
+    def carrier_of(self, target: str, camera: str) -> tuple[str, str] | None:
+        """Return the nearest moving frame that carries the camera, and the base that it moves in.
+
+        The base is the nearest frame from which both the camera and the target hang.
+        """
+        with self._lock:
+            up = self._chains(target, camera)[1]
+        return next(((link.child, up[-1].parent) for link in up if not link.static), None)
+
+    def moving_frames(self) -> list[str]:
+        """Return the frames that are published on /tf."""
+        with self._lock:
+            return [child for child, link in self._links.items() if not link.static]
+
+    def attached_to(self, frame: str) -> dict[str, Pose]:
+        """Return `frame_from_other` of each frame that static transforms alone connect with it."""
+        with self._lock:
+            links = [link for link in self._links.values() if link.static]
+            poses: dict[str, Pose] = {frame: np.eye(4)}
+            pending = [frame]
+            while pending:
+                here = pending.pop()
+                for link in links:
+                    if link.parent == here and link.child not in poses:
+                        poses[link.child] = poses[here] @ link.parent_from_child(0)
+                        pending.append(link.child)
+                    elif link.child == here and link.parent not in poses:
+                        poses[link.parent] = poses[here] @ inverse(link.parent_from_child(0))
+                        pending.append(link.parent)
+            return poses
+
+    def hangs_from(self, frame: str, ancestor: str) -> bool:
+        """Return whether a frame lies below another one in the tree."""
+        with self._lock:
+            return ancestor in _ancestry(self._links, frame)[1:]
 
     def mount(self, target: str, camera: str, stamp_ns: int, child: str = "") -> Mount | None:
-        """The link that ends in `child`, on the way from the camera to the target.
+        """Return the link that ends in `child`, on the way from the camera to the target.
 
         Without `child` it is the longest of the static links that the way begins with, if any.
         """
-        down, up = self._chains(target, camera)
-        way = up + down[::-1]
-        if child := child.lstrip("/"):
-            links = [link for link in way if link.child == child]
-            if not links:
-                raise TransformError(
-                    f"No transform between '{target}' and '{camera}' ends in '{child}'",
-                    f"Choose hand_eye_frame among {', '.join(link.child for link in way)}.",
-                )
-        elif not (links := list(takewhile(lambda link: link.static, way))):
-            return None
-        link = max(links[::-1], key=lambda link: math.hypot(*link.samples[-1][:3]))
-        link.require(stamp_ns)
-        inverted = link in down
-        holder_from_camera = self.lookup(link.parent if inverted else link.child, camera, stamp_ns)
-        pose = link.parent_from_child(stamp_ns)
+        with self._lock:
+            down, up = self._chains(target, camera)
+            way = up + down[::-1]
+            if child := child.lstrip("/"):
+                links = [link for link in way if link.child == child]
+                if not links:
+                    raise TransformError(
+                        f"No transform between '{target}' and '{camera}' ends in '{child}'",
+                        f"Choose hand_eye_frame among {', '.join(link.child for link in way)}.",
+                    )
+            elif not (links := list(takewhile(lambda link: link.static, way))):
+                return None
+            link = max(links[::-1], key=lambda link: math.hypot(*link.samples[-1][:3]))
+            link.require(stamp_ns)
+            inverted = link in down
+            holder = link.parent if inverted else link.child
+            pose = link.parent_from_child(stamp_ns)
+            holder_from_camera = self.lookup(holder, camera, stamp_ns)
         return Mount(link.parent, link.child, pose, holder_from_camera, inverted)
 
-    def _chains(self, target: str, source: str) -> list[list[_Link]]:
-        """The links from each of the two frames up to their nearest common ancestor."""
-        target, source = target.lstrip("/"), source.lstrip("/")
-        up, down = self._ancestry(source), self._ancestry(target)
-        common = next((frame for frame in up if frame in down), None)
-        if common is None:
-            raise TransformPending(
-                f"TF does not connect '{target}' with '{source}': "
-                f"{self._place(down)}, and {self._place(up)}",
-                "Check the frames' names, and that the hand-eye transform is on /tf_static.",
+    def _sources(self, child: str) -> list[Link]:
+        return [self._links[child], *self._rivals.get(child, ())] if child in self._links else []
+
+    def _set_sources(self, sources: list[Link]) -> None:
+        link, *rivals = sources
+        self.revision += 1
+        self._links[link.child] = link
+        self._rivals.pop(link.child, None)
+        if rivals:
+            self._rivals[link.child] = rivals[:MAX_RIVALS]
+
+    def _holds(self, link: Link) -> bool:
+        said = link.parent, link.static, link.samples[-1]
+        return any(_continues(source, *said) for source in self._sources(link.child))
+
+    def _switch_source(self, new: Link, sample: Sample) -> Link:
+        """Put the source of this sample in front of its frame's others, and return it."""
+        sources = self._sources(new.child)
+        link = next((s for s in sources if _continues(s, new.parent, new.static, sample)), new)
+        others = [source for source in sources if source is not link]
+        first_ns, last_ns = self._used_ns.pop(new.child, (0, 0))
+        established = len(sources) == 1 and last_ns - first_ns > ESTABLISHED_NS
+        placeholder = sample_distance(sample, IDENTITY) < STILL
+        if established and new.static and not placeholder:  # a new calibration replaces the old
+            others = [s for s in others if (s.parent, s.static) != (new.parent, True)]
+        self._set_sources([link, *others])
+        return link
+
+    def _require_agreement(
+        self, link: Link, rival: Link, target: str, source: str, stamp_ns: int, pose: Pose
+    ) -> None:
+        """Raise if the lookup gives another pose through the rival."""
+        other = pose
+        if rival.is_published_at(stamp_ns):
+            with suppress(TransformError):  # a rival that leads nowhere contradicts nothing
+                chains = _chains(self._links | {rival.child: rival}, target, source)
+                other = _compose(*chains, stamp_ns)
+        distance, angle = distance_between(pose, other), angle_between(pose, other)
+        if distance > AGREEMENT[0] or angle > AGREEMENT[1]:
+            raise TransformConflict(
+                f"{_describe_rivalry(link, rival)}, which disagree by {1000 * distance:.1f} mm and "
+                f"{math.degrees(angle):.1f} degrees",
+                "Stop the publisher of the wrong one, such as a placeholder in the URDF. A "
+                "hand-eye transform has to end in the root of the camera driver's frames.",
             )
-        return [[self._links[f] for f in side[: side.index(common)]] for side in (down, up)]
 
-    def _ancestry(self, frame: str) -> list[str]:
-        """The frame, its parent and so on up to the root."""
-        frames = [frame]
-        while link := self._links.get(frames[-1]):
-            if link.parent in frames:
-                raise TransformError(
-                    f"TF has a loop through '{link.parent}'", "Give each frame one parent."
-                )
-            frames.append(link.parent)
-        return frames
+    def _chains(self, target: str, source: str) -> tuple[list[Link], list[Link]]:
+        try:
+            return _chains(self._links, target, source)
+        except TransformPending as error:
+            rivalries = "".join(self._rivalries_above(target.lstrip("/"), source.lstrip("/")))
+            raise TransformPending(error.cause + rivalries, error.remedy) from None
 
-    def _place(self, ancestry: list[str]) -> str:
-        if len(ancestry) > 1:
-            return f"'{ancestry[0]}' hangs from '{ancestry[-1]}'"
-        known = any(link.parent == ancestry[0] for link in self._links.values())
-        return f"'{ancestry[0]}' is {'a root' if known else 'unknown'}"
+    def _rivalries_above(self, *frames: str) -> Iterator[str]:
+        for child in (child for frame in frames for child in _ancestry(self._links, frame)):
+            for rival in self._rivals.get(child, ())[:1]:
+                yield f". {_describe_rivalry(self._links[child], rival)}"
 
 
-def _compose(chain: list[_Link], stamp_ns: int) -> Pose:
-    pose: Pose = np.eye(4)
-    for link in chain:
-        pose = link.parent_from_child(stamp_ns) @ pose
-    return pose
+def _continues(link: Link, parent: str, static: bool, sample: Sample) -> bool:
+    """Whether a sample comes from the link's source. A static source repeats its one value."""
+    same_kind = (link.parent, link.static) == (parent, static)
+    return same_kind and (not static or sample_distance(link.samples[-1], sample) < STILL / 10)
+
+
+def _describe_rivalry(link: Link, rival: Link) -> str:
+    if link.parent == rival.parent:
+        return f"{link} has two publishers"
+    return f"TF gives '{link.child}' two parents, '{rival.parent}' and '{link.parent}'"
+
+
+def _chains(tree: Tree, target: str, source: str) -> tuple[list[Link], list[Link]]:
+    """The links from each of the two frames up to their nearest common ancestor."""
+    target, source = target.lstrip("/"), source.lstrip("/")
+    up, down = _ancestry(tree, source), _ancestry(tree, target)
+    common = next((frame for frame in up if frame in down), None)
+    if common is None:
+        raise TransformPending(
+            f"TF does not connect '{target}' with '{source}': "
+            f"{_describe_root(tree, down)}, and {_describe_root(tree, up)}",
+            "Check the frames' names, and that the hand-eye transform is on /tf_static.",
+        )
+    return [tree[f] for f in down[: down.index(common)]], [tree[f] for f in up[: up.index(common)]]
+
+
+def _ancestry(tree: Tree, frame: str) -> list[str]:
+    """The frame, its parent and so on up to the root."""
+    frames = [frame]
+    while link := tree.get(frames[-1]):
+        if link.parent in frames:
+            raise TransformError(
+                f"TF has a loop through '{link.parent}'", "Give each frame one parent."
+            )
+        frames.append(link.parent)
+    return frames
+
+
+def _describe_root(tree: Tree, ancestry: list[str]) -> str:
+    if len(ancestry) > 1:
+        return f"'{ancestry[0]}' hangs from '{ancestry[-1]}'"
+    known = any(link.parent == ancestry[0] for link in tree.values())
+    return f"'{ancestry[0]}' is {'a root' if known else 'unknown'}"
+
+
+def _compose(down: list[Link], up: list[Link], stamp_ns: int) -> Pose:
+    """`target_from_source`, given the chains from the target and from the source."""
+    common_from_target, common_from_source = np.eye(4), np.eye(4)
+    for link in down:
+        common_from_target = link.parent_from_child(stamp_ns) @ common_from_target
+    for link in up:
+        common_from_source = link.parent_from_child(stamp_ns) @ common_from_source
+    return inverse(common_from_target) @ common_from_source

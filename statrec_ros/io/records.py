@@ -16,7 +16,8 @@ INVALID = (ValueError, TypeError, LookupError, RecursionError, InputError)
 def to_plain(value: Any, put_array: Callable[[Any], Any] = np.ndarray.tolist) -> Any:
     """`value` as dicts, lists and scalars, with `put_array(array)` in place of each array."""
     if is_dataclass(value):
-        return {f.name: to_plain(getattr(value, f.name), put_array) for f in fields(value)}
+        stored = (f.name for f in fields(value) if f.metadata.get("stored", True))
+        return {name: to_plain(getattr(value, name), put_array) for name in stored}
     if isinstance(value, tuple):
         return [to_plain(item, put_array) for item in value]
     if isinstance(value, np.ndarray):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import AnyFrame, Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
@@ -19,6 +20,7 @@ class Result:
 
     Given a static background, `background` is "static", or "fallback" if the frame did not match.
     `best_rejected` is the label and score of the best hypothesis that lost to "nothing".
+    `fault` is what is wrong with the set-up, while that keeps all poses from being pickable.
     """
 
     frame: AnyFrame
@@ -28,12 +30,20 @@ class Result:
     search_seconds: float = 0.0
     background: str = ""
     best_rejected: tuple[str, float] | None = None
+    fault: InputError | None = None
 
     @property
     def found(self) -> list[Detection | ImageDetection]:
         """The detections of both kinds, best first."""
         both: list[Detection | ImageDetection] = [*self.detections, *self.image_detections]
         return sorted(both, key=lambda found: -found.score)
+
+    @property
+    def status(self) -> str:
+        """One of "fault", "pickable", "none_pickable" and "empty"."""
+        if self.fault or not self.found:
+            return "fault" if self.fault else "empty"
+        return "pickable" if any(found.pickable for found in self.found) else "none_pickable"
 
 
 def seen_pose(frame: Frame, found: Detection, part: Part) -> Pose:
@@ -45,7 +55,9 @@ def result_line(result: Result) -> str:
     """The line of a frame that was searched."""
     frame, detections = result.frame, [_detection(found) for found in result.found]
     entry = _entry(frame.name, frame.stamp_ns, frame.frame_id, result.seconds, detections)
-    entry["search_seconds"] = result.search_seconds
+    entry |= {"search_seconds": result.search_seconds, "status": result.status}
+    if result.fault:
+        entry["fault"] = str(result.fault)
     if result.background:
         entry["background"] = result.background
     return json.dumps(entry)
@@ -53,7 +65,8 @@ def result_line(result: Result) -> str:
 
 def dropped_line(name: str, stamp_ns: int, frame_id: str, why: str) -> str:
     """The line of a frame that could not be searched."""
-    return json.dumps(_entry(name, stamp_ns, frame_id, 0.0, []) | {"dropped": why})
+    entry = _entry(name, stamp_ns, frame_id, 0.0, [])
+    return json.dumps(entry | {"status": "fault", "dropped": why})
 
 
 def _entry(

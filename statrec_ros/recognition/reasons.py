@@ -10,3 +10,6 @@ class Reason(str, Enum):
     UNCERTAIN_POSITION = "uncertain_position"
     UNCERTAIN_ANGLE = "uncertain_angle"
     NO_PLANE = "no_plane"
+    WRONG_MOUNT = "wrong_mount"
+    WRONG_TIME = "wrong_time"
+    WRONG_CALIBRATION = "wrong_calibration"

@@ -1,15 +1,13 @@
 """What training found out about the hand-eye transform, as lines to read and to paste."""
 
-import shlex
 
 import numpy as np
 
-from statrec_ros.geometry.mount import Mount
-from statrec_ros.geometry.poses import angle_between, distance_between, place_of, quaternion_of
+from statrec_ros.geometry.mount import DECIMALS, Mount
+from statrec_ros.geometry.poses import angle_between, distance_between, place_of
 from statrec_ros.recognition.robot.hand_eye import HandEye
 from statrec_ros.report.numbers import describe_miss, fixed
 
-DECIMALS = 6  # of metres and radians to paste; far finer than any calibration
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
 UNDETERMINED = {
     "aim_x": ("the camera's aim to the left or right", ROLLED),
@@ -63,16 +61,9 @@ def _correction(hand_eye: HandEye) -> list[str]:
 
 
 def _to_paste(mount: Mount) -> list[str]:
-    pose, place = mount.parent_from_child, place_of(mount.parent_from_child)
-    names, values = ("x", "y", "z", "qx", "qy", "qz", "qw"), (*place[:3], *quaternion_of(pose))
-    words = fixed(values, DECIMALS).split()
-    flags = " ".join(f"--{name} {word}" for name, word in zip(names, words, strict=True))
-    frames = shlex.join(["--frame-id", mount.parent, "--child-frame-id", mount.child])
+    place = place_of(mount.parent_from_child)
     xyz, rpy = fixed(place[:3], DECIMALS), fixed(place[3:], DECIMALS)
-    return [
-        f"  ros2 run tf2_ros static_transform_publisher {flags} {frames}",
-        f'  <origin xyz="{xyz}" rpy="{rpy}"/>',
-    ]
+    return [f"  {mount.publisher_command}", f'  <origin xyz="{xyz}" rpy="{rpy}"/>']
 
 
 def _doubts(hand_eye: HandEye) -> str:

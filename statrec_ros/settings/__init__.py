@@ -115,14 +115,25 @@ class CameraSettings(Settings):
     rectified: str = setting(
         "auto",
         "Whether the images are rectified, which decides the half of CameraInfo that applies. "
-        "auto looks for 'rect' in the topic's name.",
+        "auto begins with whether the topic's name has 'rect', which the images may overrule.",
         choices=("auto", "true", "false"),
     )
     stereo_frame: str = setting(
         "auto",
         "For a stereo pair's second camera, whose frame its images name: the first camera's, so "
-        "that the baseline in CameraInfo applies, or its own. auto goes by the frame's name.",
+        "that the baseline in CameraInfo applies, or its own. auto asks unless TF tells.",
         choices=("auto", "first", "own"),
+    )
+    off_center: bool = setting(
+        False,
+        "Accept a principal point that lies in the middle of an image of another size, as that of "
+        "a stale calibration does.",
+    )
+    max_mount_length: float = setting(
+        2.0,
+        "Metres from a moving link to its camera, beyond which the mount counts as given in the "
+        "wrong unit.",
+        bounds=(0.0, 1e7),
     )
     time_offset: float = setting(
         0.0, "Seconds added to an image's stamp before TF is looked up.", bounds=(-5.0, 5.0)

@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.messages import stamp_of
+from statrec_ros.io.messages import frame_of, stamp_of
 
 SAME_TIME_NS = 15_000_000  # under half a frame at 30 Hz, so that no neighbour's depth is taken
 STALE_NS = 100_000_000  # before an image, from which no later image will ask for a depth
@@ -54,4 +54,4 @@ class DepthStream:
 
 def share_a_frame(first: Any, second: Any) -> bool:
     """Whether two messages name the same TF frame."""
-    return bool(first.header.frame_id.lstrip("/") == second.header.frame_id.lstrip("/"))
+    return frame_of(first) == frame_of(second)

@@ -9,19 +9,19 @@ import scipy
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part
-from statrec_ros.geometry.poses import from_rpy, inverse, rigid, transform
+from statrec_ros.geometry.poses import from_rpy, inverse, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera, centred_view
+from statrec_ros.workflows.camera_frames import OPTICAL_FROM_LINK
 from statrec_ros.workflows.drops import Dropped
 from statrec_ros.workflows.view_quality import box_outline, in_sight
 
 MAX_DISTANCE = MAX_SIDE  # m; no hand camera learns a part from farther away
-OPTICAL_FROM_LINK = rigid([[0, -1, 0], [0, 0, -1], [1, 0, 0]])  # a link looks along its x
 COMPARABLE = 0.17  # rad between two views, up to which parallax changes little
 SIDE = 96  # px of the box's diagonal when views are compared
 SLACK = 2.0  # px at that size by which parallax moves an edge
 LEAST_LIKENESS = 0.4  # an unmoved part has about 0.8, one moved by a tenth of its size about 0
 
-MISTAKES = ("wrong_units", "not_optical", "fixed_camera")
+MISTAKES = ("wrong_units", "not_optical", "fixed_camera", "tf_conflict", "frozen")
 FIXED_CAMERA = (
     "fixed_camera",
     "The camera cannot move around the part: TF links the two by static transforms only",

@@ -4,32 +4,33 @@ import math
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.mount import Mount
+from statrec_ros.geometry.camera import Calibration, OtherHalf
+from statrec_ros.geometry.kinematics import Kinematics
 from statrec_ros.geometry.poses import Pose, inverse, turn_of
-from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
-from statrec_ros.io.messages import (
-    Calibration,
-    add_transform,
-    calibration_of,
-    in_first_frame,
-    stamp_of,
-)
+from statrec_ros.geometry.transform_buffer import TransformBuffer
+from statrec_ros.geometry.transform_link import TransformConflict, TransformError, TransformPending
+from statrec_ros.io.camera_info import calibration_of
+from statrec_ros.io.images import ImageDecoder
+from statrec_ros.io.messages import add_transform, frame_of, stamp_of
 from statrec_ros.settings import CameraSettings
+from statrec_ros.workflows.camera_frames import CameraFrame
+from statrec_ros.workflows.camera_infos import CameraInfos
 from statrec_ros.workflows.depths import PATIENCE, DepthStream
 from statrec_ros.workflows.drops import Dropped, dropping
+from statrec_ros.workflows.frozen_images import REACH, FrozenImageCheck
 from statrec_ros.workflows.shots import Shot
 
-MAX_WAITING = 64  # images, and so also the CameraInfo messages that are kept for them
+MAX_WAITING = 64  # images
 # Seconds before its stamp at which an image may really have been taken. An arm that had just
 # stopped, or was about to start, must not count as still.
 STAMP_ERRORS = (0.1, 0.05, 0.01, -0.025, -0.05, -0.075, -0.1)
-REACH = 0.5  # m to a part, at which turning and shifting the camera are weighed against each other
 
 
 class Pairer:
@@ -40,14 +41,18 @@ class Pairer:
     While `metric` is off and there is no plane, images need neither, and stay in their own frame.
     """
 
-    def __init__(self, settings: CameraSettings, rectified: bool, target_frame: str = "") -> None:
+    def __init__(
+        self, settings: CameraSettings, rectified: bool, target_frame: str = "", topic: str = ""
+    ) -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
         self.metric = True
         self.depths = DepthStream()
-        self._images = 0
-        self._transforms = TransformBuffer()
+        self.transforms = TransformBuffer()
+        self._images, self._first_arrival = 0, math.inf
         self._refused_transforms: dict[str, InputError] = {}  # by child frame
-        self._infos: deque[Any] = deque(maxlen=MAX_WAITING)
+        self._infos, self._decoder = CameraInfos(), ImageDecoder(topic)
+        self._frozen_check = FrozenImageCheck()
+        self._camera_frames: dict[tuple[str, int], CameraFrame] = {}  # the last, by TF's revision
         self._waiting: deque[tuple[float, Shot]] = deque()
 
     @property
@@ -62,19 +67,19 @@ class Pairer:
 
     def add_image(self, message: Any, now: float) -> None:
         """Take an Image or a CompressedImage."""
-        shot = Shot(str(self._images), message, message.header.frame_id.lstrip("/"))
+        shot = Shot(str(self._images), message, frame_of(message), self._decoder)
         self._waiting.append((now, shot))
-        self._images += 1
+        self._images, self._first_arrival = self._images + 1, min(self._first_arrival, now)
 
     def add_info(self, message: Any) -> None:
         """Take a CameraInfo."""
-        self._infos.append(message)
+        self._infos.add(message)
 
     def add_transforms(self, message: Any, static: bool) -> None:
         """Take a TFMessage. A faulty transform is left out, and named when a lookup fails."""
         for stamped in message.transforms:
             try:
-                add_transform(self._transforms, stamped, static)
+                add_transform(self.transforms, stamped, static)
                 self._refused_transforms.pop(stamped.child_frame_id, None)
             except TransformError as error:
                 self._refused_transforms[stamped.child_frame_id] = error.bare()
@@ -89,10 +94,15 @@ class Pairer:
                 if room and now < arrival + PATIENCE:
                     break
                 self.depths.expected = False
+            calibrated = self.metric or self.settings.plane_frame
+            starting = room and now < self._first_arrival + self.settings.tf_timeout
+            if calibrated and starting and not self._infos.has_frame(shot.message):
+                break  # what has come so far may be another camera's
             try:
-                shot = self._pair(shot) if self.metric or self.settings.plane_frame else shot
+                shot = self._pair(shot) if calibrated else shot
             except Dropped as drop:
-                may_come = not self._infos or isinstance(drop.__cause__, TransformPending)
+                pending = isinstance(drop.__cause__, TransformPending)
+                may_come = pending or drop.reason in ("no_camera_info", "unknown_baseline")
                 if may_come and room and now < arrival + self.settings.tf_timeout:
                     break
                 shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.bare())
@@ -104,18 +114,6 @@ class Pairer:
         """The pose of an image's frame when it was taken, or some time before."""
         return self._from_optical(self.target_frame, message, seconds_before)
 
-    def mount_of(self, shot: Shot) -> Mount | None:
-        """The hand-eye transform behind a paired shot's pose, if TF shows one."""
-        optical, child = shot.message.header.frame_id, self.settings.hand_eye_frame
-        with dropping("no_mount"):
-            mount = self._transforms.mount(
-                self.target_frame, optical, self._taken_ns(shot.message), child
-            )
-        offset = shot.calibration.optical_from_camera if shot.calibration else None
-        if mount is None or offset is None:
-            return mount
-        return replace(mount, holder_from_camera=mount.holder_from_camera @ offset)
-
     def _taken_ns(self, message: Any, seconds_before: float = 0.0) -> int:
         stamp_ns = stamp_of(message)  # zero means "not stamped", whatever the offset
         return stamp_ns and stamp_ns + round((self.settings.time_offset - seconds_before) * 1e9)
@@ -123,33 +121,78 @@ class Pairer:
     def _from_optical(self, frame: str, message: Any, seconds_before: float = 0.0) -> Pose:
         stamp_ns = self._taken_ns(message, seconds_before)
         try:
-            return self._transforms.lookup(frame, message.header.frame_id, stamp_ns)
+            return self.transforms.lookup(frame, message.header.frame_id, stamp_ns)
+        except TransformConflict as error:
+            raise Dropped("tf_conflict", error.cause, error.remedy) from error
         except TransformError as error:
             refused = "".join(f" {fault}" for fault in self._refused_transforms.values())
             cause = f"No TF for the image's stamp. {error.cause}"
             raise Dropped("no_tf", cause, error.remedy + refused) from error
 
-    def is_fixed(self, message: Any) -> bool:
-        """Whether nothing in TF can move a paired image's frame against the target."""
-        return self._transforms.is_fixed(self.target_frame, message.header.frame_id)
-
     def _frame_of(self, shot: Shot) -> str:
         return self.target_frame.lstrip("/") or shot.frame_id
 
     def _pair(self, shot: Shot) -> Shot:
-        calibration, twist, plane = self._calibration_of(shot), None, None
-        pose = calibration.optical_from_camera
-        offset = np.eye(4) if pose is None else pose
-        if self.settings.plane_frame:
-            plane = self._plane(shot.message, offset)
+        message, settings = shot.message, self.settings
+        camera_frame = self._camera_frame(frame_of(message))
+        camera_frame.require_optical()
+        calibration, other_half = self._calibrations(self._infos.of(message), camera_frame)
+        shot = replace(
+            shot,
+            frame_id=self._frame_of(shot),
+            calibration=calibration,
+            other_half=other_half,
+            target_from_camera=calibration.optical_from_camera,
+        )
+        if settings.plane_frame:
+            shot = replace(shot, camera_from_plane=self._plane(message, calibration.offset))
         if self.target_frame:
-            pose = self.target_from_optical(shot.message) @ offset
-            twist = self._twist(shot.message, pose, offset)
-        shot = Shot(shot.name, shot.message, self._frame_of(shot), calibration, pose, twist, plane)
+            shot = self._with_pose(shot, calibration.offset)
+            camera_frame.require_plausible_mount(shot.frame_id, settings.max_mount_length)
         try:
-            return replace(shot, depth=self.depths.of(shot.message))
+            return replace(shot, depth=self.depths.of(message))
         except InputError as error:
             return replace(shot, depth_fault=str(error))
+
+    def _with_pose(self, shot: Shot, optical_from_camera: Pose) -> Shot:
+        pose = self.target_from_optical(shot.message) @ optical_from_camera
+        kinematics = Kinematics(
+            self.transforms,
+            shot.frame_id,
+            frame_of(shot.message),
+            optical_from_camera,
+            self._taken_ns(shot.message),
+            self.settings.time_offset,
+            self.settings.hand_eye_frame,
+        )
+        hand = kinematics.hand_pose()
+        return replace(
+            shot,
+            target_from_camera=pose,
+            camera_twist=_twist(pose, kinematics),
+            kinematics=kinematics,
+            check=None if hand is None else partial(self._frozen_check.require_fresh, hand=hand),
+        )
+
+    def _camera_frame(self, name: str) -> CameraFrame:
+        key = name, self.transforms.revision
+        if key not in self._camera_frames:
+            self._camera_frames = {key: CameraFrame(self.transforms, name)}
+        return self._camera_frames[key]
+
+    def _calibrations(self, info: Any, frame: CameraFrame) -> tuple[Calibration, OtherHalf | None]:
+        """The half of the CameraInfo that applies, and the other if that might."""
+        settings, rectified = self.settings, self.rectified
+        frame.require_own(info)
+        choice = settings.stereo_frame
+        baseline = frame.baseline_applies(info) if choice == "auto" else choice == "first"
+        with dropping("bad_calibration"):
+            used = calibration_of(info, rectified, baseline, settings.off_center)
+        if settings.rectified == "auto":
+            with suppress(InputError):  # an unfit half is no alternative
+                other = calibration_of(info, not rectified, baseline, settings.off_center)
+                return used, used.other_half(other, not rectified)
+        return used, None
 
     def _plane(self, message: Any, optical_from_camera: Pose) -> Pose:
         name = self.settings.plane_frame
@@ -162,27 +205,13 @@ class Pairer:
             )
         return inverse(plane_from_camera)
 
-    def _twist(self, message: Any, pose: Pose, optical_from_camera: Pose) -> Floats | None:
-        """The fastest mean velocity from the stamp to any time around it that TF has reached."""
-        twists = []
-        for seconds in STAMP_ERRORS:
-            with suppress(Dropped):
-                then = self.target_from_optical(message, seconds) @ optical_from_camera
-                step = inverse(pose) @ then
-                turn = turn_of(step[:3, :3])
-                twists.append(np.concatenate([step[:3, 3], turn]) / -seconds)
-        weights = np.repeat([1, REACH], 3)
-        return max(twists, key=lambda twist: math.hypot(*weights * twist), default=None)
 
-    def _calibration_of(self, shot: Shot) -> Calibration:
-        if not self._infos:
-            raise Dropped(
-                "no_camera_info",
-                "No CameraInfo has come with the images",
-                "Check the name of its topic, and that the camera's driver publishes it.",
-            )
-        earlier = (info for info in reversed(self._infos) if stamp_of(info) <= shot.stamp_ns)
-        info = next(earlier, self._infos[-1])
-        baseline = in_first_frame(self.settings.stereo_frame, shot.frame_id, info, self.rectified)
-        with dropping("bad_calibration"):
-            return calibration_of(info, self.rectified, baseline)
+def _twist(pose: Pose, kinematics: Kinematics) -> Floats | None:
+    """The fastest mean velocity from the stamp to any time around it that TF has reached."""
+    twists = []
+    for seconds in STAMP_ERRORS:
+        if (then := kinematics.camera_at(-seconds)) is not None:
+            step = inverse(pose) @ then
+            twists.append(np.concatenate([step[:3, 3], turn_of(step[:3, :3])]) / -seconds)
+    weights = np.repeat([1, REACH], 3)
+    return max(twists, key=lambda twist: math.hypot(*weights * twist), default=None)

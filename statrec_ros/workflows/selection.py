@@ -14,7 +14,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.io.views import Lesson
 from statrec_ros.settings import SelectionSettings
-from statrec_ros.workflows.drops import Dropped
+from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.guessing import usual_box
 from statrec_ros.workflows.mistakes import FIXED_CAMERA, require_in_sight
 from statrec_ros.workflows.pairing import Pairer
@@ -39,9 +39,8 @@ class Selector:
         """The frame as a view, good or not."""
         assert frame.target_from_camera is not None
         pose = inverse(frame.target_from_camera) @ self.frame_from_object
-        return View(
-            frame.image, frame.camera, pose, frame.name, frame.camera_from_plane, frame.depth
-        )
+        extras = frame.name, frame.camera_from_plane, frame.depth, None, frame.other_half
+        return View(frame.image, frame.camera, pose, *extras)
 
     def direction_of(self, view: View) -> Floats:
         """From where the view sees the part."""
@@ -62,7 +61,8 @@ class Selector:
         view = self.view_of(shot.frame())
         box = self.box_in(view)
         self._require_stillness(shot, box)
-        fixed = self._pairer.is_fixed(shot.message)
+        assert shot.kinematics
+        fixed = shot.kinematics.is_fixed
         require_in_sight(view, box, shot.message.header.frame_id, fixed)
         direction = self.direction_of(view)
         if any(direction @ other > np.cos(self._settings.min_view_angle) for other in taken):
@@ -76,7 +76,8 @@ class Selector:
                 f"The part is blurred by {blur:.1f} px",
                 "Focus the camera, shorten the exposure, or raise max_blur.",
             )
-        return replace(view, mount=self._pairer.mount_of(shot))
+        with dropping("no_mount"):
+            return replace(view, mount=shot.kinematics.mount)
 
     def _require_stillness(self, shot: Shot, box: Part) -> None:
         window = self._settings.settle_time

@@ -1,19 +1,19 @@
 """An image message with all that belongs to it, and how it becomes a frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.camera import Calibration, Camera, OtherHalf
 from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, depth_misfit
+from statrec_ros.geometry.kinematics import Kinematics
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.io.depths import decode_depth
-from statrec_ros.io.images import decode_image
-from statrec_ros.io.messages import (
-    Calibration,
-    stamp_of,
-)
+from statrec_ros.io.images import ImageDecoder
+from statrec_ros.io.messages import stamp_of
 from statrec_ros.workflows.drops import Dropped, dropping
 
 
@@ -24,12 +24,16 @@ class Shot:
     name: str
     message: Any
     frame_id: str
+    decoder: ImageDecoder
     calibration: Calibration | None = None
+    other_half: OtherHalf | None = None
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
+    kinematics: Kinematics | None = None
     camera_from_plane: Pose | None = None
     depth: Any = None  # its message
     depth_fault: str = ""
+    check: Callable[[Image], None] | None = None  # may drop the decoded image
     drop: Dropped | None = None
 
     @property
@@ -37,17 +41,26 @@ class Shot:
         """The image's stamp."""
         return stamp_of(self.message)
 
+    @cached_property
+    def image(self) -> Image:
+        """The decoded image. Raises `Dropped` if it is unfit."""
+        with dropping("bad_image"):
+            image = self.decoder.decode(self.message)
+        if self.check:
+            self.check(image)
+        return image
+
     def picture(self) -> AnyFrame:
         """The decoded frame, with its calibration if it has one. Raises `Dropped` if unfit."""
         if self.drop:
             raise self.drop.bare()
-        with dropping("bad_image"):
-            image, origin = decode_image(self.message), (self.name, self.stamp_ns, self.frame_id)
+        origin = self.name, self.stamp_ns, self.frame_id
         if not self.calibration:
-            return BareFrame(image, *origin)
-        require_size(image, camera := self.calibration.camera)
+            return BareFrame(self.image, *origin)
+        require_size(self.image, camera := self.calibration.camera)
         placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
-        return self._with_depth(Frame(image, camera, *origin, *placing, None, self.depth_fault))
+        context = self.depth_fault, self.other_half, self.kinematics
+        return self._with_depth(Frame(self.image, camera, *origin, *placing, None, *context))
 
     def _with_depth(self, frame: Frame) -> Frame:
         if self.depth is None:

@@ -23,10 +23,12 @@ class Tally:
     """Counts searched frames and which stage gave their answers, and keeps the last results.
 
     `shift` is what the last metric detection knew of parts that shift with the viewpoint.
+    `fault` is the last fault of the set-up, and `faulty` counts the frames that had one.
     """
 
     def __init__(self) -> None:
-        self.frames = self.answers = self.fallbacks = self._by_axes = 0
+        self.frames = self.answers = self.fallbacks = self.faulty = self._by_axes = 0
+        self.fault: InputError | None = None
         self.shift: Shift | None = None
         self.recent: deque[Result] = deque(maxlen=RECENT_FRAMES)
 
@@ -35,6 +37,7 @@ class Tally:
         self.frames += 1
         self.answers += len(result.found)
         self.fallbacks += result.background == "fallback"
+        self.faulty, self.fault = self.faulty + bool(result.fault), result.fault or self.fault
         self._by_axes += sum(found.search == "axes" for found in result.detections)
         if result.detections:
             self.shift = next(filter(None, (found.shift for found in result.detections)), None)

@@ -4,6 +4,7 @@ import pytest
 from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.io.results import Result
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.reasons import Reason
 from statrec_ros.report.overlay import DOUBTFUL, GOOD, draw_result
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW
@@ -14,10 +15,10 @@ def drawn(pose, reason=None):
     return draw_result(Result(take_frame([]), [found]), {"elbow": ELBOW.part}).astype(int)
 
 
-@pytest.mark.parametrize(("pickable", "colour"), [(True, GOOD), (False, DOUBTFUL)])
-def test_the_box_is_drawn_where_the_camera_sees_it(pickable, colour):
+@pytest.mark.parametrize(("reason", "colour"), [(None, GOOD), (Reason.LOW_SCORE, DOUBTFUL)])
+def test_the_box_is_drawn_where_the_camera_sees_it(reason, colour):
     pose = ELBOW.resting(0.52, 0.04, 0.7)
-    picture = drawn(pose, pickable)
+    picture = drawn(pose, reason)
     for u, v in CAMERA.project(transform(inverse(looking_at()) @ pose, ELBOW.part.corners)):
         around = picture[round(v) - 1 : round(v) + 2, round(u) - 1 : round(u) + 2]
         assert np.abs(around - colour).max(axis=2).min() < 50

@@ -1,0 +1,150 @@
+"""One transform of TF over time, and whether two publishers take turns at it."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.poses import Pose, from_quaternion, rigid, turn_of
+
+HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
+JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
+OTHER_CLOCK_NS = 86400 * 10**9  # stamps a day apart are simulated time and wall time
+MAX_GAP_NS = 5 * 10**8  # over a longer gap, the path of a moving link is anyone's guess
+STILL = 1e-3  # m or rad; a link that moved less can be interpolated over any gap
+RIVAL_NS = 15 * 10**8  # of silence, after which a second publisher counts as stopped
+RETURN_TOLERANCE = 0.1  # of a jump, within which the next one undoes it
+MIN_RETURNS = 3  # in a row; an arm that reverses makes one, and noise seldom two
+
+Sample = tuple[float, ...]
+"""x, y, z and a quaternion. Most samples are never looked at, so they are converted late."""
+
+
+class TransformError(InputError):
+    """A transform that is not known."""
+
+
+class TransformPending(TransformError):
+    """A transform that later messages may still bring."""
+
+
+class TransformConflict(TransformError):
+    """A transform that has several sources, which disagree."""
+
+
+def sample_distance(first: Sample, second: Sample) -> float:
+    """Return how far apart two samples are, counting two radians as a metre."""
+    opposite = (*second[:3], *(-value for value in second[3:]))
+    return min(math.dist(first, second), math.dist(first, opposite))
+
+
+class FlickerDetector:
+    """Notices samples that jump back and forth between two sources, as no arm can."""
+
+    def __init__(self) -> None:
+        self.seen_ns: int | None = None
+        self._previous: Sample = ()
+        self._jump_start: Sample = ()
+        self._jump_size, self._jump_ns, self._returns = 0.0, 0, 0
+
+    def add(self, stamp_ns: int, sample: Sample) -> None:
+        """Take the samples in the order of their arrival."""
+        previous, self._previous = self._previous or sample, sample
+        if math.dist(previous, sample) <= STILL:
+            return
+        size, last_size = sample_distance(previous, sample), self._jump_size
+        recent = last_size and abs(stamp_ns - self._jump_ns) < RIVAL_NS
+        if size <= STILL or (recent and size < last_size / 2):  # the arm's motion between jumps
+            return
+        undone = recent and sample_distance(sample, self._jump_start) < RETURN_TOLERANCE * size
+        self._returns = self._returns + 1 if undone else 0
+        self._jump_start, self._jump_size, self._jump_ns = previous, size, stamp_ns
+        if self._returns >= MIN_RETURNS:
+            self.seen_ns = stamp_ns
+
+
+@dataclass(eq=False)
+class Link:
+    """The samples of `parent_from_child`. A static link has one, for all time."""
+
+    parent: str
+    child: str
+    static: bool
+    stamps: list[int] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    flicker: FlickerDetector = field(default_factory=FlickerDetector)
+
+    def __str__(self) -> str:
+        return f"TF from '{self.parent}' to '{self.child}'"
+
+    def insert(self, stamp_ns: int, sample: Sample) -> None:
+        """Add a sample, and forget those that have expired."""
+        self.flicker.add(stamp_ns, sample)
+        if self.static or (self.stamps and stamp_ns < self.stamps[-1] - JUMP_NS):
+            self.stamps, self.samples = [], []
+        at = bisect_left(self.stamps, stamp_ns)
+        place = slice(at, at + (stamp_ns in self.stamps[at : at + 1]))
+        self.stamps[place], self.samples[place] = [stamp_ns], [sample]
+        expired = bisect_left(self.stamps, self.stamps[-1] - HISTORY_NS)
+        del self.stamps[:expired], self.samples[:expired]
+
+    def is_published_at(self, stamp_ns: int) -> bool:
+        """Return whether the link had a publisher at about that time."""
+        return self.static or self.stamps[0] - RIVAL_NS < stamp_ns < self.stamps[-1] + RIVAL_NS
+
+    def require(self, stamp_ns: int) -> None:
+        """Raise unless one publisher's samples reach to both sides of the stamp."""
+        if self.static:
+            return
+        first, last = self.stamps[0], self.stamps[-1]
+        remedy = "Check that it is published all the time, on the same clock as the images."
+        if stamp_ns == 0:
+            raise TransformError("The stamp is zero", "Make the camera's driver stamp its images.")
+        if self.flicker.seen_ns is not None and abs(stamp_ns - self.flicker.seen_ns) < RIVAL_NS:
+            raise TransformConflict(
+                f"{self} jumps back and forth, so it has two publishers",
+                "Stop one, such as a joint_state_publisher beside the arm's driver, or give each "
+                "robot frames of its own.",
+            )
+        if max(stamp_ns - last, first - stamp_ns) > OTHER_CLOCK_NS:
+            raise TransformError(
+                f"{self} is on another clock: at {last / 1e9:.0f} s, not {stamp_ns / 1e9:.0f} s",
+                "Give the camera's driver and the robot's nodes the same use_sim_time.",
+            )
+        if stamp_ns > last:
+            raise TransformPending(f"{self} ends {(stamp_ns - last) / 1e9:.3f} s too early", remedy)
+        if stamp_ns < first:
+            raise TransformError(f"{self} begins {(first - stamp_ns) / 1e9:.3f} s too late", remedy)
+
+    def parent_from_child(self, stamp_ns: int) -> Pose:
+        """Return the pose at the stamp, or beyond the samples that of the nearest one."""
+        after = min(bisect_left(self.stamps, stamp_ns), len(self.stamps) - 1)
+        end = _pose_of(self.samples[after])
+        if (
+            not after
+            or self.stamps[after] <= stamp_ns
+            or self.samples[after - 1] == self.samples[after]
+        ):
+            return end
+        start = _pose_of(self.samples[after - 1])
+        shift = end[:3, 3] - start[:3, 3]
+        turn = turn_of(start[:3, :3].T @ end[:3, :3])
+        gap_ns = self.stamps[after] - self.stamps[after - 1]
+        if gap_ns > MAX_GAP_NS and np.abs([shift, turn]).max() > STILL:
+            raise TransformError(
+                f"{self} has a gap of {gap_ns / 1e9:.1f} s in which it moved",
+                "Publish it at a steady rate of 10 Hz or more.",
+            )
+        share = (stamp_ns - self.stamps[after - 1]) / gap_ns
+        rotation = start[:3, :3] @ cv2.Rodrigues(share * turn)[0]
+        return rigid(rotation, start[:3, 3] + share * shift)
+
+
+@lru_cache(maxsize=256)
+def _pose_of(sample: Sample) -> Pose:
+    """Every frame asks for the static links again, and for the others at several times."""
+    return from_quaternion(sample[:3], sample[3:])

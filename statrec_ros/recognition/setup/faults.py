@@ -1,0 +1,202 @@
+"""The faults that could make resting parts jump, each with the correction that would undo it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Camera, OtherHalf
+from statrec_ros.geometry.mount import Mount
+from statrec_ros.geometry.poses import Pose, angle_between, inverse, rigid, transform
+from statrec_ros.recognition.reasons import Reason
+from statrec_ros.recognition.setup.keyframes import TIME_OFFSETS, Keyframe, Motion, landmarks_of
+from statrec_ros.recognition.setup.mount_fit import OUTLIER, fit_mount
+
+MOUNT_REACH, LINK_REACH = (
+    0.1,
+    0.3,
+)  # m from the given camera, and from another link, to the true one
+MIN_LINK_ROTATION = math.radians(10.0)  # less leaves it open whether the part or the camera rides
+MIN_ASPECT_ERROR = 0.005  # between fx and fy; a calibration of square pixels leaves less
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """A hypothesis. `corrected` gives a keyframe's true landmarks (N, 4, 3) in the target frame.
+
+    `freedom` counts the numbers that were fitted for it. `rectified` is the setting that would mend
+    it, if one would.
+    """
+
+    reason: Reason
+    cause: str
+    remedy: str
+    corrected: Callable[[Keyframe], Floats]
+    freedom: int = 0
+    rectified: bool | None = None
+
+    def misfit(self, motion: Motion) -> float:
+        """Return the chi-square of the motion's best pair, or NaN if the fault cannot tell."""
+        return float(motion.misfits(motion.gaps(*map(self.corrected, motion.ends))).min())
+
+
+def possible_faults(motions: Sequence[Motion]) -> Iterator[Fault]:
+    """Yield each kind of fault, fitted to these motions."""
+    newest = motions[-1].end.frame
+    kinematics = newest.kinematics
+    if not (kinematics and kinematics.is_fixed):
+        yield from _calibration_faults(newest.camera, newest.other_half)
+        yield from _mirrored_images()
+        yield _wrong_mount(motions)
+        if kinematics:
+            yield _time_offset(motions, kinematics.time_offset)
+    for link in kinematics.moving_frames if kinematics else ():
+        yield from _wrong_link(motions, link)
+
+
+def mount_of(keyframe: Keyframe) -> Mount | None:
+    """Return the hand-eye transform that the keyframe's pose came through, if TF tells it."""
+    with suppress(InputError):
+        return keyframe.frame.kinematics.mount if keyframe.frame.kinematics else None
+    return None
+
+
+def _wrong_mount(motions: Sequence[Motion]) -> Fault:
+    step = fit_mount(motions, lambda keyframe: keyframe.target_from_camera, MOUNT_REACH)
+    remedy = "Check the hand-eye transform and the calibration."
+    if mount := mount_of(motions[-1].end):
+        remedy = (
+            "Check the calibration, and that the images' frame is the optical one. This hand-eye "
+            f"transform would fit: {mount.moved(step).publisher_command}"
+        )
+    return Fault(
+        Reason.WRONG_MOUNT,
+        f"The camera is {1000 * math.hypot(*step[:3, 3]):.0f} mm and "
+        f"{math.degrees(angle_between(step, np.eye(4))):.1f} degrees from where TF mounts it",
+        remedy,
+        lambda keyframe: keyframe.target_from_camera @ step @ keyframe.landmarks,
+        freedom=6,
+    )
+
+
+def _wrong_link(motions: Sequence[Motion], link: str) -> Iterator[Fault]:
+    def holder_of(keyframe: Keyframe) -> Pose:
+        kinematics, unknown = keyframe.frame.kinematics, np.full((4, 4), np.nan)
+        return kinematics.moving_frames.get(link, unknown) if kinematics else unknown
+
+    def tells(motion: Motion) -> bool:
+        """Whether the link rotates, and not as the given camera does."""
+        start, end = (inverse(holder_of(end)) @ end.target_from_camera for end in motion.ends)
+        rotation = angle_between(*map(holder_of, motion.ends))
+        return rotation > MIN_LINK_ROTATION and not np.allclose(start, end, atol=1e-6)
+
+    if len(telling := list(filter(tells, motions))) < 2:
+        return
+    pose = fit_mount(telling, holder_of, LINK_REACH)
+    kinematics = motions[-1].end.frame.kinematics
+    assert kinematics
+    mount = Mount(
+        link, kinematics.optical, pose @ inverse(kinematics.optical_from_camera), np.eye(4)
+    )
+    if given := mount_of(motions[-1].end):
+        mount = replace(
+            given, parent=link, parent_from_child=pose @ inverse(given.holder_from_camera)
+        )
+    yield Fault(
+        Reason.WRONG_MOUNT,
+        f"The camera rides on '{link}', but TF mounts it on another link",
+        f"This hand-eye transform would fit: {mount.publisher_command}",
+        lambda keyframe: holder_of(keyframe) @ pose @ keyframe.landmarks,
+        freedom=7,
+    )
+
+
+def _time_offset(motions: Sequence[Motion], given: float) -> Fault:
+    """While the arm rests at each view a range of offsets fits, whose middle is the safest."""
+    costs = np.zeros(len(TIME_OFFSETS))
+    for motion in motions:
+        gaps = motion.gaps(*(end.trajectory()[:, None] @ end.landmarks for end in motion.ends))
+        misfits = np.nan_to_num(motion.misfits(gaps).min(axis=1), nan=motion.misfit)
+        costs += np.log1p(misfits / OUTLIER)
+    fitting = np.flatnonzero(costs < costs.min() + 0.5)
+    best = fitting[len(fitting) // 2]
+    offset = TIME_OFFSETS[best]
+    return Fault(
+        Reason.WRONG_TIME,
+        f"The images are stamped about {abs(offset):.2f} s too {'late' if offset < 0 else 'early'}",
+        f"Correct the camera's clock or stamps, or set time_offset to {given + offset:.2f}.",
+        lambda keyframe: keyframe.trajectory()[best] @ keyframe.landmarks,
+        freedom=1,
+    )
+
+
+def _calibration_faults(camera: Camera, other: OtherHalf | None) -> Iterator[Fault]:
+    if other:
+        kind = "rectified" if other.rectified else "not rectified"
+        yield Fault(
+            Reason.WRONG_CALIBRATION,
+            f"The images are {kind}, whatever their topic is called",
+            f"Set rectified to {str(other.rectified).lower()}.",
+            lambda keyframe: _refitted(keyframe, other.camera, other.camera_from_other),
+            rectified=other.rectified,
+        )
+    for name, square in square_pixel_cameras(camera).items():
+        yield Fault(
+            Reason.WRONG_CALIBRATION,
+            describe_wrong_aspect(camera, name),
+            "Calibrate the camera, or correct the simulator's CameraInfo.",
+            lambda keyframe, square=square: _refitted(keyframe, square, np.eye(4)),  # type: ignore[misc]
+        )
+
+
+def square_pixel_cameras(camera: Camera) -> dict[str, Camera]:
+    """Return the cameras whose fx or whose fy is changed to the other, if the two differ."""
+    if abs(camera.fy / camera.fx - 1) < MIN_ASPECT_ERROR:
+        return {}
+    return {"fy": replace(camera, fy=camera.fx), "fx": replace(camera, fx=camera.fy)}
+
+
+def describe_wrong_aspect(camera: Camera, name: str) -> str:
+    """Return the cause of a calibration whose focal length of that name does not fit the images."""
+    return (
+        f"The calibration's {name} is wrong: fx is {camera.fx:.1f} and fy {camera.fy:.1f}, but the "
+        "images have square pixels"
+    )
+
+
+def _refitted(keyframe: Keyframe, camera: Camera, given_from_camera: Pose) -> Floats:
+    """The landmarks of the poses at which another camera sees the boxes in the same pixels."""
+    landmarks = []
+    for pose, part in zip(keyframe.poses, keyframe.parts, strict=True):
+        pixels = keyframe.frame.camera.project(transform(pose, part.corners))
+        start = inverse(given_from_camera) @ pose
+        rotation, position = cv2.solvePnPRefineLM(
+            part.corners,
+            camera.rays(pixels),
+            np.eye(3),
+            np.zeros(4),
+            cv2.Rodrigues(start[:3, :3])[0],
+            start[:3, 3:].copy(),
+        )
+        landmarks.append(landmarks_of(rigid(cv2.Rodrigues(rotation)[0], position.ravel()), part))
+    return keyframe.target_from_camera @ given_from_camera @ np.array(landmarks)
+
+
+def _mirrored_images() -> Iterator[Fault]:
+    """A part with a mirror plane is found all the same. Which way its x then points is unknown."""
+    for way, signs in (("left to right", (-1, 1, 1, 1)), ("top to bottom", (1, -1, 1, 1))):
+        mirror = np.outer(signs, (1, 1, 0))
+        yield Fault(
+            Reason.WRONG_CALIBRATION,
+            f"The images are mirrored from {way}",
+            "Switch off mirroring and flipping in the camera's driver.",
+            lambda keyframe, mirror=mirror: (
+                keyframe.target_from_camera @ (mirror * keyframe.landmarks)
+            ),  # type: ignore[misc]
+            freedom=1,
+        )

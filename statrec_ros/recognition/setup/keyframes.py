@@ -1,0 +1,139 @@
+"""The sure detections of one frame, and how far two frames' are from showing a resting part."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Integers
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.recognition.decision.uncertainty import largest_sigmas
+from statrec_ros.recognition.detection import Detection, object_pose
+
+ARM_NOISE = (0.0004, 0.002)  # m and rad on each axis, by which a sound arm's poses scatter
+MAX_PARTS = 12  # of a frame: those nearest to its middle
+ANCHORS = 2  # parts that are looked for in the next keyframe, in case one is taken away
+TIME_OFFSETS = np.linspace(-2.0, 2.0, 81)  # s that are tried, in steps of the stamps' uncertainty
+
+
+def landmarks_of(camera_from_object: Pose, part: Part) -> Floats:
+    """Return the part's centre, z axis and x axis as homogeneous columns (4, 3).
+
+    All symmetric equals of the pose have the same ones, since a symmetric part's x is left zero.
+    """
+    columns = [(*part.center, 1), (0, 0, 1, 0), (part.symmetry == 1, 0, 0, 0)]
+    return camera_from_object @ np.array(columns, float).T
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    """A frame without its pixels, and N parts in it."""
+
+    frame: Frame
+    target_from_camera: Pose
+    parts: tuple[Part, ...]
+    poses: Floats  # (N, 4, 4) `camera_from_object`
+    covariances: Floats  # (N, 3, 3) of their positions, along the target's axes
+    variances: Floats  # (N,) of their orientations, about the worst axis
+
+    @classmethod
+    def of(
+        cls, frame: Frame, detections: Sequence[Detection], parts: Mapping[str, Part]
+    ) -> "Keyframe":
+        """Return the keyframe of these detections, in a frame that has a target."""
+        assert frame.target_from_camera is not None
+        middle, camera_from_target = (
+            (frame.camera.cx, frame.camera.cy),
+            inverse(frame.target_from_camera),
+        )
+        nearest = sorted(detections, key=lambda found: np.hypot(*np.subtract(found.pixel, middle)))
+        rows = []
+        for found in nearest[:MAX_PARTS]:
+            part = parts[found.label]
+            pose = object_pose(found, part)
+            covariance = found.covariance - (found.shift.covariance if found.shift else 0)
+            variance = largest_sigmas(covariance, pose, part)[1] ** 2
+            rows.append((part, camera_from_target @ pose, covariance[:3, :3], variance))
+        classes, *arrays = zip(*rows, strict=True)
+        bare = replace(frame, image=frame.image[:0].copy(), depth=None)
+        return cls(bare, frame.target_from_camera, classes, *map(np.array, arrays))
+
+    @cached_property
+    def landmarks(self) -> Floats:
+        """Those of each part (N, 4, 3), in the camera's frame."""
+        return np.array([landmarks_of(*pair) for pair in zip(self.poses, self.parts, strict=True)])
+
+    @cached_property
+    def _trajectory(self) -> Floats:
+        return np.full((len(TIME_OFFSETS), 4, 4), np.nan)
+
+    def trajectory(self) -> Floats:
+        """Return `target_from_camera` at each of `TIME_OFFSETS`, or NaN where it is not known."""
+        poses, kinematics = self._trajectory, self.frame.kinematics
+        for index in np.flatnonzero(np.isnan(poses[:, 0, 0])) if kinematics else ():
+            assert kinematics
+            if (pose := kinematics.camera_at(TIME_OFFSETS[index])) is not None:
+                poses[index] = pose
+        return poses
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """Two keyframes, and the P pairs of their detections that might be one part."""
+
+    start: Keyframe
+    end: Keyframe
+    pairs: Integers  # (P, 2)
+
+    @classmethod
+    def between(cls, start: Keyframe, end: Keyframe) -> "Motion | None":
+        """Return the motion, if the keyframes show a class in common."""
+        names = [part.name for part in end.parts]
+        anchors = [i for i, part in enumerate(start.parts) if part.name in names][:ANCHORS]
+        pairs = [
+            (i, j) for i in anchors for j in range(len(names)) if names[j] == start.parts[i].name
+        ]
+        return cls(start, end, np.array(pairs)) if pairs else None
+
+    @property
+    def ends(self) -> tuple[Keyframe, Keyframe]:
+        """The start and the end."""
+        return self.start, self.end
+
+    @property
+    def seconds(self) -> float:
+        """The time from the start to the end."""
+        return max(self.end.frame.stamp_ns - self.start.frame.stamp_ns, 1) / 1e9
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """What gives each pair's gap the unit covariance (P, 9, 9), if it is one resting part."""
+        first, second = self.pairs.T
+        position = self.start.covariances[first] + self.end.covariances[second]
+        angle = self.start.variances[first] + self.end.variances[second] + 2 * ARM_NOISE[1] ** 2
+        whitening = np.eye(9) / np.sqrt(angle)[:, None, None]
+        spread = position + 2 * ARM_NOISE[0] ** 2 * np.eye(3)
+        whitening[:, :3, :3] = np.linalg.inv(np.linalg.cholesky(spread))
+        return np.asarray(whitening)
+
+    @cached_property
+    def jumps(self) -> Floats:
+        """Each pair's gap (P, 9) in the target frame, with the set-up as it is."""
+        return self.gaps(*(end.target_from_camera @ end.landmarks for end in self.ends))
+
+    @cached_property
+    def misfit(self) -> float:
+        """The chi-square of the pair that comes nearest to resting, with the set-up as it is."""
+        return float(self.misfits(self.jumps).min())
+
+    def gaps(self, before: Floats, after: Floats) -> Floats:
+        """Return each pair's gap (..., P, 9) between the two ends' landmarks (..., N, 4, 3)."""
+        gaps = after[..., self.pairs[:, 1], :3, :] - before[..., self.pairs[:, 0], :3, :]
+        return np.asarray(gaps.swapaxes(-1, -2).reshape(*gaps.shape[:-2], 9))
+
+    def misfits(self, gaps: Floats) -> Floats:
+        """Return the chi-square (..., P) of each pair's gap."""
+        return np.asarray(np.square(self.whitening @ gaps[..., None]).sum(axis=(-1, -2)))

@@ -1,0 +1,212 @@
+"""Whether parts' jumps follow the arm, so that one fault of the set-up explains them.
+
+A part that is elsewhere after the camera has moved may just have been moved. But moved parts do
+not land where one other mount, time offset or calibration would put them, three times over.
+"""
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.mount import same_mount
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
+from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.setup.faults import Fault, mount_of, possible_faults
+from statrec_ros.recognition.setup.keyframes import Keyframe, Motion
+from statrec_ros.recognition.tracking.glimpses import STATION
+from statrec_ros.recognition.tracking.tracker import is_on_robot
+from statrec_ros.settings import LocalizerSettings
+
+KEYFRAME_STEP = (0.05, math.radians(20.0))  # m or rad of the camera, over which a fault shows
+KEYFRAME_NS = 3 * 10**8  # after which a part that has jumped under a still camera makes one too
+WINDOW = 8  # motions
+AT_REST = 12.0  # chi-square below which a part has not jumped
+UNEXPLAINED = 0.06  # of a jump's chi-square, that a fault may leave: a quarter of the jump
+MIN_WITNESSES = 3  # motions, between as many viewpoints; two parts in two nests could feign fewer
+PROVEN = 5  # witnesses, from which only a refutation ends a fault
+MIN_REFUTATIONS = 2  # motions in a row in which a part rests, though the fault would have it jump
+MARGIN = 0.8  # of a pickable pose's largest standard deviation, from which a fault matters
+FREEDOM_COST = 0.15  # nats for each fitted number, so that the simplest sufficient fault is named
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """A fault, the motions that it explains, and the median jump among those in metres."""
+
+    fault: Fault
+    witnesses: tuple[Motion, ...]
+    cost: float
+    jump: float
+
+    @property
+    def problem(self) -> InputError:
+        """The message for users."""
+        return InputError(
+            f"Nothing is pickable, since resting parts jump by {1000 * self.jump:.0f} mm as the arm "
+            f"moves. {self.fault.cause}",
+            self.fault.remedy,
+        )
+
+
+class SetupMonitor:
+    """Watches one camera's results in a target frame. `diagnosis` is None while all is well."""
+
+    def __init__(self) -> None:
+        self.diagnosis: Diagnosis | None = None
+        self._motions: deque[Motion] = deque(maxlen=WINDOW)
+        self._last: Keyframe | None = None
+        self._refutations = 0
+
+    def observe(
+        self,
+        frame: Frame,
+        detections: Sequence[Detection],
+        parts: Mapping[str, Part],
+        settings: LocalizerSettings,
+    ) -> None:
+        """Take a frame's detections. Those that are pickable but for an evident shift count."""
+        sure = [d for d in detections if d.pickable or (d.shift and d.score >= settings.min_score)]
+        if not (sure and is_on_robot(frame)):
+            return
+        keyframe = Keyframe.of(frame, sure, parts)
+        if self._last and self._follow_changes(self._last, keyframe):
+            self.diagnosis = _diagnose(self._motions, settings)
+        motion = Motion.between(self._last, keyframe) if self._last else None
+        if motion and not _makes_keyframe(motion):
+            if _is_near(motion.start, keyframe, *STATION) and motion.misfit < AT_REST:
+                self._last = keyframe  # so that a long rest leaves no old start
+            return
+        self._last = keyframe
+        if motion:
+            self._motions.append(motion)
+            self._judge(motion, settings)
+
+    def _judge(self, newest: Motion, settings: LocalizerSettings) -> None:
+        standing = self.diagnosis
+        if standing and newest.misfit > AT_REST:
+            self._refutations = 0
+        elif standing and standing.fault.misfit(newest) > 2 * AT_REST:
+            self._refutations += 1
+        if self._refutations >= MIN_REFUTATIONS:
+            self.diagnosis, self._refutations = None, 0
+            self._motions.clear()
+        elif newest.misfit > AT_REST:
+            proven = standing if standing and len(standing.witnesses) >= PROVEN else None
+            self.diagnosis = _diagnose(self._motions, settings) or proven
+
+    def _follow_changes(self, last: Keyframe, new: Keyframe) -> bool:
+        """Keep what is still evidence after a change of the set-up, and say if there was one.
+
+        Earlier motions tell at once whether a new mount is right, unless the camera was remounted.
+        """
+        before, after = mount_of(last), mount_of(new)
+        same_camera = (last.frame.camera, last.frame.frame_id) == (
+            new.frame.camera,
+            new.frame.frame_id,
+        )
+        if same_camera and same_mount(before, after):
+            return False
+        if (
+            same_camera
+            and before
+            and after
+            and before.parent == after.parent
+            and not after.inverted
+        ):
+            step = inverse(before.parent_from_camera) @ after.parent_from_camera
+            self._last = _remounted(last, step)
+            motions = [
+                Motion(*(_remounted(e, step) for e in m.ends), m.pairs) for m in self._motions
+            ]
+        else:
+            self._last, motions = None, []
+        self._motions, self._refutations = deque(motions, WINDOW), 0
+        return True
+
+
+def _remounted(keyframe: Keyframe, step: Pose) -> Keyframe:
+    return replace(keyframe, target_from_camera=keyframe.target_from_camera @ step)
+
+
+def _is_near(first: Keyframe, second: Keyframe, metres: float, radians: float) -> bool:
+    cameras = first.target_from_camera, second.target_from_camera
+    return distance_between(*cameras) < metres and angle_between(*cameras) < radians
+
+
+def _makes_keyframe(motion: Motion) -> bool:
+    if not _is_near(*motion.ends, *KEYFRAME_STEP):
+        return True
+    still = _is_near(*motion.ends, *STATION)
+    return still and motion.seconds > KEYFRAME_NS / 1e9 and motion.misfit > AT_REST
+
+
+def _diagnose(motions: Sequence[Motion], settings: LocalizerSettings) -> Diagnosis | None:
+    """The fault that explains the jumps best, if it is evident and large enough to matter."""
+    motions = list(motions)
+    conveyed = _conveyor_misfits(motions)
+    jumps = [m for m, misfit in zip(motions, conveyed, strict=True) if not _explains(misfit, m)]
+    if len(jumps := [motion for motion in jumps if motion.misfit > AT_REST]) < MIN_WITNESSES:
+        return None
+    weighed = (_weigh(fault, motions, jumps) for fault in possible_faults(motions))
+    best = min(filter(None, weighed), key=lambda diagnosis: diagnosis.cost, default=None)
+    return best if best and _matters(best, settings) else None
+
+
+def _conveyor_misfits(motions: Sequence[Motion]) -> list[float]:
+    """Each motion's chi-square if all parts travel at the median of their velocities."""
+    if not motions:
+        return []
+    steps = [m.jumps[m.misfits(m.jumps).argmin(), :3] / m.seconds for m in motions]
+    velocity = np.pad(np.median(steps, axis=0), (0, 6))
+    misfits = [float(m.misfits(m.jumps - m.seconds * velocity).min()) for m in motions]
+    steady = np.mean([_explains(*pair) for pair in zip(misfits, motions, strict=True)]) > 0.5
+    return misfits if steady else [math.inf] * len(motions)
+
+
+def _explains(misfit: float, motion: Motion) -> bool:
+    return misfit < max(min(AT_REST, motion.misfit / 3), UNEXPLAINED * motion.misfit)
+
+
+def _weigh(fault: Fault, motions: Sequence[Motion], jumps: Sequence[Motion]) -> Diagnosis | None:
+    misfits = {motion: fault.misfit(motion) for motion in motions}
+    witnesses = [motion for motion in jumps if _explains(misfits[motion], motion)]
+    if not witnesses or _viewpoints(witnesses) < MIN_WITNESSES:
+        return None
+    since = motions[motions.index(witnesses[0]) :]
+    against = sum(misfits[m] > 2 * AT_REST and not _explains(misfits[m], m) for m in since)
+    if len(witnesses) < max(MIN_WITNESSES, 2 * against + 1):
+        return None
+    known = (m.misfit if math.isnan(misfits[m]) else misfits[m] for m in motions)
+    cost = sum(math.log1p(misfit / AT_REST) for misfit in known) + FREEDOM_COST * fault.freedom
+    sizes = [np.linalg.norm(m.jumps[:, :3], axis=1).min() for m in witnesses]
+    return Diagnosis(fault, tuple(witnesses), cost, float(np.median(sizes)))
+
+
+def _viewpoints(motions: Sequence[Motion]) -> int:
+    """From how many different sides the camera has seen the parts."""
+    distinct: list[Pose] = []
+    for pose in (end.poses[0] for motion in motions for end in motion.ends):
+        metres, radians = KEYFRAME_STEP[0] / 2, KEYFRAME_STEP[1] / 2
+        if all(
+            distance_between(pose, p) > metres or angle_between(pose, p) > radians for p in distinct
+        ):
+            distinct.append(pose)
+    return len(distinct)
+
+
+def _matters(diagnosis: Diagnosis, settings: LocalizerSettings) -> bool:
+    """Whether the fault moves a pose by more than a pickable one's standard deviation may be."""
+    ends = [end for motion in diagnosis.witnesses for end in motion.ends]
+    errors = np.concatenate(
+        [diagnosis.fault.corrected(e) - e.target_from_camera @ e.landmarks for e in ends]
+    )
+    position, angle = np.linalg.norm(errors[:, :3, :2], axis=1).max(axis=0)
+    return (
+        position > MARGIN * settings.max_position_sigma or angle > MARGIN * settings.max_angle_sigma
+    )
