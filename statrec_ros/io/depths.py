@@ -13,7 +13,8 @@ from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
 from statrec_ros.io import folders
 from statrec_ros.io.encodings import raw_values
 from statrec_ros.io.files import write_atomically
-from statrec_ros.io.images import read_pixels, require_pixel_limit
+from statrec_ros.io.image_sizes import require_pixel_limit
+from statrec_ros.io.images import read_pixels
 
 Picture = TypeVar("Picture", bound=View | AnyFrame)
 

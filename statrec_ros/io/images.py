@@ -4,6 +4,8 @@ Messages are read by their fields, so those of rclpy and those from a bag are tr
 """
 
 import re
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,6 @@ import numpy as np
 
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import MAX_PIXELS
 from statrec_ros.io.bit_depth import BitDepth
 from statrec_ros.io.encodings import (
     CHECK_DRIVER,
@@ -29,6 +30,7 @@ from statrec_ros.io.encodings import (
 )
 from statrec_ros.io.encodings import shows_light as shows_light
 from statrec_ros.io.files import write_atomically
+from statrec_ros.io.image_sizes import check_header, require_pixel_limit
 
 REPUBLISH = (
     "Use the camera's raw topic or its JPEG or PNG one, "
@@ -80,12 +82,15 @@ class ImageDecoder:
         return image if conversion is None else cv2.cvtColor(image, conversion)
 
     def _compressed(self, message: Any) -> Image:
-        decoded = cv2.imdecode(np.frombuffer(message.data, np.uint8), _GREY_OR_BGR)
+        data = np.frombuffer(message.data, np.uint8)
+        decoded = cv2.imdecode(data, _GREY_OR_BGR) if check_header(BytesIO(data.data)) else None
         if decoded is None and _STILL_FORMAT.search(message.format):
-            raise InputError(f"The image in format '{message.format}' is damaged", CHECK_DRIVER)
+            raise InputError(
+                f"The image in format '{message.format}' is damaged and cannot be decoded",
+                CHECK_DRIVER,
+            )
         if decoded is None:
             raise _unsupported(message.format)
-        require_pixel_limit(decoded.shape[1], decoded.shape[0])
         image = self._eight_bits(decoded)
         # The format reads "ORIGINAL; CODEC compressed STORED". A mosaic is stored as it was.
         original, stored = encoding_of(message), message.format.rpartition(" ")[2].lower()
@@ -114,24 +119,15 @@ def read_image(path: Path) -> Image:
 
 
 def read_pixels(path: Path, flags: int) -> Image | None:
-    """Return what `cv2.imread` does, unless the image is too large."""
-    values = cv2.imread(str(path), flags) if path.is_file() else None
-    if values is not None:
-        require_pixel_limit(values.shape[1], values.shape[0], str(path))
-    return values
+    """Return what `cv2.imread` does, once the header has shown a size within the limit."""
+    with suppress(OSError), path.open("rb") as file:
+        return cv2.imread(str(path), flags) if check_header(file, str(path)) else None
+    return None
 
 
 def write_image(path: Path, image: Image) -> None:
     """Write a PNG file atomically."""
     write_atomically(path, cv2.imencode(".png", image)[1].tobytes())
-
-
-def require_pixel_limit(width: int, height: int, name: str = "The image") -> None:
-    """Refuse a size whose frame and maps would take too much memory."""
-    if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{name} has {width}x{height} pixels", f"Use up to {MAX_PIXELS // 10**6} megapixels."
-        )
 
 
 def require_picture(message: Any, topic: str = "") -> None:

@@ -11,7 +11,8 @@ import cv2
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import naturally_sorted
-from statrec_ros.io.images import ImageDecoder, require_pixel_limit
+from statrec_ros.io.image_sizes import require_pixel_limit
+from statrec_ros.io.images import ImageDecoder
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mpeg", ".wmv")
