@@ -7,7 +7,10 @@ from pathlib import Path
 
 from statrec_ros.appearance.background import MAX_STATIC_IMAGES
 from statrec_ros.cli.console import say
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
+from statrec_ros.io.archives import require_savable
+from statrec_ros.io.backgrounds import BACKGROUND
 from statrec_ros.workflows.backgrounds import learn_and_save_background
 
 
@@ -22,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
+    require_savable(options.out, BACKGROUND, inputs_of(options))
     with open_source(options) as (items, total):
         spread = islice(items, 0, None, max(math.ceil(total / MAX_STATIC_IMAGES), 1))
         images = [item.frame().image for item in islice(spread, MAX_STATIC_IMAGES)]

@@ -1,12 +1,14 @@
 """Keep the good views of a part from a bag."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from pathlib import Path
 
 from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
-from statrec_ros.io.views import ViewsFolder
+from statrec_ros.errors import InputError
+from statrec_ros.io.outputs import Inputs
 from statrec_ros.report.views_summary import lack_of_views
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
@@ -34,27 +36,30 @@ def add_teaching_flags(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    folder = collect_views(options, options.name or options.out.resolve().name, options.out)
-    say(f"The views are in {folder.path}.")
-    if too_few := lack_of_views(len(folder.records), folder.lesson()):
+    if Inputs([options.out]).folder_around(options.source):  # earlier views would take it along
+        raise InputError(f"{options.out} holds the bag", "Choose a new or empty folder.")
+    name = options.name or options.out.resolve().name
+    collector = collect_views(options, name, options.out)
+    say(f"The views are in {collector.folder.path}.")
+    if too_few := lack_of_views(len(collector.directions), collector.lesson):
         say(too_few)
 
 
-def collect_views(options: Namespace, name: str, out: Path) -> ViewsFolder:
-    """Fill the folder `out` from the bag `options.source`."""
+def collect_views(options: Namespace, name: str, out: Path) -> Collector:
+    """Fill the folder `out` from the bag `options.source`, and return the closed collector."""
     part, drops = overridden(PartSettings(), options), Drops()
     with reading_bag(options.source) as bag:
         camera = bag_camera(bag, options, reference_frame(part))
         lesson = lesson_of(name, part, camera.pairer.rectified)
         selection = overridden(SelectionSettings(), options)
-        collector = Collector(out, lesson, selection, camera.pairer, say)
-        for shot in counting(camera, len(camera)):
-            try:
-                collector.capture(shot)
-            except Dropped as drop:
-                if drop.reason == "not_stored":
-                    raise
-                drops.add(drop)
+        with closing(Collector(out, lesson, selection, camera.pairer, say)) as collector:
+            for shot in counting(camera, len(camera)):
+                try:
+                    collector.capture(shot)
+                except Dropped as drop:
+                    if drop.reason == "not_stored":
+                        raise
+                    drops.add(drop)
     for line in collector.account(camera.topic, len(camera), drops):
         say(line)
-    return collector.folder
+    return collector

@@ -1,6 +1,7 @@
 """Teach, train and find two parts of a rendered cell, through the real nodes."""
 
 from argparse import ArgumentParser, Namespace
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,11 +9,14 @@ import numpy as np
 
 from statrec_ros.cli.console import say
 from statrec_ros.cli.ros import require_ros
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between
-from statrec_ros.io.files import require_writable
-from statrec_ros.io.images import write_image
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.models import model_path, require_model_path
+from statrec_ros.io.outputs import require_replaceable
+from statrec_ros.report.overlay_files import overlay_of, overlay_png
 from statrec_ros.simulation.cell import looking_at, take_frame
-from statrec_ros.simulation.solids import ELBOW, RAMP
+from statrec_ros.simulation.solids import ELBOW, RAMP, Solid
 
 SOLIDS = (ELBOW, RAMP)
 # Where the parts are put after teaching, as x, y and yaw, and the camera's azimuth and elevation.
@@ -46,8 +50,13 @@ def run(options: Namespace) -> int:
     from statrec_ros.nodes.rig import open_rig
 
     out, good = options.out.resolve(), True
-    require_writable(out / "scene_1.png")
-    with open_rig(out / "logs") as rig, TemporaryDirectory() as bags:
+    scenes = {number: _scene(number) for number in range(1, len(SCENES) + 1)}
+    for number, (_, frame) in scenes.items():
+        require_replaceable(_picture_file(out, number), overlay_of(frame.image))
+    for solid in SOLIDS:
+        require_model_path(model_path(out / "models", solid.name), solid.name)
+    logs = out / "logs" / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
+    with open_rig(logs) as rig, TemporaryDirectory() as bags:
         say("Starting the view collector, the trainer and the localizer.")
         cell = Rehearsal(rig, out, Path(bags))
         for solid in SOLIDS:
@@ -58,15 +67,25 @@ def run(options: Namespace) -> int:
         say("Waiting for the localizer. Its first start compiles its kernels.")
         cell.await_models()
         print(f"{'scene':<7}{'part':<8}{'error in base_link':>22}")
-        for number, (places, (azimuth, elevation)) in enumerate(SCENES, start=1):
-            placements = [(s, s.resting(*place)) for s, place in zip(SOLIDS, places, strict=True)]
-            hand = looking_at(azimuth=azimuth, elevation=elevation, distance=0.42)
-            poses, picture = cell.look(take_frame(placements, hand, number, LIGHT))
-            write_image(out / f"scene_{number}.png", picture)
+        for number, (placements, frame) in scenes.items():
+            poses, picture = cell.look(frame)
+            write_atomically(_picture_file(out, number), overlay_png(picture))
             for solid, truth in placements:
                 good &= _report(f"{number:<7}{solid.name:<8}", poses.get(solid.name), truth)
     print(f"The pictures, the views and the models are in {out}")
     return 0 if good else 1
+
+
+def _scene(number: int) -> tuple[list[tuple[Solid, Pose]], Frame]:
+    """Return where the parts lie in a scene, counted from 1, and the camera's frame of it."""
+    places, (azimuth, elevation) = SCENES[number - 1]
+    placements = [(s, s.resting(*place)) for s, place in zip(SOLIDS, places, strict=True)]
+    hand = looking_at(azimuth=azimuth, elevation=elevation, distance=0.42)
+    return placements, take_frame(placements, hand, number, LIGHT)
+
+
+def _picture_file(out: Path, number: int) -> Path:
+    return out / f"scene_{number}.png"
 
 
 def _report(title: str, pose: Pose | None, truth: Pose) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.models import add_models_flag, load_library
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
@@ -15,13 +16,14 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import bop
-from statrec_ros.io.files import require_report_file, write_atomically
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.outputs import require_replaceable
 from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.recognition.examination.scoring import frame_of
 from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.report.scores import describe_evaluation, evaluation_json
+from statrec_ros.report.scores import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import Dropped, Drops
@@ -51,7 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     """Run the command."""
     if options.out:
-        require_report_file(options.out, ".json")
+        require_replaceable(options.out, SCORES, inputs_of(options))
     kind, library = _kind(options), load_library(options)
     models = [model for model in library.models if isinstance(model, ObjectModel)]
     model = _chosen(models, options.name, options.source, kind)
@@ -102,8 +104,9 @@ def _cases(
         yield counting(scene.cases(options.object_id), len(scene)), True
     elif kind is Kind.VIEWS:
         folder = ViewsFolder(options.source)
-        views = folder.views()
-        yield counting(_of_views(views, model), len(views)), bool(folder.lesson().pose)
+        with folder.reading():
+            views, placed = folder.views(), bool(folder.lesson().pose)
+        yield counting(_of_views(views, model), len(views)), placed
     else:
         place = overridden(PartSettings(), options)
         with reading_bag(options.source) as bag:

@@ -17,6 +17,7 @@ from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 from statrec_ros.settings import CameraSettings, PartSettings
 from statrec_ros.tasks import Progress
 from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.teaching import teach_from_images
 
 Training = Callable[[Progress], ImageModel]
 
@@ -51,17 +52,22 @@ def image_training(options: Namespace) -> Training:
             f"Leave out --{metric[0].replace('_', '-')}.",
         )
     if options.height is not None or overridden(CameraSettings(), options).plane_frame:
-        return _on_the_table(options)
-    if options.boxes:
-        return _from_boxes(options)
+        frames = _on_the_table(options)
+        training: Training = partial(ImageModel.on_table, options.name, frames, options.height)
+    else:
+        frames, training = [], _from_boxes(options) if options.boxes else _from_images(options)
+    return partial(teach_from_images, training, frames, options.out)
+
+
+def _from_images(options: Namespace) -> Training:
     with open_source(options) as (items, total):
         _require_few(total)
         images = [item.frame().image for item in items]
     return partial(ImageModel.flat if options.flat else ImageModel.turntable, options.name, images)
 
 
-def _on_the_table(options: Namespace) -> Training:
-    """Images without the plane's transform are left out."""
+def _on_the_table(options: Namespace) -> list[Frame]:
+    """Return the frames that have the plane's transform."""
     plane_frame = overridden(CameraSettings(), options).plane_frame
     if not (options.flat and plane_frame and options.height is not None) or options.boxes:
         raise InputError(
@@ -84,7 +90,7 @@ def _on_the_table(options: Namespace) -> Training:
             f"No image of {options.source} has a transform from '{plane_frame}'",
             "Record /tf and /tf_static too, and check the frame's name.",
         )
-    return partial(ImageModel.on_table, options.name, placed, options.height)
+    return placed
 
 
 def _from_boxes(options: Namespace) -> Training:

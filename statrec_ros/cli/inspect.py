@@ -5,15 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from statrec_ros.cli.console import say
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.errors import InputError
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
-from statrec_ros.io.files import require_report_file, write_atomically
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.outputs import require_replaceable
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.report.bag_summary import bag_contents
 from statrec_ros.report.contents import views_contents
 from statrec_ros.report.model_report import describe_model, model_page
+from statrec_ros.report.page import PAGE
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     """Run the command."""
     if options.out:
-        require_report_file(options.out, ".html", ".htm")
+        require_replaceable(options.out, PAGE, inputs_of(options))
     text, make_page = _inspect(options.path)
     print(*text, sep="\n")
     if options.out:
@@ -43,7 +46,8 @@ def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
         file = models.load_model(path)
         return describe_model(file), lambda: model_page(file)
     if (kind := kind_of(path)) is Kind.VIEWS:
-        contents = views_contents(ViewsFolder(path))
+        with (folder := ViewsFolder(path)).reading():
+            contents = views_contents(folder)
     elif kind is Kind.BAG:
         with open_bag(path) as bag:
             contents = bag_contents(bag)

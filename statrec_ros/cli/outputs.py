@@ -1,24 +1,30 @@
 """The files that `localize` writes, and their flags."""
 
+import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from statrec_ros.cli.console import say
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.sources import Item
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import bop, bop_results
-from statrec_ros.io.bags import storage_files
-from statrec_ros.io.files import writing
-from statrec_ros.io.images import write_image
+from statrec_ros.io.outputs import OutputKind, first_line_of, has_json_keys
 from statrec_ros.io.results import Result, dropped_line, result_line
 from statrec_ros.io.sequences import image_files
-from statrec_ros.io.videos import video_writer
+from statrec_ros.io.staging import StagedText, commit, salvage
+from statrec_ros.io.videos import StagedVideo
 from statrec_ros.report.overlay import draw_result
+from statrec_ros.report.overlay_files import StagedOverlays
 from statrec_ros.workflows.drops import Dropped
-from statrec_ros.workflows.library import model_files
+
+RESULT_LINES = OutputKind(
+    "the JSON lines of an earlier run",
+    lambda path: has_json_keys(first_line_of(path), "frame", "frame_id", "seconds", "detections"),
+)
 
 
 def add_output_flags(parser: ArgumentParser) -> None:
@@ -42,62 +48,80 @@ class Outputs:
     """Checks the flags at once, and writes while `opened`."""
 
     def __init__(self, options: Namespace, parts: Mapping[str, Part]) -> None:
-        self._lines, self._table = options.out, options.csv
-        if self._lines and self._lines.suffix.lower() == ".csv" and not self._table:
-            self._lines, self._table = None, self._lines
-        self._overlays, self._video, self._parts = options.overlays, options.video, parts
-        self.paths = [p for p in (self._lines, self._table, self._overlays, self._video) if p]
-        source = options.source
-        inputs = [source, *storage_files(source), *model_files(options.models), options.background]
-        _require_distinct(self.paths, [path for path in inputs if path])
-        if self._overlays:
-            _require_apart(self._overlays, source)
-        self._rows = _bop_rows(options, parts) if self._table else None
-        self._index = 0
+        lines, table = options.out, options.csv
+        if lines and lines.suffix.lower() == ".csv" and not table:
+            lines, table = None, lines
+        overlays, video, inputs = options.overlays, options.video, inputs_of(options)
+        self.paths = [path for path in (lines, table, overlays, video) if path]
+        _require_distinct(self.paths, options.source)
+        self._rows = _bop_rows(options, parts) if table else None
+        self._video = StagedVideo(video, inputs, say) if video else None
+        self._lines = StagedText(lines, RESULT_LINES, inputs) if lines else None
+        self._table = StagedText(table, bop_results.BOP_RESULTS, inputs) if table else None
+        if overlays:
+            _require_apart(overlays, options.source)
+        self._overlays = StagedOverlays(overlays, inputs) if overlays else None
+        self._parts, self._searched, self._dropped = parts, 0, 0
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Every file is tried before any frame is searched. The video, if it fails, fails last."""
-        with ExitStack() as stack:
-            self._film = self._video and stack.enter_context(video_writer(self._video, say))
-            self._write_rows = stack.enter_context(_text_file(self._table))
-            self._write_lines = stack.enter_context(_text_file(self._lines))
-            self._write_rows([bop_results.HEADER])
+        """Write to drafts, which replace earlier results only if the run ends well.
+
+        It has not if it raises, or if all of its frames were dropped.
+        """
+        staged = [each for each in (self._video, self._overlays, self._lines, self._table) if each]
+        try:
+            if self._table:
+                self._table.write([bop_results.HEADER])
             yield
+        except BaseException:
+            if self._searched or self._dropped:
+                salvage(staged)
+            raise
+        else:
+            (salvage if self._dropped and not self._searched else commit)(staged)
+        finally:
+            for output in staged:
+                output.discard()
 
     def add(self, result: Result) -> None:
         """Write a frame that was searched."""
-        self._write_lines([result_line(result), "\n"])
-        if self._rows:
-            self._write_rows(self._rows.of(result, self._index))
-        if self._overlays or self._film:
+        frame = result.frame
+        if self._overlays or self._video:
             picture = draw_result(result, self._parts)
             if self._overlays:
-                write_image(self._overlays / f"{result.frame.name}.png", picture)
-            if self._film:
-                self._film.add(picture, result.frame.stamp_ns)
-        self._index += 1
+                self._overlays.add(frame.name, frame.image, picture)
+            if self._video:
+                self._video.add(picture, frame.stamp_ns)
+        if self._lines:
+            self._lines.write([f"{result_line(result)}\n"])
+        if self._table and self._rows:
+            self._table.write(self._rows.of(result, self._searched + self._dropped))
+        self._searched += 1
 
     def add_dropped(self, item: Item, drop: Dropped) -> None:
-        """Write one that could not be."""
-        self._write_lines([dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop)), "\n"])
-        self._index += 1
+        """Write a frame that could not be searched."""
+        if self._lines:
+            line = dropped_line(item.name, item.stamp_ns, item.frame_id, str(drop))
+            self._lines.write([f"{line}\n"])
+        self._dropped += 1
 
 
-def _require_distinct(outputs: list[Path], inputs: list[Path]) -> None:
+def _require_distinct(outputs: list[Path], source: Path) -> None:
     if not outputs:
         raise InputError("The results have nowhere to go", "Give --out, --csv or --video.")
-    used = {path.resolve() for path in inputs}
+    used = {os.path.realpath(source)}
     for path in outputs:
-        if path.resolve() in used:
+        if (real := os.path.realpath(path)) in used:
             raise InputError(f"{path} is named twice", "Give each result a file of its own.")
-        used.add(path.resolve())
+        used.add(real)
 
 
 def _require_apart(overlays: Path, source: Path) -> None:
-    """Overlays are named after their frames, and so would replace the source's own images."""
+    """Refuse a folder of the source's images, where even a new overlay would pass for one."""
     homes = [source.parent] if source.is_file() and image_files(source) else []
     homes += [source / name for name in bop.IMAGE_FOLDERS]
+    homes += [folder for name in bop.IMAGE_FOLDERS for folder in source.glob(f"{name}_*")]
     if overlays.resolve() in [home.resolve() for home in homes]:
         raise InputError(f"{overlays} holds the source's images", "Give the overlays a new folder.")
 
@@ -114,18 +138,3 @@ def _bop_rows(options: Namespace, parts: Mapping[str, Part]) -> bop_results.BopR
     numbers = ", ".join(f"{label}={number}" for label, number in ids.items())
     say(f"The CSV has scene_id {scene_id} and obj_id {numbers}.")
     return bop_results.BopRows(scene_id, ids, parts)
-
-
-@contextmanager
-def _text_file(path: Path | None) -> Iterator[Callable[[Iterable[str]], None]]:
-    """A function that writes to the file, if there is one, and names it when that fails."""
-    if path is None:
-        yield lambda _: None
-        return
-    with writing(path), path.open("w") as file:
-
-        def write(texts: Iterable[str]) -> None:
-            with writing(path):
-                file.writelines(texts)
-
-        yield write

@@ -10,6 +10,7 @@ import numpy as np
 
 from statrec_ros.cli.console import say
 from statrec_ros.cli.flags import add_flags, overridden
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
@@ -17,7 +18,8 @@ from statrec_ros.geometry.part import MAX_SIDE
 from statrec_ros.geometry.poses import UNMOVED, Pose, from_place, inverse
 from statrec_ros.io.calibrations import read_calibration
 from statrec_ros.io.files import write_atomically
-from statrec_ros.io.plans import plan_text
+from statrec_ros.io.outputs import require_replaceable
+from statrec_ros.io.plans import PLAN, plan_text
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.guidance import AIM_FIRST, plan_views
@@ -67,6 +69,7 @@ def run(options: Namespace) -> None:
         raise InputError("It is not known yet where the part lies", AIM_FIRST)
     if options.out:
         text = plan_text(lesson.frame, plan.poses, options.out.suffix)
+        require_replaceable(options.out, PLAN, inputs_of(options))
         write_atomically(options.out, text.encode())
     else:
         sys.stdout.write(plan_text(lesson.frame, plan.poses))
@@ -89,7 +92,8 @@ def _lesson(options: Namespace) -> tuple[Lesson, list[View]]:
     if replace(part, side=1) != PartSettings():
         raise InputError(f"{options.views} remembers its part", "Leave out its size and place.")
     folder = ViewsFolder(options.views).side(part.side)
-    return folder.lesson(), folder.views()
+    with folder.reading():
+        return folder.lesson(), folder.views()
 
 
 def _start(options: Namespace) -> Pose | None:

@@ -11,7 +11,7 @@ from statrec_ros.cli.console import say
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Place
-from statrec_ros.io.models import Model, faults_of, load_model, save_model
+from statrec_ros.io.models import Model, faults_of, load_model, require_model_path, save_model
 from statrec_ros.io.units import require_radians
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.report.numbers import numbers
@@ -53,6 +53,7 @@ def run(options: Namespace) -> None:
     _check_units(origin := (x, y, z, roll, pitch, yaw), part)
     moved = replace(part, origin=origin)
     if moved != part:
+        require_model_path(options.model, part.name)
         save_model(_with_part(file.model, moved), options.model)
     print(_description(moved))
     if faults_of(file.model):

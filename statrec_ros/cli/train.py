@@ -11,11 +11,12 @@ from statrec_ros.cli.collect import add_teaching_flags, collect_views
 from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
+from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.sources import add_source_flags, refuse_camera_flag, wants_depth
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import UNMOVED
 from statrec_ros.io import bop
-from statrec_ros.io.models import Model
+from statrec_ros.io.models import Model, faults_of, require_model_path
 from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.report.announcement import announce
@@ -55,8 +56,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_teaching_flags(parser)
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run(options: Namespace) -> int:
+    """Run the command. The status is 1 if the model has failed its verdict."""
+    require_model_path(options.out, options.name, inputs_of(options))
     if is_image_lesson(options):
         if options.add:
             raise InputError("--add takes posed views", "Put all images into one folder.")
@@ -64,9 +66,10 @@ def run(options: Namespace) -> None:
     else:
         training = partial(teach, _course(options), options.out)
     with progress_bar() as progress:
-        model = train_and_save(training, options.out, progress)
+        model = train_and_save(training, options.name, options.out, progress)
     for line in announce(model, options.out):
         say(line)
+    return 1 if faults_of(model) else 0
 
 
 def _course(options: Namespace) -> Course:
@@ -101,14 +104,15 @@ def _read(options: Namespace) -> Course:
     refuse_camera_flag(options)
     if kind is Kind.BAG:
         with TemporaryDirectory() as scratch:
-            return Course.of(collect_views(options, options.name, Path(scratch)))
+            return Course.of(collect_views(options, options.name, Path(scratch)).folder)
     if _OF_BAGS & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",
             "Leave out --object-frame, --object-pose and --plane-frame.",
         )
     if kind is Kind.VIEWS:
-        return _corrected(Course.of(ViewsFolder(options.source)), options)
+        with (folder := ViewsFolder(options.source)).reading():
+            return _corrected(Course.of(folder), options)
     lesson = Lesson(brief_of(options.name, overridden(PartSettings(), options)), "", UNMOVED, True)
     return Course(lesson, bop.Scene(options.source).views(options.object_id), {})
 

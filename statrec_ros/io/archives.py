@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.files import write_atomically
+from statrec_ros.io.files import has_content, write_atomically
+from statrec_ros.io.outputs import Inputs, OutputKind, require_replaceable
 from statrec_ros.io.records import INVALID, from_plain, to_plain
 
 VERSION = 1
@@ -42,10 +43,17 @@ def previous_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.previous")
 
 
+def require_savable(path: Path, kind: OutputKind, inputs: Inputs) -> None:
+    """Refuse a path at which `save` would destroy a file: that one, or the previous one."""
+    require_replaceable(path, kind, inputs)
+    if has_content(path):
+        require_replaceable(previous_of(path), kind, inputs)
+
+
 def save(tree: Any, path: Path, keep: bool = True) -> None:
     """Write the file atomically. With `keep`, one that was there becomes the previous one."""
     content = pack(tree)
-    if keep and path.is_file():
+    if keep and has_content(path):
         write_atomically(previous_of(path), read(path))
     write_atomically(path, content)
 

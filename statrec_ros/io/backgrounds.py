@@ -4,6 +4,9 @@ from pathlib import Path
 
 from statrec_ros.appearance.background import StaticBackground
 from statrec_ros.io import archives
+from statrec_ros.io.outputs import OutputKind
+
+BACKGROUND = OutputKind("a background that statrec can read", lambda p: bool(load_background(p)))
 
 
 def save_background(background: StaticBackground, path: Path) -> None:

@@ -11,9 +11,11 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.depths import MILLIMETRE
+from statrec_ros.io.outputs import OutputKind, first_line_of
 from statrec_ros.io.results import Result, seen_pose
 
 HEADER = "scene_id,im_id,obj_id,score,R,t,time\n"
+BOP_RESULTS = OutputKind("a table of BOP results", lambda p: first_line_of(p) == HEADER.encode())
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import re
+import shutil
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 
 from statrec_ros.errors import InputError
 
@@ -44,37 +45,73 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}", CHECK_DISK) from error
 
 
+def has_content(path: Path) -> bool:
+    """Return whether a file is there that is not empty."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def is_stream(path: Path) -> bool:
+    """Return whether the path leads to a pipe or a device, which no draft can replace."""
+    return path.exists() and not os.path.isfile(os.path.realpath(path))
+
+
 def require_writable(path: Path) -> None:
     """Fail now, and not after long work, if no file can be written at `path`."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder", "Name a file.")
-    with writing(path):
-        TemporaryFile(dir=path.parent).close()
+        raise InputError(f"Cannot write {path}: it is a folder", "Name a file.")
+    if not is_stream(path):
+        with writing(path):
+            TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
 
 
-def require_report_file(path: Path, *suffixes: str) -> None:
-    """Refuse a path that cannot be written, or a file there that is of another kind."""
-    if path.is_file() and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path} would be overwritten", f"Name a file that ends in {suffixes[0]}.")
-    require_writable(path)
+class Draft:
+    """A hidden file at `path` that takes the place of `target` once it is whole.
+
+    A link stays a link, and a pipe or a device gets the draft's content.
+    """
+
+    def __init__(self, target: Path, suffix: str = DRAFT) -> None:
+        self.target, self._real = target, Path(os.path.realpath(target))
+        folder = Path(gettempdir()) if is_stream(target) else self._real.parent
+        self.path = folder / f".{uuid.uuid4().hex}{suffix}"
+
+    def write(self, content: bytes) -> None:
+        """Make this the draft's content. If that fails, there is no draft."""
+        try:
+            with writing(self.target):
+                self.path.write_bytes(content)
+        except BaseException:
+            self.discard()
+            raise
+
+    def sync(self) -> None:
+        """Wait until the content is on the disk."""
+        with writing(self.target), self.path.open("rb") as file:
+            os.fsync(file.fileno())
+
+    def commit(self) -> None:
+        """Replace the target in one step, and keep its permissions."""
+        with writing(self.target):
+            if is_stream(self.target):
+                with self.path.open("rb") as file, self.target.open("wb") as stream:
+                    shutil.copyfileobj(file, stream)
+                return
+            with suppress(OSError):  # it is new, or its file system has no permissions
+                shutil.copymode(self._real, self.path)
+            self.path.replace(self._real)
+
+    def discard(self) -> None:
+        """Delete the draft, if it is still there."""
+        with suppress(OSError):
+            self.path.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Whatever happens meanwhile, `path` holds either all of `content` or what it held before.
-
-    A link stays a link, and a pipe or a device is written to as it is.
-    """
-    with writing(path):
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{uuid.uuid4().hex}{DRAFT}")
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+    """Whatever happens meanwhile, `path` holds either all of `content` or what it held before."""
+    draft = Draft(path)
+    try:
+        draft.write(content)
+        draft.sync()
+        draft.commit()
+    finally:
+        draft.discard()

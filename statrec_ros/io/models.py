@@ -6,7 +6,8 @@ from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.io import archives
-from statrec_ros.io.files import safe_name
+from statrec_ros.io.files import has_content, safe_name
+from statrec_ros.io.outputs import CHOOSE_ANOTHER, NO_INPUTS, Inputs, OutputKind
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
 
@@ -37,6 +38,26 @@ def faults_of(model: Model) -> str:
 def model_path(folder: Path, name: str) -> Path:
     """Where a folder of models keeps that class."""
     return folder / f"{safe_name(name)}{SUFFIX}"
+
+
+def require_model_path(path: Path, name: str, inputs: Inputs = NO_INPUTS) -> None:
+    """Refuse a path at which saving this class would destroy anything but its earlier models."""
+    if has_content(path) and not inputs.find(path):
+        try:
+            other = name_of(load_model(path).model)
+        except InputError as error:
+            previous = archives.previous_of(path)
+            restore = f"copy {previous} over it, or " if load_good_model(previous) else ""
+            raise InputError(
+                f"{path} would be overwritten. It is no model, or an unreadable one whose "
+                f"reported frame cannot be kept. {error.cause}",
+                f"Choose another path, or {restore}move it away and set any origin again.",
+            ) from error
+        if other != name:
+            cause = f"{path} would be overwritten, and it is the model of '{other}', not '{name}'"
+            raise InputError(cause, CHOOSE_ANOTHER)
+    kind = OutputKind(f"a model of '{name}'", lambda file: name_of(load_model(file).model) == name)
+    archives.require_savable(path, kind, inputs)
 
 
 def save_model(model: Model, path: Path) -> None:

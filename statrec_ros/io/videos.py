@@ -1,8 +1,7 @@
 """Writing pictures as a video."""
 
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -10,7 +9,9 @@ import numpy as np
 
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
-from statrec_ros.io.files import CHECK_DISK, require_writable, writing
+from statrec_ros.io.files import CHECK_DISK, Draft, has_content, writing
+from statrec_ros.io.outputs import Inputs, OutputKind, ends_with, require_replaceable
+from statrec_ros.io.staging import StagedOutput
 
 # Every build of OpenCV with FFmpeg has these. Its wheels cannot write H.264.
 CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
@@ -19,26 +20,26 @@ RATES = (1.0, 120.0)  # Hz; the range that players cope with
 UNSTAMPED_RATE = 2.0  # Hz; unrelated images need a moment each
 LONGEST_SIDE = 4096  # px that players cope with
 
+# OpenCV writes no metadata. So the mark follows the video, as padding that players skip: a `free`
+# box in MPEG-4, a JUNK chunk in AVI and a Void element in Matroska.
+_MARK = b"Overlays drawn by statrec."
+_FREE_BOX = struct.pack(">I", 8 + len(_MARK)) + b"free"
+_PADDING = {
+    ".avi": b"JUNK" + struct.pack("<I", len(_MARK)),
+    ".mkv": bytes([0xEC, 128 + len(_MARK)]),
+}
+VIDEO = OutputKind("a video that statrec has marked as its own", lambda p: ends_with(p, _MARK))
 
-@contextmanager
-def video_writer(path: Path, notify: Callable[[str], object]) -> Iterator["VideoWriter"]:
-    """Fails at once if it cannot write. The video holds what was added, however the work ends."""
-    writer = VideoWriter(path, notify)
-    try:
-        yield writer
-    finally:
-        writer.close()
 
+class StagedVideo(StagedOutput):
+    """A video whose size the first picture sets. Without any picture, there is no file."""
 
-class VideoWriter:
-    """The first picture sets the size. Whatever is at `path` stays until the video is whole."""
-
-    def __init__(self, path: Path, notify: Callable[[str], object]) -> None:
+    def __init__(self, path: Path, inputs: Inputs, notify: Callable[[str], object]) -> None:
         if path.suffix.lower() not in CODECS:
             raise InputError(f"Cannot write {path} as a video", f"End it in {', '.join(CODECS)}.")
-        require_writable(path)
-        self._path, self._notify = path, notify
-        self._draft = path.resolve().with_name(f".{uuid.uuid4().hex}{path.suffix}")
+        require_replaceable(path, VIDEO, inputs)
+        super().__init__(has_content(path))
+        self._path, self._notify, self._draft = path, notify, Draft(path, path.suffix)
         self._waiting: list[tuple[Image, int]] = []
         self._writer: cv2.VideoWriter | None = None
         self._shapes: set[tuple[int, ...]] = set()
@@ -57,24 +58,26 @@ class VideoWriter:
         if self._count >= PACING:
             self._flush()
 
-    def close(self) -> None:
-        """Put the video in its place, unless it is empty."""
+    def finish(self) -> None:
         if not self._count:
             return
-        try:
-            self._flush().release()
-            if cv2.VideoCapture(str(self._draft)).get(cv2.CAP_PROP_FRAME_COUNT) < self._count:
-                raise InputError(f"Cannot write {self._path}", CHECK_DISK)  # OpenCV does not tell
-            with writing(self._path):
-                self._draft.replace(self._path)
-        finally:
-            self._draft.unlink(missing_ok=True)
+        self._flush().release()
+        if cv2.VideoCapture(str(self._draft.path)).get(cv2.CAP_PROP_FRAME_COUNT) < self._count:
+            raise InputError(f"Cannot write {self._path}", CHECK_DISK)  # OpenCV does not tell
+        with writing(self._path), self._draft.path.open("ab") as file:
+            file.write(_PADDING.get(self._path.suffix.lower(), _FREE_BOX) + _MARK)
+        super().finish()
+
+    def discard(self) -> None:
+        if self._writer is not None:
+            self._writer.release()
+        super().discard()
 
     def _try_codec(self) -> None:
         trial = self._open(UNSTAMPED_RATE)
         works = trial.isOpened()
         trial.release()
-        self._draft.unlink(missing_ok=True)
+        self._draft.discard()
         if not works:
             raise InputError(
                 f"This OpenCV has no codec for {self._path}",
@@ -83,10 +86,11 @@ class VideoWriter:
 
     def _open(self, rate: float) -> cv2.VideoWriter:
         codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
-        return cv2.VideoWriter(str(self._draft), codec, rate, self._size)
+        return cv2.VideoWriter(str(self._draft.path), codec, rate, self._size)
 
     def _flush(self) -> cv2.VideoWriter:
         if self._writer is None:
+            self.drafts.append(self._draft)
             self._writer = self._open(_rate_of([stamp for _, stamp in self._waiting]))
         for picture, _ in self._waiting:
             self._writer.write(picture)

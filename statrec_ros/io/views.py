@@ -1,6 +1,9 @@
 """The folder in which a part's views are kept."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -13,6 +16,7 @@ from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.io import folders
 from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
+from statrec_ros.io.outputs import OutputKind
 from statrec_ros.io.units import require_radians
 from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 
@@ -44,6 +48,10 @@ class Lesson:
     def box(self) -> Part | None:
         """The part, if both its size and its place were given."""
         return self.part.part if self.pose else None
+
+
+_LESSON = OutputKind("the record of a lesson", lambda path: bool(folders.read_record(path, Lesson)))
+_VIEW = OutputKind("the record of a view", lambda path: bool(folders.read_record(path, View)))
 
 
 @dataclass(frozen=True)
@@ -89,17 +97,50 @@ class ViewsFolder:
         """All views, in the order of their capture."""
         return [with_stored_depth(r, folders.read_picture(r, View)) for r in self.records]
 
-    def begin(self, lesson: Lesson) -> Path | None:
-        """Start with no views. Earlier ones move to a numbered sibling, which is returned."""
-        aside, here = None, self.path.resolve()
+    def versions(self) -> set[tuple[Path, int, int]]:
+        """Return each record's path, inode and time. No record is ever changed in place."""
+        found = set()
+        for folder in (self.path, *self.path.glob("side*")):
+            for file in (ViewsFolder(folder)._lesson_file, *folders.numbered_records(folder)):
+                with suppress(OSError):
+                    found.add((file, (status := file.stat()).st_ino, status.st_mtime_ns))
+        return found
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Refuse what was read if a collector undid views or set them aside meanwhile.
+
+        Readers take no lock, so a collector may stay running, and go on adding views.
+        """
+        before = self.versions()
+        try:
+            yield
+        finally:
+            if not before <= self.versions():
+                raise InputError(
+                    f"A collector changed the views in {self.path} while they were being read",
+                    "Try again when the teaching has ended.",
+                )
+
+    def set_aside(self) -> Path | None:
+        """Move the folder to a numbered sibling, and return that, if it holds any views."""
+        if not (self.exists and (self.records or self.later_sides())):
+            return None
+        if not (_LESSON.matches(self._lesson_file) or any(map(_VIEW.matches, self.records))):
+            return None  # the files only have the names of ours
+        here = self.path.resolve()
+        siblings = (here.with_name(f"{here.name}.{number}") for number in count(1))
         with writing(self._lesson_file):
-            if self.exists and self.records:
-                siblings = (here.with_name(f"{here.name}.{number}") for number in count(1))
-                aside = here.rename(next(path for path in siblings if not path.exists()))
-            elif not self.exists and any(file.suffix != DRAFT for file in here.iterdir()):
-                raise InputError(f"{self.path} holds other files", "Choose a new or empty folder.")
-        folders.write_record(here / self._lesson_file.name, lesson)
-        return aside
+            return here.rename(next(path for path in siblings if not os.path.lexists(path)))
+
+    def begin(self, lesson: Lesson) -> None:
+        """Start a lesson in a folder that is new or empty, or whose lesson has no views."""
+        here = self.path.resolve()
+        with writing(here / self._lesson_file.name):
+            has_files = any(file.suffix != DRAFT for file in here.iterdir())
+        if self.records or (has_files and not _LESSON.matches(self._lesson_file)):
+            raise InputError(f"{self.path} holds other files", "Choose a new or empty folder.")
+        folders.write_record(self._lesson_file, lesson)
 
     def add(self, view: View) -> None:
         """Put a view safely on disk."""

@@ -59,29 +59,31 @@ class TrainerNode(CellNode):
         self.start_worker(lambda: self._work(settings))
 
     def _work(self, settings: TrainerNodeSettings) -> None:
-        self._status = status = self._outcome(settings)
+        status, exit_code = self._outcome(settings)
+        self._status = status
         if status.problem:
             self.warn_of(status.problem)
         self._busy = False
         self.announce()
         if settings.once:
-            self.exit_code = 2 if status.problem else 0
+            self.exit_code = exit_code
             self.stopping.set()
 
-    def _outcome(self, settings: TrainerNodeSettings) -> Status:
-        """Train, and say how that ended, whatever happens."""
+    def _outcome(self, settings: TrainerNodeSettings) -> tuple[Status, int]:
+        """Train, and return how that ended, with the exit status that `statrec train` gives."""
         try:
             path = model_path(Path(settings.models_dir).expanduser(), settings.name)
-            return self._present(self._make_model(settings, path), path)
+            model = self._make_model(settings, path)
+            return self._present(model, path), 1 if faults_of(model) else 0
         except Cancelled:
             message = f"The training of '{settings.name}' was cancelled."
             self.get_logger().info(message)
-            return Status(message)
+            return Status(message), 0
         except InputError as error:
-            return Status("", error.bare())
+            return Status("", error.bare()), 2
         except Exception as error:
             self.get_logger().error(traceback.format_exc())
-            return Status("", InputError(f"Training failed: {error!r}", "Please report it."))
+            return Status("", InputError(f"Training failed: {error!r}", "Please report it.")), 2
 
     def _present(self, model: ObjectModel, path: Path) -> Status:
         """Report a saved model. Only one that has passed its verdict is announced as ready."""
@@ -101,9 +103,10 @@ class TrainerNode(CellNode):
             self._status = Status(f"Training '{settings.name}': {step}.", values=values)
 
         folder = ViewsFolder(Path(settings.views_dir).expanduser() / safe_name(settings.name))
-        course = Course.of(folder)
+        with folder.reading():
+            course = Course.of(folder)
         course = course.about(replace(course.lesson.part, name=settings.name))
-        return train_and_save(partial(teach, course, path), path, report)
+        return train_and_save(partial(teach, course, path), settings.name, path, report)
 
 
 def main() -> None:

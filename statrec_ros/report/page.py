@@ -8,13 +8,16 @@ import hashlib
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
+from pathlib import Path
 
 import cv2
 
 from statrec_ros import __version__
 from statrec_ros.arrays import Image
+from statrec_ros.io.outputs import OutputKind
 
 QUALITY = 85  # JPEG's
+_DOCTYPE = "<!DOCTYPE html>\n"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -80,7 +83,15 @@ def page(title: str, sections: Iterable[Html]) -> bytes:
         tag("footer", f"statrec {__version__}"),
         tag("script", Html(script)),
     )
-    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n".encode(errors="replace")
+    return f"{_DOCTYPE}{tag('html', head, body, lang='en')}\n".encode(errors="replace")
+
+
+def _is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_DOCTYPE)) == _DOCTYPE.encode() and b"<footer>statrec " in file.read()
+
+
+PAGE = OutputKind("a page that statrec wrote", _is_page)
 
 
 def _jpeg(image: Image) -> str:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 from statrec_ros.geometry.part import Part
+from statrec_ros.io.outputs import OutputKind, has_json_keys, head_of
 from statrec_ros.recognition.examination.scoring import Errors, badness, errors_at, errors_of
 from statrec_ros.recognition.examination.verdict import Trial
 from statrec_ros.report.findings import describe_counts, describe_errors
@@ -17,6 +18,10 @@ TIMID = 0.6  # median chi squared at which standard deviations are twice the err
 SPREAD = (
     "There is no true pose of the model's frame here, so each view is compared with the pose that "
     "most views agree on. An error that all views share does not show."
+)
+SCORES = OutputKind(
+    "the figures of an evaluation",
+    lambda path: has_json_keys(head_of(path), "label", "truth", "instances", "mistaken", "views"),
 )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from statrec_ros.appearance.background import learn_static
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
-from statrec_ros.io.backgrounds import save_background
-from statrec_ros.io.files import require_writable
+from statrec_ros.io.archives import require_savable
+from statrec_ros.io.backgrounds import BACKGROUND, save_background
+from statrec_ros.io.outputs import NO_INPUTS
 
 STEADY_SHARE = 0.8  # of a static scene's pixels; passers-by keep the others busy
 MAX_STEADY_SIGMA = 0.25  # log units; noise and flicker make 0.1, a moving camera 0.5
@@ -17,7 +18,7 @@ MAX_STEADY_SIGMA = 0.25  # log units; noise and flicker make 0.1, a moving camer
 
 def learn_and_save_background(images: Sequence[Image], path: Path) -> None:
     """Refuses images that have too little in common."""
-    require_writable(path)
+    require_savable(path, BACKGROUND, NO_INPUTS)
     background = learn_static(images)
     if np.quantile(background.sigma[..., 0], STEADY_SHARE) > MAX_STEADY_SIGMA:
         raise InputError(

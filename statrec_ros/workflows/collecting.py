@@ -10,6 +10,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.folders import read_picture
+from statrec_ros.io.locks import FolderLock
 from statrec_ros.io.views import Lesson, ViewsFolder
 from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
 from statrec_ros.settings import SelectionSettings
@@ -27,6 +28,9 @@ class Collector:
     `notify` is told what became of them. `cameras` are the views' poses in the lesson's frame.
     `moved` is why views are refused, while the part seems to have moved since the views that are
     being added to. `depth_fault` is why a view was last kept without its depth.
+
+    From its first image until `close`, it keeps other collectors out of all sides of the folder.
+    While another is in there, its images are dropped as `not_stored`.
     """
 
     def __init__(
@@ -37,36 +41,52 @@ class Collector:
         pairer: Pairer,
         notify: Callable[[str], object],
     ) -> None:
-        if lesson.side > 1 and not ViewsFolder(path).exists:
-            raise InputError(f"There are no views in {path} to add to", "Teach side 1 first.")
-        self.folder, self.lesson, self._notify = ViewsFolder(path).side(lesson.side), lesson, notify
+        self._root, self._lock, self._resume = ViewsFolder(path), FolderLock(path), settings.resume
+        self.folder, self.lesson, self._notify = self._root.side(lesson.side), lesson, notify
         self.selector, self._kind = Selector(lesson, settings, pairer), pairer.kind
-        self.directions: list[Floats] = []
-        self.cameras: list[Pose] = []
-        self._undone: list[Floats] = []
-        self._begun = settings.resume and self.folder.exists
-        self._unconfirmed = 0  # earlier views, until a new one shows the part to be where it was
-        self.moved: Dropped | None = None
         self.depth_fault = ""
-        if self._begun:
-            if self.folder.lesson() != lesson:
+        self._start()
+
+    def _start(self) -> None:
+        """Start from what the folder holds now: with its views if resuming, or else with none."""
+        if self.lesson.side > 1 and not self._root.exists:
+            raise InputError(
+                f"There are no views in {self._root.path} to add to", "Teach side 1 first."
+            )
+        begun, versions = self._resume and self.folder.exists, self._root.versions()
+        with self.folder.reading():
+            if begun and self.folder.lesson() != self.lesson:
                 raise InputError(
                     f"The views in {self.folder.path} have another box, place or kind of image",
                     "Give the values in its part.json, or start afresh without resume.",
                 )
-            self._remember(self.folder.views())
-            self._unconfirmed = len(self.directions)
-            notify(f"Adding to the {len(self.directions)} views in {self.folder.path}.")
+            views = self.folder.views() if begun else []
+        self._begun = begun
+        self._started_from: object = versions
+        self.directions: list[Floats] = []
+        self.cameras: list[Pose] = []
+        self._undone: list[Floats] = []
+        self._unconfirmed = len(views)  # until a new one shows the part to be where it was
+        self.moved: Dropped | None = None
+        self._remember(views)
+        if begun:
+            self._notify(f"Adding to the {len(views)} views in {self.folder.path}.")
+
+    def close(self) -> None:
+        """Let other collectors use the folder."""
+        self._lock.release()
 
     def capture(self, shot: Shot, on_request: bool = False) -> None:
         """Store the shot, or raise `Dropped`. What was just undone is retaken only on request."""
+        if self._root.exists:
+            self._claim()
         if self._unconfirmed:
             self._compare_with_earlier(self.selector.select(shot, []))
         view = self.selector.select(shot, self.directions + ([] if on_request else self._undone))
+        self._claim()
         with dropping("not_stored"):
-            if not self._begun and (aside := self.folder.begin(self.lesson)):
-                self._notify(f"The earlier views in {self.folder.path} have moved to {aside}.")
-            self._begun = True
+            if not self._begun:
+                self._begin()
             self.folder.add(view)
         self._remember([view])
         self._undone.clear()
@@ -75,6 +95,8 @@ class Collector:
 
     def undo(self) -> None:
         """Delete the newest view."""
+        if self.directions:
+            self._claim()
         if not self.directions:
             raise InputError("There is no view to undo", "Capture one first.")
         self.folder.remove_last()
@@ -98,6 +120,23 @@ class Collector:
         if self.depth_fault:
             lines.append(f"Some views were kept without depth. {self.depth_fault}")
         return lines
+
+    def _claim(self) -> None:
+        """Lock the folder, and start anew if it has changed while it was not locked."""
+        with dropping("not_stored"):
+            if self._lock.acquire() and self._root.versions() != self._started_from:
+                try:
+                    self._start()
+                except InputError:
+                    self.close()
+                    raise
+
+    def _begin(self) -> None:
+        if aside := self.folder.set_aside():
+            self._notify(f"The earlier views in {self.folder.path} have moved to {aside}.")
+            self._lock.acquire()  # of the new folder at that path
+        self.folder.begin(self.lesson)
+        self._begun, self._started_from = True, None
 
     def _remember(self, views: Sequence[View]) -> None:
         self.directions += map(self.selector.direction_of, views)

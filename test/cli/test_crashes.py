@@ -49,6 +49,21 @@ def test_during_capture_no_stored_view_is_lost(statrec, part, short_tour, action
 def test_during_training_the_old_model_stays_whole(badge, badge_file, action, status):
     cv2.imwrite("badge.png", badge)
     shutil.copy(badge_file, "old.statrec")
-    train = ["train", "badge.png", "--flat", "--name", "new", "--out", "old.statrec"]
+    train = ["train", "badge.png", "--flat", "--name", "badge", "--out", "old.statrec"]
     assert limited(action, badge_file.stat().st_size // 2, *train) == status
     assert Path("old.statrec").read_bytes() == badge_file.read_bytes()
+
+
+@pytest.mark.parametrize(("action", "status"), ENDINGS)
+@pytest.mark.parametrize(
+    "output", [("--out", "a.jsonl"), ("--video", "a.avi"), ("--overlays", "a")]
+)
+def test_during_a_search_the_earlier_results_stay_whole(
+    statrec, badge, badge_file, output, action, status
+):
+    cv2.imwrite("badge.png", badge)
+    localize = ["localize", "badge.png", "--models", badge_file, *output]
+    assert statrec(*localize) == 0
+    earlier = {file: file.read_bytes() for file in Path().rglob("*.*")}
+    assert limited(action, 100, *localize) == status
+    assert {file: file.read_bytes() for file in earlier} == earlier

@@ -7,6 +7,7 @@ import pytest
 
 from statrec_ros.io.models import load_model
 from statrec_ros.report.announcement import announce
+from statrec_ros.report.page import page as page_of
 from statrec_ros.simulation.cell import teaching_frames
 from statrec_ros.simulation.faults import lost
 from statrec_ros.simulation.recording import INFO_TOPIC, tour, write_bag
@@ -112,7 +113,7 @@ def test_the_page_beside_a_model_is_never_that_of_an_earlier_one(elbow_file):
     file, page = load_model(path), Path("elbow.statrec.html")
     announce(file.model, path)
     assert not page.exists()
-    page.write_text("earlier")
+    page.write_bytes(page_of("earlier", []))
     announce(file.model, path)
     assert file.digest in page.read_text()
 

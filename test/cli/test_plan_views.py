@@ -85,3 +85,15 @@ def test_the_tour_begins_at_the_start(statrec, part, capsys):
 def test_bad_input_gets_one_message(refused, part, flags, cause):
     assert cause in refused("plan-views", *part, *flags)
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1"])
+def test_a_frames_name_is_no_formula_in_the_csv(statrec, name):
+    assert statrec("plan-views", f"--object-frame={name}", "--out", "a.csv") == 0
+    with Path("a.csv").open(newline="") as file:
+        assert {row["frame_id"] for row in csv.DictReader(file)} == {f"'{name}"}
+
+
+def test_a_semicolon_begins_no_cell_in_the_csv(statrec):
+    assert statrec("plan-views", "--object-frame", "a;=1", "--out", "a.csv") == 0
+    assert Path("a.csv").read_text().splitlines()[1].startswith('"a;=1",')
