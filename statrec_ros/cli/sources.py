@@ -11,12 +11,12 @@ from typing import NamedTuple
 from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.camera import Calibration
 from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
 from statrec_ros.io import bop, folders
 from statrec_ros.io.bags import Bag, open_bag
 from statrec_ros.io.calibrations import read_calibration
 from statrec_ros.io.depths import with_stored_depth
-from statrec_ros.io.messages import Calibration
 from statrec_ros.io.sequences import Still, Video, image_files, stills_of
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.settings import CameraSettings
@@ -135,8 +135,11 @@ def open_source(
 
 
 def _stills(kind: Kind, options: Namespace) -> tuple[Iterator[Item], int]:
-    rectified = overridden(CameraSettings(), options).rectified == "true"
-    calibration = read_calibration(options.camera, rectified) if options.camera else None
+    settings, calibration = overridden(CameraSettings(), options), None
+    if options.camera:
+        calibration = read_calibration(
+            options.camera, settings.rectified == "true", settings.off_center
+        )
     stills = Video(options.source) if kind is Kind.VIDEO else stills_of(image_files(options.source))
 
     def items() -> Iterator[Item]:

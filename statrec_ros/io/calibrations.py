@@ -10,7 +10,8 @@ import yaml
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.io.messages import Calibration, calibration_of
+from statrec_ros.geometry.camera import Calibration
+from statrec_ros.io.camera_info import calibration_of
 
 MAX_SKEW_ERROR = 0.5  # px by which leaving out the skew may move the image's top and bottom rows
 
@@ -29,11 +30,12 @@ _MODEL_NAMES = {
 _OTHER_MODELS = r"omni.*|mei|e?ucm|ds|doublesphere|fov|scaramuzza|ocam.*|.*fisheye.*"
 
 
-def read_calibration(path: Path, rectified: bool) -> Calibration:
+def read_calibration(path: Path, rectified: bool, off_center: bool = False) -> Calibration:
     """The half of the file that applies. Poses are in the camera's own frame, even in a pair."""
     try:
         content = path.read_bytes().replace(_OPENCV_DIRECTIVE, b"")
-        return calibration_of(_camera_info(yaml.load(content, _Loader), rectified), rectified)
+        info = _camera_info(yaml.load(content, _Loader), rectified)
+        return calibration_of(info, rectified, off_center=off_center)
     except InputError as error:
         raise InputError(f"{path}: {error.cause}", error.remedy) from error
     except OSError as error:

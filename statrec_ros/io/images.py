@@ -28,7 +28,6 @@ from statrec_ros.io.encodings import (
     plane,
     raw_values,
 )
-from statrec_ros.io.encodings import shows_light as shows_light
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.image_sizes import check_header, require_pixel_limit
 

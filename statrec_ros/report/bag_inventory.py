@@ -7,10 +7,11 @@ from typing import Any
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, Bag, is_static
+from statrec_ros.io.camera_info import calibration_of
 from statrec_ros.io.depths import shows_depth
 from statrec_ros.io.encodings import is_compressed, label_of
 from statrec_ros.io.images import ImageDecoder
-from statrec_ros.io.messages import calibration_of, is_rectified
+from statrec_ros.io.messages import is_rectified
 from statrec_ros.settings import PartSettings
 from statrec_ros.workflows.bag_tf import describe_tf_choice, find_tf_topics, tf_pairs
 from statrec_ros.workflows.bag_topics import camera_topics, find_info_topic

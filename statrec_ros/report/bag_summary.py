@@ -4,13 +4,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import IMAGE_TYPES, Bag
-from statrec_ros.io.images import shows_light
+from statrec_ros.io.bags import Bag
 from statrec_ros.report.bag_inventory import Links, inventory
 from statrec_ros.report.contents import Contents, train_command
 from statrec_ros.report.views_summary import Holdings, describe_coverage, describe_readiness
 from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.bag_camera import BagCamera
+from statrec_ros.workflows.bag_topics import camera_topics
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.lessons import lesson_of
@@ -22,7 +22,7 @@ _NO_CAMERA = "It has no sensor_msgs images of a camera. Record its image and cam
 def bag_contents(bag: Bag) -> Contents:
     """What is there, and for each camera what teaching makes of it."""
     lines, firsts, links = inventory(bag)
-    holdings, cameras = {}, [t for t in bag.topics(*IMAGE_TYPES) if shows_light(firsts[t])]
+    holdings, cameras = {}, camera_topics(bag)
     for topic in cameras:
         fixed = _fixed_frame(firsts[topic].header.frame_id.lstrip("/"), links)
         flags = ["--image-topic", topic] if cameras[1:] else []
@@ -72,7 +72,9 @@ def _teaching(holdings: Holdings, drops: Drops) -> tuple[list[str], list[str]]:
     """Lines about the views, and what is missing: if images were dropped, first of all why."""
     kept, obstacles = len(holdings.views), holdings.obstacles
     count = f"{kept} of {kept + drops.counts.total()} images make views"
-    if obstacles and drops.counts:
+    if fault := drops.setup_fault():
+        obstacles = [str(fault), *obstacles[: bool(kept)]]
+    elif obstacles and drops.counts:
         obstacles = [f"Images were left out. {drops.commonest()}", *obstacles[: bool(kept)]]
     left_out = f"; left out {drops}" if drops.counts else ""
     return [f"{count}{left_out}", *describe_coverage(holdings)], obstacles

@@ -1,6 +1,5 @@
 """What training found out about the hand-eye transform, as lines to read and to paste."""
 
-
 import numpy as np
 
 from statrec_ros.geometry.mount import DECIMALS, Mount

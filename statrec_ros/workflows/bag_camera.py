@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from statrec_ros.errors import InputError
 from statrec_ros.io.bags import INFO_TYPE, TF_TYPE, Bag, is_static
-from statrec_ros.io.messages import is_rectified
+from statrec_ros.io.messages import frame_of, is_rectified
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.bag_tf import find_tf_topics
 from statrec_ros.workflows.bag_topics import find_depth_topic, find_image_topic, find_info_topic
@@ -36,7 +38,14 @@ class BagCamera:
             self._topics.append(find_info_topic(bag, self.topic, info_topic))
             if frame := target_frame or settings.plane_frame:
                 self.tf_topics = find_tf_topics(bag, self.topic, frame, tf_topics)
-        self.pairer = Pairer(settings, is_rectified(settings.rectified, self.topic), target_frame)
+            else:  # what is attached to the camera still tells what its frame is
+                with suppress(InputError):
+                    pair = find_tf_topics(
+                        bag, self.topic, frame_of(bag.first(self.topic)), tf_topics
+                    )
+                    self._topics += filter(is_static, pair)
+        rectified = is_rectified(settings.rectified, self.topic)
+        self.pairer = Pairer(settings, rectified, target_frame, self.topic)
         self.pairer.metric, self.depth_topic = metric, ""
         if metric and depth_topic is not None:
             self.depth_topic = find_depth_topic(bag, self.topic, depth_topic)

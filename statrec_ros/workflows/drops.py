@@ -6,6 +6,11 @@ from contextlib import contextmanager
 
 from statrec_ros.errors import InputError
 
+SETUP_FAULTS = (
+    *("wrong_units", "not_optical", "fixed_camera", "tf_conflict"),
+    *("bad_calibration", "unknown_baseline", "frozen"),
+)
+
 
 class Dropped(InputError):
     """An image that was not used. `reason` is the short name that it is counted under."""
@@ -43,6 +48,11 @@ class Drops:
     def commonest(self) -> Dropped:
         """An example of the most frequent reason."""
         return self._last[self.counts.most_common(1)[0][0]]
+
+    def setup_fault(self) -> Dropped | None:
+        """The commonest drop that shows the set-up to be wrong, and not just one image to be bad."""
+        faults = (reason for reason, _ in self.counts.most_common() if reason in SETUP_FAULTS)
+        return self.last(next(faults, ""))
 
     def last(self, reason: str) -> Dropped | None:
         """The newest with that reason, if there is one."""

@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import inverse, transform
-from statrec_ros.io.messages import calibration_of, camera_info_topic, in_first_frame, is_rectified
+from statrec_ros.io.camera_info import calibration_of
+from statrec_ros.io.messages import camera_info_topic, is_rectified
 from statrec_ros.simulation.recording import camera_info
 
 CAMERA = Camera(640, 480, 600.0, 610.0, 322.0, 236.0, (-0.1, 0.02, 0.0, 0.0, 0.0))
@@ -50,21 +51,3 @@ def test_topic_names():
     assert is_rectified("auto", "/wrist/image_rect_color")
     assert not is_rectified("auto", "/direct/image_raw")
     assert not is_rectified("false", "/wrist/image_rect")
-
-
-@pytest.mark.parametrize(
-    ("choice", "frame", "info_frame", "rectified", "applies"),
-    [
-        ("auto", "stereo", "stereo", True, True),
-        ("auto", "stereo", "stereo", False, False),
-        ("auto", "left_optical", "left_optical", False, True),
-        ("auto", "right_optical", "right_optical", True, False),
-        ("auto", "second", "first", True, False),
-        ("own", "stereo", "stereo", True, False),
-        ("first", "right_optical", "right_optical", False, True),
-    ],
-)
-def test_whose_frame_a_second_camera_names(choice, frame, info_frame, rectified, applies):
-    info = camera_info(CAMERA)
-    info.header.frame_id = info_frame
-    assert in_first_frame(choice, frame, info, rectified) == applies
