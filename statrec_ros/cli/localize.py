@@ -60,7 +60,7 @@ def run(options: Namespace) -> None:
                 try:
                     frame = item.frame()
                     with dropping("refused"):
-                        result = guard.checked(searcher.search(frame), library.parts, settings)
+                        result = guard.search(searcher.search, frame, library.parts, settings)
                 except Dropped as drop:
                     drops.add(drop)
                     outputs.add_dropped(item, drop)
@@ -69,8 +69,8 @@ def run(options: Namespace) -> None:
                     depths.add(result)
                     outputs.add(result)
     _report_problems(tally, drops)
-    if searcher.problem:
-        say(str(searcher.problem))
+    for problem in filter(None, (guard.advice, searcher.problem)):
+        say(str(problem))
     if summary := str(depths):
         say(summary)
     share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""

@@ -143,6 +143,16 @@ class OtherHalf:
     camera: Camera
     camera_from_other: Pose
 
+    def seen(self, camera_from_frame: Pose | None) -> Pose | None:
+        """Return a pose in the given camera's frame as one in this camera's."""
+        if camera_from_frame is None:
+            return None
+        return inverse(self.camera_from_other) @ camera_from_frame
+
+    def swapped_with(self, given: Camera) -> "OtherHalf":
+        """Return the given camera as the other half of this one."""
+        return OtherHalf(not self.rectified, given, inverse(self.camera_from_other))
+
 
 def _lens(camera: Camera) -> Floats:
     """The distortion, filled up with zeros to the length that OpenCV wants."""

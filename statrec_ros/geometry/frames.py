@@ -1,12 +1,14 @@
 """An image with what is known about how it was taken."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import Camera, OtherHalf
 from statrec_ros.geometry.kinematics import Kinematics
 from statrec_ros.geometry.mount import Mount
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.poses import Pose, inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,21 @@ class Frame:
     depth_fault: str = ""
     other_half: OtherHalf | None = None
     kinematics: Kinematics | None = field(default=None, metadata={"stored": False})
+
+    def with_other_half(self) -> "Frame":
+        """Return the frame as the other half of its CameraInfo has it, if there is one."""
+        if not (other := self.other_half):
+            return self
+        step, pose, kinematics = other.camera_from_other, self.target_from_camera, self.kinematics
+        return replace(
+            self,
+            camera=other.camera,
+            target_from_camera=step if pose is None else pose @ step,
+            camera_from_plane=other.seen(self.camera_from_plane),
+            other_half=other.swapped_with(self.camera),
+            kinematics=kinematics
+            and replace(kinematics, optical_from_camera=kinematics.optical_from_camera @ step),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +82,27 @@ class View:
     depth: Floats | None = None
     mount: Mount | None = None
     other_half: OtherHalf | None = None
+
+    def with_other_half(self) -> "View":
+        """Return the view as the other half of its CameraInfo has it, if there is one."""
+        if not (other := self.other_half):
+            return self
+        return replace(
+            self,
+            camera=other.camera,
+            camera_from_object=inverse(other.camera_from_other) @ self.camera_from_object,
+            camera_from_plane=other.seen(self.camera_from_plane),
+            mount=self.mount and self.mount.with_camera_at(other.camera_from_other),
+            other_half=other.swapped_with(self.camera),
+        )
+
+
+def mirrored(frame: AnyFrame) -> AnyFrame:
+    """Return the frame with its pixels flipped from left to right."""
+    image = np.ascontiguousarray(frame.image[:, ::-1])
+    if isinstance(frame, BareFrame) or frame.depth is None:
+        return replace(frame, image=image)
+    return replace(frame, image=image, depth=np.ascontiguousarray(frame.depth[:, ::-1]))
 
 
 def depth_misfit(picture: Frame | View) -> str:

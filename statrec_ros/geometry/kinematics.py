@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose
@@ -10,6 +11,7 @@ from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import TransformError
 
 MAX_MOVING_FRAMES = 16  # two arms' joints; each is tried as the camera's carrier
+TF_LAG_NS = 5 * 10**7  # an image does not wait for links that TF does not hang it from
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,8 @@ class Kinematics:
     def moving_frames(self) -> dict[str, Pose]:
         """`target_from_frame` of the frames that move, and that the camera might ride on."""
         poses = {}
-        for frame in self.buffer.moving_frames()[:MAX_MOVING_FRAMES]:
+        frames = self.buffer.moving_frames()[:MAX_MOVING_FRAMES]
+        for lag_ns, frame in product((TF_LAG_NS, 0), frames):
             with suppress(TransformError):
-                poses[frame] = self.buffer.lookup(self.target, frame, self.stamp_ns)
+                poses[frame] = self.buffer.lookup(self.target, frame, self.stamp_ns - lag_ns)
         return poses

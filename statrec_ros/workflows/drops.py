@@ -50,7 +50,7 @@ class Drops:
         return self._last[self.counts.most_common(1)[0][0]]
 
     def setup_fault(self) -> Dropped | None:
-        """The commonest drop that shows the set-up to be wrong, and not just one image to be bad."""
+        """The commonest drop that shows a wrong set-up, and not just one bad image."""
         faults = (reason for reason, _ in self.counts.most_common() if reason in SETUP_FAULTS)
         return self.last(next(faults, ""))
 

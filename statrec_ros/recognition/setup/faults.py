@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
@@ -17,26 +18,32 @@ from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.setup.keyframes import TIME_OFFSETS, Keyframe, Motion, landmarks_of
 from statrec_ros.recognition.setup.mount_fit import OUTLIER, fit_mount
 
-MOUNT_REACH, LINK_REACH = (
-    0.1,
-    0.3,
-)  # m from the given camera, and from another link, to the true one
+MOUNT_REACH = 0.1  # m from the given camera, within which the true one is expected
+LINK_REACH = 0.3  # m from another link, likewise
 MIN_LINK_ROTATION = math.radians(10.0)  # less leaves it open whether the part or the camera rides
 MIN_ASPECT_ERROR = 0.005  # between fx and fy; a calibration of square pixels leaves less
+UNITS = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254}
+RADIAL_STEP = -0.1  # of k1
+RADIAL_ERRORS = np.linspace(-4.0, 6.0, 41)  # times that, which are tried
+# The share of a jump's chi-square that a fault may leave. A kinematic fault is undone exactly, and
+# a lens's only roughly. A wrong aspect also tilts each fit in a way of its own, but is rarely true.
+KINEMATIC, LENS, ASPECT = 0.06, 0.25, 0.8
+UNMIRROR = "Switch off mirroring and flipping in the camera's driver."
 
 
 @dataclass(frozen=True, eq=False)
 class Fault:
     """A hypothesis. `corrected` gives a keyframe's true landmarks (N, 4, 3) in the target frame.
 
-    `freedom` counts the numbers that were fitted for it. `rectified` is the setting that would mend
-    it, if one would.
+    `unexplained` is the share of a jump's chi-square that it may leave, and `freedom` counts the
+    numbers that were fitted for it. `rectified` is the setting that would mend it, if one would.
     """
 
     reason: Reason
     cause: str
     remedy: str
     corrected: Callable[[Keyframe], Floats]
+    unexplained: float = KINEMATIC
     freedom: int = 0
     rectified: bool | None = None
 
@@ -51,6 +58,8 @@ def possible_faults(motions: Sequence[Motion]) -> Iterator[Fault]:
     kinematics = newest.kinematics
     if not (kinematics and kinematics.is_fixed):
         yield from _calibration_faults(newest.camera, newest.other_half)
+        yield _radial_distortion(motions)
+        yield from _wrong_units(motions[-1].end)
         yield from _mirrored_images()
         yield _wrong_mount(motions)
         if kinematics:
@@ -116,15 +125,33 @@ def _wrong_link(motions: Sequence[Motion], link: str) -> Iterator[Fault]:
     )
 
 
-def _time_offset(motions: Sequence[Motion], given: float) -> Fault:
-    """While the arm rests at each view a range of offsets fits, whose middle is the safest."""
-    costs = np.zeros(len(TIME_OFFSETS))
-    for motion in motions:
-        gaps = motion.gaps(*(end.trajectory()[:, None] @ end.landmarks for end in motion.ends))
-        misfits = np.nan_to_num(motion.misfits(gaps).min(axis=1), nan=motion.misfit)
-        costs += np.log1p(misfits / OUTLIER)
+def _wrong_units(newest: Keyframe) -> Iterator[Fault]:
+    if not (mount := mount_of(newest)) or mount.inverted:
+        return
+
+    def corrected(metres: float, keyframe: Keyframe) -> Floats:
+        hand = keyframe.target_from_camera @ inverse(mount.parent_from_camera)
+        scaled = rigid(hand[:3, :3], metres * hand[:3, 3])
+        return scaled @ mount.parent_from_camera @ keyframe.landmarks
+
+    for unit, metres in UNITS.items():
+        cause = f"TF gives the position of '{mount.parent}' in {unit}"
+        yield Fault(Reason.WRONG_MOUNT, cause, "Publish it in metres.", partial(corrected, metres))
+
+
+def _best_of(motions: Sequence[Motion], candidates: Callable[[Keyframe], Floats]) -> int:
+    """The middle index of those corrected landmarks (C, N, 4, 3) that fit best."""
+    misfits = [
+        np.nan_to_num(m.misfits(m.gaps(*map(candidates, m.ends))).min(axis=1), nan=m.misfit)
+        for m in motions
+    ]
+    costs = np.log1p(np.array(misfits) / OUTLIER).sum(axis=0)
     fitting = np.flatnonzero(costs < costs.min() + 0.5)
-    best = fitting[len(fitting) // 2]
+    return int(fitting[len(fitting) // 2])
+
+
+def _time_offset(motions: Sequence[Motion], given: float) -> Fault:
+    best = _best_of(motions, lambda keyframe: keyframe.trajectory()[:, None] @ keyframe.landmarks)
     offset = TIME_OFFSETS[best]
     return Fault(
         Reason.WRONG_TIME,
@@ -143,6 +170,7 @@ def _calibration_faults(camera: Camera, other: OtherHalf | None) -> Iterator[Fau
             f"The images are {kind}, whatever their topic is called",
             f"Set rectified to {str(other.rectified).lower()}.",
             lambda keyframe: _refitted(keyframe, other.camera, other.camera_from_other),
+            LENS,
             rectified=other.rectified,
         )
     for name, square in square_pixel_cameras(camera).items():
@@ -150,8 +178,32 @@ def _calibration_faults(camera: Camera, other: OtherHalf | None) -> Iterator[Fau
             Reason.WRONG_CALIBRATION,
             describe_wrong_aspect(camera, name),
             "Calibrate the camera, or correct the simulator's CameraInfo.",
-            lambda keyframe, square=square: _refitted(keyframe, square, np.eye(4)),  # type: ignore[misc]
+            partial(_refitted, camera=square, given_from_camera=np.eye(4)),
+            ASPECT,
         )
+
+
+def _radial_distortion(motions: Sequence[Motion]) -> Fault:
+    camera = motions[-1].end.frame.camera
+    k1, *others = camera.distortion or (0.0,)
+    bent = replace(camera, distortion=(k1 + RADIAL_STEP, *others))
+
+    @lru_cache(maxsize=2 * len(motions))
+    def candidates(keyframe: Keyframe) -> Floats:
+        given = keyframe.target_from_camera @ keyframe.landmarks
+        step = _refitted(keyframe, bent, np.eye(4)) - given
+        return given + RADIAL_ERRORS[:, None, None, None] * step
+
+    best = _best_of(motions, candidates)
+    return Fault(
+        Reason.WRONG_CALIBRATION,
+        f"The lens distorts unlike its calibration: k1 is about "
+        f"{k1 + RADIAL_STEP * RADIAL_ERRORS[best]:.2f}, not {k1:.2f}",
+        "Calibrate the camera, and check the setting rectified.",
+        lambda keyframe: candidates(keyframe)[best],
+        LENS,
+        freedom=1,
+    )
 
 
 def square_pixel_cameras(camera: Camera) -> dict[str, Camera]:
@@ -189,14 +241,15 @@ def _refitted(keyframe: Keyframe, camera: Camera, given_from_camera: Pose) -> Fl
 
 def _mirrored_images() -> Iterator[Fault]:
     """A part with a mirror plane is found all the same. Which way its x then points is unknown."""
+
+    def corrected(signs: Sequence[int], keyframe: Keyframe) -> Floats:
+        return keyframe.target_from_camera @ (np.outer(signs, (1, 1, 0)) * keyframe.landmarks)
+
     for way, signs in (("left to right", (-1, 1, 1, 1)), ("top to bottom", (1, -1, 1, 1))):
-        mirror = np.outer(signs, (1, 1, 0))
         yield Fault(
             Reason.WRONG_CALIBRATION,
             f"The images are mirrored from {way}",
-            "Switch off mirroring and flipping in the camera's driver.",
-            lambda keyframe, mirror=mirror: (
-                keyframe.target_from_camera @ (mirror * keyframe.landmarks)
-            ),  # type: ignore[misc]
+            UNMIRROR,
+            partial(corrected, signs),
             freedom=1,
         )

@@ -104,6 +104,11 @@ class Motion:
         return self.start, self.end
 
     @property
+    def cameras(self) -> tuple[Pose, Pose]:
+        """`target_from_camera` at the start and at the end."""
+        return self.start.target_from_camera, self.end.target_from_camera
+
+    @property
     def seconds(self) -> float:
         """The time from the start to the end."""
         return max(self.end.frame.stamp_ns - self.start.frame.stamp_ns, 1) / 1e9

@@ -17,19 +17,18 @@ from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.setup.faults import Fault, mount_of, possible_faults
+from statrec_ros.recognition.setup.faults import KINEMATIC, Fault, mount_of, possible_faults
 from statrec_ros.recognition.setup.keyframes import Keyframe, Motion
 from statrec_ros.recognition.tracking.glimpses import STATION
-from statrec_ros.recognition.tracking.tracker import is_on_robot
+from statrec_ros.recognition.tracking.tracker import camera_pose, is_on_robot
 from statrec_ros.settings import LocalizerSettings
 
 KEYFRAME_STEP = (0.05, math.radians(20.0))  # m or rad of the camera, over which a fault shows
 KEYFRAME_NS = 3 * 10**8  # after which a part that has jumped under a still camera makes one too
 WINDOW = 8  # motions
 AT_REST = 12.0  # chi-square below which a part has not jumped
-UNEXPLAINED = 0.06  # of a jump's chi-square, that a fault may leave: a quarter of the jump
 MIN_WITNESSES = 3  # motions, between as many viewpoints; two parts in two nests could feign fewer
-PROVEN = 5  # witnesses, from which only a refutation ends a fault
+PROVEN = 5  # witnesses; a fault with fewer lapses when they have left the window
 MIN_REFUTATIONS = 2  # motions in a row in which a part rests, though the fault would have it jump
 MARGIN = 0.8  # of a pickable pose's largest standard deviation, from which a fault matters
 FREEDOM_COST = 0.15  # nats for each fitted number, so that the simplest sufficient fault is named
@@ -43,13 +42,14 @@ class Diagnosis:
     witnesses: tuple[Motion, ...]
     cost: float
     jump: float
+    proven: bool
 
     @property
     def problem(self) -> InputError:
         """The message for users."""
         return InputError(
-            f"Nothing is pickable, since resting parts jump by {1000 * self.jump:.0f} mm as the arm "
-            f"moves. {self.fault.cause}",
+            f"Nothing is pickable, since resting parts jump by {1000 * self.jump:.0f} mm as the "
+            f"arm moves. {self.fault.cause}",
             self.fault.remedy,
         )
 
@@ -61,7 +61,7 @@ class SetupMonitor:
         self.diagnosis: Diagnosis | None = None
         self._motions: deque[Motion] = deque(maxlen=WINDOW)
         self._last: Keyframe | None = None
-        self._refutations = 0
+        self._refutations = self._examined = 0
 
     def observe(
         self,
@@ -74,18 +74,26 @@ class SetupMonitor:
         sure = [d for d in detections if d.pickable or (d.shift and d.score >= settings.min_score)]
         if not (sure and is_on_robot(frame)):
             return
-        keyframe = Keyframe.of(frame, sure, parts)
+        if self._is_too_soon(frame):
+            return
+        keyframe, self._examined = Keyframe.of(frame, sure, parts), frame.stamp_ns
         if self._last and self._follow_changes(self._last, keyframe):
             self.diagnosis = _diagnose(self._motions, settings)
         motion = Motion.between(self._last, keyframe) if self._last else None
         if motion and not _makes_keyframe(motion):
-            if _is_near(motion.start, keyframe, *STATION) and motion.misfit < AT_REST:
+            if _is_near(*motion.cameras, *STATION) and motion.misfit < AT_REST:
                 self._last = keyframe  # so that a long rest leaves no old start
             return
         self._last = keyframe
         if motion:
             self._motions.append(motion)
             self._judge(motion, settings)
+
+    def _is_too_soon(self, frame: Frame) -> bool:
+        """Whether the last look was a moment ago and from about here, as for most of a video."""
+        last, camera = self._last, camera_pose(frame)
+        recent = 0 < frame.stamp_ns - self._examined < KEYFRAME_NS
+        return bool(recent and last and _is_near(last.target_from_camera, camera, *STATION))
 
     def _judge(self, newest: Motion, settings: LocalizerSettings) -> None:
         standing = self.diagnosis
@@ -97,8 +105,11 @@ class SetupMonitor:
             self.diagnosis, self._refutations = None, 0
             self._motions.clear()
         elif newest.misfit > AT_REST:
-            proven = standing if standing and len(standing.witnesses) >= PROVEN else None
-            self.diagnosis = _diagnose(self._motions, settings) or proven
+            lasts = standing and (standing.proven or standing.witnesses[-1] in self._motions)
+            found = _diagnose(self._motions, settings)
+            if found and standing and standing.proven:
+                found = replace(found, proven=True)
+            self.diagnosis = found or (standing if lasts else None)
 
     def _follow_changes(self, last: Keyframe, new: Keyframe) -> bool:
         """Keep what is still evidence after a change of the set-up, and say if there was one.
@@ -122,7 +133,8 @@ class SetupMonitor:
             step = inverse(before.parent_from_camera) @ after.parent_from_camera
             self._last = _remounted(last, step)
             motions = [
-                Motion(*(_remounted(e, step) for e in m.ends), m.pairs) for m in self._motions
+                Motion(_remounted(m.start, step), _remounted(m.end, step), m.pairs)
+                for m in self._motions
             ]
         else:
             self._last, motions = None, []
@@ -134,15 +146,14 @@ def _remounted(keyframe: Keyframe, step: Pose) -> Keyframe:
     return replace(keyframe, target_from_camera=keyframe.target_from_camera @ step)
 
 
-def _is_near(first: Keyframe, second: Keyframe, metres: float, radians: float) -> bool:
-    cameras = first.target_from_camera, second.target_from_camera
-    return distance_between(*cameras) < metres and angle_between(*cameras) < radians
+def _is_near(first: Pose, second: Pose, metres: float, radians: float) -> bool:
+    return distance_between(first, second) < metres and angle_between(first, second) < radians
 
 
 def _makes_keyframe(motion: Motion) -> bool:
-    if not _is_near(*motion.ends, *KEYFRAME_STEP):
+    if not _is_near(*motion.cameras, *KEYFRAME_STEP):
         return True
-    still = _is_near(*motion.ends, *STATION)
+    still = _is_near(*motion.cameras, *STATION)
     return still and motion.seconds > KEYFRAME_NS / 1e9 and motion.misfit > AT_REST
 
 
@@ -169,33 +180,33 @@ def _conveyor_misfits(motions: Sequence[Motion]) -> list[float]:
     return misfits if steady else [math.inf] * len(motions)
 
 
-def _explains(misfit: float, motion: Motion) -> bool:
-    return misfit < max(min(AT_REST, motion.misfit / 3), UNEXPLAINED * motion.misfit)
+def _explains(misfit: float, motion: Motion, unexplained: float = KINEMATIC) -> bool:
+    return misfit < max(min(AT_REST, motion.misfit / 3), unexplained * motion.misfit)
 
 
 def _weigh(fault: Fault, motions: Sequence[Motion], jumps: Sequence[Motion]) -> Diagnosis | None:
     misfits = {motion: fault.misfit(motion) for motion in motions}
-    witnesses = [motion for motion in jumps if _explains(misfits[motion], motion)]
+    explained = {m for m in motions if _explains(misfits[m], m, fault.unexplained)}
+    witnesses = [motion for motion in jumps if motion in explained]
     if not witnesses or _viewpoints(witnesses) < MIN_WITNESSES:
         return None
     since = motions[motions.index(witnesses[0]) :]
-    against = sum(misfits[m] > 2 * AT_REST and not _explains(misfits[m], m) for m in since)
+    against = sum(misfits[m] > 2 * AT_REST and m not in explained for m in since)
     if len(witnesses) < max(MIN_WITNESSES, 2 * against + 1):
         return None
     known = (m.misfit if math.isnan(misfits[m]) else misfits[m] for m in motions)
     cost = sum(math.log1p(misfit / AT_REST) for misfit in known) + FREEDOM_COST * fault.freedom
     sizes = [np.linalg.norm(m.jumps[:, :3], axis=1).min() for m in witnesses]
-    return Diagnosis(fault, tuple(witnesses), cost, float(np.median(sizes)))
+    return Diagnosis(
+        fault, tuple(witnesses), cost, float(np.median(sizes)), len(witnesses) >= PROVEN
+    )
 
 
 def _viewpoints(motions: Sequence[Motion]) -> int:
     """From how many different sides the camera has seen the parts."""
     distinct: list[Pose] = []
     for pose in (end.poses[0] for motion in motions for end in motion.ends):
-        metres, radians = KEYFRAME_STEP[0] / 2, KEYFRAME_STEP[1] / 2
-        if all(
-            distance_between(pose, p) > metres or angle_between(pose, p) > radians for p in distinct
-        ):
+        if not any(_is_near(pose, other, *np.divide(KEYFRAME_STEP, 2)) for other in distinct):
             distinct.append(pose)
     return len(distinct)
 
