@@ -16,6 +16,20 @@ def test_values_are_taken_as_people_type_them():
     assert CameraSettings.parse({"rectified": True}).rectified == "true"
 
 
+def test_a_choice_that_yaml_reads_as_a_truth_value_is_understood():
+    values = yaml.safe_load("{depth: off, rectified: no}")
+    assert LocalizerSettings.parse(values).depth == "off"
+    assert CameraSettings.parse(values).rectified == "false"
+    with pytest.raises(InputError, match="one of off, refine, only"):
+        LocalizerSettings.parse(yaml.safe_load("depth: on"))
+
+
+@pytest.mark.parametrize("text", ["no", "on", "1.10"])
+def test_a_name_whose_spelling_yaml_has_lost_is_refused(text):
+    with pytest.raises(InputError, match=r"object_frame .* in quotes"):
+        PartSettings.parse(yaml.safe_load(f"object_frame: {text}"))
+
+
 @pytest.mark.parametrize(
     "values",
     [

@@ -3,7 +3,7 @@
 `ros2 launch` runs in the system's Python, so this may import only what package.xml names.
 """
 
-from dataclasses import fields
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch import LaunchContext
 from statrec_ros.io.messages import camera_info_topic
 from statrec_ros.settings import NODE_SETTINGS
+from statrec_ros.settings.base import is_text
 
 PACKAGE = "statrec_ros"
 
@@ -56,13 +57,9 @@ def node(
 ) -> Node:
     """A node whose parameters are, by rising rank: `defaults`, params_file, arguments, `fixed`."""
     given = context.launch_configurations
-    texts = {entry.name for entry in _entries(executable) if isinstance(entry.default, str)}
-    names = ["use_sim_time", *(entry.name for entry in _entries(executable))]
-    values = {
-        name: ParameterValue(given[name], value_type=str) if name in texts else _parse(given[name])
-        for name in names
-        if given[name]
-    }
+    values = {f.name: _value(f, given[f.name]) for f in _entries(executable) if given[f.name]}
+    if given["use_sim_time"]:
+        values["use_sim_time"] = _parse(given["use_sim_time"])
     if remappings is None:
         topics = given["image_topic"], given["camera_info_topic"], given["depth_topic"]
         remappings = camera_remappings(*topics)
@@ -94,6 +91,15 @@ def rviz(context: LaunchContext, config: Path) -> list[Node]:
 
 def _entries(executable: str) -> list[Any]:
     return [entry for group in NODE_SETTINGS[executable] for entry in fields(group)]
+
+
+def _value(entry: Field[Any], text: str) -> Any:
+    """Return an argument as its parameter's value. Text keeps its spelling, also in a list."""
+    if not is_text(entry):
+        return _parse(text)
+    if isinstance(entry.default, str):
+        return ParameterValue(text, value_type=str)
+    return ParameterValue(yaml.load(text, yaml.BaseLoader) or [""])
 
 
 def _parse(text: str) -> Any:

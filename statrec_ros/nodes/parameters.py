@@ -1,5 +1,6 @@
 """Groups of settings as a node's parameters."""
 
+import sys
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, fields
@@ -16,7 +17,8 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from statrec_ros.errors import InputError
-from statrec_ros.settings.base import S, Settings, limits_of
+from statrec_ros.nodes.spellings import spelling_of
+from statrec_ros.settings.base import S, Settings, is_text, limits_of, not_text
 
 
 class Parameters:
@@ -27,6 +29,7 @@ class Parameters:
         self._kinds = list(liveness)
         self._values: dict[str, Any] = {}
         self._groups: dict[type[Settings], Settings] = {}
+        self._names = {f.name for kind in liveness for f in fields(kind) if _is_name(f)}
         self._update([_declare(node, f, liveness[kind]) for kind in liveness for f in fields(kind)])
         node.add_on_set_parameters_callback(self._on_set)
 
@@ -34,9 +37,10 @@ class Parameters:
         return cast(S, self._groups[kind])
 
     def _update(self, parameters: Sequence[Parameter]) -> None:
-        changes = {
-            p.name: list(p.value) if isinstance(p.value, array) else p.value for p in parameters
-        }
+        changes = {parameter.name: _value_of(parameter) for parameter in parameters}
+        for name in self._names & changes.keys():
+            if _is_misread(changes[name]):
+                raise not_text(name, changes[name])
         values = {name: v for name, v in (self._values | changes).items() if v is not None}
         self._groups = {kind: kind.parse(values) for kind in self._kinds}
         self._values = values
@@ -65,9 +69,27 @@ def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
         elif isinstance(default, int):
             descriptor.integer_range = [_range(IntegerRange, *bounds)]
     try:
-        return node.declare_parameter(entry.name, default, descriptor)
+        parameter = node.declare_parameter(entry.name, default, descriptor)
     except InvalidParameterValueException as error:
         raise InputError(f"{entry.name} is out of range", limits_of(entry)) from error
+    value = _value_of(parameter)
+    if _is_name(entry) and _is_misread(value):
+        return Parameter(entry.name, value=spelling_of(entry.name, value, sys.argv) or value)
+    return parameter
+
+
+def _value_of(parameter: Parameter) -> Any:
+    return list(parameter.value) if isinstance(parameter.value, array) else parameter.value
+
+
+def _is_name(entry: Field[Any]) -> bool:
+    """Whether a setting is text whose spelling matters: neither a choice nor a count."""
+    return is_text(entry) and not (entry.metadata["choices"] or str(entry.default).isdigit())
+
+
+def _is_misread(value: object) -> bool:
+    """Whether a name has come as numbers or truth values."""
+    return any(isinstance(x, int | float) for x in (value if isinstance(value, list) else [value]))
 
 
 def _range(kind: type, least: float, most: float) -> Any:

@@ -31,6 +31,20 @@ def limits_of(entry: Field[Any]) -> str:
     return f"Use one of {', '.join(choices)}." if choices else ""
 
 
+def is_text(entry: Field[Any]) -> bool:
+    """Whether a setting holds text, or a list of texts."""
+    return entry.type in (str, tuple[str, ...])
+
+
+def not_text(name: str, value: object) -> InputError:
+    """Return the error for text that YAML has read as something else."""
+    return InputError(
+        f"{name} is {value!r}, which is not text",
+        "YAML reads no, on, 007 and 1e3 as truth values and numbers. "
+        "Put the text in quotes, which a shell needs twice: \"'007'\".",
+    )
+
+
 @dataclass(frozen=True)
 class Settings:
     """A group of settings that refuses values outside their bounds or choices."""
@@ -47,14 +61,24 @@ class Settings:
     def parse(cls: type[S], values: Mapping[str, Any]) -> S:
         """This group from values as people type them. Names of other groups are passed over."""
         hints = get_type_hints(cls)
-        return cls(**{n: _convert(n, values[n], hints[n]) for n in hints if n in values})
+        given = {f.name: _as_choice(values[f.name], f) for f in fields(cls) if f.name in values}
+        return cls(**{name: _convert(name, value, hints[name]) for name, value in given.items()})
 
 
-_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_WORDS = {bool: "true or false", int: "a whole number", float: "a number"}
+_TRUTH_WORDS = {True: ("true", "on", "yes"), False: ("false", "off", "no")}
+
+
+def _as_choice(value: Any, entry: Field[Any]) -> Any:
+    """Return the choice that a truth value stands for, such as "off". Others stay as they are."""
+    if not (isinstance(value, bool) and (choices := entry.metadata["choices"])):
+        return value
+    words = _TRUTH_WORDS[value]
+    return next((word for word in words if word in choices), words[0])
 
 
 def _convert(name: str, value: Any, hint: Any) -> Any:
-    """`value` as a `hint`. YAML reads 1 where 1.0 is meant, and 7 or true where text is."""
+    """`value` as a `hint`. YAML reads 1 where 1.0 is meant, and 7 where text is."""
     if get_origin(hint) is tuple:
         kinds = get_args(hint)
         if not isinstance(value, list | tuple) or (... not in kinds and len(value) != len(kinds)):
@@ -63,6 +87,8 @@ def _convert(name: str, value: Any, hint: Any) -> Any:
         return tuple(_convert(name, item, kinds[0]) for item in value)
     if type(value) is hint or (hint, type(value)) == (float, int):
         return hint(value)
-    if hint is str and isinstance(value, int):
-        return str(value).lower()
+    if hint is str:
+        if type(value) is not int:
+            raise not_text(name, value)
+        return str(value)
     raise InputError(f"{name} is {value!r}", f"Give {_WORDS[hint]}.")
