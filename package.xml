@@ -16,11 +16,12 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>rviz2</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
-  <exec_depend>vision_msgs</exec_depend>
+  <exec_depend version_gte="4.1.0">vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
   <!-- PyWavelets, mcap, numba, rosbags, threadpoolctl and zstandard come from pip: see docs/installing.md. -->

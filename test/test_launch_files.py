@@ -7,6 +7,7 @@ import sys
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -27,6 +28,12 @@ def test_every_node_is_an_executable():
     assert EXECUTABLES.keys() == {"statrec", *NODE_SETTINGS}
     pytest.importorskip("rclpy")
     assert all(import_module(f"statrec_ros.{module}").main for module in EXECUTABLES.values())
+
+
+def test_the_manifest_names_the_packages_that_are_launched():
+    source = (ROOT / "statrec_ros/nodes/launching.py").read_text()
+    declared = {entry.text for entry in ElementTree.parse(ROOT / "package.xml").iter("exec_depend")}
+    assert {"rviz2"} <= set(re.findall(r'package="(\w+)"', source)) <= declared
 
 
 def test_launching_needs_no_library_from_pip():

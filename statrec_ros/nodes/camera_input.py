@@ -12,7 +12,13 @@ from tf2_msgs.msg import TFMessage
 from statrec_ros.io.messages import is_rectified
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.reception import Reception
-from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH, UPKEEP, MatchedSubscription
+from statrec_ros.nodes.subscriptions import (
+    STATIC_TF,
+    TF_DEPTH,
+    UPKEEP,
+    MatchedSubscription,
+    take_message,
+)
 from statrec_ros.settings import CameraSettings
 from statrec_ros.workflows.depths import DepthStream
 from statrec_ros.workflows.pairing import Pairer
@@ -45,7 +51,7 @@ class CameraInput:
             compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
         names = [replay.topic] if replay else [self.topic, compressed]
         rectified = any(is_rectified(settings.rectified, name) for name in names)
-        self.pairer = Pairer(settings, rectified, target_frame)
+        self.pairer = Pairer(settings, rectified, target_frame, names[0])
         self._replay, self._released_at, self._catching_up = replay, 0.0, False
 
         def subscribe(
@@ -60,11 +66,11 @@ class CameraInput:
         self._depth = subscribe(Image, "depth", self._add_depth, queue)
         self._info = subscribe(CameraInfo, "camera_info", self.pairer.add_info, queue, latched=True)
         self._tf = subscribe(TFMessage, "/tf", add_tf, TF_DEPTH)
-        self.reception = Reception(self._raw)
+        self.reception = Reception(self._raw, self._compressed)
         self._wants_depth, self._depth_offered = wants_depth, False
         self._subscriptions = [self._compressed, self._raw, self._info, self._tf]
         on_static_tf = partial(self._receive, partial(add_tf, static=True))
-        node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
+        self._static_tf = node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
         node.get_logger().info(f"Taking the images on {' or '.join(names)} as {self.pairer.kind}.")
 
@@ -129,10 +135,16 @@ class CameraInput:
         self._catching_up = True
         for _ in range(TF_DEPTH):
             self._release_at(self._released_at)
-            awaited = (self._tf, self._info, self._depth) if self.pairer.is_waiting else ()
-            if not sum(subscription.take() for subscription in awaited):
+            if not (self.pairer.is_waiting and self._take_queued()):
                 break
         self._catching_up = False
+
+    def _take_queued(self) -> bool:
+        """Take a message from each topic that images wait for, and say whether there was any."""
+        if static := take_message(self._static_tf):
+            self._static_tf.callback(static[0])
+        taken = [subscription.take() for subscription in (self._tf, self._info, self._depth)]
+        return bool(static) or any(taken)
 
     def _release_at(self, now: float) -> None:
         self._released_at = now

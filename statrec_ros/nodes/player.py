@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,11 +50,16 @@ class Player:
         self._publishers: dict[str, Any] = {}  # by the bag's topic
 
     def advertise(
-        self, bag: Bag, wait: bool = False, names: Mapping[str, str] | None = None
+        self,
+        bag: Bag,
+        wait: bool = False,
+        names: Mapping[str, str] | None = None,
+        nodes: Collection[str] = (),
     ) -> None:
         """Offer the bag's topics, or only those of `names` under these names.
 
-        With `wait`, go on only once a camera has its subscriber.
+        With `wait`, go on only once a camera has a subscriber, and all of `nodes`, given by their
+        full names, are among them. A node gets nothing that is sent before it has been discovered.
         """
         if not bag.types:
             raise InputError(f"{bag.path} has no images or TF", "Use 'ros2 bag play' for the rest.")
@@ -66,7 +71,7 @@ class Player:
             self._publishers[topic] = self._node.create_publisher(_CLASSES[kind], names[topic], qos)
         if wait:
             for types in (IMAGE_TYPES, [INFO_TYPE], [TF_TYPE]):
-                self._wait_for_any([topic for topic in bag.topics(*types) if topic in names])
+                self._await_subscribers([t for t in bag.topics(*types) if t in names], nodes)
         time.sleep(DISCOVERY if new else 0)
 
     def play(self, bag: Bag, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
@@ -102,15 +107,28 @@ class Player:
         if self._clock:
             self._clock.publish(Clock(clock=time_message(time_ns)))
 
-    def _wait_for_any(self, topics: list[str]) -> None:
+    def _await_subscribers(self, topics: list[str], nodes: Collection[str]) -> None:
         deadline = time.monotonic() + PATIENCE
-        while topics and not any(self._publishers[t].get_subscription_count() for t in topics):
+        while topics:
+            present = {name for topic in topics for name in self._subscribers(topic)}
+            missing = ", ".join(sorted(set(nodes) - present))
+            if present and not missing:
+                return
             if time.monotonic() > deadline:
+                who = f"{missing} has not" if missing else "Nobody has"
                 raise InputError(
-                    f"Nobody has subscribed to {' or '.join(self._prefix + t for t in topics)}",
+                    f"{who} subscribed to {' or '.join(self._prefix + t for t in topics)}",
                     "Start the node that should, and check its topics.",
                 )
             time.sleep(0.05)
+
+    def _subscribers(self, topic: str) -> list[str]:
+        """Return the full names of the nodes that subscribe to a topic, once any is matched."""
+        publisher = self._publishers[topic]
+        if not publisher.get_subscription_count():
+            return []
+        endpoints = self._node.get_subscriptions_info_by_topic(publisher.topic_name)
+        return [f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in endpoints]
 
 
 @contextmanager

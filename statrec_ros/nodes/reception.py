@@ -8,18 +8,23 @@ from statrec_ros.nodes.subscriptions import UPKEEP, MatchedSubscription
 from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 
 SILENCE = 3.0  # s without an image, after which the camera counts as missing
-MOST_LOST = 0.2  # of the recent images; more are a fault of the transport
+MAX_LOST = 0.2  # of the recent images; more deserve a warning
 TRANSPORT = (
     f"Set {PROFILE_VARIABLES[0]} to {PROFILE} for the camera's driver and this node, "
     "or make the camera reliable."
 )
+OVERFLOW = (
+    "They come faster than this node takes them. Lower their rate, or raise the depth of its "
+    "subscription with qos_overrides."
+)
 
 
 class Reception:
-    """Counts the `images` of a camera, given the subscription to its uncompressed topic."""
+    """Counts the `images` of a camera, given the subscriptions to its two topics."""
 
-    def __init__(self, raw: MatchedSubscription) -> None:
-        self._raw, self._last_image, self.images = raw, time.monotonic(), 0
+    def __init__(self, raw: MatchedSubscription, compressed: MatchedSubscription) -> None:
+        self._raw, self._topics = raw, (raw, compressed)
+        self._last_image, self.images = time.monotonic(), 0
         self._totals: deque[tuple[int, int]] = deque([(0, 0)], round(SILENCE / UPKEEP))
 
     def count(self) -> None:
@@ -28,12 +33,18 @@ class Reception:
 
     def take_stock(self) -> None:
         """To be called every `UPKEEP` seconds."""
-        self._totals.append((self.images, self._raw.lost))
+        self._totals.append((self.images, self.lost))
+
+    @property
+    def lost(self) -> int:
+        """How many images were lost on the way, or from a full queue."""
+        return sum(topic.losses.lost for topic in self._topics)
 
     @property
     def values(self) -> dict[str, object]:
         """The counts that diagnostics show."""
-        return {"images": self.images, "images_lost": self._raw.lost}
+        before = max(topic.losses.before_first for topic in self._topics)
+        return {"images": self.images, "images_lost": self.lost, "images_before_first": before}
 
     @property
     def problem(self) -> InputError | None:
@@ -53,8 +64,7 @@ class Reception:
         """That many of the recent images were lost, if so."""
         (came_before, lost_before), (came, lost) = self._totals[0], self._totals[-1]
         came, lost = came - came_before, lost - lost_before
-        if not (self._raw.best_effort and lost > MOST_LOST * (came + lost)):
+        if lost <= MAX_LOST * (came + lost):
             return None
-        return InputError(
-            f"{lost} of the last {came + lost} images were lost on the way", TRANSPORT
-        )
+        remedy = TRANSPORT if any(topic.best_effort for topic in self._topics) else OVERFLOW
+        return InputError(f"{lost} of the last {came + lost} images were lost on the way", remedy)

@@ -18,12 +18,12 @@ from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model, name_of
 from statrec_ros.nodes.base import LATCHED, Reply
 from statrec_ros.nodes.rig import Rig
+from statrec_ros.nodes.view_collector import IMAGE_QUEUE
 from statrec_ros.simulation.cell import BASE_FRAME, WORKPLACE, teaching_frames
 from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import Solid
 
-# Times as fast as the arm would move. On a busy host, slower rounds fill in what was missed.
-TEACHING_RATES = (3.0, 1.0, 0.5)
+TEACHING_RATE = 3.0  # times as fast as the arm would move
 COMPILING = 600.0  # s that a slow machine may need for the kernels
 
 
@@ -41,17 +41,19 @@ class Rehearsal:
         self._pictures: list[Any] = []
 
     def show(self, solid: Solid) -> None:
-        """Take the camera round the solid, and wait until every view is stored."""
+        """Take the camera round the solid, and wait until every view is stored.
+
+        The arm is never further ahead of the collector than that can queue.
+        """
         rig, frames = self._rig, teaching_frames(solid)
         place = [*solid.resting(*WORKPLACE)[:3, 3].tolist(), 0.0, 0.0, 0.0]
         lesson = {"name": solid.name, "size": list(solid.part.size), "object_pose": place}
         _require(rig.set("view_collector", **lesson, symmetry=solid.symmetry, auto_capture=True))
         _require(rig.set("trainer", name=solid.name))
-        for rate in TEACHING_RATES:
-            self._play(frames, rate)
-            if self._stores(len(frames)):
-                break
-        rig.await_status("view_collector", "views", str(len(frames)))
+        for start in range(0, len(frames), IMAGE_QUEUE):
+            shown = frames[start : start + IMAGE_QUEUE]
+            self._play(shown, TEACHING_RATE)
+            rig.await_status("view_collector", "views", str(start + len(shown)))
         _require(rig.set("view_collector", auto_capture=False))
 
     def train(self) -> None:
@@ -86,13 +88,6 @@ class Rehearsal:
         self._rig.next_status("localizer")  # poses that were sent have arrived by then
         found = {name: _at(inbox, stamp_ns) for name, inbox in self._poses.items()}
         return {name: pose_of(m.pose) for name, m in found.items() if m}, decode_image(picture)
-
-    def _stores(self, count: int) -> bool:
-        """Whether the collector reaches that many views before it stops adding any."""
-        before = -1
-        while before < (now := int(self._rig.next_status("view_collector")["views"])) < count:
-            before = now
-        return now == count
 
     def _play(self, frames: Sequence[Frame], rate: float) -> None:
         path = self._bags / f"tour_{self._time_ns}"

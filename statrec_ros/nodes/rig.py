@@ -24,8 +24,10 @@ from std_srvs.srv import Trigger
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import open_bag
 from statrec_ros.nodes.base import Reply
+from statrec_ros.nodes.distributions import stay_on_loopback
 from statrec_ros.nodes.player import Player
 from statrec_ros.nodes.transport import PROFILE_VARIABLES, prefer_image_profile
+from statrec_ros.settings import NODE_SETTINGS, CameraSettings
 from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC
 from statrec_ros.tasks import Progress, ignore_progress
 
@@ -35,6 +37,7 @@ PATIENCE = 60.0  # s for a node to start or to reply, on a busy host
 SPIN = 0.1  # s for which the rig waits for messages before it looks up
 EXIT_GRACE = 5.0  # s between SIGINT and SIGKILL
 LEVELS = ("OK", "WARN", "ERROR", "STALE")  # of a DiagnosticStatus
+COUNTS = ("views", "images", "dropped/")  # how the diagnostics that account for images begin
 # A robot's choice of transports and peers, which could lead beyond loopback.
 NETWORK_VARIABLES = (
     "CYCLONEDDS_URI",
@@ -82,16 +85,21 @@ class Rig:
             process.wait()
 
     def play(self, path: Path, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
-        """Play a bag to whichever nodes have subscribed."""
+        """Play a bag once every running node that takes images has subscribed."""
+        nodes = [
+            f"/{name}"
+            for name, process in self.processes.items()
+            if process.poll() is None and CameraSettings in NODE_SETTINGS[name.rpartition("/")[2]]
+        ]
         with open_bag(path) as bag:
-            self._player.advertise(bag, wait=True)
+            self._player.advertise(bag, wait=True, nodes=nodes)
             self._player.play(bag, rate, progress)
 
     def listen(self, kind: type, topic: str, qos: Any = 100) -> list[Any]:
         """A list that grows by the topic's messages. It returns once the topic is published."""
         inbox: list[Any] = []
-        subscription = self.node.create_subscription(kind, topic, inbox.append, qos)
-        self.wait(f"the topic {topic}", subscription.get_publisher_count)
+        self.node.create_subscription(kind, topic, inbox.append, qos)
+        self.wait(f"the topic {topic}", lambda: self.node.count_publishers(topic))
         return inbox
 
     def call(self, service: str) -> Reply:
@@ -133,7 +141,7 @@ class Rig:
             failed = [name for name, process in self.processes.items() if process.poll()]
             if failed or time.monotonic() > deadline:
                 states = [f"{name} has exited" for name in failed]
-                states += [f"{name} says: {s.message}" for name, s in self._statuses.copy().items()]
+                states += map(_describe, self._statuses.copy().values())
                 cause = f"Waited in vain for {what}. {' '.join(states)}".strip()
                 raise InputError(cause, f"See the logs in {self._logs}.")
             time.sleep(0.02)
@@ -171,6 +179,12 @@ def open_rig(logs: Path) -> Iterator[Rig]:
         rclpy.shutdown()
 
 
+def _describe(status: Any) -> str:
+    """Return a node's message, and what has become of its images."""
+    counts = [f"{v.key}: {v.value}" for v in status.values if v.key.startswith(COUNTS)]
+    return f"{status.name} says: {status.message}" + (f" ({', '.join(counts)})" if counts else "")
+
+
 def _spin(node: Node, done: threading.Event) -> None:
     """In short waits: `spin` would depend on another thread's wake-up, at the end and for news."""
     executor = SingleThreadedExecutor()
@@ -183,7 +197,7 @@ def _spin(node: Node, done: threading.Event) -> None:
 def _isolate() -> None:
     domains = [str(n) for n in range(30, 100) if str(n) != os.environ.get("ROS_DOMAIN_ID")]
     os.environ["ROS_DOMAIN_ID"] = domains[os.getpid() % len(domains)]
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    stay_on_loopback()
     for name in NETWORK_VARIABLES:
         os.environ.pop(name, None)
     prefer_image_profile()

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from statrec_ros.errors import InputError
+from statrec_ros.nodes.distributions import (
+    HAS_MESSAGE_INFO,
+    SubscriptionEventCallbacks,
+    UnsupportedEventTypeError,
+)
+from statrec_ros.nodes.losses import LossCounter
 
 STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # as in tf2
 TF_DEPTH = 1000  # messages: a few seconds of a fast arm's
@@ -30,8 +35,8 @@ _POLICIES: dict[str, dict[Any, Any]] = {
 class MatchedSubscription:
     """Reliable unless a publisher is not, since best effort loses large images.
 
-    With `latched`, it also asks for past messages if all publishers keep them. `lost` counts the
-    messages that the middleware knows to have missed.
+    With `latched`, it also asks for past messages if all publishers keep them. `losses` counts
+    the messages that have not come.
     """
 
     def __init__(
@@ -43,8 +48,9 @@ class MatchedSubscription:
         depth: int,
         latched: bool = False,
     ) -> None:
-        self._node, self._latched, self.lost, self._open = node, latched, 0, False
-        self._arguments, self.topic = (kind, topic, callback), node.resolve_topic_name(topic)
+        self._node, self._callback, self._latched, self._open = node, callback, latched, False
+        self._arguments = (kind, topic, self._on_message if HAS_MESSAGE_INFO else callback)
+        self.topic, self.losses = node.resolve_topic_name(topic), LossCounter(self._publishers)
         self._overrides = _declare_overrides(node, self.topic)
         self._subscription = self._subscribe(QoSProfile(**{"depth": depth} | self._overrides))
 
@@ -60,6 +66,7 @@ class MatchedSubscription:
 
     def refresh(self) -> None:
         """Subscribe anew if the present publishers call for it, or after `close`."""
+        self.losses.refresh()
         offers, current = self.offers, self._subscription.qos_profile
         policies = {"depth": current.depth}
         if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
@@ -68,18 +75,16 @@ class MatchedSubscription:
             policies["durability"] = DurabilityPolicy.TRANSIENT_LOCAL
         wanted = QoSProfile(**policies | self._overrides)
         if offers and (wanted != current or not self._open):
+            for _ in range(current.depth):  # what is queued would go with the subscription
+                if not self.take():
+                    break
             self.close()
             self._subscription = self._subscribe(wanted)
 
     def take(self) -> bool:
         """Give the next queued message to the callback at once, and say whether there was one."""
-        if not self._open:
-            return False
-        kind, _, callback = self._arguments
-        with self._subscription.handle:
-            taken = self._subscription.handle.take_message(kind, False)
-        if taken:
-            callback(taken[0])
+        if taken := self._open and take_message(self._subscription):
+            self._on_message(*taken)
         return bool(taken)
 
     def close(self) -> None:
@@ -92,10 +97,29 @@ class MatchedSubscription:
         self._open = True
         # By default, rclpy would warn of a mismatch that the next `refresh` resolves.
         events = SubscriptionEventCallbacks(message_lost=self._on_lost, use_default_callbacks=False)
-        return self._node.create_subscription(*self._arguments, qos, event_callbacks=events)
+        try:
+            return self._node.create_subscription(*self._arguments, qos, event_callbacks=events)
+        except UnsupportedEventTypeError:  # not every middleware reports losses
+            events.message_lost = None
+            return self._node.create_subscription(*self._arguments, qos, event_callbacks=events)
+
+    def _publishers(self) -> set[bytes]:
+        endpoints = self._node.get_publishers_info_by_topic(self.topic)
+        return {bytes(endpoint.endpoint_gid) for endpoint in endpoints}
+
+    def _on_message(self, message: Any, info: dict[str, Any]) -> None:
+        if number := info.get("publication_sequence_number"):
+            self.losses.receive(number)
+        self._callback(message)
 
     def _on_lost(self, event: Any) -> None:
-        self.lost += event.total_count_change
+        self.losses.report(event.total_count_change)
+
+
+def take_message(subscription: Any) -> tuple[Any, dict[str, Any]] | None:
+    """Return the next queued message and its info, without waiting for the executor."""
+    with subscription.handle:
+        return subscription.handle.take_message(subscription.msg_type, False)
 
 
 def _declare_overrides(node: Node, topic: str) -> dict[str, Any]:

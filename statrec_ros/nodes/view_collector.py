@@ -24,7 +24,7 @@ from statrec_ros.workflows.shots import Shot
 
 CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
 FRESH = 1.0  # s; an image that came longer before ~/capture may show another view
-IMAGE_QUEUE = 30  # no image may be lost while one is being stored
+IMAGE_QUEUE = 30  # images that wait while one is being stored: a second of a usual camera's
 REPLAN = 1.0  # s after which the next views are ordered anew, and sent to late subscribers
 REPLAY_CHECK = 0.1  # s between looks at whether a replay has ended
 ORDINARY = ("moving", "not_new")  # reasons that are part of any teaching
@@ -68,8 +68,15 @@ class ViewCollectorNode(CellNode):
         if collector.depth_fault:
             values["depth/fault"] = collector.depth_fault
         warning = first_of(reception.warning, recent.warning, self._guide.problem)
-        message = f"{_count(collector)} {self._guide.advice} {drop or ''}".strip()
+        message = " ".join(
+            map(str, filter(None, (self._tally(collector), self._guide.advice, drop)))
+        )
         return Status(message, reception.problem or recent.problem, values, warning)
+
+    def _tally(self, collector: Collector) -> str:
+        """Return the number of views, and that of the images that never got here."""
+        lost = self._camera.reception.lost
+        return _count(collector) + (f" Images lost on the way: {lost}." if lost else "")
 
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
@@ -108,7 +115,7 @@ class ViewCollectorNode(CellNode):
             self._last_drop = drop
         else:
             self._last_drop = None
-            self.get_logger().info(_count(collector))
+            self.get_logger().info(self._tally(collector))
             self.announce()
 
     def _replan(self) -> None:

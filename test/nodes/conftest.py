@@ -17,8 +17,9 @@ from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, camera_inf
 
 
 @pytest.fixture
-def rig(tmp_path):
+def rig(tmp_path, monkeypatch):
     """Every test also shows that its nodes end cleanly on SIGINT."""
+    monkeypatch.setenv("ROS_PYTHON_CHECK_FIELDS", "1")  # Humble always checks messages' fields
     with open_rig(tmp_path / "logs") as rig:
         yield rig
     for name, process in rig.processes.items():
