@@ -167,7 +167,7 @@ def part_of(name: str, described: Any) -> Part:
 def statrec(*words: object) -> str:
     """Run a command that has to succeed. Gives its messages, which would break into a table."""
     with redirect_stderr(StringIO()) as said:
-        if main(list(map(str, words))):
+        if main(list(map(str, words))) not in (0, 1):  # 1 is a verdict, which tables show
             raise InputError(said.getvalue().strip(), "Check --data.")
     return said.getvalue()
 

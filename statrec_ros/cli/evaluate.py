@@ -10,7 +10,7 @@ from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.models import add_models_flag, load_library
-from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
+from statrec_ros.cli.sources import add_bag_flags, bag_camera, bop_scene, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.mount import same_mount
@@ -100,7 +100,7 @@ def _cases(
 ) -> Iterator[tuple[Iterable[bop.Case], bool]]:
     """The source's cases, and whether it says where the part is."""
     if kind is Kind.SCENE:
-        scene = bop.Scene(options.source)
+        scene = bop_scene(options)
         yield counting(scene.cases(options.object_id), len(scene)), True
     elif kind is Kind.VIEWS:
         folder = ViewsFolder(options.source)

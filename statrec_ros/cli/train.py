@@ -12,10 +12,9 @@ from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
 from statrec_ros.cli.inputs import inputs_of
-from statrec_ros.cli.sources import add_source_flags, refuse_camera_flag, wants_depth
+from statrec_ros.cli.sources import add_source_flags, bop_scene, refuse_camera_flag, wants_depth
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import UNMOVED
-from statrec_ros.io import bop
 from statrec_ros.io.models import Model, faults_of, require_model_path
 from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import Lesson, ViewsFolder
@@ -64,7 +63,7 @@ def run(options: Namespace) -> int:
             raise InputError("--add takes posed views", "Put all images into one folder.")
         training: Callable[[Progress], Model] = image_training(options)
     else:
-        training = partial(teach, _course(options), options.out)
+        training = partial(teach, _course(options), options.out, say)
     with progress_bar() as progress:
         model = train_and_save(training, options.name, options.out, progress)
     for line in announce(model, options.out):
@@ -114,7 +113,7 @@ def _read(options: Namespace) -> Course:
         with (folder := ViewsFolder(options.source)).reading():
             return _corrected(Course.of(folder), options)
     lesson = Lesson(brief_of(options.name, overridden(PartSettings(), options)), "", UNMOVED, True)
-    return Course(lesson, bop.Scene(options.source).views(options.object_id), {})
+    return Course(lesson, bop_scene(options).views(options.object_id), {})
 
 
 def _corrected(course: Course, options: Namespace) -> Course:

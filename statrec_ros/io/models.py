@@ -2,11 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.io import archives
 from statrec_ros.io.files import has_content, safe_name
+from statrec_ros.io.image_sizes import check_header
 from statrec_ros.io.outputs import CHOOSE_ANOTHER, NO_INPUTS, Inputs, OutputKind
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.model import ObjectModel
@@ -70,6 +72,10 @@ def load_model(path: Path) -> ModelFile:
     """Read a file that `save_model` wrote."""
     content = archives.read(path)
     model = archives.unpack(content, path, ObjectModel, ImageModel)
+    for example in (
+        model.verdict.examples if isinstance(model, ObjectModel) and model.verdict else ()
+    ):
+        check_header(BytesIO(example.jpeg.astype("u1").tobytes()), f"A picture in {path}")
     return ModelFile(model, path, hashlib.sha256(content).hexdigest()[:12])
 
 

@@ -27,6 +27,7 @@ from statrec_ros.settings import (
 from statrec_ros.tasks import Crew, RunAll, run_serially
 from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.serving import WatchedModels
+from statrec_ros.workflows.setup_guard import SetupGuard
 from statrec_ros.workflows.shots import Shot
 from statrec_ros.workflows.threads import thread_count
 
@@ -46,7 +47,7 @@ class LocalizerNode(CellNode):
         self._search_executor: MultiThreadedExecutor | None = None
         self._models = WatchedModels(Path(settings.models_dir).expanduser(), self._start_run_all())
         self._outputs = LocalizerOutputs(self, settings.publish_tf)
-        self._mailbox, self._ledger = Mailbox(), Ledger()
+        self._mailbox, self._ledger, self._guard = Mailbox(), Ledger(), SetupGuard()
         self._reloads_asked, self._reloads_done = 1, 0
         self._camera = CameraInput(
             self,
@@ -82,7 +83,8 @@ class LocalizerNode(CellNode):
     def _problem(self) -> InputError | None:
         """What keeps the node from giving poses."""
         camera = self._camera.reception.problem or self._ledger.recent_drops.problem
-        return all_of(self._models.failure, camera)
+        last = self._ledger.last
+        return all_of(self._models.failure, camera, last.fault if last else None)
 
     @property
     def _warning(self) -> InputError | None:
@@ -93,6 +95,7 @@ class LocalizerNode(CellNode):
             self._camera.reception.warning,
             ledger.recent_drops.warning,
             *models.problems,
+            self._guard.advice,
             ledger.fallback,
             ledger.tally.shift_problem,
             models.advice,
@@ -191,10 +194,11 @@ class LocalizerNode(CellNode):
                 f"The frame is {age:.2f} s old",
                 "Check that the camera and this node share a clock, or raise max_age.",
             )
-        frame = shot.picture()
-        if self._models.searcher:
+        frame, models = shot.picture(), self._models
+        if searcher := models.searcher:
             with dropping("refused"):
-                result = self._models.searcher.search(frame)
+                parts = models.library.parts
+                result = self._guard.search(searcher.search, frame, parts, models.settings)
             self._outputs.publish(result, shot.message.header.frame_id)
             self._ledger.add(result, self._age_of(shot))
             if fault := self._ledger.depths.problem:

@@ -106,7 +106,9 @@ class TrainerNode(CellNode):
         with folder.reading():
             course = Course.of(folder)
         course = course.about(replace(course.lesson.part, name=settings.name))
-        return train_and_save(partial(teach, course, path), settings.name, path, report)
+        return train_and_save(
+            partial(teach, course, path, self.get_logger().warning), settings.name, path, report
+        )
 
 
 def main() -> None:

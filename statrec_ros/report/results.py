@@ -1,18 +1,30 @@
 """A frame's result in words."""
 
 from statrec_ros.io.results import Result
+from statrec_ros.recognition.reasons import Reason
+
+_MOVING = "as it is while the arm moves, or from far away."
+EXPLANATIONS = {
+    Reason.LOW_SCORE: "It must reach min_score.",
+    Reason.UNCERTAIN_POSITION: f"Its position is less exact than max_position_sigma, {_MOVING}",
+    Reason.UNCERTAIN_ANGLE: f"Its orientation is less exact than max_angle_sigma, {_MOVING}",
+    Reason.NO_PLANE: "It has no metric pose without plane_frame.",
+}
 
 
 def describe_result(result: Result) -> str:
     """How many parts can be picked, or else what came nearest."""
     if pickable := sum(found.pickable for found in result.found):
         return f"{pickable} of {len(result.found)} detections are pickable."
+    if result.fault:
+        return str(result.fault)
     if result.found:
         best = result.found[0]
+        assert best.reason
         return (
             f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}. "
-            "It must reach min_score, and be exact enough, which it is not while the arm moves."
-        )
+            f"{EXPLANATIONS.get(best.reason, '')}"
+        ).strip()
     if result.best_rejected:
         label, score = result.best_rejected
         return f"No part is in sight. The best rejected is '{label}', with a score of {score:.3g}."

@@ -66,7 +66,12 @@ def film(frames: Sequence[Frame], start_ns: int = START_NS) -> Iterator[Event]:
 
 def hand_eye(stamp_ns: int, pose: Pose = TOOL_FROM_CAMERA) -> Event:
     """The static transform from the arm to the camera."""
-    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, "tool0", OPTICAL_FRAME, pose))
+    return static_link("tool0", OPTICAL_FRAME, pose, stamp_ns)
+
+
+def static_link(parent: str, child: str, pose: Pose, stamp_ns: int = START_NS) -> Event:
+    """Any static transform."""
+    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, parent, child, pose))
 
 
 def shaken(frames: Sequence[Frame], sigmas: tuple[float, float], seed: int = 0) -> list[Frame]:
@@ -81,7 +86,7 @@ def shaken(frames: Sequence[Frame], sigmas: tuple[float, float], seed: int = 0) 
 
 def fixture(name: str, base_from_frame: Pose, stamp_ns: int = START_NS) -> Event:
     """The static transform of something in the cell, such as the table."""
-    return Event(stamp_ns, "/tf_static", _tf(stamp_ns, BASE_FRAME, name, base_from_frame))
+    return static_link(BASE_FRAME, name, base_from_frame, stamp_ns)
 
 
 def write_bag(path: Path, events: Iterable[Event], storage: str = "mcap") -> None:

@@ -1,5 +1,6 @@
 """All that a part is taught from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from statrec_ros.geometry.brief import Brief
@@ -28,10 +29,11 @@ class Course:
         """The same with something else said about the part."""
         return replace(self, lesson=replace(self.lesson, part=part))
 
+    def mapped(self, change: Callable[[View], View]) -> "Course":
+        """The same with each view of each side changed."""
+        later = {name: list(map(change, views)) for name, views in self.later.items()}
+        return Course(self.lesson, list(map(change, self.views)), later)
+
     def without_depth(self) -> "Course":
         """The same with the images alone."""
-        views, *later = (
-            [replace(view, depth=None) for view in side]
-            for side in (self.views, *self.later.values())
-        )
-        return Course(self.lesson, views, dict(zip(self.later, later, strict=True)))
+        return self.mapped(lambda view: replace(view, depth=None))

@@ -29,9 +29,9 @@ from statrec_ros.recognition.teaching.inheritance import (
 )
 from statrec_ros.recognition.teaching.sides import Sides
 from statrec_ros.recognition.teaching.site import Site
-from statrec_ros.recognition.teaching.survey import Survey, reframed, survey
-from statrec_ros.recognition.training import train
+from statrec_ros.recognition.teaching.survey import Survey
 from statrec_ros.tasks import Progress, shares_of
+from statrec_ros.workflows.calibration_trials import train_first_side
 from statrec_ros.workflows.course import Course
 from statrec_ros.workflows.library import Library, model_files
 
@@ -50,15 +50,16 @@ def train_and_save(
     return model
 
 
-def teach(course: Course, path: Path, progress: Progress) -> ObjectModel:
+def teach(
+    course: Course, path: Path, notify: Callable[[str], object], progress: Progress
+) -> ObjectModel:
     """The examined model that is to replace whatever is at `path`, among the models beside it."""
     lesson = course.lesson
-    surveying, fitting, *adding, examining = shares_of(
-        progress, [0 if lesson.box else 1, 1, *[2] * len(course.later), 1]
+    fitting, *adding, examining = shares_of(
+        progress, [1 if lesson.box else 2, *[2] * len(course.later), 1]
     )
-    found = survey(course.views, lesson.part, bool(lesson.pose), surveying)
-    views = course.views if lesson.pose else reframed(course.views, found.given_from_object)
-    sides = Sides.first(train(views, found.part, fitting), views, found.part)
+    course, found, views, model = train_first_side(course, fitting, notify)
+    sides = Sides.first(model, views, found.part)
     for (name, more), step in zip(course.later.items(), adding, strict=True):
         sides = sides.adding(name, more, step)
     model = replace(sides.model, site=_site_of(lesson, found))

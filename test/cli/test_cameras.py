@@ -66,7 +66,8 @@ def test_raw_and_rectified_images_give_the_same_pose(detections, assert_near, le
 
 def test_a_stereo_pairs_second_camera(detections, assert_near):
     image = render(CAMERA, looking_at() @ rigid(np.eye(3), (0.06, 0, 0)), SCENE)
-    for flags in (["--rectified", "true"], ["--stereo-frame", "first"]):
+    for rectified in ("true", "false"):
+        flags = ["--rectified", rectified, "--stereo-frame", "first"]
         (found,) = detections(shot(image, p=projection(CAMERA, 0.06)), *flags)
         assert_near(found["pose"], TRUTH)
 

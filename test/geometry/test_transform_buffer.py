@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation, Slerp
 
-from statrec_ros.geometry.transform_buffer import TransformBuffer, TransformError, TransformPending
+from statrec_ros.geometry.transform_buffer import TransformBuffer
+from statrec_ros.geometry.transform_link import TransformConflict, TransformError, TransformPending
 
 T0, MS, UPRIGHT = 1_700_000_000 * 10**9, 10**6, (0, 0, 0, 1)
 
@@ -91,3 +92,93 @@ def test_a_faulty_sample_is_refused_and_leaves_the_rest(sample):
     with pytest.raises(TransformError, match="quaternion of length 1"):
         buffer.add("base", "tool", T0 + 50 * MS, *sample)
     assert buffer.lookup("base", "tool", T0 + 50 * MS)[0, 3] == pytest.approx(0.05)
+
+
+def mounted(*mounts):
+    """A resting arm, and static transforms to 'optical' as pairs of a parent and an x."""
+    buffer = TransformBuffer()
+    buffer.add("base", "tool", T0, (0, 0, 0), UPRIGHT)
+    buffer.add("base", "tool", T0 + 5000 * MS, (0, 0, 0), UPRIGHT)
+    buffer.add("tool", "link", 0, (0.04, 0, 0), UPRIGHT, static=True)
+    for parent, x in mounts:
+        buffer.add(parent, "optical", 0, (x, 0, 0), UPRIGHT, static=True)
+    return buffer
+
+
+def x_of(buffer, ms=0):
+    return buffer.lookup("base", "optical", T0 + ms * MS)[0, 3]
+
+
+@pytest.mark.parametrize(
+    ("mounts", "cause"),
+    [
+        ([("tool", 0.05), ("link", 0.022)], "two parents, 'tool' and 'link'.* 12.0 mm"),
+        ([("link", 0.022), ("tool", 0.05)], "two parents, 'link' and 'tool'.* 12.0 mm"),
+        ([("tool", 0.05), ("tool", 0.0)], "two publishers.* 50.0 mm"),
+        ([("tool", 0.0), ("tool", 0.05), ("tool", 0.05)], "two publishers.* 50.0 mm"),
+    ],
+)
+def test_static_rivals_are_refused_in_any_order(mounts, cause):
+    buffer = mounted(*mounts)
+    with pytest.raises(TransformConflict, match=cause):
+        x_of(buffer)
+    assert buffer.lookup("base", "link", T0)[0, 3] == 0.04
+
+
+@pytest.mark.parametrize("first", [("tool", 0.05), ("link", 0.01), ("elsewhere", 0.3)])
+def test_sources_that_do_not_contradict_each_other_are_no_rivals(first):
+    assert x_of(mounted(first, ("tool", 0.05))) == pytest.approx(0.05)
+
+
+def test_a_parent_that_cuts_the_tree_is_named():
+    with pytest.raises(TransformPending, match="two parents, 'tool' and 'camera_root'"):
+        x_of(mounted(("tool", 0.05), ("camera_root", 0.0)))
+
+
+def test_a_later_calibration_replaces_the_first_but_a_placeholder_does_not():
+    buffer = mounted(("tool", 0.05))
+    assert x_of(buffer, 0) == x_of(buffer, 3000) == 0.05
+    buffer.add("tool", "optical", 0, (0.052, 0, 0), UPRIGHT, static=True)
+    assert x_of(buffer, 0) == x_of(buffer, 3000) == 0.052
+    buffer.add("tool", "optical", 0, (0, 0, 0), UPRIGHT, static=True)
+    with pytest.raises(TransformConflict):
+        x_of(buffer, 4000)
+
+
+def test_a_rival_ends_with_its_publisher():
+    buffer = mounted(("tool", 0.05), ("link", 0.022))
+    buffer.keep_static_of(mounted(("tool", 0.05), ("link", 0.022)))
+    assert buffer.has_static_rivals
+    buffer.keep_static_of(mounted(("tool", 0.05)))
+    assert not buffer.has_static_rivals and x_of(buffer) == 0.05
+
+
+def test_a_moving_frame_may_change_its_parent():
+    buffer = mounted()
+    for ms in range(0, 4000, 100):
+        buffer.add("tool" if ms < 1000 else "link", "optical", T0 + ms * MS, (0.1, 0, 0), UPRIGHT)
+    with pytest.raises(TransformConflict):
+        x_of(buffer, 1500)
+    assert x_of(buffer, 3000) == pytest.approx(0.14)
+
+
+@given(st.sampled_from([0.0, 0.3]), st.sampled_from([0.012, 0.5]), st.integers(1, 40))
+def test_two_publishers_of_a_moving_link_are_refused(speed, gap, every):
+    buffer = TransformBuffer()
+    for tick in range(100):
+        ns, x = T0 + 10 * tick * MS, speed * tick / 1000
+        buffer.add("base", "tool", ns, (x, 0, 0), UPRIGHT)
+        if tick % every == 0:
+            buffer.add("base", "tool", ns + 3 * MS, (x + gap, 0, 0), UPRIGHT)
+    with pytest.raises(TransformConflict, match="back and forth"):
+        buffer.lookup("base", "tool", T0 + 500 * MS)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.0, 0.003]))
+def test_an_arm_that_shakes_or_is_noisy_has_one_publisher(seed, noise):
+    rng, buffer = np.random.default_rng(seed), TransformBuffer()
+    for tick in range(200):
+        position = rng.normal((0.01 * abs(tick % 8 - 4), 0, 0), noise)
+        sign = rng.choice([-1, 1])  # q and -q are one rotation
+        buffer.add("base", "tool", T0 + 10 * tick * MS, position, (0, 0, 0, sign))
+    assert buffer.lookup("base", "tool", T0 + 1990 * MS)[:3, 3] == pytest.approx(position)

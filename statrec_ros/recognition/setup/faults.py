@@ -28,6 +28,7 @@ RADIAL_ERRORS = np.linspace(-4.0, 6.0, 41)  # times that, which are tried
 # The share of a jump's chi-square that a fault may leave. A kinematic fault is undone exactly, and
 # a lens's only roughly. A wrong aspect also tilts each fit in a way of its own, but is rarely true.
 KINEMATIC, LENS, ASPECT = 0.06, 0.25, 0.8
+RECALIBRATE = "Calibrate the camera, or correct the simulator's CameraInfo."
 UNMIRROR = "Switch off mirroring and flipping in the camera's driver."
 
 
@@ -164,11 +165,11 @@ def _time_offset(motions: Sequence[Motion], given: float) -> Fault:
 
 def _calibration_faults(camera: Camera, other: OtherHalf | None) -> Iterator[Fault]:
     if other:
-        kind = "rectified" if other.rectified else "not rectified"
+        finding = describe_other_half(other)
         yield Fault(
             Reason.WRONG_CALIBRATION,
-            f"The images are {kind}, whatever their topic is called",
-            f"Set rectified to {str(other.rectified).lower()}.",
+            finding.cause,
+            finding.remedy,
             lambda keyframe: _refitted(keyframe, other.camera, other.camera_from_other),
             LENS,
             rectified=other.rectified,
@@ -177,7 +178,7 @@ def _calibration_faults(camera: Camera, other: OtherHalf | None) -> Iterator[Fau
         yield Fault(
             Reason.WRONG_CALIBRATION,
             describe_wrong_aspect(camera, name),
-            "Calibrate the camera, or correct the simulator's CameraInfo.",
+            RECALIBRATE,
             partial(_refitted, camera=square, given_from_camera=np.eye(4)),
             ASPECT,
         )
@@ -203,6 +204,15 @@ def _radial_distortion(motions: Sequence[Motion]) -> Fault:
         lambda keyframe: candidates(keyframe)[best],
         LENS,
         freedom=1,
+    )
+
+
+def describe_other_half(other: OtherHalf) -> InputError:
+    """Return the finding that this half of CameraInfo is the one that fits the images."""
+    kind = "rectified" if other.rectified else "not rectified"
+    return InputError(
+        f"The images are {kind}, whatever their topic is called",
+        f"Set rectified to {str(other.rectified).lower()}.",
     )
 
 

@@ -24,7 +24,8 @@ MOST_STRAYS = 0.3  # of the views
 LEAST_AGREEMENT = 0.25
 CHECK_POSES = (
     "Check that the box lies on the part, that the part stayed still, and the hand-eye transform, "
-    "which has to end in the camera's optical frame."
+    "which has to end in the camera's optical frame. Stamps that are off (time_offset) or a wrong "
+    "calibration do this too."
 )
 
 

@@ -51,3 +51,51 @@ def test_topic_names():
     assert is_rectified("auto", "/wrist/image_rect_color")
     assert not is_rectified("auto", "/direct/image_raw")
     assert not is_rectified("false", "/wrist/image_rect")
+
+
+def pinhole(width, height, cx, cy):
+    return camera_info(Camera(width, height, 600.0, 600.0, cx, cy))
+
+
+@pytest.mark.parametrize(
+    ("info", "size"),
+    [
+        (pinhole(640, 480, 160, 120), "320x240"),
+        (pinhole(640, 480, 402, 297), "800x600"),
+        (pinhole(480, 400, 319.5, 239.5), "640x480"),
+        (pinhole(1280, 720, 955, 548), "1920x1080"),
+        (pinhole(1000, 700, 250, 175), "501x351"),
+    ],
+)
+def test_the_calibration_of_another_size_is_refused_unless_it_is_vouched_for(info, size):
+    with pytest.raises(InputError, match=f"about {size} pixels"):
+        calibration_of(info, rectified=False)
+    assert calibration_of(info, rectified=False, off_center=True).camera.cx == info.k[2]
+
+
+@pytest.mark.parametrize("center", [(305.6, 243.7), (345, 262), (160, 240), (500, 100)])
+def test_a_decentred_lens_and_a_calibrated_crop_are_taken(center):
+    camera = calibration_of(pinhole(640, 480, *center), rectified=False).camera
+    assert (camera.cx, camera.cy) == center
+
+
+def test_a_transposed_matrix_is_refused():
+    with pytest.raises(InputError, match="transposed"):
+        calibration_of(replace(camera_info(CAMERA), k=CAMERA.matrix.T.ravel()), rectified=False)
+
+
+@pytest.mark.parametrize("scale", [0.0, 0.5, 0.97])
+def test_without_a_lens_rectified_images_are_copies_whatever_p_says(scale):
+    info = camera_info(CAMERA.pinhole)
+    found = calibration_of(replace(info, p=scale * info.p), rectified=True)
+    assert found.camera == CAMERA.pinhole
+
+
+def test_with_a_lens_a_zero_p_is_named():
+    with pytest.raises(InputError, match="p is zero"):
+        calibration_of(replace(camera_info(CAMERA), p=np.zeros(12)), rectified=True)
+
+
+def test_an_ideal_lens_may_be_called_pinhole():
+    info = replace(camera_info(CAMERA.pinhole), distortion_model="pinhole")
+    assert calibration_of(info, rectified=False).camera == CAMERA.pinhole
