@@ -36,10 +36,15 @@ class TransformConflict(TransformError):
     """A transform that has several sources, which disagree."""
 
 
+def aligned_with(sample: Sample, reference: Sample) -> Sample:
+    """Return the sample with that sign of its quaternion which is nearer to the reference's."""
+    opposite = (*sample[:3], *(-value for value in sample[3:]))
+    return min(sample, opposite, key=lambda each: math.dist(each, reference))
+
+
 def sample_distance(first: Sample, second: Sample) -> float:
     """Return how far apart two samples are, counting two radians as a metre."""
-    opposite = (*second[:3], *(-value for value in second[3:]))
-    return min(math.dist(first, second), math.dist(first, opposite))
+    return math.dist(first, aligned_with(second, first))
 
 
 class FlickerDetector:
@@ -48,23 +53,29 @@ class FlickerDetector:
     def __init__(self) -> None:
         self.seen_ns: int | None = None
         self._previous: Sample = ()
-        self._jump_start: Sample = ()
+        self._jump: tuple[Sample, Sample] = ((), ())
         self._jump_size, self._jump_ns, self._returns = 0.0, 0, 0
 
     def add(self, stamp_ns: int, sample: Sample) -> None:
         """Take the samples in the order of their arrival."""
-        previous, self._previous = self._previous or sample, sample
-        if math.dist(previous, sample) <= STILL:
+        previous = self._previous or sample
+        if (size := math.dist(previous, sample)) > 1:  # as when the quaternion changes its sign
+            size = math.dist(previous, sample := aligned_with(sample, previous))
+        self._previous = sample
+        recent = self._jump_size and abs(stamp_ns - self._jump_ns) < RIVAL_NS
+        if size <= STILL or (recent and size < self._jump_size / 2):  # motion between two jumps
             return
-        size, last_size = sample_distance(previous, sample), self._jump_size
-        recent = last_size and abs(stamp_ns - self._jump_ns) < RIVAL_NS
-        if size <= STILL or (recent and size < last_size / 2):  # the arm's motion between jumps
-            return
-        undone = recent and sample_distance(sample, self._jump_start) < RETURN_TOLERANCE * size
+        undone = recent and self._miss(previous, sample) < RETURN_TOLERANCE * size
         self._returns = self._returns + 1 if undone else 0
-        self._jump_start, self._jump_size, self._jump_ns = previous, size, stamp_ns
+        self._jump, self._jump_size, self._jump_ns = (previous, sample), size, stamp_ns
         if self._returns >= MIN_RETURNS:
             self.seen_ns = stamp_ns
+
+    def _miss(self, previous: Sample, sample: Sample) -> float:
+        """By how much a jump fails to undo the last one, whether one source moves or both do."""
+        start, end = self._jump
+        moved_start = [s + p - e for s, p, e in zip(start, previous, end, strict=True)]
+        return min(math.dist(sample, start), math.dist(sample, moved_start))
 
 
 @dataclass(eq=False)

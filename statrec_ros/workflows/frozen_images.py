@@ -19,20 +19,27 @@ ANY_MOTION = 0.001  # m, after which no sensor gives the very same values again
 CLEAR_MOTION = 0.02  # m, after which any edge has moved by more than noise
 
 
-@dataclass(eq=False)
-class _Scene:
-    thumbnail: Image
-    hand: Pose
+@dataclass(frozen=True, eq=False)
+class HandPose:
+    """Where the link that carries the camera was, give or take `slack` metres for the stamp."""
+
+    pose: Pose
+    slack: float
+
+    def motion_since(self, other: "HandPose") -> float:
+        """Return how many metres the view has certainly moved by."""
+        angle = angle_between(self.pose, other.pose)
+        return distance_between(self.pose, other.pose) + REACH * angle - self.slack - other.slack
 
 
 class FrozenImageCheck:
     """Refuses one camera's images that were seen before from another pose of the arm."""
 
     def __init__(self) -> None:
-        self._hand_by_checksum: dict[int, Pose | None] = {}  # None once the image is known as stale
-        self._scene: _Scene | None = None  # as it was when the picture last changed
+        self._hands: dict[int, HandPose | None] = {}  # by checksum; None for a stale image
+        self._scene: tuple[Image, HandPose] | None = None  # when the picture last changed
 
-    def require_fresh(self, image: Image, hand: Pose) -> None:
+    def require_fresh(self, image: Image, hand: HandPose) -> None:
         """Raise `Dropped` unless the picture has followed the link that carries the camera."""
         stride = max(image.shape[1] // (4 * THUMBNAIL[0]), 1)
         sample = np.ascontiguousarray(np.atleast_3d(image)[::stride, ::stride, -1])
@@ -47,19 +54,15 @@ class FrozenImageCheck:
                 "that TF hangs it from.",
             )
 
-    def _is_repeated(self, checksum: int, hand: Pose) -> bool:
-        hands = self._hand_by_checksum
-        first = hands.pop(checksum, hand)
-        hands[checksum] = None if first is None or _motion(first, hand) > ANY_MOTION else first
-        if len(hands) > REMEMBERED:
-            del hands[next(iter(hands))]
-        return hands[checksum] is None
+    def _is_repeated(self, checksum: int, hand: HandPose) -> bool:
+        first = self._hands.pop(checksum, hand)
+        stale = first is None or hand.motion_since(first) > ANY_MOTION
+        self._hands[checksum] = None if stale else first
+        if len(self._hands) > REMEMBERED:
+            del self._hands[next(iter(self._hands))]
+        return stale
 
-    def _is_unchanged(self, thumbnail: Image, hand: Pose) -> bool:
-        if not self._scene or cv2.absdiff(thumbnail, self._scene.thumbnail).max() > MAX_NOISE:
-            self._scene = _Scene(thumbnail, hand)
-        return _motion(self._scene.hand, hand) > CLEAR_MOTION
-
-
-def _motion(first: Pose, second: Pose) -> float:
-    return distance_between(first, second) + REACH * angle_between(first, second)
+    def _is_unchanged(self, thumbnail: Image, hand: HandPose) -> bool:
+        if not self._scene or cv2.absdiff(thumbnail, self._scene[0]).max() > MAX_NOISE:
+            self._scene = thumbnail, hand
+        return hand.motion_since(self._scene[1]) > CLEAR_MOTION

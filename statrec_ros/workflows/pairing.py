@@ -24,7 +24,7 @@ from statrec_ros.workflows.camera_frames import CameraFrame
 from statrec_ros.workflows.camera_infos import CameraInfos
 from statrec_ros.workflows.depths import PATIENCE, DepthStream
 from statrec_ros.workflows.drops import Dropped, dropping
-from statrec_ros.workflows.frozen_images import REACH, FrozenImageCheck
+from statrec_ros.workflows.frozen_images import REACH, FrozenImageCheck, HandPose
 from statrec_ros.workflows.shots import Shot
 
 MAX_WAITING = 64  # images
@@ -165,13 +165,12 @@ class Pairer:
             self.settings.time_offset,
             self.settings.hand_eye_frame,
         )
-        hand = kinematics.hand_pose()
+        twist, check = _twist(pose, kinematics), None
+        if (hand := kinematics.hand_pose()) is not None:
+            slack = 0.0 if twist is None else max(STAMP_ERRORS) * _speed(twist)
+            check = partial(self._frozen_check.require_fresh, hand=HandPose(hand, slack))
         return replace(
-            shot,
-            target_from_camera=pose,
-            camera_twist=_twist(pose, kinematics),
-            kinematics=kinematics,
-            check=None if hand is None else partial(self._frozen_check.require_fresh, hand=hand),
+            shot, target_from_camera=pose, camera_twist=twist, kinematics=kinematics, check=check
         )
 
     def _camera_frame(self, name: str) -> CameraFrame:
@@ -213,5 +212,8 @@ def _twist(pose: Pose, kinematics: Kinematics) -> Floats | None:
         if (then := kinematics.camera_at(-seconds)) is not None:
             step = inverse(pose) @ then
             twists.append(np.concatenate([step[:3, 3], turn_of(step[:3, :3])]) / -seconds)
-    weights = np.repeat([1, REACH], 3)
-    return max(twists, key=lambda twist: math.hypot(*weights * twist), default=None)
+    return max(twists, key=_speed, default=None)
+
+
+def _speed(twist: Floats) -> float:
+    return math.hypot(*twist[:3]) + REACH * math.hypot(*twist[3:])

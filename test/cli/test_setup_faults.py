@@ -39,7 +39,7 @@ def along_x(metres):
 
 @pytest.fixture(scope="module")
 def frames():
-    return teaching_frames(ELBOW, COUNT, seed=3)
+    return teaching_frames(ELBOW, COUNT + 2, seed=3)[:COUNT]  # none from straight above
 
 
 @pytest.fixture

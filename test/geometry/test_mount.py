@@ -36,6 +36,10 @@ def test_publishing_the_moved_mount_moves_the_camera(cell, seed):
     assert (mount.parent, mount.child) == link[:2]
     assert same_mount(mount, buffer.mount(target, "optical", NOW))
     add(buffer, mount.parent, mount.child, mount.moved(step).parent_from_child)
+    add(
+        latched := TransformBuffer(), mount.parent, mount.child, mount.moved(step).parent_from_child
+    )
+    buffer.keep_static_of(latched)  # the old publisher has stopped
     assert buffer.lookup(target, "optical", NOW) == pytest.approx(before @ step)
     assert not same_mount(mount, buffer.mount(target, "optical", NOW))
 

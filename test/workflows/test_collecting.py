@@ -9,7 +9,7 @@ from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
-from statrec_ros.simulation.cell import teaching_views
+from statrec_ros.simulation.cell import take_frame, teaching_views
 from statrec_ros.simulation.recording import tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.workflows.bag_camera import BagCamera
@@ -67,7 +67,7 @@ def test_poor_views_are_left_out(collect, short_tour):
     smeared = replace(second, image=cv2.blur(second.image, (21, 1)))
     blank = replace(second, image=np.zeros_like(second.image))
     aside, behind = (
-        replace(third, target_from_camera=third.target_from_camera @ from_rpy([0] * 3, 0, pitch, 0))
+        take_frame([], third.target_from_camera @ from_rpy([0] * 3, 0, pitch, 0))
         for pitch in (0.5, 3.0)
     )
     expected = ["kept", "not_new", "blurred", "blurred", "out_of_sight", "out_of_sight", "kept"]

@@ -12,7 +12,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag, typestore
 from statrec_ros.settings import CameraSettings
-from statrec_ros.simulation.cell import looking_at
+from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.faults import altered, late, lost, restamped
 from statrec_ros.simulation.recording import (
     FRAME_NS,
@@ -170,10 +170,10 @@ def test_time_that_starts_again_with_other_poses(events, replay, short_tour):
 
 
 @pytest.mark.parametrize("delay", [0.05, 0.3])
-def test_a_moving_arm_gives_its_pose_and_its_twist_however_late(replay, short_tour, delay):
+def test_a_moving_arm_gives_its_pose_and_its_twist_however_late(replay, delay):
     times = np.arange(12) * FRAME_NS / 1e9
     poses = [looking_at() @ from_rpy((0, 0, 0.2 * time), 0, 0, -0.5 * time) for time in times]
-    frames = [replace(short_tour[0], target_from_camera=pose) for pose in poses]
+    frames = [take_frame([], pose, seed) for seed, pose in enumerate(poses)]
     shots = replay(late("/tf", delay)(film(frames)))
     assert_true_to(shots, frames)
     for shot in shots[1:]:

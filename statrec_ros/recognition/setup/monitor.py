@@ -24,14 +24,14 @@ from statrec_ros.recognition.tracking.tracker import camera_pose, is_on_robot
 from statrec_ros.settings import LocalizerSettings
 
 KEYFRAME_STEP = (0.05, math.radians(20.0))  # m or rad of the camera, over which a fault shows
-KEYFRAME_NS = 3 * 10**8  # after which a part that has jumped under a still camera makes one too
+KEYFRAME_NS = 2 * 10**8  # after which a part that has jumped under a still camera makes one too
 WINDOW = 8  # motions
 AT_REST = 12.0  # chi-square below which a part has not jumped
 MIN_WITNESSES = 3  # motions, between as many viewpoints; two parts in two nests could feign fewer
 PROVEN = 5  # witnesses; a fault with fewer lapses when they have left the window
 MIN_REFUTATIONS = 2  # motions in a row in which a part rests, though the fault would have it jump
 MARGIN = 0.8  # of a pickable pose's largest standard deviation, from which a fault matters
-FREEDOM_COST = 0.15  # nats for each fitted number, so that the simplest sufficient fault is named
+FREEDOM_COST = 0.7  # nats for each fitted number, so that the simplest sufficient fault is named
 
 
 @dataclass(frozen=True, eq=False)
