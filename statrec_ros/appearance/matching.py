@@ -1,5 +1,6 @@
 """Finding and following flat and turntable models, whose poses lie in the image."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -104,6 +105,6 @@ def _match(target: Target, index: int, found: Hypothesis) -> Match:
 def overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
     """Whether two matches are too near to be different instances."""
     radius = max(models[match.index].radius * match.scale for match in (first, second))
-    distance = np.linalg.norm(first.placement[PIXEL] - second.placement[PIXEL])
+    distance = math.dist(first.placement[PIXEL], second.placement[PIXEL])
     broad = models[first.index].options.individuals
     return bool(distance < (INDIVIDUALS_SEPARATION if broad else MIN_SEPARATION) * radius)

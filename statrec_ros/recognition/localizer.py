@@ -16,6 +16,7 @@ from statrec_ros.recognition.depth.range_search import RangeSearch
 from statrec_ros.recognition.depth.refinement import Sensor
 from statrec_ros.recognition.depth.scale import DepthScale
 from statrec_ros.recognition.detection import Detection
+from statrec_ros.recognition.instances import PROCESS_IDS, Ids
 from statrec_ros.recognition.known import KnownClass, prepare
 from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.recognition.reporting import detection_of, range_detection_of
@@ -32,7 +33,7 @@ class Localizer:
     """Finds taught parts. One localizer serves one camera, a frame at a time.
 
     Of the last frame, `search_seconds` is the wall time of the per-axis tasks, and `best_rejected`
-    the label and score of the best hypothesis that lost to "nothing".
+    the label and score of the best hypothesis that lost to "nothing". New instances draw on `ids`.
     """
 
     def __init__(
@@ -41,9 +42,10 @@ class Localizer:
         settings: LocalizerSettings | None = None,
         run_all: RunAll = run_serially,
         background: StaticBackground | None = None,
+        ids: Ids = PROCESS_IDS,
     ) -> None:
         self._settings, self._background = settings or LocalizerSettings(), background
-        self._classes, self._tracker = prepare(models, self._settings), Tracker()
+        self._classes, self._tracker = prepare(models, self._settings), Tracker(self._settings, ids)
         self.search_seconds = 0.0
         self.best_rejected: tuple[str, float] | None = None
         self._run_all = run_all
@@ -58,11 +60,14 @@ class Localizer:
         """The last frame's against the background, if it was searched just as it was given."""
         return self._shared.observation if self._shared else None
 
+    @property
+    def gave_up(self) -> bool:
+        """Whether the search in depth alone left regions of the last frame untried."""
+        return bool(self._range_search and self._range_search.gave_up)
+
     def localize(self, frame: Frame) -> list[Detection]:
         """The frame's detections, best first."""
         _check(frame)
-        if not self._settings.tracking:
-            self._tracker = Tracker()
         ranges = None
         if frame.depth is not None and self._settings.depth != "off" and not depth_misfit(frame):
             ranges = RangeImage.of(frame.depth, frame.camera)
@@ -84,7 +89,7 @@ class Localizer:
             why = frame.depth_fault or depth_misfit(frame) or "The frame has no depth"
             raise InputError(why, "Without depth, set depth to refine or off.")
         rivalries, self.search_seconds = search.search(ranges), search.seconds
-        decisions = [[Memory(best.known, best.fit.pose, 0.0)] for (best, _), *_ in rivalries]
+        decisions = [[Memory(h.known, h.fit.pose, share) for h, share in r] for r in rivalries]
         return [
             range_detection_of(rivalry, track, frame, self._settings, search.scale)
             for rivalry, track in zip(rivalries, self._tracker.renew(frame, decisions), strict=True)
@@ -98,15 +103,16 @@ class Localizer:
         window = WHOLE if self._background else window_of(predictions, frame.camera)
         classes = list({memory.known: None for memory in predictions})
         hypotheses = follow(predictions, self._picture(frame, classes, window), self._run_all)
-        instances = identify(hypotheses)
-        return (hypotheses, instances) if self._tracker.is_followed_by(instances) else None
+        confirmed = self._tracker.confirmed(frame, identify(hypotheses))
+        return (hypotheses, confirmed) if len(confirmed) == len(self._tracker.tracks) else None
 
     def _searched(self, frame: Frame) -> tuple[list[Hypothesis], list[Instance]]:
         picture = self._picture(frame, self._classes)
         self._tracker.searched_ns = frame.stamp_ns
         followed = follow(self._tracker.predictions(frame), picture, self._run_all)
+        confirmed = self._tracker.confirmed(frame, identify(followed))
         hypotheses, self.search_seconds = search_frame(
-            picture, self._settings.method, self._run_all, followed
+            picture, self._settings.method, self._run_all, confirmed
         )
         return hypotheses, identify(hypotheses)
 

@@ -69,7 +69,7 @@ def test_a_video_is_followed_by_local_search(localize, badge_file, with_badge, m
         assert_at(each, *place)
     assert [each["search"] == "tracking" for each in found] == [False, *[True] * 4, False]
     assert (found[0]["search"] == "appearance") == (method == "appearance")
-    assert [each["instance"] for each in found] == [0] * 5 + [1]
+    assert [each["instance"] - found[0]["instance"] for each in found] == [0] * 5 + [1]
 
 
 def test_a_flat_part_on_a_known_table_gets_a_metric_pose(statrec, localize, refused):
@@ -85,12 +85,12 @@ def test_a_flat_part_on_a_known_table_gets_a_metric_pose(statrec, localize, refu
     flags = ["--frame", "base_link", "--overlays", "pictures"]
     for line in localize("work", "a.statrec", "--plane-frame", "table", *flags):
         (found,) = line["detections"]
-        assert found["pickable"] and found["instance"] == 0
+        assert found["pickable"]
         assert found["position"] == pytest.approx(truth[:3, 3], abs=0.001)
         pose = from_quaternion(found["position"], found["orientation"])
         assert pose[:3, :3] == pytest.approx(truth[:3, :3], abs=0.01)
     for line in localize("work", "a.statrec"):
-        assert not any("position" in found for found in line["detections"])
+        assert not any("position" in found or found["pickable"] for found in line["detections"])
 
 
 def test_a_turntable_in_natural_order(statrec, localize):

@@ -9,6 +9,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
 from statrec_ros.points import em, states
+from statrec_ros.recognition.depth import range_search
 from statrec_ros.recognition.depth.range_teaching import learn_ranges
 from statrec_ros.recognition.depth.scale import DepthScale, Scale
 from statrec_ros.recognition.detection import DepthUse
@@ -18,7 +19,8 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.render import degraded
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
-from statrec_ros.tasks import ignore_progress, thread_pool
+from statrec_ros.tasks import ignore_progress, run_serially, thread_pool
+from statrec_ros.workflows.searching import Searcher
 
 TRUTHS = [ELBOW.resting(0.47 + 0.012 * k, 0.05 - 0.015 * k, 0.9 * k) for k in range(8)]
 FRAMES = [
@@ -199,6 +201,17 @@ def test_it_finds_each_instance_and_no_stranger_on_any_number_of_threads(deep_mo
     with thread_pool(3) as run_all:
         threaded = Localizer([deep_model], settings, run_all).localize(frame)
     assert np.array_equal([d.pose for d in threaded], [d.pose for d in found])
+
+
+def test_depth_alone_says_when_it_gives_up_on_clutter(deep_model, monkeypatch):
+    places = [(RAMP, 0.56, -0.07), (ANVIL, 0.43, 0.06), (CROSS, 0.58, 0.07)]
+    placements = [(solid, solid.resting(x, y)) for solid, x, y in places]
+    frame = take_frame(placements, looking_at(elevation=1.2, distance=0.5), with_depth=True)
+    searcher = Searcher([deep_model], LocalizerSettings(depth="only"), run_serially)
+    assert not searcher.search(frame).found and searcher.problem is None
+    monkeypatch.setattr(range_search, "MOST_STRANGERS", 1)
+    searcher.search(frame)
+    assert "may be missing" in searcher.problem.cause
 
 
 def test_depth_alone_needs_depth_in_teaching_and_in_the_frame(model, deep_model):

@@ -24,13 +24,17 @@ from statrec_ros.geometry.poses import (
 )
 from statrec_ros.io.models import save_model
 from statrec_ros.recognition.flat.localizer import FlatLocalizer
+from statrec_ros.recognition.flat.model import Gauge
 from statrec_ros.recognition.flat.table_localizer import TableLocalizer
 from statrec_ros.recognition.images.methods import by_density
 from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.recognition.reasons import Reason
+from statrec_ros.recognition.search import rounds
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of
 from statrec_ros.tasks import run_serially
+from statrec_ros.workflows import searching
 from statrec_ros.workflows.searching import Searcher
 
 OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
@@ -38,6 +42,7 @@ THICKNESS = 0.002
 SHIM = solid_of("shim", prism(OUTLINE, 0, 1000 * THICKNESS), albedo=0.9)
 UNTRACKED = LocalizerSettings(tracking=False)
 FINE = 4
+PITCH = 110  # px between the parts on a tray
 
 
 def drawn(places, shape=(300, 400), hole=(14, 14), outline=OUTLINE, grey=200):
@@ -207,9 +212,20 @@ def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
 def test_a_metric_part_without_a_plane_says_why_it_has_no_pose(metric):
     searcher = Searcher([metric], LocalizerSettings(), run_serially)
     frame = on_table(SHIM.resting(*WORKPLACE), elevation=1.55)
-    assert searcher.search(replace(frame, camera_from_plane=None)).image_detections
+    (found,) = searcher.search(replace(frame, camera_from_plane=None)).image_detections
+    assert found.reason is Reason.NO_PLANE
     assert "shim" in searcher.problem.cause and "plane_frame" in searcher.problem.remedy
-    assert searcher.search(frame).detections and searcher.problem is None
+    assert searcher.search(frame).detections[0].pickable and searcher.problem is None
+    (warning,) = searcher.warnings
+    assert warning.startswith("In 1 of 2 frames: Without a table")
+
+
+def test_a_metric_part_that_is_found_by_its_appearance_is_not_pickable(badge, with_badge):
+    model = ImageModel.flat("badge", [badge], gauge=Gauge(0.001, THICKNESS))
+    searcher = Searcher([model], LocalizerSettings(method="appearance"), run_serially)
+    found = searcher.search(BareFrame(with_badge(drawn([], (160, 200)), (100, 80)))).found
+    assert {each.reason for each in found} == {Reason.NO_PLANE}
+    assert "auto or points" in searcher.problem.remedy
 
 
 def test_views_of_a_flat_part_are_fused_and_its_reported_frame_moves(metric):
@@ -279,3 +295,34 @@ def test_a_washer_has_a_place_but_no_angle():
     (found,) = found_in(washer((240, 320), 200, 100), model)
     assert model.mixture.part.symmetry == CONTINUOUS and found.pickable
     assert_at(found, 200, 100, 0, 1)
+
+
+def test_a_part_swapped_end_for_end_on_the_table_gets_a_new_id(tracked):
+    outline = [(0, 0), (90, 0), (90, 50), (14, 50), (0, 36)]
+    plate, camera = solid_of("plate", prism(outline, 0, 2), 0.9), looking_at(elevation=1.5)
+    frames = [take_frame([(plate, plate.resting(*WORKPLACE, yaw))], camera) for yaw in (0, 0, 3.1)]
+    frames = [replace(frame, camera_from_plane=inverse(camera)) for frame in frames]
+    first, second, third = tracked(frames, [ImageModel.on_table("plate", frames[:1], THICKNESS)])
+    assert first.instance == second.instance != third.instance
+
+
+@pytest.fixture(scope="module")
+def tray():
+    """14 by 14 flat parts."""
+    row = np.hstack([drawn([(55, 55, 47 * step, 0.7)], (PITCH, PITCH)) for step in range(14)])
+    return BareFrame(np.vstack([row] * 14))
+
+
+def test_all_flat_parts_of_a_large_tray_are_found(shim, tray):
+    searcher = Searcher([shim], LocalizerSettings(), run_serially)
+    found = searcher.search(tray).found
+    assert len(found) == len({tuple(np.floor_divide(f.pixel, PITCH)) for f in found}) == 196
+    assert all(each.pickable for each in found) and searcher.problem is None
+
+
+def test_a_search_that_stops_at_the_limit_says_so(shim, tray, monkeypatch):
+    for module in (rounds, searching):
+        monkeypatch.setattr(module, "MAX_INSTANCES", 100)
+    searcher = Searcher([shim], LocalizerSettings(), run_serially)
+    assert 100 <= len(searcher.search(tray).found) < 196
+    assert "some may be missing" in searcher.problem.cause

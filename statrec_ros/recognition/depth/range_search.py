@@ -32,7 +32,7 @@ from statrec_ros.tasks import RunAll
 GAPS = (14.0, 7.0, 4.0)  # px that a region bridges; the later ones part close neighbours
 PROPOSALS, FINALISTS = 16, 4  # of a region, for each class
 HEAT, FINAL = (6.0, 4.0, 3.0, 2.0), (2.0, 1.5, 1.0, 1.0, 1.0, 1.0)  # px of blur at each step
-MOST_STRANGERS = 40  # regions that are searched in vain, which bounds the time in clutter
+MOST_STRANGERS = 40  # regions in a row that are searched in vain; it bounds the time in clutter
 HEAT_FEATURES = 150
 MOST_OF = 0.85  # of a region's features
 FILLING = (0.4, 3.0)  # of a part's edge length; a region with less is empty, with more crowded
@@ -97,14 +97,15 @@ Rivalry = list[tuple[RangeHypothesis, float]]
 class RangeSearch:
     """Searches each region of connected range edges. `seconds` is the per-axis tasks' wall time.
 
-    The depth is divided by `scale`, which teaching has shown the sensor to have.
+    The depth is divided by `scale`, which teaching has shown the sensor to have. `gave_up` says
+    that the last search left regions untried, after too many in a row held no part.
     """
 
     def __init__(self, classes: Sequence[KnownClass], run_all: RunAll) -> None:
         self._classes = [RangeClass.of(k, k.model.ranges.states) for k in classes if k.model.ranges]
         scales = [known.model.ranges.scale for known in classes if known.model.ranges]
         self.scale = float(np.median(scales or [1.0]))
-        self._run_all, self.seconds = run_all, 0.0
+        self._run_all, self.seconds, self.gave_up = run_all, 0.0, False
         if not self._classes and (refusal := taught_without_depth([k.model for k in classes])):
             raise refusal
         for taught in self._classes[:1]:  # compiles the kernels
@@ -115,19 +116,23 @@ class RangeSearch:
 
     def search(self, image: RangeImage) -> list[Rivalry]:
         """The instances that beat "nothing", best first."""
-        self.seconds = 0.0
+        self.seconds, self.gave_up = 0.0, False
         instances: list[Rivalry] = []
         free = find_range_edges(RangeImage(image.depth / self.scale, image.camera))
         tried: list[RangeFeatures] = []
         for gap in GAPS:
+            strangers = 0
             for region in _regions(free, gap / image.camera.fx):
                 suited = any(_suits(taught, region) for taught in self._classes)
                 if not suited or any(_alike(region, earlier) for earlier in tried):
                     continue
-                if len(tried) - len(instances) >= MOST_STRANGERS:
+                if strangers == MOST_STRANGERS:
+                    self.gave_up = True
                     break
                 tried.append(region)
-                if rivalry := self._identify(region, free):
+                rivalry = self._identify(region, free)
+                strangers = 0 if rivalry else strangers + 1
+                if rivalry:
                     instances.append(rivalry)
                     free = free.subset(~rivalry[0][0].explained)
         return sorted(instances, key=lambda rivalry: -rivalry[0][1])

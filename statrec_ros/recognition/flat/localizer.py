@@ -24,6 +24,7 @@ from statrec_ros.recognition.flat.search import (
     search_flat,
     warm_up,
 )
+from statrec_ros.recognition.instances import PROCESS_IDS, Ids
 from statrec_ros.recognition.known import log_priors
 from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.search.finalists import finalists
@@ -44,27 +45,26 @@ class FlatLocalizer:
         models: Sequence[FlatModel],
         settings: LocalizerSettings | None = None,
         run_all: RunAll = run_serially,
+        ids: Ids = PROCESS_IDS,
     ) -> None:
         self._settings, self._run_all = settings or LocalizerSettings(), run_all
         scales = self._settings.scale_range if any(self._settings.scale_range) else SCALES
         priors = log_priors([model.part.name for model in models], self._settings)
         self._classes = [at_scales(m, scales, p) for m, p in zip(models, priors, strict=True)]
-        self._tracker = Tracker(gap_in_image)
+        self._tracker = Tracker(self._settings, ids, gap_in_image)
         self.best_rejected: tuple[str, float] | None = None
         warm_up(self._classes[0])
 
     def localize(self, frame: AnyFrame) -> list[ImageDetection]:
         """The detections, best first. Images without stamps are always searched whole."""
-        if not self._settings.tracking:
-            self._tracker = Tracker(gap_in_image)
         tracker, camera = self._tracker, camera_for(frame.image.shape)
         afar = Frame(frame.image, camera, stamp_ns=frame.stamp_ns)
         picture = grey_picture(frame.image, camera, self._classes)
         tasks = [partial(_followed, memory, picture) for memory in tracker.predictions(afar)]
         hypotheses = behind_each_other(distinct(gathered(self._run_all, tasks)), picture)
-        instances = identify(hypotheses)
-        if tracker.search_is_due(afar) or not tracker.is_followed_by(instances):
-            hypotheses = search_flat(picture, self._run_all, hypotheses)
+        instances = tracker.confirmed(afar, identify(hypotheses))
+        if tracker.search_is_due(afar) or len(instances) < len(tracker.tracks):
+            hypotheses = search_flat(picture, self._run_all, instances)
             instances, tracker.searched_ns = identify(hypotheses), frame.stamp_ns
         self.best_rejected = best_rejected(hypotheses)
         pairs = zip(instances, tracker.update(afar, instances), strict=True)

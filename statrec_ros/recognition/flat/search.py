@@ -26,6 +26,7 @@ from statrec_ros.points.search.winnowing import ALL_FLAT, FROM_AXES, winnow
 from statrec_ros.recognition.decision.hypothesis import Hypothesis, taken_by
 from statrec_ros.recognition.decision.identification import (
     REPORTED,
+    Instance,
     distinct_ones,
     identify,
     rivalries,
@@ -39,6 +40,7 @@ from statrec_ros.recognition.search.contenders import LIKE_SIZE
 from statrec_ros.recognition.search.finalists import Finalist, finalists
 from statrec_ros.recognition.search.joint_stage import JointStage, best_poses
 from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.recognition.search.rounds import search_in_rounds
 from statrec_ros.recognition.warm_up import sketched
 from statrec_ros.tasks import RunAll, gathered, run_serially
 
@@ -65,23 +67,30 @@ def grey_picture(image: Image, camera: Camera, classes: Sequence[KnownClass]) ->
 
 
 def search_flat(
-    picture: Picture, run_all: RunAll, followed: Sequence[Hypothesis] = ()
+    picture: Picture, run_all: RunAll, tracked: Sequence[Instance] = ()
 ) -> list[Hypothesis]:
-    """Hypotheses for all classes, no two alike. What has been `followed` competes with them."""
-    hypotheses = list(followed)
-    taken = taken_by(settled(identify(hypotheses)))
-    groups = AxisStage(picture, run_all).proposals(taken)
-    hypotheses += gathered(run_all, [partial(fitted, g[:1], picture, "axes") for g in groups])
-    hypotheses = distinct(hypotheses)
-    placed = JointStage(picture, run_all).placed(taken_by(settled(identify(hypotheses))))
-    tasks = [partial(_fitted_jointly, *each, picture, hypotheses) for each in placed.items()]
-    hypotheses = distinct(hypotheses + gathered(run_all, tasks))
+    """Hypotheses for all classes, no two alike. What is `tracked` competes with the outcome."""
+    found = search_in_rounds(partial(_search_round, picture, run_all))
+    hypotheses = distinct(found + [h for instance in tracked for h in instance.hypotheses])
     tasks = [
         partial(_challengers, instance.best, known, picture, hypotheses)
         for instance in identify(hypotheses)
         for known in picture.levels
     ]
     return behind_each_other(distinct(hypotheses + gathered(run_all, tasks)), picture)
+
+
+def _search_round(
+    picture: Picture, run_all: RunAll, earlier: Sequence[Hypothesis]
+) -> list[Hypothesis]:
+    """Run both stages on what the `earlier` rounds' parts leave unexplained."""
+    groups = AxisStage(picture, run_all).proposals(taken_by(earlier))
+    tasks = [partial(fitted, group[:1], picture, "axes", earlier) for group in groups]
+    hypotheses = distinct(gathered(run_all, tasks))
+    taken = taken_by([*earlier, *settled(identify(hypotheses))])
+    placed, standing = JointStage(picture, run_all).placed(taken), [*earlier, *hypotheses]
+    tasks = [partial(_fitted_jointly, *each, picture, standing) for each in placed.items()]
+    return distinct(hypotheses + gathered(run_all, tasks))
 
 
 def fitted(
@@ -103,8 +112,8 @@ def fitted(
 
 
 def distinct(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
-    """The best of each set of alike ones. A followed one yields only to a clearly better one."""
-    ranked = sorted(hypotheses, key=lambda h: -h.support - (h.search == "tracking"))
+    """The best of each set of alike ones."""
+    ranked = sorted(hypotheses, key=lambda h: -h.support)
     return distinct_ones(ranked, lambda each, better: _alike(each.known, each.fit.pose, better))
 
 

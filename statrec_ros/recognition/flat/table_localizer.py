@@ -31,6 +31,7 @@ from statrec_ros.recognition.flat.search import (
     warm_up,
 )
 from statrec_ros.recognition.flat.verification import FlatHypothesis
+from statrec_ros.recognition.instances import PROCESS_IDS, Ids
 from statrec_ros.recognition.known import KnownClass, log_priors
 from statrec_ros.recognition.reporting import detection_of
 from statrec_ros.recognition.search.finalists import finalists
@@ -56,11 +57,13 @@ class TableLocalizer:
         models: Sequence[FlatModel],
         settings: LocalizerSettings | None = None,
         run_all: RunAll = run_serially,
+        ids: Ids = PROCESS_IDS,
     ) -> None:
         self._settings, self._run_all = settings or LocalizerSettings(), run_all
         priors = log_priors([model.part.name for model in models], self._settings)
         level = [at_scales(m, SCALES, p, FAR) for m, p in zip(models, priors, strict=True)]
-        self._free, self._tracker = {known: _free_to_tilt(known) for known in level}, Tracker()
+        self._free = {known: _free_to_tilt(known) for known in level}
+        self._tracker = Tracker(self._settings, ids)
         self.best_rejected: tuple[str, float] | None = None
         frame, found = warm_up(level[0])
         instance, track = Instance((found,), (1.0,), (found,)), Track(0, found.fit.pose, ())
@@ -83,8 +86,6 @@ class TableLocalizer:
         ]
         hypotheses = gathered(self._run_all, tasks)
         instances, self.best_rejected = identify(hypotheses), best_rejected(hypotheses)
-        if not self._settings.tracking:
-            self._tracker = Tracker()
         pairs = zip(instances, self._tracker.update(frame, instances), strict=True)
         return [detection_of(instance, track, frame, self._settings) for instance, track in pairs]
 

@@ -1,5 +1,6 @@
 """The Bayes decision among the matches of image models and "nothing"."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -80,9 +81,16 @@ class Candidate:
         """Those nodes in the image."""
         return self.offsets @ rotations(np.array([self.match.angle]))[0] + self.match.pixel
 
+    @cached_property
+    def extent(self) -> float:
+        """The distance of its farthest node from its reference, in pixels."""
+        return float(np.hypot(*self.offsets.T).max())
+
     def evidence_under(self, other: "Candidate") -> float:
         """The part of this one's log ratio that comes from where the other lies."""
         reach = SHARED_REACH * other.match.scale * other.model.appearance.grids[-1].spacing
+        if math.dist(self.match.pixel, other.match.pixel) > self.extent + other.extent + reach:
+            return 0.0
         distances, _ = scipy.spatial.KDTree(other.pixels).query(
             self.pixels, distance_upper_bound=reach
         )
@@ -109,7 +117,7 @@ def decide(
         if better is None:
             taken = sum(b.evidence_under(each) for b in instances(decided)) if firm else 0.0
             decided.append(replace(each, margin=each.margin - taken, rivals=[]))
-        elif not any(_same(each.match, other.match) for other in better.contenders):
+        elif not any(is_alike(each.match, other.match, SAME_ANGLE) for other in better.contenders):
             better.rivals.append(each)
     for each in decided:
         pairs = zip(each.rivals, each.posteriors[1:], strict=True)
@@ -126,6 +134,7 @@ def _support(candidate: Candidate) -> float:
     return candidate.match.log_ratio + RIVAL_DOUBT * candidate.doubt * candidate.log_prior
 
 
-def _same(first: Match, second: Match) -> bool:
+def is_alike(first: Match, second: Match, angle: float) -> bool:
+    """Return whether two matches are of one class, and rotated alike to within this angle."""
     cosines = np.cos([first.angle - second.angle, first.turn - second.turn])
-    return first.index == second.index and bool(cosines.min() > np.cos(SAME_ANGLE))
+    return first.index == second.index and bool(cosines.min() > np.cos(angle))

@@ -1,24 +1,36 @@
 """From an image to the flat and turntable parts in it. No calibration is needed."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.appearance.matching import Match, follow, local_maxima, overlap
 from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.placement import PIXEL, rotations
+from statrec_ros.arrays import Image
 from statrec_ros.recognition.detection import ImageDetection
-from statrec_ros.recognition.images.decision import Candidate, decide, instances
+from statrec_ros.recognition.images.decision import Candidate, decide, instances, is_alike
 from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.recognition.instances import MAX_INSTANCES, PROCESS_IDS, Ids
 from statrec_ros.recognition.reasons import Reason
-from statrec_ros.recognition.tracking.tracker import SEARCH_PERIOD_NS
+from statrec_ros.recognition.tracking.change_detection import Patch, has_changed
+from statrec_ros.recognition.tracking.tracker import PLAUSIBLE, SAME_ORIENTATION, SEARCH_PERIOD_NS
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
 
-INSTANCES = (3, 12, 80)  # that are searched for, each only if the search for fewer ran full
-LEAST_KEPT = 0.7  # of its log ratio, below which a followed match may have slipped
+INSTANCES = (3, 12, 80, 300, MAX_INSTANCES)  # searched for, each if the search for fewer ran full
+FILLED = (80, 0.25)  # from this many on, that share have to be parts for a wider search to follow
 WARM_UP_SIDE = 64  # px
+
+
+class _Sighting(NamedTuple):
+    """An instance in the previous frame, and the pixels at it."""
+
+    instance: Candidate
+    patch: Patch
 
 
 class ImageLocalizer:
@@ -32,34 +44,36 @@ class ImageLocalizer:
         models: Sequence[ImageModel],
         settings: LocalizerSettings | None = None,
         run_all: RunAll = run_serially,
+        ids: Ids = PROCESS_IDS,
     ) -> None:
         self._models, self._settings = models, settings or LocalizerSettings()
         self._densities, self._run_all = [model.appearance for model in models], run_all
-        self._tracks: dict[int, Candidate] = {}  # by instance
-        self._numbers, self._searched_ns = count(), 0
+        self._tracks: dict[int, _Sighting] = {}  # by instance
+        self._ids, self._searched_ns = ids, 0
         self.best_rejected: tuple[str, float] | None = None
         # Compiles or loads the kernels, so that the first frame need not.
         local_maxima(self._densities[:1], Observation(np.zeros((WARM_UP_SIDE,) * 2, np.uint8)))
 
-    def localize(self, observation: Observation, stamp_ns: int = 0) -> list[ImageDetection]:
+    def localize(
+        self, image: Image, observation: Observation, stamp_ns: int = 0
+    ) -> list[ImageDetection]:
         """The detections, best first. Images without stamps are always searched whole."""
-        previous = self._tracks if self._settings.tracking else {}
-        starts = {c.match: number for number, track in previous.items() for c in track.contenders}
+        starts = {c.match: n for n, t in self._tracks.items() for c in t.instance.contenders}
         tasks = [partial(follow, self._densities[m.index], observation, m) for m in starts]
         followed = dict(zip(self._run_all(tasks), starts.values(), strict=True))
-        candidates = self._candidates(followed, observation)
-        decided = decide(self._models, candidates, observation.shape)
-        if not self._suffices(instances(decided), followed, stamp_ns):
-            candidates += self._search(observation)
-            decided = decide(self._models, candidates, observation.shape)
-            self._searched_ns = stamp_ns
+        decided = decide(self._models, self._candidates(followed, observation), observation.shape)
+        found = [c for c in instances(decided) if self._is_confirmed(c, followed[c.match], image)]
+        recent = 0 < stamp_ns - self._searched_ns < SEARCH_PERIOD_NS
+        if not (recent and 0 < len(found) == len(self._tracks)):
+            tracked = self._candidates((c.match for f in found for c in f.contenders), observation)
+            decided = decide(self._models, tracked + self._search(observation), observation.shape)
+            found, self._searched_ns = instances(decided), stamp_ns
         rejected = ((each.model.name, each.score) for each in decided if each.margin <= 0)
-        self.best_rejected, self._tracks = next(rejected, None), {}
-        for each in instances(decided):
-            self._tracks[self._number_of(each.match, followed)] = each
-        return [
-            self._detection(n, each, each.match in followed) for n, each in self._tracks.items()
-        ]
+        self.best_rejected = next(rejected, None)
+        numbered = {self._take_number(each.match, followed): each for each in found}
+        if self._settings.tracking:
+            self._tracks = {n: _Sighting(c, _patch_of(c, image)) for n, c in numbered.items()}
+        return [self._detection(n, each, each.match in followed) for n, each in numbered.items()]
 
     def _candidates(self, matches: Iterable[Match], observation: Observation) -> list[Candidate]:
         priors = [self._settings.priors.get(model.name, 1.0) for model in self._models]
@@ -67,13 +81,13 @@ class ImageLocalizer:
             Candidate.of(self._models[m.index], m, observation, priors[m.index]) for m in matches
         ]
 
-    def _suffices(self, found: list[Candidate], followed: dict[Match, int], stamp_ns: int) -> bool:
-        """Whether the local searches make a global one needless."""
-        recent = 0 < stamp_ns - self._searched_ns < SEARCH_PERIOD_NS
-        if not (recent and 0 < len(found) == len(self._tracks)):
+    def _is_confirmed(self, now: Candidate, number: int, image: Image) -> bool:
+        """Whether the last global search still speaks for it, as in `Tracker.confirmed`."""
+        (before, patch), min_score = self._tracks[number], self._settings.min_score
+        if (before.score < min_score) != (now.score < min_score):
             return False
-        pairs = ((each.match, self._tracks[followed[each.match]].match) for each in found)
-        return all(new.log_ratio > LEAST_KEPT * old.log_ratio for new, old in pairs)
+        parallax = now.extent * abs(math.remainder(now.match.turn - before.match.turn, math.tau))
+        return not has_changed(patch, _patch_of(now, image), parallax)
 
     def _search(self, observation: Observation) -> list[Candidate]:
         """The global search, widened until its weakest match loses to "nothing"."""
@@ -83,15 +97,20 @@ class ImageLocalizer:
             candidates = self._candidates(matches, observation)
             if min((each.margin for each in candidates), default=0) <= 0:
                 break
+            if wanted >= FILLED[0]:
+                found = instances(decide(self._models, candidates, observation.shape))
+                if len(found) < FILLED[1] * wanted:
+                    break
         return candidates
 
-    def _number_of(self, match: Match, followed: dict[Match, int]) -> int:
-        """That of the followed instance in the match's place, or else a new one."""
+    def _take_number(self, match: Match, followed: dict[Match, int]) -> int:
+        """Remove the track that the match continues and give its number, or else a new one."""
         for other, number in followed.items():
             same = other.index == match.index and overlap(self._densities, match, other)
-            if same and number not in self._tracks:
+            if same and number in self._tracks and _may_be(self._tracks[number].instance, match):
+                del self._tracks[number]
                 return number
-        return next(self._numbers)
+        return next(self._ids)
 
     def _detection(self, number: int, instance: Candidate, followed: bool) -> ImageDetection:
         model, match = instance.model, instance.match
@@ -108,3 +127,20 @@ class ImageLocalizer:
             instance=number,
             search="tracking" if followed else "appearance",
         )
+
+
+def _may_be(before: Candidate, match: Match) -> bool:
+    """Whether the match has the class and rotation of an earlier decision or of a close rival."""
+    pairs = zip(before.rivals, before.posteriors[1:], strict=True)
+    plausible = [before, *(rival for rival, posterior in pairs if posterior > PLAUSIBLE)]
+    return any(is_alike(each.match, match, SAME_ORIENTATION) for each in plausible)
+
+
+def _patch_of(instance: Candidate, image: Image) -> Patch:
+    """Return the pixels under its model's finest grid, which holds the part in every view."""
+    match, grid = instance.match, instance.model.appearance.grids[-1]
+    rows, columns = np.subtract(grid.support.shape[1:3], 1)
+    nodes = np.array([(0, 0), (columns, 0), (columns, rows), (0, rows)])
+    linear = match.scale * rotations(np.array([match.angle]))[0]
+    corners = np.add(grid.corner, grid.spacing * nodes) @ linear + match.placement[PIXEL]
+    return Patch.around(image, corners)

@@ -19,6 +19,7 @@ from statrec_ros.recognition.search.picture import Picture
 from statrec_ros.tasks import RunAll
 
 MOST_REGIONS = 12  # a frame with more is crowded
+CROWD_REGIONS = 100  # for each further round in such a frame
 MOST_PARTED = 2  # with more regions left, the joint search has to run anyway
 ENTRIES = (96, 32)  # poses in a region that go into the heats, of a soft part and a crisp one
 
@@ -39,21 +40,30 @@ class AxisStage:
         self._tried: set[tuple[Level, bytes]] = set()
         self.seconds = 0.0
 
-    def search(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
-        """Look at what `found` leaves unexplained."""
+    def search(self, found: Sequence[Hypothesis], regions: int = MOST_REGIONS) -> list[Hypothesis]:
+        """Look at the longest `regions` that `found` leaves unexplained."""
         taken = taken_by(found)
-        return contest(self.proposals(taken), self._picture, "axes", taken, self._run_all)
+        proposals = self.proposals(taken, regions=regions)
+        return contest(proposals, self._picture, "axes", taken, self._run_all)
 
-    def proposals(self, taken: Silhouette, any_size: bool = False) -> list[list[Finalist]]:
+    def search_crowd(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """Look at so many regions that a few strangers cannot keep the parts out."""
+        return self.search(found, CROWD_REGIONS)
+
+    def proposals(
+        self, taken: Silhouette, any_size: bool = False, regions: int = MOST_REGIONS
+    ) -> list[list[Finalist]]:
         """For each class in each free region of its size. One that comes up again is halved."""
         searched = self._picture.searched
-        tasks: list[Callable[[], Any]] = [partial(self._regions, each, taken) for each in searched]
+        tasks: list[Callable[[], Any]] = [
+            partial(self._regions, each, taken, regions) for each in searched
+        ]
         if not self._tried:  # meanwhile, another thread can make the tables that the heats read
             tasks += [partial(getattr, level, "nearest") for level in searched]
         jobs = [
             _Job(known, region, axes.empty_scores(known.profiles))
-            for classes, regions in zip(searched.values(), self._run_all(tasks), strict=False)
-            for region in regions
+            for classes, free in zip(searched.values(), self._run_all(tasks), strict=False)
+            for region in free
             for known in classes
             if axes.suits(known.profiles, region.shape.radius, region.shape.length, known.distances)
             or any_size
@@ -67,9 +77,9 @@ class AxisStage:
         self.seconds += time.perf_counter() - start
         return self._run_all([partial(self._finalists, job) for job in jobs])
 
-    def _regions(self, level: Level, taken: Silhouette) -> list[Region]:
+    def _regions(self, level: Level, taken: Silhouette, most: int) -> list[Region]:
         features, camera = level.features, level.camera.intrinsics
-        groups = connected(features, free_features(level, taken), MOST_REGIONS)
+        groups = connected(features, free_features(level, taken), most)
         regions = []
         for group in groups:
             if (key := (level, group.tobytes())) not in self._tried:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.silhouette import Silhouette, uncovered
 from statrec_ros.geometry.vectors import moved
 from statrec_ros.points.search.winnowing import Heats, winnow
 from statrec_ros.recognition.known import KnownClass
@@ -35,6 +36,12 @@ def finalists(known: KnownClass, picture: Picture, poses: Floats, heats: Heats) 
         for i, merit in enumerate(merits.tolist())
         if merit >= (1 - BEHIND) * merits[0]
     ]
+
+
+def not_taken(known: KnownClass, picture: Picture, poses: Floats, taken: Silhouette) -> Floats:
+    """Return the poses (N, 4, 4) that put the box's centre outside of what is taken."""
+    rays = poses[:, :3] @ (*known.part.centre, 1) @ picture.camera.matrix.T
+    return poses[uncovered(taken, rays[:, :2] / rays[:, 2:], 1.0)]
 
 
 def unbeaten(groups: Sequence[Sequence[Finalist]]) -> list[list[Finalist]]:

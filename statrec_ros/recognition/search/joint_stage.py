@@ -1,13 +1,13 @@
 """The joint search over what the per-axis search leaves unexplained, as independent tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.features.pyramid import Level
-from statrec_ros.geometry.silhouette import Silhouette, uncovered
+from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.points.search.aspects import Placements, poses_of
 from statrec_ros.points.search.charts import Strokes, chart_of, strokes_of
 from statrec_ros.points.search.joint import CELLS, search_jointly
@@ -17,7 +17,7 @@ from statrec_ros.quick import best_first
 from statrec_ros.recognition.decision.hypothesis import Hypothesis, free_features, taken_by
 from statrec_ros.recognition.known import KnownClass
 from statrec_ros.recognition.search.contenders import contest
-from statrec_ros.recognition.search.finalists import Finalist, finalists
+from statrec_ros.recognition.search.finalists import SAME_SPOT, Finalist, finalists, not_taken
 from statrec_ros.recognition.search.picture import Picture
 from statrec_ros.tasks import RunAll, gathered
 
@@ -48,12 +48,21 @@ class JointStage:
             return []
         taken = taken_by(found)
         if self._found < 0:
-            placed = self.placed(taken)
-            ranked = self._run_all([partial(self._qualified, *each) for each in placed.items()])
-            self._ranked = dict(zip(placed, ranked, strict=True))
+            self._rank(taken)
         self._found = len(found)
-        groups = self._run_all([partial(self._finalists, known, taken) for known in self._ranked])
+        groups = self._run_all([partial(self._finalists, *r, taken) for r in self._ranked.items()])
         return contest(groups, self._picture, "joint", taken, self._run_all)
+
+    def search_crowd(self, found: Sequence[Hypothesis]) -> list[Hypothesis]:
+        """Try each place by itself, so that a few that fail cannot keep the others out."""
+        taken = taken_by(found)
+        self._rank(taken)
+        tasks = [
+            partial(self._finalists, known, poses, taken)
+            for known, ranked in self._ranked.items()
+            for poses in _by_place(known, ranked)
+        ]
+        return contest(self._run_all(tasks), self._picture, "joint", taken, self._run_all)
 
     def placed(self, taken: Silhouette) -> dict[KnownClass, list[Placements]]:
         """Each class's best placements at each distance, among the edges that are not taken."""
@@ -75,17 +84,19 @@ class JointStage:
                 placed.setdefault(known, []).append(placements)
         return placed
 
+    def _rank(self, taken: Silhouette) -> None:
+        placed = self.placed(taken)
+        ranked = self._run_all([partial(self._qualified, *each) for each in placed.items()])
+        self._ranked = dict(zip(placed, ranked, strict=True))
+
     def _qualified(self, known: KnownClass, placed: Sequence[Placements]) -> Floats:
         poses = best_poses(known, placed, round(known.between(QUALIFIERS)))
         level = self._picture.search_level(known)
         return winnow(level, known.aspects.sketches, poses, QUALIFYING, known.bar).poses
 
-    def _finalists(self, known: KnownClass, taken: Silhouette) -> list[Finalist]:
-        poses = self._ranked[known]
-        rays = poses[:, :3] @ (*known.part.centre, 1) @ self._picture.camera.matrix.T
-        free = uncovered(taken, rays[:, :2] / rays[:, 2:], 1.0)
-        entries = np.flatnonzero(free)[: round(known.between(ENTRIES))]
-        return finalists(known, self._picture, poses[entries], FROM_JOINT)
+    def _finalists(self, known: KnownClass, ranked: Floats, taken: Silhouette) -> list[Finalist]:
+        poses = not_taken(known, self._picture, ranked, taken)
+        return finalists(known, self._picture, poses[: round(known.between(ENTRIES))], FROM_JOINT)
 
 
 def best_poses(known: KnownClass, placed: Sequence[Placements], count: int) -> Floats:
@@ -93,6 +104,16 @@ def best_poses(known: KnownClass, placed: Sequence[Placements], count: int) -> F
     placements = Placements._make(map(np.concatenate, zip(*placed, strict=True)))
     order = best_first(placements.scores)[:count]
     return poses_of(known.aspects.sketches, placements, order, (0.0, 0.0, 0.0))
+
+
+def _by_place(known: KnownClass, poses: Floats) -> Iterator[Floats]:
+    """Split ranked poses (N, 4, 4) into those that lie at the best one in the image, and so on."""
+    while len(poses):
+        x, y, z = (poses[:, :3] @ (*known.part.centre, 1)).T
+        spots = (x + 1j * y) / z
+        near = np.abs(spots - spots[0]) <= SAME_SPOT * known.part.diameter / abs(z[0])
+        yield poses[near]
+        poses = poses[~near]
 
 
 def _place(

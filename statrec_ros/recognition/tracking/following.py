@@ -1,7 +1,6 @@
 """Looking for parts where tracking expects them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from statrec_ros.geometry.camera import Camera, Window
@@ -16,7 +15,6 @@ from statrec_ros.recognition.tracking.tracker import Memory
 from statrec_ros.tasks import RunAll, gathered
 
 REACH = 0.68  # box diagonals from its centre: the part, the clutter beside it, and room to move
-EVIDENT = 3.0  # log odds by the edges, from which a part is taken to look as it did before
 
 
 def window_of(predictions: Sequence[Memory], camera: Camera) -> Window:
@@ -32,8 +30,5 @@ def follow(predictions: Sequence[Memory], picture: Picture, run_all: RunAll) -> 
 
 def _followed(memory: Memory, picture: Picture) -> list[Hypothesis]:
     for known, pose, _ in finalists(memory.known, picture, memory.pose[None], FROM_TRACK):
-        found = Hypothesis.fitted(known, picture, pose, "tracking", NOWHERE)
-        if found.log_odds > EVIDENT and memory.looks:
-            return [replace(found, looks=memory.looks)]
-        return looked_at([found], picture)
+        return looked_at([Hypothesis.fitted(known, picture, pose, "tracking", NOWHERE)], picture)
     return []
