@@ -1,6 +1,7 @@
 """Find the taught parts in every frame of a source."""
 
 from argparse import ArgumentParser, Namespace
+from itertools import count
 from pathlib import Path
 
 from statrec_ros.cli.console import say
@@ -52,7 +53,7 @@ def run(options: Namespace) -> None:
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = open_source(options, library.metric, options.frame)
     with source as (items, _), thread_pool(threads) as run_all:
-        searcher = Searcher(library.models, settings, run_all, background)
+        searcher = Searcher(library.models, settings, run_all, background, ids=count())
         if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
             say(str(unsearched))
         with outputs.opened():
@@ -69,7 +70,7 @@ def run(options: Namespace) -> None:
                     depths.add(result)
                     outputs.add(result)
     _report_problems(tally, drops)
-    for problem in filter(None, (guard.advice, searcher.problem)):
+    for problem in filter(None, (guard.advice, *searcher.warnings)):
         say(str(problem))
     if summary := str(depths):
         say(summary)

@@ -37,6 +37,11 @@ class Frame:
     other_half: OtherHalf | None = None
     kinematics: Kinematics | None = field(default=None, metadata={"stored": False})
 
+    @property
+    def mount(self) -> Mount | None:
+        """The hand-eye transform that the camera's pose came through, if TF tells it."""
+        return self.kinematics.known_mount if self.kinematics else None
+
     def with_other_half(self) -> "Frame":
         """Return the frame as the other half of its CameraInfo has it, if there is one."""
         if not (other := self.other_half):

@@ -55,6 +55,13 @@ class Kinematics:
         mount = self.buffer.mount(self.target, self.optical, self.stamp_ns, self.hand_eye_frame)
         return mount and mount.with_camera_at(self.optical_from_camera)
 
+    @property
+    def known_mount(self) -> Mount | None:
+        """`mount`, or None where that would raise."""
+        with suppress(TransformError):
+            return self.mount
+        return None
+
     @cached_property
     def moving_frames(self) -> dict[str, Pose]:
         """`target_from_frame` of the frames that move, and that the camera might ride on."""

@@ -62,9 +62,10 @@ def same_mount(first: Mount | None, second: Mount | None) -> bool:
     """Whether two views were taken with one calibration, as far as is known."""
     if first is None or second is None:
         return first is second
-    return (first.parent, first.child) == (second.parent, second.child) and np.allclose(
-        [first.parent_from_child, first.holder_from_camera],
-        [second.parent_from_child, second.holder_from_camera],
-        rtol=0,
-        atol=SAME,
+    if (first.parent, first.child) != (second.parent, second.child):
+        return False
+    gaps = (
+        first.parent_from_child - second.parent_from_child,
+        first.holder_from_camera - second.holder_from_camera,
     )
+    return bool(np.abs(gaps).max() <= SAME)

@@ -9,7 +9,8 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Calibration, Camera
 from statrec_ros.geometry.poses import Pose, rigid
 
-MAX_CENTER_OFFSET = 0.07  # of the image's side; lenses are centred to within about 0.04
+# Of the image's sides, along both axes and along one. Real lenses reach 0.04 and 0.08.
+MAX_CENTER_OFFSETS = (0.09, 0.15)
 SIZE_TOLERANCE = 0.04  # within which twice the principal point is some image's size
 COMMON_SIZES = (
     *((320, 240), (424, 240), (640, 360), (640, 400), (640, 480), (752, 480), (848, 480)),
@@ -116,7 +117,7 @@ def _other_size_of(matrix: Floats, info: Any) -> tuple[int, int] | None:
     crops that the calibration allows for.
     """
     implied, size = 2 * matrix[:2, 2] + 1, np.array([info.width, info.height])
-    if not (size.all() and np.abs(implied / size - 1).max() > 2 * MAX_CENTER_OFFSET):
+    if not size.all() or (np.sort(np.abs(implied / size - 1)) / 2 < MAX_CENTER_OFFSETS).all():
         return None
     sizes = np.array([*COMMON_SIZES, size * np.mean(implied / size)])
     misfits = np.abs(implied / sizes - 1).max(axis=1)

@@ -12,6 +12,7 @@ from tf2_msgs.msg import TFMessage
 from statrec_ros.io.messages import is_rectified
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.reception import Reception
+from statrec_ros.nodes.static_tf import StaticTfAudit
 from statrec_ros.nodes.subscriptions import (
     STATIC_TF,
     TF_DEPTH,
@@ -72,6 +73,8 @@ class CameraInput:
         on_static_tf = partial(self._receive, partial(add_tf, static=True))
         self._static_tf = node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
+        if not replay:
+            node.every(UPKEEP, StaticTfAudit(node, self.pairer.transforms).refresh)
         node.get_logger().info(f"Taking the images on {' or '.join(names)} as {self.pairer.kind}.")
 
     def flush(self) -> None:

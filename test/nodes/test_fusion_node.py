@@ -13,12 +13,13 @@ from statrec_ros.simulation.recording import START_NS, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.5, 0.01, 0.7)
-WRONG = from_rpy((0.0012, -0.0012, 0.001), 0.005, 0.005, -0.005)  # by 2 mm and 0.5 degrees
+WRONG = from_rpy((0.001, -0.001, 0.001), 0.003, 0.003, -0.005)  # 3 mm at the part: no fault yet
 
 
 def test_the_node_fuses_views_and_warns_of_a_wrong_hand_eye_transform(rig, tmp_path, elbow_file):
     frames = [take_frame([(ELBOW, TRUTH)], looking_at(azimuth=0.9 * k), k) for k in range(7)]
-    wrong = [replace(f, target_from_camera=f.target_from_camera @ WRONG) for f in frames]
+    again = [take_frame([(ELBOW, TRUTH)], f.target_from_camera, 9) for f in frames]
+    wrong = [replace(f, target_from_camera=f.target_from_camera @ WRONG) for f in again]
     write_bag(tmp_path / "right", tour(frames[:3]))
     write_bag(tmp_path / "wrong", tour(wrong, START_NS + 5 * 10**9))
     rig.start("localizer", models_dir=elbow_file.parent, target_frame="base_link")

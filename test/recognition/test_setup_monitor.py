@@ -123,6 +123,12 @@ def test_an_error_within_the_pickable_uncertainty_is_no_fault():
     assert not any(diagnoses(rng, [(camera, error, [HERE]) for camera in cameras(rng, 12)]))
 
 
+def test_nor_is_it_on_an_orbit_that_leaves_the_mount_open():
+    error = from_rpy((0.001, -0.001, 0), 0.002, 0.002, 0)
+    views = [(looking_at(azimuth=1.5 * k), error, [HERE]) for k in range(12)]
+    assert not any(diagnoses(np.random.default_rng(0), views))
+
+
 def test_a_fault_stands_while_parts_move_and_ends_once_they_rest():
     rng, error = np.random.default_rng(0), MOUNT_ERRORS["12 mm"]
     views = [(camera, error, [HERE]) for camera in cameras(rng, 7)]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -69,17 +68,10 @@ def possible_faults(motions: Sequence[Motion]) -> Iterator[Fault]:
         yield from _wrong_link(motions, link)
 
 
-def mount_of(keyframe: Keyframe) -> Mount | None:
-    """Return the hand-eye transform that the keyframe's pose came through, if TF tells it."""
-    with suppress(InputError):
-        return keyframe.frame.kinematics.mount if keyframe.frame.kinematics else None
-    return None
-
-
 def _wrong_mount(motions: Sequence[Motion]) -> Fault:
     step = fit_mount(motions, lambda keyframe: keyframe.target_from_camera, MOUNT_REACH)
     remedy = "Check the hand-eye transform and the calibration."
-    if mount := mount_of(motions[-1].end):
+    if mount := motions[-1].end.frame.mount:
         remedy = (
             "Check the calibration, and that the images' frame is the optical one. This hand-eye "
             f"transform would fit: {mount.moved(step).publisher_command}"
@@ -113,7 +105,7 @@ def _wrong_link(motions: Sequence[Motion], link: str) -> Iterator[Fault]:
     mount = Mount(
         link, kinematics.optical, pose @ inverse(kinematics.optical_from_camera), np.eye(4)
     )
-    if given := mount_of(motions[-1].end):
+    if given := motions[-1].end.frame.mount:
         mount = replace(
             given, parent=link, parent_from_child=pose @ inverse(given.holder_from_camera)
         )
@@ -127,7 +119,7 @@ def _wrong_link(motions: Sequence[Motion], link: str) -> Iterator[Fault]:
 
 
 def _wrong_units(newest: Keyframe) -> Iterator[Fault]:
-    if not (mount := mount_of(newest)) or mount.inverted:
+    if not (mount := newest.frame.mount) or mount.inverted:
         return
 
     def corrected(metres: float, keyframe: Keyframe) -> Floats:

@@ -17,7 +17,7 @@ from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
 from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.setup.faults import KINEMATIC, Fault, mount_of, possible_faults
+from statrec_ros.recognition.setup.faults import KINEMATIC, Fault, possible_faults
 from statrec_ros.recognition.setup.keyframes import Keyframe, Motion
 from statrec_ros.recognition.tracking.glimpses import STATION
 from statrec_ros.recognition.tracking.tracker import camera_pose, is_on_robot
@@ -116,7 +116,7 @@ class SetupMonitor:
 
         Earlier motions tell at once whether a new mount is right, unless the camera was remounted.
         """
-        before, after = mount_of(last), mount_of(new)
+        before, after = last.frame.mount, new.frame.mount
         same_camera = (last.frame.camera, last.frame.frame_id) == (
             new.frame.camera,
             new.frame.frame_id,

@@ -8,13 +8,14 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.geometry.estimates import motions as point_motions
-from statrec_ros.geometry.estimates import stepped
+from statrec_ros.geometry.estimates import step_between, stepped
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.recognition.setup.keyframes import Keyframe, Motion
 
 ITERATIONS = (3, 9)  # from every start, and then from the best ones
 FINALISTS = 3
 OUTLIER = 20.0  # chi-square from which a motion counts for less, since its part may have moved
+PRIOR_SHARE = 0.5  # of a motion's weight, that the nearness to the holder has among the starts
 ANGLE_DAMPING = 1.0  # 1/rad^2; it only holds a rotation that the motions leave open
 
 
@@ -70,8 +71,13 @@ class _Problem:
         self._prior = np.diag([reach**-2] * 3 + [ANGLE_DAMPING] * 3)
 
     def costs(self, mounts: Floats) -> Floats:
+        """Of mounts that fit alike, as on an orbit at one height, the nearest costs least."""
         misfits = np.square(self._residuals(mounts)).sum(axis=-1).min(axis=-1)
-        return np.asarray(np.log1p(misfits / OUTLIER).sum(axis=1))
+        offsets = np.array([step_between(np.eye(4), mount) for mount in mounts])
+        remoteness = np.square(offsets) @ self._prior.diagonal()
+        return np.asarray(
+            np.log1p(misfits / OUTLIER).sum(axis=1) + PRIOR_SHARE * np.log1p(remoteness)
+        )
 
     def improved(self, mounts: Floats) -> Floats:
         all_residuals, motions = self._residuals(mounts), np.arange(len(self._holders))

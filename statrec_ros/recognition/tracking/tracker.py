@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.mount import Mount, same_mount
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, angle_between, inverse, transform
 from statrec_ros.geometry.symmetry import facing_x, nearest_equivalent
@@ -84,6 +85,7 @@ class Tracker:
         self._settings, self._ids, self._gap = settings, ids, gap
         self._lost: list[Track] = []
         self._watch, self._stamp_ns = ShiftWatch(), 0
+        self._mount: Mount | None = None
 
     def predictions(self, frame: Frame) -> list[Memory]:
         """Where the frame's camera sees the parts and their rivals if they have not moved."""
@@ -126,7 +128,8 @@ class Tracker:
 
     def renew(self, frame: Frame, instances: Sequence[Sequence[Memory]]) -> list[Track]:
         """The tracks of instances whose poses are in the camera's frame, the decision first."""
-        if frame.stamp_ns < self._stamp_ns or not self._settings.tracking:
+        remounted, self._mount = not same_mount(self._mount, frame.mount), frame.mount
+        if remounted or frame.stamp_ns < self._stamp_ns or not self._settings.tracking:
             self._forget()
         lost = [t for t in self._lost if frame.stamp_ns - t.stamp_ns < OUT_OF_SIGHT_NS]
         previous, tracks, self._stamp_ns = [*self.tracks], [], frame.stamp_ns
@@ -166,7 +169,7 @@ class Tracker:
         return any(self._gap(part, lost.pose, track.pose) < SAME_INSTANCE for track in tracks)
 
     def _forget(self) -> None:
-        """Drop all history, as when a bag loops and time jumps back."""
+        """Drop all history, as when a bag loops or the hand-eye transform is corrected."""
         self.tracks = [replace(track, history=None) for track in self.tracks]
         self._lost, self._watch = [], ShiftWatch()
 
