@@ -1,20 +1,23 @@
 """The decorators that turn a formula into a compiled kernel."""
 
-import atexit
 import hashlib
+import logging
 import os
+import pickle
 import re
-import shutil
-import tempfile
+import sys
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,52 +28,95 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "error_model": "numpy",
 }
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def _cache_folder() -> Path:
-    """A folder of the user's, named after the kernels' source.
+    """Return a folder of the user's, named after the kernels' source.
 
     numba's own cache misses an edit to a kernel that is called from another file, and an
-    installed package may be read-only. If the user's cache is too, a temporary folder has to do.
+    installed package may be read-only.
     """
     sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
     kernels = (source for source in sources if re.search(rb"compiled import|from numba", source))
     digest = hashlib.sha256(b"".join(kernels))
-    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(root, "statrec", digest.hexdigest()[:16])
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        folder = Path(tempfile.mkdtemp(prefix="statrec"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    root = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root, "statrec", digest.hexdigest()[:16])
 
 
-numba.config.CACHE_DIR = str(_cache_folder())  # type: ignore[attr-defined]
+_FOLDER = _cache_folder()
 
 
-class _Cache:
-    """numba's cache of one function, without two things that would double a process's start.
+class _Cache(NullCache):
+    """The machine code of one function, in a file with a checksum for each signature.
 
-    It is not opened until the function is first called, and loading does not set up the compiler.
+    A file that cannot be used is compiled and written anew. numba's own cache would raise, or run
+    damaged code. It also sets up the compiler in order to load, which doubles a process's start.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    @cached_property
-    def _opened(self) -> Any:
-        return FunctionCache(self._function)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._opened, name)
+    @property
+    def cache_path(self) -> str:
+        return str(_FOLDER)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        found = self._opened._load_overload(signature, context)
-        if found is None:
-            context.refresh()
-        return found
+        with suppress(OSError):
+            path = self._path(signature, context.codegen())
+            content = path.read_bytes()
+            checksum, code = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+            if checksum == _checksum(path, code):
+                return CompileResult._rebuild(context, *pickle.loads(code))
+        context.refresh()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        try:
+            path, code = self._path(signature, result.codegen), dumps(result._reduce())
+            _write_atomically(path, _checksum(path, code) + code)
+        except OSError as error:
+            _warn_once(error.strerror)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        """Return the file for all that the machine code depends on."""
+        function, code = self._function, self._function.__code__
+        versions = numba.__version__, sys.version, codegen.magic_tuple()
+        source = code.co_filename, code.co_firstlineno, _digest_of(code.co_filename)
+        closure = [dumps(cell.cell_contents) for cell in function.__closure__ or ()]
+        key = hashlib.sha256(repr((versions, source, closure, signature)).encode())
+        return _FOLDER / f"{function.__module__}.{function.__name__}-{key.hexdigest()[:24]}.nbc"
+
+
+@cache
+def _digest_of(source: str) -> bytes:
+    return hashlib.sha256(Path(source).read_bytes()).digest()
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"Cannot keep the compiled kernels in {_FOLDER}: {reason}. Each start compiles them. "
+        "Set NUMBA_CACHE_DIR to a folder that can be written to."
+    )
 
 
 def _compiled(function: F, **options: Any) -> F:

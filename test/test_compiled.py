@@ -2,6 +2,9 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+PADDED = "from statrec_ros.quick import padded as f; print(f(17), len(f.stats.cache_hits))"
 NO_LATE_KERNELS = """
 import gc, sys
 from dataclasses import replace
@@ -39,14 +42,54 @@ def test_no_frame_waits_for_a_kernel(elbow_file):
     assert python(NO_LATE_KERNELS, elbow_file) == ""
 
 
+def use_kernel(cache, prelude=""):
+    """Run a kernel in a new process, and say whether it came from the cache."""
+    result, hits = python(prelude + PADDED, NUMBA_CACHE_DIR=str(cache)).split()
+    assert result == "32"
+    return hits == "1"
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
 def test_a_second_process_loads_what_the_first_compiled(tmp_path):
-    code = "from statrec_ros.quick import padded as f; print(f(17), len(f.stats.cache_hits))"
-    runs = [python(code, XDG_CACHE_HOME=str(tmp_path)).split() for _ in range(2)]
-    assert runs == [["32", "0"], ["32", "1"]]
+    runs = [python(PADDED, XDG_CACHE_HOME=str(tmp_path), NUMBA_CACHE_DIR="") for _ in range(2)]
+    assert runs == ["32 0\n", "32 1\n"] and files_in(tmp_path / "statrec")
+
+
+def zero_machine_code(content):
+    start = content.index(b"\x7fELF") + 64
+    return content[:start] + bytes(64) + content[start + 64 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda old: old[: len(old) // 2], lambda old: old[::-1], zero_machine_code],
+    ids=["empty", "truncated", "garbage", "machine code"],
+)
+def test_a_damaged_cache_is_written_anew(tmp_path, damage):
+    use_kernel(tmp_path)
+    for file in files_in(tmp_path):
+        file.write_bytes(damage(file.read_bytes()))
+    assert [use_kernel(tmp_path) for _ in range(2)] == [False, True]
 
 
 def test_kernels_run_without_a_place_for_their_cache(tmp_path):
     (blocked := tmp_path / "a file").touch()
-    code = "from statrec_ros.quick import padded; print(padded(17))"
-    assert python(code, XDG_CACHE_HOME=str(blocked), TMPDIR=str(tmp_path)) == "32\n"
-    assert list(tmp_path.iterdir()) == [blocked]
+    assert not use_kernel(blocked) and list(tmp_path.iterdir()) == [blocked]
+
+
+def test_kernels_run_with_no_room_for_their_cache(tmp_path):
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+    assert not use_kernel(tmp_path, "import sys; sys.dont_write_bytecode = True; " + no_room)
+    assert not files_in(tmp_path)
+
+
+@pytest.mark.parametrize("chosen", ["", "chosen"])
+def test_the_users_own_numba_cache_stays_where_it_is(tmp_path, chosen):
+    folder = chosen and str(tmp_path / chosen)
+    code = f"{PADDED}; import numba; print(numba.config.CACHE_DIR)"
+    said = python(code, NUMBA_CACHE_DIR=folder, XDG_CACHE_HOME=str(tmp_path / "usual"))
+    assert said.splitlines()[1] == folder
+    assert [path.name for path in tmp_path.iterdir()] == [chosen or "usual"]
