@@ -43,6 +43,7 @@ def test_launching_needs_no_library_from_pip():
     script = f"import sys, {', '.join(ours)}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"mcap", "numba", "pywt", "rosbags", "threadpoolctl", "zstandard"}
+    assert "statrec_ros.arrays" not in loaded  # its types need a newer NumPy than Humble's
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("launch/*.launch.py")), ids=lambda f: f.name)

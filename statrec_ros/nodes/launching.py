@@ -1,6 +1,7 @@
 """What the launch files share. An argument that is left empty leaves its parameter alone.
 
 `ros2 launch` runs in the system's Python, so this may import only what package.xml names.
+Humble's NumPy is also too old for the rest of this package.
 """
 
 from dataclasses import Field, fields
@@ -13,7 +14,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchContext
-from statrec_ros.io.messages import camera_info_topic
+from statrec_ros.io.topics import camera_info_topic
 from statrec_ros.settings import NODE_SETTINGS
 from statrec_ros.settings.base import is_text
 
