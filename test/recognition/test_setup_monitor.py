@@ -104,10 +104,11 @@ SCENES = {
 
 @pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
 @settings(max_examples=8)
-@given(seed=SEEDS)
-def test_a_right_set_up_is_never_blamed(scene, seed):
+@given(seed=SEEDS, stride=st.sampled_from([1.0, 0.1]))
+def test_a_right_set_up_is_never_blamed(scene, seed, stride):
     rng = np.random.default_rng(seed)
-    views = [(c, EXACT, scene(rng, k, c)) for k, c in enumerate(cameras(rng, 14))]
+    path = cameras(rng, 14) if stride == 1 else [looking_at(azimuth=stride * k) for k in range(14)]
+    views = [(c, EXACT, scene(rng, k, c)) for k, c in enumerate(path)]
     assert not any(diagnoses(rng, views))
 
 

@@ -17,8 +17,10 @@ from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.setup.keyframes import TIME_OFFSETS, Keyframe, Motion, landmarks_of
 from statrec_ros.recognition.setup.mount_fit import OUTLIER, fit_mount
 
-MOUNT_REACH = 0.1  # m from the given camera, within which the true one is expected
-LINK_REACH = 0.3  # m from another link, likewise
+# m from the given camera to the true one, if that was calibrated and if it was not, with the
+# numbers that each fit is charged for. So motions that leave the mount open blame the nearest.
+MOUNT_REACHES = {0.02: 4, 0.1: 6}
+LINK_REACH = 0.3  # m from another link to the camera
 MIN_LINK_ROTATION = math.radians(10.0)  # less leaves it open whether the part or the camera rides
 MIN_ASPECT_ERROR = 0.005  # between fx and fy; a calibration of square pixels leaves less
 UNITS = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254}
@@ -61,15 +63,15 @@ def possible_faults(motions: Sequence[Motion]) -> Iterator[Fault]:
         yield _radial_distortion(motions)
         yield from _wrong_units(motions[-1].end)
         yield from _mirrored_images()
-        yield _wrong_mount(motions)
+        yield from (_wrong_mount(motions, reach) for reach in MOUNT_REACHES)
         if kinematics:
             yield _time_offset(motions, kinematics.time_offset)
     for link in kinematics.moving_frames if kinematics else ():
         yield from _wrong_link(motions, link)
 
 
-def _wrong_mount(motions: Sequence[Motion]) -> Fault:
-    step = fit_mount(motions, lambda keyframe: keyframe.target_from_camera, MOUNT_REACH)
+def _wrong_mount(motions: Sequence[Motion], reach: float) -> Fault:
+    step = fit_mount(motions, lambda keyframe: keyframe.target_from_camera, reach)
     remedy = "Check the hand-eye transform and the calibration."
     if mount := motions[-1].end.frame.mount:
         remedy = (
@@ -82,7 +84,7 @@ def _wrong_mount(motions: Sequence[Motion]) -> Fault:
         f"{math.degrees(angle_between(step, np.eye(4))):.1f} degrees from where TF mounts it",
         remedy,
         lambda keyframe: keyframe.target_from_camera @ step @ keyframe.landmarks,
-        freedom=6,
+        freedom=MOUNT_REACHES[reach],
     )
 
 

@@ -24,13 +24,15 @@ from statrec_ros.recognition.tracking.tracker import camera_pose, is_on_robot
 from statrec_ros.settings import LocalizerSettings
 
 KEYFRAME_STEP = (0.05, math.radians(20.0))  # m or rad of the camera, over which a fault shows
-KEYFRAME_NS = 2 * 10**8  # after which a part that has jumped under a still camera makes one too
+KEYFRAME_NS = 2 * 10**8  # after which a part that has jumped makes one, wherever the camera is
 WINDOW = 8  # motions
 AT_REST = 12.0  # chi-square below which a part has not jumped
 MIN_WITNESSES = 3  # motions, between as many viewpoints; two parts in two nests could feign fewer
 PROVEN = 5  # witnesses; a fault with fewer lapses when they have left the window
 MIN_REFUTATIONS = 2  # motions in a row in which a part rests, though the fault would have it jump
 MARGIN = 0.8  # of a pickable pose's largest standard deviation, from which a fault matters
+EXACT = 0.005  # of a jump's chi-square, that a fitted mount may leave if it has no fourth witness
+MOVE_COST = 3.0  # nats of evidence for each part that did move just before, as more may follow
 FREEDOM_COST = 0.7  # nats for each fitted number, so that the simplest sufficient fault is named
 
 
@@ -151,10 +153,8 @@ def _is_near(first: Pose, second: Pose, metres: float, radians: float) -> bool:
 
 
 def _makes_keyframe(motion: Motion) -> bool:
-    if not _is_near(*motion.cameras, *KEYFRAME_STEP):
-        return True
-    still = _is_near(*motion.cameras, *STATION)
-    return still and motion.seconds > KEYFRAME_NS / 1e9 and motion.misfit > AT_REST
+    jumped = motion.seconds > KEYFRAME_NS / 1e9 and motion.misfit > AT_REST
+    return jumped or not _is_near(*motion.cameras, *KEYFRAME_STEP)
 
 
 def _diagnose(motions: Sequence[Motion], settings: LocalizerSettings) -> Diagnosis | None:
@@ -187,12 +187,17 @@ def _explains(misfit: float, motion: Motion, unexplained: float = KINEMATIC) -> 
 def _weigh(fault: Fault, motions: Sequence[Motion], jumps: Sequence[Motion]) -> Diagnosis | None:
     misfits = {motion: fault.misfit(motion) for motion in motions}
     explained = {m for m in motions if _explains(misfits[m], m, fault.unexplained)}
-    witnesses = [motion for motion in jumps if motion in explained]
-    if not witnesses or _viewpoints(witnesses) < MIN_WITNESSES:
+    witnesses = [motion for motion in jumps if motion in explained and _closes_gap(fault, motion)]
+    if len(witnesses) < MIN_WITNESSES or _viewpoints(witnesses) < MIN_WITNESSES:
         return None
-    since = motions[motions.index(witnesses[0]) :]
-    against = sum(misfits[m] > 2 * AT_REST and m not in explained for m in since)
-    if len(witnesses) < max(MIN_WITNESSES, 2 * against + 1):
+    exact = all(misfits[m] < max(AT_REST / 2, EXACT * m.misfit) for m in witnesses)
+    if fault.freedom > 1 and len(witnesses) == MIN_WITNESSES and not exact:
+        return None
+    first = motions.index(witnesses[0])
+    against = sum(misfits[m] > 2 * AT_REST and m not in explained for m in motions[first:])
+    moves = sum(m in jumps and misfits[m] > m.misfit / 2 for m in motions[:first])
+    evidence = sum(math.log(m.misfit / (misfits[m] + AT_REST / 2)) for m in witnesses)
+    if len(witnesses) <= 2 * against or (moves and evidence < MOVE_COST * moves):
         return None
     known = (m.misfit if math.isnan(misfits[m]) else misfits[m] for m in motions)
     cost = sum(math.log1p(misfit / AT_REST) for misfit in known) + FREEDOM_COST * fault.freedom
@@ -200,6 +205,14 @@ def _weigh(fault: Fault, motions: Sequence[Motion], jumps: Sequence[Motion]) -> 
     return Diagnosis(
         fault, tuple(witnesses), cost, float(np.median(sizes)), len(witnesses) >= PROVEN
     )
+
+
+def _closes_gap(fault: Fault, motion: Motion) -> bool:
+    """Whether it explains the jump in position too, which a large rotation would drown out."""
+    gaps = motion.gaps(*map(fault.corrected, motion.ends))
+    pair, position = motion.misfits(gaps).argmin(), np.repeat([1, 0, 0], 3)
+    before, after = (motion.misfits(position * each)[pair] for each in (motion.jumps, gaps))
+    return bool(after < max(AT_REST, 2 * fault.unexplained * before))
 
 
 def _viewpoints(motions: Sequence[Motion]) -> int:
