@@ -6,7 +6,7 @@ from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import safe_name
-from statrec_ros.nodes.base import CellNode, Reply, Status, all_of, first_of, run
+from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput
 from statrec_ros.nodes.drop_monitor import DropMonitor
 from statrec_ros.nodes.guide import Guide
@@ -89,6 +89,8 @@ class ViewCollectorNode(CellNode):
         path = Path(settings.views_dir).expanduser() / safe_name(settings.name)
         lesson = lesson_of(settings.name, self.settings[PartSettings], pairer.rectified)
         if not self._current or self._current[0] != (path, lesson):
+            if self._current:
+                self._current[1].close()
             selection = self.settings[SelectionSettings]
             collector = Collector(path, lesson, selection, pairer, self._notify)
             self._current = ((path, lesson), collector)
@@ -104,8 +106,10 @@ class ViewCollectorNode(CellNode):
             if self._requests or self.settings[CollectorNodeSettings].auto_capture:
                 self._try(collector, shot)
             self._guide.follow(collector, shot, _count(collector))
-        drop = self._last_drop
-        self._recent_drops.add(drop if drop and drop.reason not in ORDINARY else None)
+        unusual = drop if (drop := self._last_drop) and drop.reason not in ORDINARY else None
+        self._recent_drops.add(unusual)
+        if unusual:  # the next good image would clear it before any diagnostics
+            self.get_logger().warning(str(unusual), throttle_duration_sec=WARNING_REPEAT)
 
     def _try(self, collector: Collector, shot: Shot) -> None:
         try:
