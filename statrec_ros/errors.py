@@ -2,7 +2,7 @@
 
 
 class InputError(Exception):
-    """Input that cannot be used. Fronts show it as one message, without a traceback."""
+    """Input that cannot be used. The CLI and nodes show it as a message, without a traceback."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"{cause.rstrip('.')}. {remedy}")
@@ -10,7 +10,7 @@ class InputError(Exception):
         self.remedy = remedy
 
     def bare(self) -> "InputError":
-        """A copy to keep. A traceback would hold its callers' images and models, in a cycle."""
+        """Return a copy to keep: a traceback would hold images and models alive, in a cycle."""
         return InputError(self.cause, self.remedy)
 
 

@@ -11,30 +11,30 @@ from threading import Lock
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 T = TypeVar("T")
-Outcome = tuple[int, Any, Exception | None]  # a task's place, and its result or its error
-LINGER = 0.005  # s that a lent thread waits for a frame's next call
+_TaskResult = tuple[int, Any, Exception | None]  # a task's index, and its result or its error
+LINGER = 0.005  # s that a worker waits for a frame's next call
 
 Progress = Callable[[float, str], None]
 """Takes the finished fraction and the current step's name. It may raise `Cancelled`."""
 
 
 def ignore_progress(fraction: float, step: str) -> None:
-    """The `Progress` of callers that show none."""
+    """Do nothing: the `Progress` of callers that show none."""
 
 
 def shares_of(progress: Progress, costs: Sequence[float]) -> list[Progress]:
-    """One for each of the steps that have these costs."""
+    """Return one `Progress` for each of the steps that have these costs."""
     marks = [mark / sum(costs) for mark in accumulate(costs, initial=0.0)]
     return [part_of(progress, start, end) for start, end in pairwise(marks)]
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
-    """The `Progress` of a step that makes up this stretch of the whole."""
+    """Return the `Progress` of a step that spans the fractions `start` to `end` of the whole."""
     return lambda fraction, step: progress(start + fraction * (end - start), step)
 
 
 class RunAll(Protocol):
-    """Runs independent tasks, blocks until all have ended, and gives their results in order.
+    """A function that runs independent tasks, waits for all, and returns their results in order.
 
     A task never calls `run_all` itself. If tasks raise, the caller gets the first one's exception.
     """
@@ -43,12 +43,12 @@ class RunAll(Protocol):
 
 
 def run_serially(tasks: Sequence[Callable[[], T]]) -> list[T]:
-    """The `RunAll` that uses only the caller's thread."""
+    """Run the tasks in the caller's thread: the simplest `RunAll`."""
     return [task() for task in tasks]
 
 
 def gathered(run_all: RunAll, tasks: Sequence[Callable[[], Sequence[T]]]) -> list[T]:
-    """All that these tasks find, in one list."""
+    """Run tasks that each return a sequence, and concatenate the results."""
     return [item for found in run_all(tasks) for item in found]
 
 
@@ -72,44 +72,44 @@ class once(Generic[T]):
 
 
 class Crew:
-    """The `RunAll` of `threads` threads: the caller's, and others that `lend` runs a function on.
+    """A `RunAll` on `threads` threads: the caller's, and workers that `submit` starts.
 
-    Each thread takes tasks until none are left, so a call ends even if no other thread comes. A
-    lent thread stays for a moment after its last task, since a frame's calls follow closely.
+    Each thread takes tasks until none are left, so a call ends even if no worker comes. A worker
+    stays for a moment after its last task, since a frame's calls follow closely.
     """
 
-    def __init__(self, lend: Callable[[Callable[[], None]], object], threads: int) -> None:
-        self._lend, self._helpers = lend, threads - 1
-        self._waiting = deque[tuple[int, Callable[[], Any], SimpleQueue[Outcome]]]()
-        self._calls = SimpleQueue[None]()
-        self._vacancies = deque(range(self._helpers))
+    def __init__(self, submit: Callable[[Callable[[], None]], object], threads: int) -> None:
+        self._submit, self._workers = submit, threads - 1
+        self._waiting = deque[tuple[int, Callable[[], Any], SimpleQueue[_TaskResult]]]()
+        self._wakeups = SimpleQueue[None]()
+        self._idle_slots = deque(range(self._workers))
 
     def __call__(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        if len(tasks) < 2 or not self._helpers:
+        if len(tasks) < 2 or not self._workers:
             return run_serially(tasks)
-        ended = SimpleQueue[Outcome]()
+        ended = SimpleQueue[_TaskResult]()
         self._waiting.extend((index, task, ended) for index, task in enumerate(tasks))
-        for _ in range(min(self._helpers, len(tasks) - 1) - self._calls.qsize()):
-            self._calls.put(None)
+        for _ in range(min(self._workers, len(tasks) - 1) - self._wakeups.qsize()):
+            self._wakeups.put(None)
         with suppress(IndexError):
             for _ in tasks[1:]:
-                self._lend(partial(self._help, self._vacancies.pop()))
-        self._work()
+                self._submit(partial(self._run_worker, self._idle_slots.pop()))
+        self._drain_queue()
         outcomes = sorted(ended.get() for _ in tasks)
         for _, _, error in outcomes:
             if error:
                 raise error
         return [result for _, result, _ in outcomes]
 
-    def _help(self, place: int) -> None:
+    def _run_worker(self, slot: int) -> None:
         with suppress(Empty):
             while True:
-                self._calls.get(timeout=LINGER)
-                self._work()
-        self._vacancies.append(place)
-        self._work()  # what came just now has not called for this thread again
+                self._wakeups.get(timeout=LINGER)
+                self._drain_queue()
+        self._idle_slots.append(slot)
+        self._drain_queue()  # tasks that arrived just now have not started another worker
 
-    def _work(self) -> None:
+    def _drain_queue(self) -> None:
         while True:
             try:
                 index, task, ended = self._waiting.popleft()
@@ -123,6 +123,6 @@ class Crew:
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[RunAll]:
-    """A `RunAll` backed by that many threads."""
+    """Yield a `RunAll` that is backed by that many threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="statrec") as pool:
         yield Crew(pool.submit, threads)

@@ -15,24 +15,24 @@ from statrec_ros.geometry.directions import angles, blend
 KERNEL_WIDTH = 0.8  # gaps between taught directions; narrower gives steps, wider is ill-posed
 MIN_GAP = np.radians(2.0)  # rad; closer directions are repeats
 MIN_EIGENVALUE = 1e-3  # harmonics that the kernel damps more cannot be interpolated
-MAX_ORDER_SHARE = 0.8  # of the views; the others are needed to estimate variances
+MAX_ORDER_FRACTION = 0.8  # of the views; the others are needed to estimate variances
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """v_r, as mixes (V, L) of smooth bumps of `width` radians at the taught `directions` (V, 3)."""
+    """The functions v_r: mixes (V, L) of bumps of `width` rad at the taught `directions` (V, 3)."""
 
     directions: Floats
     width: float
     mixing: Floats
 
     def __call__(self, directions: Floats) -> Floats:
-        """v_r (B, L) at `directions` (B, 3). At the taught ones, the columns are orthonormal."""
+        """Return v_r (B, L) at `directions` (B, 3). At the taught ones, they are orthonormal."""
         return (blend(directions, self.directions, self.width) @ self.mixing).astype(np.float32)
 
 
 def harmonics(directions: Floats) -> Basis:
-    """The basis for views from these directions (V, 3)."""
+    """Return the basis for views from these directions (V, 3)."""
     apart = angles(directions, directions)
     gap = np.median(np.where(apart > MIN_GAP, apart, np.pi).min(axis=1))
     width = float(KERNEL_WIDTH * gap)
@@ -46,19 +46,19 @@ def harmonics(directions: Floats) -> Basis:
 
 
 def expand(coefficients: Floats, functions: Floats) -> Floats:
-    """Sum over r of a_r v_r: (B, ...) from coefficients (L, ...) and `functions` (B, >= L)."""
+    """Return the sum over r of a_r v_r (B, ...), of coefficients (L, ...) and v_r (B, >= L)."""
     order, *shape = coefficients.shape
     return (functions[:, :order] @ coefficients.reshape(order, -1)).reshape(-1, *shape)
 
 
 def closed_form(samples: Floats, functions: Floats) -> Floats:
-    """The maximum likelihood a_r (L, ...) of samples (V, ...) whose variance is constant.
+    """Return the maximum likelihood a_r (L, ...) of samples (V, ...) with a constant variance.
 
-    The order L is the one that predicts unseen views best, by generalised cross-validation.
+    The order L is the one that predicts unseen views best, by generalized cross-validation.
     """
     views = len(samples)
     coefficients = np.tensordot(functions.T, samples, 1)
-    orders = np.arange(1, max(1, min(len(coefficients), int(MAX_ORDER_SHARE * views))) + 1)
+    orders = np.arange(1, max(1, min(len(coefficients), int(MAX_ORDER_FRACTION * views))) + 1)
     energies = np.square(coefficients, dtype=float).reshape(len(coefficients), -1).sum(axis=1)
     residuals = np.square(samples, dtype=float).sum() - np.cumsum(energies)[orders - 1]
     best = orders[np.argmin(residuals / np.maximum(views - orders, 1) ** 2)]
@@ -66,7 +66,7 @@ def closed_form(samples: Floats, functions: Floats) -> Floats:
 
 
 def weighted_fit(samples: Floats, weights: Floats, functions: Floats, start: Floats) -> Floats:
-    """The a_r (L, ...) of least weighted squares, for a variance that depends on the view.
+    """Return the a_r (L, ...) of weighted least squares, for a variance that depends on the view.
 
     Every node has weights of its own, so all are solved at once by conjugate gradients.
     """

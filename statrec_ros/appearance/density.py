@@ -14,7 +14,7 @@ from statrec_ros.appearance.model import Options
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula
 
-VISIBILITY = 0.9  # prior that a node of the support is neither hidden nor spoilt by a highlight
+VISIBILITY = 0.9  # prior that a node of the support is neither occluded nor spoiled by a highlight
 PERSISTENCE = 0.8  # share of assignments that follow their predecessor's, where the support allows
 # How often a node of a static scene is hidden: next to the object, and after either kind of node.
 HIDDEN_BESIDE, HIDDEN_AFTER_HIDDEN, HIDDEN_AFTER_SCENE = 0.15, 0.85, 0.03
@@ -23,7 +23,7 @@ MAX_EXPONENT = 50.0  # keeps one link's ratio finite
 TINY = 1e-30  # keeps an impossible feature from making the whole density zero
 
 
-class Mixture(NamedTuple):
+class MixtureParameters(NamedTuple):
     """The parameters that all nodes share. `background` (2, N) holds means and variances."""
 
     background: Floats
@@ -33,8 +33,8 @@ class Mixture(NamedTuple):
     individuals: bool
 
     @classmethod
-    def of(cls, background: ArbitraryBackground, options: Options) -> "Mixture":
-        """The kernels' form of a model's background and options."""
+    def of(cls, background: ArbitraryBackground, options: Options) -> "MixtureParameters":
+        """Return a model's background and options in the form that kernels take."""
         moments = np.array([background.mean, background.variance])
         return cls(
             moments, options.dependent, options.mixture, options.expectation, options.individuals
@@ -43,7 +43,7 @@ class Mixture(NamedTuple):
 
 @formula
 def object_density(node: Floats, sample: Floats) -> float:
-    """p(c_m | object)."""
+    """Return p(c_m | object), the normal density of one node's features."""
     count, exponent, volume = len(node) // 3, 0.0, 1.0
     for n in range(count):
         variance = node[count + n] + node[2 * count + n]
@@ -54,7 +54,7 @@ def object_density(node: Floats, sample: Floats) -> float:
 
 @formula
 def object_conditional(before: Floats, node: Floats, previous: Floats, sample: Floats) -> float:
-    """p(c_m | c_m-1, object): the pair is normal, and its covariance is the variance it shares."""
+    """Return p(c_m | c_m-1, object) of a normal pair whose covariance is its shared variance."""
     count, exponent, volume = len(node) // 3, 0.0, 1.0
     for n in range(count):
         covariance = min(before[count + n], node[count + n])
@@ -67,7 +67,7 @@ def object_conditional(before: Floats, node: Floats, previous: Floats, sample: F
 
 @formula
 def background_density(background: Floats, sample: Floats) -> float:
-    """p(c_m | background)."""
+    """Return p(c_m | background), which is the same normal density at every node."""
     exponent, volume = 0.0, 1.0
     for n in range(background.shape[1]):
         exponent += (sample[n] - background[0, n]) ** 2 / background[1, n]
@@ -77,7 +77,7 @@ def background_density(background: Floats, sample: Floats) -> float:
 
 @formula
 def background_conditional(previous: Floats, sample: Floats) -> float:
-    """p(c_m | c_m-1, background): Cauchy steps, since images are mostly smooth but have edges."""
+    """Return p(c_m | c_m-1, background): Cauchy steps, since images are smooth but have edges."""
     count, density = len(sample) // 2, 1.0
     for n in range(count):
         scale = sample[count + n]
@@ -87,13 +87,13 @@ def background_conditional(previous: Floats, sample: Floats) -> float:
 
 @formula
 def assignment_prior(support: float, hidden: bool) -> float:
-    """p(zeta_m = object)."""
+    """Return p(zeta_m = object), the prior of a node's assignment."""
     return VISIBILITY * support if hidden else 1.0 * (support > 0.5)
 
 
 @formula
 def assignment_transition(before: float, prior: float) -> tuple[float, float]:
-    """p(zeta_m = object | zeta_m-1), after background and after object, for these two priors.
+    """Return p(zeta_m = object | zeta_m-1) after background and after object, given both priors.
 
     An assignment either repeats its predecessor's as far as the priors allow, or is drawn anew.
     """
@@ -105,7 +105,7 @@ def assignment_transition(before: float, prior: float) -> tuple[float, float]:
 
 @formula
 def static_factors(previous: float, change: float, dependent: bool) -> tuple[float, float]:
-    """The third class (section 3.4): its factors on the object, and on the node that follows it.
+    """Return the static class's factors on the object and on the node after it (section 3.4).
 
     The object always hides the static scene, and beside it the scene mostly shows. Without the
     object, a node is mostly hidden if its predecessor is, so the evidence lies in the outline.
@@ -122,7 +122,7 @@ def static_factors(previous: float, change: float, dependent: bool) -> tuple[flo
 
 @formula
 def individual_ratio(before: Floats, node: Floats, previous: Floats, sample: Floats) -> float:
-    """A link's ratio for a class of individuals, whose outlines vary too much to assign nodes.
+    """Return a link's ratio for individuals, whose outlines vary too much to assign nodes.
 
     Steps are normal and equally wide with and without the object, so only their mean tells. How
     hidden the static scene is counts as one more feature, whose mean is the support.
@@ -140,12 +140,12 @@ def individual_ratio(before: Floats, node: Floats, previous: Floats, sample: Flo
 
 @formula
 def link_terms(
-    before: Floats, node: Floats, previous: Floats, sample: Floats, mixture: Mixture
+    before: Floats, node: Floats, previous: Floats, sample: Floats, mixture: MixtureParameters
 ) -> tuple[float, float, float, float]:
-    """p(c_m, zeta_m | c_m-1, zeta_m-1) / p(c_m | c_m-1, background).
+    """Return the four p(c_m, zeta_m | c_m-1, zeta_m-1) / p(c_m | c_m-1, background).
 
     The order is background to background, to object, then object to background, to object.
-    Neighbours of different classes have independent features.
+    Neighbors of different classes have independent features.
     """
     if mixture.individuals:
         ratio = individual_ratio(before, node, previous, sample)
@@ -171,7 +171,7 @@ def link_terms(
 def first_terms(
     before: Floats, link: tuple[float, float, float, float], hidden: bool
 ) -> tuple[float, float]:
-    """A link's terms to background and to object where a row begins: with the prior, as in h_0."""
+    """Return p(c_0, zeta_0) for background and object: a link's terms with the prior, as in h_0."""
     prior = assignment_prior(before[-1], hidden)
     off, on = (1 - prior) * link[0] + prior * link[2], (1 - prior) * link[1] + prior * link[3]
     return max(off, TINY), max(on, TINY)

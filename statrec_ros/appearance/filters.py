@@ -1,6 +1,6 @@
 """The filter technique (section 3.3): h_m is about the sum over k of d_m,k h_k.
 
-The d_m,k of every viewing direction and in-plane angle make a bank of filters, which is factorised
+The d_m,k of every viewing direction and in-plane angle make a bank of filters, which is factorized
 in turn: an image is convolved with a few basis filters, and each pose's score is a mix of their
 responses.
 """
@@ -10,17 +10,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from statrec_ros.appearance.density import (
-    CHANGE_STEP_VARIANCE,
-    HIDDEN_BESIDE,
-    Mixture,
-)
-from statrec_ros.appearance.local_functions import factorise, leading_rows, look_up
+from statrec_ros.appearance.density import CHANGE_STEP_VARIANCE, HIDDEN_BESIDE, MixtureParameters
+from statrec_ros.appearance.local_functions import evaluate_table, factorise, leading_rows
 from statrec_ros.appearance.model import AppearanceModel, Options, squared_slope
 from statrec_ros.appearance.placement import rotations
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.wavelets import OVERSAMPLING, resample
-from statrec_ros.geometry import directions
+from statrec_ros.geometry.directions import angles, thinned
 
 BASIS_FILTERS = 96  # enough to tell where to apply the whole bank
 VIEW_STEP = np.radians(17.0)  # rad; least angle between searched viewing directions
@@ -53,22 +49,22 @@ _BANKS = WeakKeyDictionary[AppearanceModel, dict[bool, FilterBank]]()  # they go
 
 
 def filter_bank(model: AppearanceModel, static: bool) -> FilterBank:
-    """The bank of the model's coarsest grid, with or without a static background."""
+    """Return the cached filter bank of the coarsest grid, with or without a static background."""
     banks = _BANKS.setdefault(model, {})
     if static not in banks:
-        banks[static] = _bank_of(model, static)
+        banks[static] = _build_bank(model, static)
     return banks[static]
 
 
-def _bank_of(model: AppearanceModel, static: bool) -> FilterBank:
+def _build_bank(model: AppearanceModel, static: bool) -> FilterBank:
     grid = model.grids[0]
     taught = model.basis.directions
-    views = taught[directions.thinned(directions.angles(taught, taught), VIEW_STEP)]
-    turns = 1 if model.upright else int(2 * np.pi * model.radius / grid.spacing / ANGLE_STEP) + 1
-    angles = 2 * np.pi * np.arange(turns) / turns
-    offsets, nodes, before = _turned_nodes(model, views, angles)
+    views = taught[thinned(angles(taught, taught), VIEW_STEP)]
+    steps = 1 if model.upright else int(2 * np.pi * model.radius / grid.spacing / ANGLE_STEP) + 1
+    rolls = 2 * np.pi * np.arange(steps) / steps
+    offsets, nodes, before = _rotated_nodes(model, views, rolls)
     links = np.stack(np.broadcast_arrays(before, nodes[:, :, None]), axis=-2)
-    mixture = Mixture.of(model.background, model.options)
+    mixture = MixtureParameters.of(model.background, model.options)
     tables, weights, bias = [], [], np.zeros(len(nodes), np.float32)
     for n in range(len(model.background.mean)):
         one = mixture._replace(background=mixture.background[:, n : n + 1].copy())
@@ -82,25 +78,26 @@ def _bank_of(model: AppearanceModel, static: bool) -> FilterBank:
         weights.append(_outline_weights(nodes, before, model.options) * model.line_weights)
     bank = np.concatenate(weights, axis=2).reshape(len(nodes), -1)
     basis = leading_rows(bank, BASIS_FILTERS)
-    poses = np.repeat(angles, len(views)), np.tile(views, (turns, 1))
+    poses = np.repeat(rolls, len(views)), np.tile(views, (steps, 1))
     return FilterBank(*poses, offsets, tuple(tables), bank, bias, basis, bank @ basis.T)
 
 
 def transformed_maps(
     model: AppearanceModel, bank: FilterBank, values: Floats, static: bool
 ) -> Floats:
-    """The F maps (height, width, F) that the filters read: each h_k of an observation's map."""
+    """Return the F maps (height, width, F) that the filters read: each h_k of a feature map."""
     maps, dependent = [], model.options.dependent
     for n, table in enumerate(bank.tables):
         planes = _planes(values[..., n] - model.background.mean[n], dependent)
         maps += [
-            look_up(table, each, values[..., len(bank.tables) + n], dependent) for each in planes
+            evaluate_table(table, each, values[..., len(bank.tables) + n], dependent)
+            for each in planes
         ]
     return np.dstack(maps + _planes(values[..., -1], dependent) if static else maps)
 
 
 def _planes(plane: Floats, dependent: bool) -> list[Floats]:
-    """The plane itself or, with dependencies, its steps from the node to the left and above."""
+    """Return the plane or, with dependencies, its steps from the node to the left and above."""
     if not dependent:
         return [plane]
     padded = np.pad(plane, (OVERSAMPLING, 0), mode="edge")
@@ -111,16 +108,16 @@ def _planes(plane: Floats, dependent: bool) -> list[Floats]:
 
 
 def _outline_weights(nodes: Floats, before: Floats, options: Options) -> Floats:
-    """The static class's share of the h_m, to first order in how hidden the scene is."""
+    """Return the static class's part of the h_m, to first order in how hidden the scene is."""
     weight = 1 / CHANGE_STEP_VARIANCE if options.individuals else OUTLINE_WEIGHT
     beside = before[..., -1] if options.dependent else HIDDEN_BESIDE
     return weight * (nodes[..., -1:] - beside)
 
 
-def _turned_nodes(
-    model: AppearanceModel, views: Floats, angles: Floats
+def _rotated_nodes(
+    model: AppearanceModel, views: Floats, rolls: Floats
 ) -> tuple[Integers, Floats, Floats]:
-    """The model on the image's own grid: offsets (M, 2), nodes (T, M, 3N + 1) and predecessors.
+    """Return the model on the image's grid: offsets (M, 2), nodes (T, M, 3N + 1), predecessors.
 
     The predecessors (T, M, D, 3N + 1) are those in the row and, with dependencies, in the column.
     """
@@ -131,13 +128,13 @@ def _turned_nodes(
     end = corner + nodes.shape[2:0:-1]
     reach = int(np.hypot(*np.maximum(-corner, end))) + 2
     lattice = np.dstack(np.meshgrid(*[np.arange(-reach, reach + 1)] * 2))
-    turned = np.array(
-        [resample(view, lattice @ turn - corner) for turn in rotations(angles) for view in nodes]
+    rotated = np.array(
+        [resample(view, lattice @ r - corner) for r in rotations(rolls) for view in nodes]
     )
-    before = np.stack([np.roll(turned, 1, axis=2), np.roll(turned, 1, axis=1)], axis=3)
+    before = np.stack([np.roll(rotated, 1, axis=2), np.roll(rotated, 1, axis=1)], axis=3)
     before = before[:, :, :, : 1 + model.options.dependent]
-    cover = np.maximum(turned[..., -1], before[..., -1].max(axis=3)).max(axis=0)
+    cover = np.maximum(rotated[..., -1], before[..., -1].max(axis=3)).max(axis=0)
     used = cover > MIN_COVER
     if model.options.individuals:
         used = np.all((lattice >= corner + 1) & (lattice <= end - 1), axis=2)
-    return lattice[used], turned[:, used], before[:, used]
+    return lattice[used], rotated[:, used], before[:, used]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from statrec_ros.appearance.background import FINEST_SPACING, everyday_background
+from statrec_ros.appearance.background import FINEST_SPACING, default_background
 from statrec_ros.appearance.basis import closed_form, expand, harmonics, weighted_fit
-from statrec_ros.appearance.model import AppearanceModel, Grid, Options, squared_slope
+from statrec_ros.appearance.model import AppearanceModel, NodeGrid, Options, squared_slope
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.arrays import Floats, Image
@@ -25,7 +25,7 @@ SUPPORT_BLUR = 0.4  # nodes; the reach of a node's low pass
 # Teaching images show less variation than later ones will. These are added to what they show.
 LIGHT_SIGMA = 0.4  # log units; a change of illumination or exposure
 NOISE_SIGMA = 0.015  # log units
-HIGH_PASS_SIGMA = 0.4  # log units; a high pass changes when the image turns or shifts
+HIGH_PASS_SIGMA = 0.4  # log units; a high pass changes when the image rotates or shifts
 SLOPE_SIGMA = 0.25  # of the step to the next node; misalignment and a change of contrast
 BLEND_SIGMA = 0.3  # log units; at a node that would see only the unknown background
 TYPICAL_VIEWS = 12  # enough for a median
@@ -33,10 +33,10 @@ TYPICAL_VIEWS = 12  # enough for a median
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Grey `images` (V, height, width) aligned in the plane, from `directions` (V, 3).
+    """Gray `images` (V, height, width) aligned in the plane, from `directions` (V, 3).
 
     `masks` are the probabilities that a pixel shows the object. `reference` is the pixel that
-    matches report, and `pivot` the one that the grids turn about.
+    matches report, and `pivot` the one that the grids rotate about.
     """
 
     images: Floats
@@ -53,7 +53,7 @@ def fit(
     progress: Progress,
     fine_nodes: int = FINE_NODES,
 ) -> AppearanceModel:
-    """The model of these examples, which differ in `freedom` out-of-plane angles."""
+    """Estimate the model of these examples, which differ in `freedom` out-of-plane angles."""
     coverage = examples.masks.mean(axis=0)
     if coverage.sum() < MIN_AREA:
         raise InputError(
@@ -71,7 +71,7 @@ def fit(
     offsets = pixel_grid(coverage.shape) - examples.pivot
     radius = np.sqrt(np.average(np.sum(offsets**2, axis=2), weights=coverage))
     x, y = (examples.reference - examples.pivot).tolist()
-    background = everyday_background(options.multiscale)
+    background = default_background(options.multiscale)
     model = AppearanceModel(
         tuple(grids), basis, background, options, freedom, (x, y), float(radius)
     )
@@ -91,7 +91,7 @@ def _fit_grid(
     functions: Floats,
     spacing: float,
     options: Options,
-) -> Grid:
+) -> NodeGrid:
     pixels = _node_pixels(examples.masks, spacing)
     maps = (pyramid.features(spacing, options.multiscale) for pyramid in pyramids)
     features = np.array([resample(m.values, (pixels - m.origin) / m.pitch) for m in maps])
@@ -115,7 +115,7 @@ def _fit_grid(
     else:
         support = np.maximum(support - MIN_COVERAGE, 0) / (1 - MIN_COVERAGE)
     x, y = (pixels[0, 0] - examples.pivot).tolist()
-    return Grid(
+    return NodeGrid(
         spacing=spacing,
         corner=(x, y),
         mean=mean,
@@ -126,7 +126,7 @@ def _fit_grid(
 
 
 def _node_pixels(masks: Floats, spacing: float) -> Floats:
-    """X (rows, columns, 2): a grid over the area A that holds the object in any view, and a rim."""
+    """Return X (rows, columns, 2): a grid over the area A of the object in any view, and a rim."""
     x, y, width, height = cv2.boundingRect((masks.max(axis=0) > 0.5).astype(np.uint8))
     axes = []
     for start, length in ((x, width), (y, height)):
@@ -138,7 +138,7 @@ def _node_pixels(masks: Floats, spacing: float) -> Floats:
 def _variances(
     features: Floats, support: Floats, mean: Floats, functions: Floats
 ) -> tuple[Floats, Floats]:
-    """The shared and the private variance of each node in each view."""
+    """Return the shared and the private variance of each node in each view."""
     views, order = len(features), len(mean)
     expected = expand(mean, functions)
     residuals = (features - expected) * np.float32(np.sqrt(views / max(views - order, 1)))
@@ -150,14 +150,14 @@ def _variances(
 
 
 def _step_variance(values: Floats) -> Floats:
-    """The mean square of each node's steps to its four neighbours, for (V, rows, columns, N)."""
+    """Return the mean squared step of each node (V, rows, columns, N) to its four neighbors."""
     padded = np.pad(values, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="reflect")
     around = padded[:, 2:, 1:-1], padded[:, :-2, 1:-1], padded[:, 1:-1, 2:], padded[:, 1:-1, :-2]
-    return np.asarray(sum((values - neighbour) ** 2 for neighbour in around) / 4)
+    return np.asarray(sum((values - neighbor) ** 2 for neighbor in around) / 4)
 
 
 def _pooled(squares: Floats, functions: Floats, order: int) -> Floats:
-    """Squared residuals, averaged over like views: one residual alone says little."""
+    """Return squared residuals averaged over similar views: one residual alone says little."""
     smooth = functions[:, : max(1, order // 3)]
     pooled = expand(np.tensordot(smooth.T, squares, 1), smooth)
     return np.asarray(np.maximum(pooled, 0.25 * squares.mean(axis=0)))

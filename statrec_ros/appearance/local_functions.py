@@ -8,13 +8,13 @@ vectors of a table of the h_m. Everything here is about one feature.
 import numpy as np
 
 from statrec_ros.appearance.background import MIN_STEP
-from statrec_ros.appearance.density import Mixture, first_terms, link_terms
+from statrec_ros.appearance.density import MixtureParameters, first_terms, link_terms
 from statrec_ros.appearance.observation import NO_SCENE
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import kernel
 from statrec_ros.features.wavelets import resample
 
-FUNCTIONS = 4  # K; with 6 the search finds no more, with 3 less
+LOCAL_FUNCTIONS = 4  # K; with 6 the search finds no more, with 3 less
 
 # The table's axes, in log units. Values are spaced finely near zero, where most steps lie.
 _BINS, _FINE_VALUE, _MAX_VALUE, _MAX_SCALE = 41, 0.05, 2.5, 0.6
@@ -22,13 +22,15 @@ _WARP = np.arcsinh(_MAX_VALUE / _FINE_VALUE) / (_BINS // 2)
 _STEPS = _FINE_VALUE * np.sinh(_WARP * (np.arange(_BINS) - _BINS // 2))
 _LEVELS = np.linspace(-_MAX_VALUE, _MAX_VALUE, _BINS)
 _SCALES = np.geomspace(MIN_STEP, _MAX_SCALE, 8)
-# Links are of one kind if they agree to these: warped step, log variance and the two supports.
-_KIND_WIDTHS = np.array([0.25, 0.5, 0.2, 0.2], np.float32)
+# Links are in one cluster if they agree to these: warped step, log variance and the two supports.
+_CLUSTER_WIDTHS = np.array([0.25, 0.5, 0.2, 0.2], np.float32)
 
 
 @kernel
-def local_terms(links: Floats, values: Floats, scales: Floats, mixture: Mixture) -> Floats:
-    """h_m (links, values, scales) of pairs of nodes, each taken without the rest of its row."""
+def local_terms(
+    links: Floats, values: Floats, scales: Floats, mixture: MixtureParameters
+) -> Floats:
+    """Return h_m (links, values, scales) of pairs of nodes, each without the rest of its row."""
     table = np.empty((len(links), len(values), len(scales)))
     previous, sample = np.full(3, NO_SCENE, np.float32), np.full(3, NO_SCENE, np.float32)
     for m in range(len(links)):
@@ -42,11 +44,11 @@ def local_terms(links: Floats, values: Floats, scales: Floats, mixture: Mixture)
     return table
 
 
-def factorise(links: Floats, mixture: Mixture) -> tuple[Floats, Floats, Floats]:
-    """h_k (values, scales, K), d_m,k (M, K) and the constants (M,) of pairs of nodes (M, 2, 4)."""
-    kinds, kind_of, counts = _kinds(links, mixture)
+def factorise(links: Floats, mixture: MixtureParameters) -> tuple[Floats, Floats, Floats]:
+    """Return h_k (values, scales, K), d_m,k (M, K) and constants (M,) of node pairs (M, 2, 4)."""
+    clusters, labels, counts = _cluster_links(links, mixture)
     values = _STEPS if mixture.dependent else _LEVELS
-    table = local_terms(kinds, values, _SCALES, mixture).reshape(len(kinds), -1)
+    table = local_terms(clusters, values, _SCALES, mixture).reshape(len(clusters), -1)
 
     # The approximation should be best at the values that images have, without neglecting edges.
     value, scale = np.meshgrid(values, _SCALES, indexing="ij")
@@ -57,36 +59,36 @@ def factorise(links: Floats, mixture: Mixture) -> tuple[Floats, Floats, Floats]:
     weight = np.sqrt(frequency.ravel())
     constants = np.average(table, axis=1, weights=weight)
     weighted = (table - constants[:, None]) * np.sqrt(weight)
-    functions = leading_rows(weighted * np.sqrt(counts)[:, None], FUNCTIONS)
+    functions = leading_rows(weighted * np.sqrt(counts)[:, None], LOCAL_FUNCTIONS)
     h = (functions / np.sqrt(weight)).T.reshape(*value.shape, -1)
     d = (weighted @ functions.T).astype(np.float32)
-    return np.ascontiguousarray(h, np.float32), d[kind_of], constants[kind_of]
+    return np.ascontiguousarray(h, np.float32), d[labels], constants[labels]
 
 
-def look_up(functions: Floats, values: Floats, scales: Floats, dependent: bool) -> Floats:
-    """h_k (height, width, K) of a map of steps, or of features less the background's mean."""
+def evaluate_table(functions: Floats, values: Floats, scales: Floats, dependent: bool) -> Floats:
+    """Return h_k (height, width, K) of a map of steps, or of features less the background mean."""
     bins = np.arcsinh(values / _FINE_VALUE) / _WARP if dependent else values / np.diff(_LEVELS)[0]
     columns = np.log(scales / _SCALES[0]) / np.log(_SCALES[1] / _SCALES[0])
     return resample(functions, np.dstack([columns, bins + _BINS // 2]))
 
 
 def leading_rows(matrix: Floats, count: int) -> Floats:
-    """Up to `count` orthonormal rows that span most of the matrix's, by subspace iteration."""
+    """Return up to `count` orthonormal rows that span most of a matrix's (subspace iteration)."""
     rows = matrix[np.linspace(0, len(matrix) - 1, min(2 * count + 8, len(matrix))).astype(int)]
     for _ in range(2):
         rows = np.linalg.qr(matrix.T @ (matrix @ rows.T))[0].T
     return np.asarray(np.linalg.svd(matrix @ rows.T, full_matrices=False)[2][:count] @ rows)
 
 
-def _kinds(links: Floats, mixture: Mixture) -> tuple[Floats, Integers, Integers]:
-    """One link of each kind, as it would be after an average feature; each link's kind; counts."""
+def _cluster_links(links: Floats, mixture: MixtureParameters) -> tuple[Floats, Integers, Integers]:
+    """Return a link per cluster, as after an average feature; each link's cluster; the counts."""
     level, (before, node) = mixture.background[0, 0], links.transpose(1, 2, 0)
     step = node[0] - (before[0] if mixture.dependent else level)
     traits = np.c_[np.arcsinh(step / _FINE_VALUE), np.log(before[2] + node[2]), before[3], node[3]]
-    keys = np.round(traits / _KIND_WIDTHS).astype(np.int64) @ 256 ** np.arange(4)
-    _, first, kind_of, counts = np.unique(
+    keys = np.round(traits / _CLUSTER_WIDTHS).astype(np.int64) @ 256 ** np.arange(4)
+    _, first, labels, counts = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
-    kinds = links[first]
-    kinds[:, 0, 0], kinds[:, 1, 0] = level, level + step[first]
-    return kinds, kind_of, counts
+    clusters = links[first]
+    clusters[:, 0, 0], clusters[:, 1, 0] = level, level + step[first]
+    return clusters, labels, counts

@@ -9,22 +9,28 @@ import numpy as np
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood, shifted
-from statrec_ros.appearance.search import STARTS, Hypothesis, Target, global_search, local_search
+from statrec_ros.appearance.search import (
+    STARTS,
+    ScoredPlacement,
+    Target,
+    global_search,
+    local_search,
+)
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.tasks import RunAll, run_serially
 
-RIVALS = 3  # hypotheses that are finished for each instance wanted
+ALTERNATIVES = 3  # hypotheses that are finished for each instance wanted
 FLAT_STARTS = 200  # a thin, crisp part scores poorly on the lattice until it has been refined
 MIN_SEPARATION = 0.75  # radii; nearer matches explain the same features
 INDIVIDUALS_SEPARATION = 1.0  # radii; their density is broad enough to fit one of them twice
-MIN_TYPICAL_SHARE = 0.15  # of the teaching images' log ratio; clutter stays below it
+MIN_TYPICAL_FRACTION = 0.15  # of the teaching images' log ratio; clutter stays below it
 FOLLOW_REACH = 3  # coarse nodes that an object may move from one frame to the next
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """An instance of the model with that `index`.
+    """An instance in the image of the model with that `index`.
 
     `pixel` is where the model's reference point lies. `angle` is counter-clockwise as displayed,
     and `turn` counts from the first turntable image, both in radians. `log_ratio` compares the
@@ -48,7 +54,7 @@ def best_matches(
     scale_range: tuple[float, float] | None = None,
     run_all: RunAll = run_serially,
 ) -> list[Match]:
-    """The `count` best places of any of the models, best first, whether `present` or not."""
+    """Return the `count` best matches of any of the models, best first, `present` or not."""
     matches: list[Match] = []
     for match in local_maxima(models, observation, count, scale_range, run_all):
         if not any(overlap(models, match, better) for better in matches):
@@ -63,35 +69,35 @@ def local_maxima(
     scale_range: tuple[float, float] | None = None,
     run_all: RunAll = run_serially,
 ) -> list[Match]:
-    """The matches that `count` instances are chosen from, best first. Several may share a place."""
+    """Return the candidates for `count` instances, best first. Several may overlap."""
     if not models or count < 1:
         raise InputError("There is nothing to search for", "Give a model and a count from 1.")
     targets = [Target(Likelihood(m, observation), scale_range or m.scale_range) for m in models]
     flat = any(not (model.freedom or model.upright) for model in models)
-    found = global_search(targets, RIVALS * count, run_all, FLAT_STARTS if flat else STARTS)
+    found = global_search(targets, ALTERNATIVES * count, run_all, FLAT_STARTS if flat else STARTS)
     return [_match(targets[each.index], each.index, each) for each in found]
 
 
 def follow(model: AppearanceModel, observation: Observation, previous: Match) -> Match:
-    """The local search: the best match near that of the previous frame."""
+    """Return the best match near that of the previous frame, by the local search."""
     target = Target(Likelihood(model, observation), model.scale_range)
     starts = shifted(previous.placement, FOLLOW_REACH * model.grids[0].spacing, 2 * FOLLOW_REACH)
     return _match(target, previous.index, local_search(target, starts))
 
 
 def rejection_threshold(model: AppearanceModel, observation: Observation) -> float:
-    """The log ratio from which an instance is more probable than nothing.
+    """Return the log ratio from which an instance is more probable than nothing.
 
     The prior spreads over all distinguishable poses. Clutter resembles objects more often than the
-    background density says, so an instance must also reach a share of its class's usual ratio.
+    background density says, so an instance must also reach a part of its class's typical ratio.
     """
     spacing = model.grids[-1].spacing
-    angles = (not model.upright) + model.freedom
-    poses = np.prod(observation.shape) / spacing**2 * (2 * np.pi * model.radius / spacing) ** angles
-    return float(max(np.log(poses), MIN_TYPICAL_SHARE * model.typical_log_ratio))
+    axes = (not model.upright) + model.freedom
+    poses = np.prod(observation.shape) / spacing**2 * (2 * np.pi * model.radius / spacing) ** axes
+    return float(max(np.log(poses), MIN_TYPICAL_FRACTION * model.typical_log_ratio))
 
 
-def _match(target: Target, index: int, found: Hypothesis) -> Match:
+def _match(target: Target, index: int, found: ScoredPlacement) -> Match:
     model, placement = target.likelihood.model, found.placement
     linear = target.likelihood.linear_parts(placement[None])[0]
     x, y = (placement[PIXEL] + linear @ model.reference).tolist()
@@ -103,7 +109,7 @@ def _match(target: Target, index: int, found: Hypothesis) -> Match:
 
 
 def overlap(models: Sequence[AppearanceModel], first: Match, second: Match) -> bool:
-    """Whether two matches are too near to be different instances."""
+    """Return whether two matches are too near to be different instances."""
     radius = max(models[match.index].radius * match.scale for match in (first, second))
     distance = math.dist(first.placement[PIXEL], second.placement[PIXEL])
     broad = models[first.index].options.individuals

@@ -16,7 +16,7 @@ NO_SCENE = -1.0  # stands for the change where there is no static background
 
 
 class Observation:
-    """One image, shared by all classes and searches. Its maps are computed when first asked for.
+    """An image's wavelet features, shared by all classes and searches and computed on demand.
 
     A static `background` is used only if the image matches it; `static` tells whether it is.
     """
@@ -25,7 +25,7 @@ class Observation:
         if image.ndim < 2 or image.shape[2:] not in ((), (3,)) or min(image.shape[:2]) < MIN_SIDE:
             raise InputError(
                 f"The image has the shape {image.shape}",
-                f"Give a grey or BGR image of at least {MIN_SIDE} pixels a side.",
+                f"Give a gray or BGR image of at least {MIN_SIDE} pixels a side.",
             )
         self.shape = image.shape[:2]
         self._image, self._pyramid = image, WaveletPyramid(image)
@@ -38,21 +38,21 @@ class Observation:
         return self._change is not None
 
     def cropped(self, window: Window) -> "Observation":
-        """Only this window, whose maps cost less."""
+        """Return the observation of this window alone, whose maps cost less."""
         part = Observation(self._image[window])
         part._change = None if self._change is None else self._change[window]
         return part
 
     def at(self, spacing: float, multiscale: bool) -> FeatureMap:
-        """The map for nodes about `spacing` pixels apart.
+        """Return the feature map for nodes about `spacing` pixels apart.
 
         A sample holds N features, their N step scales, and the probability that the static
         scene is hidden there.
         """
-        rung = round(MAPS_PER_OCTAVE * np.log2(spacing))
-        if (rung, multiscale) not in self._maps:
-            self._maps[rung, multiscale] = self._map(2 ** (rung / MAPS_PER_OCTAVE), multiscale)
-        return self._maps[rung, multiscale]
+        level = round(MAPS_PER_OCTAVE * np.log2(spacing))
+        if (level, multiscale) not in self._maps:
+            self._maps[level, multiscale] = self._map(2 ** (level / MAPS_PER_OCTAVE), multiscale)
+        return self._maps[level, multiscale]
 
     def _map(self, spacing: float, multiscale: bool) -> FeatureMap:
         features = self._pyramid.features(spacing, multiscale)

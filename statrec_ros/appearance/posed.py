@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 
 from statrec_ros.appearance.fit import Examples, fit
-from statrec_ros.appearance.hull import carve, part_pixels, render
+from statrec_ros.appearance.hull import carve_voxels, part_mask, render
 from statrec_ros.appearance.model import DEFAULTS, AppearanceModel
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood
 from statrec_ros.appearance.search import Target, global_search
-from statrec_ros.appearance.support import without_surroundings
+from statrec_ros.appearance.support import replace_background
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import grey, pixel_grid, resample
@@ -34,10 +34,10 @@ SIDE = 144  # px; of the virtual camera's image
 MIN_VIEWS = 6  # fewer do not bound a hull
 CARVING_STEP = np.radians(10.0)  # rad; closer views carve nothing new
 LATTICE = 400  # viewing directions on the whole sphere, 10 degrees apart
-BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbours
+BLEND_WIDTH = np.radians(8.0)  # rad; how far a taught view contributes to its neighbors
 MIN_BLEND = 0.03  # views with a smaller share are left out
 HULL_ERROR = 1  # px; how far the hull's outline may lie outside the part's
-WINDOW = 0.62  # box diagonals from its centre, within which features bear on its density
+WINDOW = 0.62  # box diagonals from its center, within which features bear on its density
 FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
 
 
@@ -50,7 +50,7 @@ class PosedAppearance:
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class AppearanceProposal:
     """A coarse pose of the model with that `index`, and its log likelihood ratio."""
 
     index: int
@@ -59,15 +59,15 @@ class Proposal:
 
 
 @dataclass(frozen=True, eq=False)
-class Carving:
-    """Points (N, 3) on a part's visual hull, and the centred views that it was carved from."""
+class VisualHull:
+    """Points (N, 3) on a part's visual hull, and the centered views that it was carved from."""
 
     surface: Floats
     views: list[View]
 
 
-def carved(views: Sequence[View], part: Part) -> Carving:
-    """From those of the views that are well apart."""
+def carved(views: Sequence[View], part: Part) -> VisualHull:
+    """Carve a part's visual hull from those of the views that are well apart."""
     taught = _directions(views, part)
     spread = thinned(angles(taught, taught), CARVING_STEP)
     if len(spread) < MIN_VIEWS:
@@ -75,8 +75,8 @@ def carved(views: Sequence[View], part: Part) -> Carving:
             f"The views show {part.name} from only {len(spread)} directions",
             f"Show it from at least {MIN_VIEWS}, better from some fifty.",
         )
-    centred = [centred_view(views[index], part, DIAMETER_PX, SIDE) for index in spread]
-    return Carving(carve(centred, part), centred)
+    centered = [centred_view(views[index], part, DIAMETER_PX, SIDE) for index in spread]
+    return VisualHull(carve_voxels(centered, part), centered)
 
 
 def _directions(views: Sequence[View], part: Part) -> Floats:
@@ -86,24 +86,27 @@ def _directions(views: Sequence[View], part: Part) -> Floats:
 def train_posed(
     views: Sequence[View], part: Part, surface: Floats, progress: Progress = ignore_progress
 ) -> PosedAppearance:
-    """A part from views with its pose. The hull's surface carries them to even directions."""
+    """Train a part's appearance from views with its pose.
+
+    The views are warped over the hull's `surface` to evenly spread directions.
+    """
     progress(0.0, "Finding the part's support")
     taught = _directions(views, part)
-    centred = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
-    layered = [_cut_out(view, surface) for view in centred]
+    centered = [centred_view(view, part, DIAMETER_PX, SIDE) for view in views]
+    layered = [_cut_out(view, surface) for view in centered]
 
     lattice = sphere(LATTICE)
     lattice = lattice[angles(lattice, taught).min(axis=1) < BEYOND_TAUGHT]
-    focal = float(np.median([view.camera.fx for view in centred]))
+    focal = float(np.median([view.camera.fx for view in centered]))
     camera = VirtualCamera.of(np.eye(3), focal, SIDE).camera
     middle = np.array([camera.cx, camera.cy])
     images: list[Floats] = []
     masks = []
-    for direction, shares in zip(lattice, blend(lattice, taught, BLEND_WIDTH), strict=True):
+    for direction, weights in zip(lattice, blend(lattice, taught, BLEND_WIDTH), strict=True):
         progress(0.2 + 0.4 * len(images) / len(lattice), "Filling the gaps between views")
-        pose = pose_of(np.r_[middle, 0, 0, direction], part, camera)
+        pose = pose_from_placement(np.r_[middle, 0, 0, direction], part, camera)
         mask, depth = render(surface, camera, pose)
-        image, shown = np.moveaxis(_painted(layered, shares, camera, pose, depth), 2, 0)
+        image, shown = np.moveaxis(_reproject_views(layered, weights, camera, pose, depth), 2, 0)
         masks.append(mask * shown)
         images.append(image)
     examples = Examples(np.array(images), np.array(masks), lattice, middle, middle)
@@ -118,15 +121,15 @@ def propose(
     distance_ranges: Sequence[tuple[float, float]],
     count: int = 5,
     run_all: RunAll = run_serially,
-) -> list[Proposal]:
-    """The `count` best distinct poses of any of the parts in an undistorted image, best first.
+) -> list[AppearanceProposal]:
+    """Return the `count` best distinct poses of the parts in an undistorted image, best first.
 
-    Each part is searched between its nearest and farthest distance, in metres.
+    Each part is searched between its nearest and farthest distance, in meters.
     """
     if not appearances or not all(0 < near <= far < np.inf for near, far in distance_ranges):
         raise InputError(
             f"The distances to search are {list(distance_ranges)}",
-            "Give a part, with its nearest distance first and both above zero, in metres.",
+            "Give a part, with its nearest distance first and both above zero, in meters.",
         )
     targets = [
         Target(
@@ -136,9 +139,9 @@ def propose(
         for each, (near, far) in zip(appearances, distance_ranges, strict=True)
     ]
     return [
-        Proposal(
+        AppearanceProposal(
             found.index,
-            pose_of(found.placement, appearances[found.index].part, camera),
+            pose_from_placement(found.placement, appearances[found.index].part, camera),
             found.value,
         )
         for found in global_search(targets, count, run_all)
@@ -148,64 +151,66 @@ def propose(
 def log_ratio(
     appearance: PosedAppearance, observation: Observation, camera: Camera, camera_from_object: Pose
 ) -> float:
-    """log p(image | the part at this pose) - log p(image | background); 0 if it is out of view."""
+    """Return log p(image | the part at this pose) - log p(image | background); 0 if out of view."""
     part = appearance.part
-    if (centre := moved(camera_from_object, part.centre))[2] <= 0:
+    if (center := moved(camera_from_object, part.center))[2] <= 0:
         return 0.0
-    window = camera.window_around([(centre, WINDOW * part.diameter)])
+    window = camera.window_around([(center, WINDOW * part.diameter)])
     camera = camera.cropped(window)
     likelihood = Likelihood(appearance.model, observation.cropped(window), camera)
-    return float(likelihood.log_ratios(placement_of(camera_from_object, part, camera)[None])[0])
+    return float(
+        likelihood.log_ratios(placement_from_pose(camera_from_object, part, camera)[None])[0]
+    )
 
 
-def pose_of(placement: Floats, part: Part, camera: Camera) -> Pose:
-    """`camera_from_object` of a placement."""
+def pose_from_placement(placement: Floats, part: Part, camera: Camera) -> Pose:
+    """Return `camera_from_object` of a placement."""
     ray = np.linalg.solve(camera.matrix, np.append(placement[PIXEL], 1))
     roll = from_rpy((0, 0, 0), 0, 0, placement[ANGLE])[:3, :3]
-    rotation = facing(ray).T @ roll @ _unrolled(placement[DIRECTION])
+    rotation = facing(ray).T @ roll @ _zero_roll(placement[DIRECTION])
     distance = _unit_distance(part, camera) / np.exp(placement[LOG_SCALE])
     return rigid(rotation, distance * ray / np.linalg.norm(ray) - rotation @ part.center)
 
 
-def placement_of(camera_from_object: Pose, part: Part, camera: Camera) -> Floats:
-    """The inverse of `pose_of`."""
+def placement_from_pose(camera_from_object: Pose, part: Part, camera: Camera) -> Floats:
+    """Return the placement of a pose: the inverse of `pose_from_placement`."""
     ray = transform(camera_from_object, np.array(part.center))
     direction = part.direction_to_camera(camera_from_object)
-    roll = facing(ray) @ camera_from_object[:3, :3] @ _unrolled(direction).T
+    roll = facing(ray) @ camera_from_object[:3, :3] @ _zero_roll(direction).T
     log_scale = np.log(_unit_distance(part, camera) / np.linalg.norm(ray))
     pixel = (camera.matrix @ ray)[:2] / ray[2]
     return np.array([*pixel, np.arctan2(roll[1, 0], roll[0, 0]), log_scale, *direction])
 
 
-def _unrolled(direction: Floats) -> Floats:
-    """The agreed rotation of a view. It changes smoothly everywhere but straight from below."""
+def _zero_roll(direction: Floats) -> Floats:
+    """Return a view's zero-roll rotation, which is smooth everywhere but straight from below."""
     return np.asarray(facing(direction + np.array([0, 0, 1e-9])) * [[1], [-1], [-1]])
 
 
 def _unit_distance(part: Part, camera: Camera) -> float:
-    """The distance at which the part has the scale 1."""
+    """Return the distance at which the part has the scale 1."""
     return camera.fx * part.diameter / DIAMETER_PX
 
 
 def _cut_out(view: View, surface: Floats) -> View:
-    """The view with two layers: the part without its surroundings, and its mask."""
-    mask = part_pixels(surface, view)
+    """Return the view with two layers: the part without its surroundings, and its mask."""
+    mask = part_mask(surface, view)
     return replace(
-        view, image=np.dstack([without_surroundings(grey(view.image), mask, HULL_ERROR), mask])
+        view, image=np.dstack([replace_background(grey(view.image), mask, HULL_ERROR), mask])
     )
 
 
-def _painted(
-    views: Sequence[View], shares: Floats, camera: Camera, pose: Pose, depth: Floats
+def _reproject_views(
+    views: Sequence[View], weights: Floats, camera: Camera, pose: Pose, depth: Floats
 ) -> Floats:
-    """What the camera at `pose` would see of a surface at `depth`, as a blend of the views."""
+    """Return what a camera at `pose` would see of a surface at `depth`, as a blend of the views."""
     points = np.dstack([pixel_grid(depth.shape) * depth[..., None], depth])
     object_from_pixels = inverse(pose) @ rigid(np.linalg.inv(camera.matrix))
-    used = np.flatnonzero(shares >= MIN_BLEND * shares.max())
+    used = np.flatnonzero(weights >= MIN_BLEND * weights.max())
     blended = np.zeros((*depth.shape, 2), np.float32)
     for index in used.tolist():
         view = views[index]
         projection = view.camera.matrix @ view.camera_from_object[:3] @ object_from_pixels
         seen = resample(view.image, cv2.perspectiveTransform(points, projection))
-        blended += float(shares[index] / shares[used].sum()) * seen
+        blended += float(weights[index] / weights[used].sum()) * seen
     return blended

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from statrec_ros.appearance.density import Mixture, first_terms, link_terms
+from statrec_ros.appearance.density import MixtureParameters, first_terms, link_terms
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 
@@ -14,7 +14,7 @@ MIN_SUPPORT = 0.02  # nodes below it are outside the object area A
 
 @formula
 def row_log_ratio(terms: Floats) -> float:
-    """log p(c) of a row that starts in the background: the sum over all its assignments."""
+    """Return log p(c) of a row that starts in the background: the sum over all its assignments."""
     off, on, total = 1.0, 0.0, 0.0
     for m in range(len(terms)):
         off, on = (
@@ -29,7 +29,7 @@ def row_log_ratio(terms: Floats) -> float:
 
 @formula
 def row_expectation(terms: Floats) -> float:
-    """E(log p(c, zeta) | c), the sum of the h_m, with the posteriors of the whole row."""
+    """Return E(log p(c, zeta) | c), the sum of the h_m, with the posteriors of the whole row."""
     off, on, if_off, if_on = 1.0, 0.0, 0.0, 0.0  # posteriors so far, and expectations given each
     for m in range(len(terms)):
         a, b, c, d = terms[m, 0, 0], terms[m, 0, 1], terms[m, 1, 0], terms[m, 1, 1]
@@ -63,9 +63,9 @@ def interpolate(values: Floats, affine: Floats, samples: Floats) -> None:
 
 @formula
 def _sum_of_lines(
-    nodes: Floats, samples: Floats, down: int, mixture: Mixture, terms: Floats
+    nodes: Floats, samples: Floats, down: int, mixture: MixtureParameters, terms: Floats
 ) -> float:
-    """The sum over the grid's rows, or if `down` is 1 its columns, within the area A."""
+    """Return the sum over the grid's rows, or if `down` is 1 its columns, within the area A."""
     total, scale = 0.0, samples.shape[2] // 2
     for line in range(nodes.shape[down]):
         count = 0
@@ -93,9 +93,9 @@ def grid_log_ratios(
     views: Integers,
     affines: Floats,
     weights: Floats,
-    mixture: Mixture,
+    mixture: MixtureParameters,
 ) -> Floats:
-    """log p(c | B, R, t) - log p(c | background) for each placement of a grid on a map.
+    """Return log p(c | B, R, t) - log p(c | background) for each placement of a grid on a map.
 
     Placement b puts `nodes[views[b]]` on `values` by `affines[b]` (2, 3). Rows and columns each
     give a density of the same features, so the result is their mean with these `weights`.

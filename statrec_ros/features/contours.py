@@ -6,7 +6,7 @@ from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.features.edges import Edges
 
-LINK_COSINE = 0.5  # neighbours on a contour turn by under 60 degrees
+LINK_COSINE = 0.5  # neighbors on a contour turn by under 60 degrees
 SMOOTH_COSINE = 0.94  # 20 degrees a pixel, as on a circle of radius 3 px
 ARM = (3, 7)  # points from a corner: past the blur's rounding, and short enough for small parts
 STRAIGHT_COSINE = 0.97  # an arm turns by under 14 degrees
@@ -14,10 +14,10 @@ CORNER_SINE = 0.5  # arms meet at 30 to 150 degrees, so that their crossing is w
 
 
 @kernel
-def link(edges: Edges, width: int) -> tuple[Integers, Integers]:
-    """Each point's predecessor and successor (N,) on its contour, or -1.
+def link_edges(edges: Edges, width: int) -> tuple[Integers, Integers]:
+    """Return each point's predecessor and successor (N,) on its contour, or -1.
 
-    Points are joined if they are each other's nearest neighbour along the tangent.
+    Points are joined if they are each other's nearest neighbor along the tangent.
     """
     points, normals = edges.points, edges.normals
     nearest = np.full((len(points), 2), -1, np.int32)
@@ -51,52 +51,54 @@ def _cosine(normals: Floats, k: int, j: int) -> float:
 
 
 @kernel
-def smooth_runs(edges: Edges, before: Integers, after: Integers) -> tuple[Floats, Floats, Integers]:
-    """Each point's share of its contour's length, and its smooth stretch's length and label.
+def smooth_segments(
+    edges: Edges, before: Integers, after: Integers
+) -> tuple[Floats, Floats, Integers]:
+    """Return each point's contour length, and the length and label of its smooth segment.
 
-    Noise and grain make short stretches; a part's edges make long ones.
+    Noise and grain make short segments; a part's edges make long ones.
     """
     count = len(before)
-    spans, runs = np.ones(count), np.zeros(count)
+    spans, lengths = np.ones(count), np.zeros(count)
     members, labels = np.empty(count, np.int32), np.empty(count, np.int32)
     label = 0
     for first in range(count):
-        if runs[first]:
+        if lengths[first]:
             continue
-        members[0], size, runs[first] = first, 1, 1.0
+        members[0], size, lengths[first] = first, 1, 1.0
         for side in range(2):
             k, j = first, after[first] if side else before[first]
-            while j >= 0 and not runs[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
+            while j >= 0 and not lengths[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
                 x = edges.points[j, 0] - edges.points[k, 0]
                 y = edges.points[j, 1] - edges.points[k, 1]
                 extra = 0.5 * (np.sqrt(x * x + y * y) - 1)
                 spans[k] += extra
                 spans[j] += extra
-                members[size], runs[j] = j, 1.0
+                members[size], lengths[j] = j, 1.0
                 k, j, size = j, after[j] if side else before[j], size + 1
         length = 0.0
         for i in range(size):
             length += spans[members[i]]
         for i in range(size):
-            runs[members[i]], labels[members[i]] = length, label
+            lengths[members[i]], labels[members[i]] = length, label
         label += 1
-    return spans, runs, labels
+    return spans, lengths, labels
 
 
 @kernel
 def find_corners(edges: Edges, before: Integers, after: Integers) -> Floats:
-    """The peaks of curvature between two straight arms (N, 2), placed where the arms cross."""
+    """Return the corners (N, 2): peaks of curvature, located where their straight arms cross."""
     points, normals = edges.points, edges.normals
     corners, count = np.empty((len(points), 2)), 0
-    bends = np.zeros(len(points))
+    curvatures = np.zeros(len(points))
     for k in range(len(points)):
         if before[k] >= 0 and after[k] >= 0:
-            bends[k] = 1 - _cosine(normals, before[k], after[k])
+            curvatures[k] = 1 - _cosine(normals, before[k], after[k])
     for k in range(len(points)):
         if (
-            bends[k] < 1 - SMOOTH_COSINE
-            or bends[k] <= bends[before[k]]
-            or bends[k] < bends[after[k]]
+            curvatures[k] < 1 - SMOOTH_COSINE
+            or curvatures[k] <= curvatures[before[k]]
+            or curvatures[k] < curvatures[after[k]]
         ):
             continue
         a, b = _arm(normals, before, k), _arm(normals, after, k)
@@ -113,7 +115,7 @@ def find_corners(edges: Edges, before: Integers, after: Integers) -> Floats:
 
 @formula
 def _arm(normals: Floats, neighbours: Integers, k: int) -> int:
-    """The point in the middle of the straight arm that leaves point `k`, or -1."""
+    """Return the index of the middle of the straight arm that leaves point `k`, or -1."""
     start = middle = k
     for step in range(1, ARM[1] + 1):
         k = neighbours[k]

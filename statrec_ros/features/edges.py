@@ -8,21 +8,21 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image, Integers
 from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.ridges import find_ridges
+from statrec_ros.features.ridges import canny_pixels
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, floats, gather, ints, load, where
 from statrec_ros.quick import exp, log, padded, quantile
 
 SOBEL_SIDE = 5  # px; it smooths enough that no other blur is needed
-SOBEL_GAIN = 128  # what that filter gives for a slope of one level a pixel
-FAINTEST_SLOPE = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
-NOISE_FACTOR = 5.0  # times the flat areas' slope; noise alone exceeds it in few pixels
-START_FACTOR = 1.8  # a contour needs one point this many times steeper than its faintest
+SOBEL_GAIN = 128  # what that filter gives for a gradient of one level a pixel
+MIN_GRADIENT = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
+NOISE_FACTOR = 5.0  # times the flat areas' gradient; noise alone exceeds it in few pixels
+HYSTERESIS_FACTOR = 1.8  # a contour needs one point this many times above the threshold
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
-FLAT_PITCH = 8  # px between the places at which that is measured
+FLAT_PITCH = 8  # px between the pixels at which that is measured
 BANDS = 12  # of rows, from which a whole frame's noise is estimated
-STEEPEST_FLAT = 20.0  # levels/px; five times as much is steeper than any edge
-LONGEST_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbour's
-WIDTH_PROBE = 2  # px from an edge, where a step's slope has fallen to a quarter but a ramp's not
+MAX_NOISE_GRADIENT = 20.0  # levels/px; five times as much is stronger than any edge
+MAX_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbor's
+WIDTH_PROBE = 2  # px from an edge, where a step's gradient has fallen to a quarter but a ramp's not
 _BAND_STARTS = np.arange(BANDS)[:, None]
 
 
@@ -30,53 +30,53 @@ class Edges(NamedTuple):
     """Edge points in raster order."""
 
     points: Floats  # (N, 2) pixels
-    normals: Floats  # (N, 2) unit vectors towards the brighter side
-    slopes: Floats  # (N,) in units of the faintest slope that counts as an edge
+    normals: Floats  # (N, 2) unit vectors toward the brighter side
+    slopes: Floats  # (N,) gradient magnitudes, in units of the edge threshold
     sharpness: Floats  # (N,) about 0.75 for a step in focus, and 0 for a ramp
     pixels: Integers  # (N, 2) the pixel that each was found in
 
 
-def find_edges(image: Image, most_noise: float = math.inf) -> Edges:
-    """Canny's edges with a threshold above the image's noise. In colour, the steepest channel's.
+def find_edges(image: Image, max_noise: float = math.inf) -> Edges:
+    """Return Canny's edges, with a threshold above the noise, from the strongest color channel.
 
-    A busy window of a frame has no flat area to tell its noise, so the frame's is `most_noise`.
+    A busy window of a frame has no flat area to tell its noise, so the frame's is `max_noise`.
     """
     dx, dy = _gradients(image)
-    noise = min(_flat_slope(dx, dy, 0, FLAT_PITCH), most_noise)
-    faintest = max(FAINTEST_SLOPE * SOBEL_GAIN, NOISE_FACTOR * noise)
-    across, down = _steepest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
-    ridge = find_ridges(across, down, faintest, START_FACTOR * faintest, WIDTH_PROBE)
-    return _located(dx, dy, ridge, faintest)
+    noise = min(_noise_gradient(dx, dy, 0, FLAT_PITCH), max_noise)
+    threshold = max(MIN_GRADIENT * SOBEL_GAIN, NOISE_FACTOR * noise)
+    across, down = _strongest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
+    edgels = canny_pixels(across, down, threshold, HYSTERESIS_FACTOR * threshold, WIDTH_PROBE)
+    return _subpixel_edges(dx, dy, edgels, threshold)
 
 
-def noise_of(image: Image) -> float:
-    """The slope that noise and grain give, from a few bands of rows."""
+def estimate_noise(image: Image) -> float:
+    """Return the gradient magnitude that noise and grain give, from a few bands of rows."""
     rows = _BAND_STARTS * (len(image) // BANDS) + np.arange(SOBEL_SIDE)
-    return _flat_slope(
+    return _noise_gradient(
         *_gradients(image.take(rows.ravel(), 0, mode="clip")), SOBEL_SIDE // 2, SOBEL_SIDE
     )
 
 
 def _gradients(image: Image) -> tuple[Image, Image]:
-    """Along x and y, each (height, width, channels)."""
+    """Return the gradients along x and y, each (height, width, channels)."""
     dx, dy = (cv2.Sobel(image, cv2.CV_16S, *order, ksize=SOBEL_SIDE) for order in ((1, 0), (0, 1)))
     return np.atleast_3d(dx), np.atleast_3d(dy)
 
 
 @kernel
-def _flat_slope(dx: Image, dy: Image, first_row: int, row_pitch: int) -> float:
+def _noise_gradient(dx: Image, dy: Image, first_row: int, row_pitch: int) -> float:
     slopes = np.zeros((-(-dx.shape[0] // row_pitch), -(-dx.shape[1] // FLAT_PITCH)))
     for row in range(slopes.shape[0]):
         for column in range(slopes.shape[1]):
             y, x, square = first_row + row_pitch * row, FLAT_PITCH * column, 0.0
             for channel in range(dx.shape[2]):
                 square = max(square, dx[y, x, channel] ** 2 + dy[y, x, channel] ** 2)
-            slopes[row, column] = min(math.sqrt(square), STEEPEST_FLAT * SOBEL_GAIN)
+            slopes[row, column] = min(math.sqrt(square), MAX_NOISE_GRADIENT * SOBEL_GAIN)
     return quantile(slopes.ravel(), FLAT_QUANTILE)
 
 
 @kernel
-def _steepest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
+def _strongest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
     across, down = np.empty(dx.shape[:2], np.int16), np.empty(dx.shape[:2], np.int16)
     xs, ys, best_xs, best_ys = dx.ravel(), dy.ravel(), across.ravel(), down.ravel()
     for i in range(len(best_xs)):
@@ -90,46 +90,46 @@ def _steepest_channel(dx: Image, dy: Image) -> tuple[Image, Image]:
 
 
 @kernel
-def _located(dx: Image, dy: Image, ridge: Integers, faintest: float) -> Edges:
-    """The edge points of these flat pixel indices."""
-    size, width = padded(len(ridge)), dx.shape[1]
-    places = np.full(size, WIDTH_PROBE * (width + 1), np.int32)
+def _subpixel_edges(dx: Image, dy: Image, edgels: Integers, threshold: float) -> Edges:
+    """Return the sub-pixel edge points of these flat pixel indices."""
+    size, width = padded(len(edgels)), dx.shape[1]
+    indices = np.full(size, WIDTH_PROBE * (width + 1), np.int32)
     peaks = np.empty((6, size), np.float32)
-    places[: len(ridge)] = ridge
-    _fit_peaks(dx, dy, places, as_lanes(peaks))
+    indices[: len(edgels)] = edgels
+    _fit_peaks(dx, dy, indices, as_lanes(peaks))
     points = np.empty((size, 2))
     normals = np.empty((size, 2))
     pixels = np.empty((size, 2), np.int32)
     slopes, sharpness, count = np.empty(size), np.empty(size), 0
-    for k in range(len(ridge)):
-        y, x = divmod(np.uint32(places[k]), np.uint32(width))
+    for k in range(len(edgels)):
+        y, x = divmod(np.uint32(indices[k]), np.uint32(width))
         pixels[count, 0], pixels[count, 1] = x, y
         points[count, 0], points[count, 1] = x + peaks[0, k], y + peaks[1, k]
         normals[count, 0], normals[count, 1] = peaks[2, k], peaks[3, k]
-        slopes[count], sharpness[count] = peaks[4, k] / faintest, peaks[5, k]
-        count += abs(peaks[0, k] + peaks[1, k]) < LONGEST_SHIFT
+        slopes[count], sharpness[count] = peaks[4, k] / threshold, peaks[5, k]
+        count += abs(peaks[0, k] + peaks[1, k]) < MAX_SHIFT
     return Edges(points[:count], normals[:count], slopes[:count], sharpness[:count], pixels[:count])
 
 
 @formula
-def _fit_peaks(dx: Image, dy: Image, places: Integers, peaks: Lanes) -> None:
-    """Fit a Gaussian to the slope across each ridge pixel, along the nearer image axis.
+def _fit_peaks(dx: Image, dy: Image, indices: Integers, peaks: Lanes) -> None:
+    """Fit a Gaussian to the gradient across each edge pixel, along the nearer image axis.
 
-    The rows of `peaks` take its shift (2), the normal (2), the slope and the sharpness.
+    The rows of `peaks` take its shift (2), the normal (2), the magnitude and the sharpness.
     """
     channels = dx.shape[2]
     for block in range(peaks.shape[1]):
-        first = load(places, block * WIDTH) * channels
+        first = load(indices, block * WIDTH) * channels
         at, gx, gy = first, floats(gather(dx, first)), floats(gather(dy, first))
         for channel in range(1, channels):
             u, v = floats(gather(dx, first + channel)), floats(gather(dy, first + channel))
-            steeper = u * u + v * v > gx * gx + gy * gy
-            at = where(steeper, first + channel, at)
-            gx = where(steeper, u, gx)
-            gy = where(steeper, v, gy)
-        slope = math.sqrt(gx * gx + gy * gy + 1e-9)
-        nx, ny = gx / slope, gy / slope
-        along_x, unit = where(abs(nx) > abs(ny), 1, 0), (nx / slope, ny / slope)
+            stronger = u * u + v * v > gx * gx + gy * gy
+            at = where(stronger, first + channel, at)
+            gx = where(stronger, u, gx)
+            gy = where(stronger, v, gy)
+        magnitude = math.sqrt(gx * gx + gy * gy + 1e-9)
+        nx, ny = gx / magnitude, gy / magnitude
+        along_x, unit = where(abs(nx) > abs(ny), 1, 0), (nx / magnitude, ny / magnitude)
         step = ints(along_x + (1 - along_x) * dx.shape[1]) * channels
         before, after = log(_across(dx, dy, at - step, unit)), log(_across(dx, dy, at + step, unit))
         shift = min(max(0.5 * (before - after) / min(before + after, -1e-3), -0.9), 0.9)
@@ -139,12 +139,12 @@ def _fit_peaks(dx: Image, dy: Image, places: Integers, peaks: Lanes) -> None:
         )
         sharpness = 1 - exp(log(flank) / max(nx * nx, ny * ny))
         for row, value in enumerate(
-            (shift * along_x, shift * (1 - along_x), nx, ny, slope, sharpness)
+            (shift * along_x, shift * (1 - along_x), nx, ny, magnitude, sharpness)
         ):
             peaks[row, block] = value
 
 
 @formula
 def _across(dx: Image, dy: Image, at: Lanes, unit: tuple[Lanes, Lanes]) -> Lanes:
-    """The slope at these flat indices, as a share of the ridge's."""
+    """Return the gradient at these flat indices, as a fraction of the edge pixel's."""
     return max(floats(gather(dx, at)) * unit[0] + floats(gather(dy, at)) * unit[1], 0.05)

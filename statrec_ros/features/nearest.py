@@ -1,9 +1,4 @@
-"""A table from a place and a direction to the nearest edge that lies across it.
-
-An entry is the edge's line, so that one look-up tells all. Its bytes are, from the highest: the
-distance from the place, the two components of the unit vector towards the line, and how much the
-edge stands out. The nearest edge is therefore the least entry.
-"""
+"""A table from a pixel and a direction to the nearest edge that lies across it."""
 
 from typing import NamedTuple
 
@@ -15,18 +10,23 @@ from statrec_ros.features.points import PointFeatures
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, counting, floats, gather, ints, store, where
 from statrec_ros.quick import padded
 
-DIRECTIONS = 8  # over half a turn; a point is filed under the two nearest
-PITCH = 2  # px between the table's places
+DIRECTIONS = 8  # over half a turn; a point is entered under the two nearest
+PITCH = 2  # px between the table's cells
 STRIDE = 1.5  # px along a normal; a little less than the pitch leaves no holes on diagonals
 REACH = STRIDE * (WIDTH - 1) / 2  # 11 px: three times a coarse pose's error
 DISTANCE_UNIT = 0.105  # px
 PROMINENCE_UNIT = 0.2  # px^2
-NOTHING = 127 << 24 | 128 << 16 | 128 << 8  # the largest distance, no normal and no prominence
+NO_EDGE = 127 << 24 | 128 << 16 | 128 << 8  # the largest distance, no normal and no prominence
 _COS, _SIN = np.cos(np.pi / 2 / DIRECTIONS), np.sin(np.pi / 2 / DIRECTIONS)
 
 
 class NearestTable(NamedTuple):
-    """It covers the features, with a rim that holds nothing."""
+    """A table from a pixel and a direction to the nearest edge that lies across that direction.
+
+    It covers the features, with an empty rim. An entry is the edge's line, so that one lookup
+    tells all. Its bytes are, from the highest: the distance from the cell, the two components of
+    the unit vector toward the line, and its prominence. The nearest edge is the smallest entry.
+    """
 
     entries: Integers  # (rows, columns, DIRECTIONS)
     left: float  # px
@@ -35,21 +35,21 @@ class NearestTable(NamedTuple):
 
 @kernel
 def nearest_table(features: PointFeatures) -> NearestTable:
-    """Let each edge point claim the places along its normal."""
+    """Return the nearest-edge table, in which each edge point claims the cells along its normal."""
     left, top, right, bottom = bounds(features.points)
     rim = REACH + 2 * PITCH
     shape = int((bottom - top + 2 * rim) / PITCH), int((right - left + 2 * rim) / PITCH), DIRECTIONS
     table = NearestTable(np.empty(shape, np.int32), left - rim, top - rim)
     entries = table.entries.ravel()
     for i in range(len(entries)):
-        entries[i] = NOTHING
+        entries[i] = NO_EDGE
     _claim(features, table, entries, np.empty((2, WIDTH), np.int32))
     return table
 
 
 @formula
 def bounds(points: Floats) -> tuple[float, float, float, float]:
-    """The least x and y of points (N, 2), then the largest; zeros if there are none."""
+    """Return the minimum x and y of points (N, 2), then the maximum; zeros if there are none."""
     left, top = right, bottom = (points[0, 0], points[0, 1]) if len(points) else (0.0, 0.0)
     for k in range(len(points)):
         left, right = min(left, points[k, 0]), max(right, points[k, 0])
@@ -67,17 +67,17 @@ def _claim(
         nx, ny = features.normals[k, 0], features.normals[k, 1]
         if not (nx or ny):
             continue
-        place, place_x, place_y = _place(table, x + steps * nx, y + steps * ny)
-        offset = nx * (x - place_x) + ny * (y - place_y)
+        cell, cell_x, cell_y = _table_cell(table, x + steps * nx, y + steps * ny)
+        offset = nx * (x - cell_x) + ny * (y - cell_y)
         sign = where(offset < 0, -127, 127)
         prominence = min(features.weights[k], 1.0) / features.clutter[k] / PROMINENCE_UNIT
         entry = ints(abs(offset) * (1 / DISTANCE_UNIT) + 0.5) << 24 | min(
             int(prominence + 0.5), 255
         )
         store(claims[0], 0, entry | ints(sign * nx + 128.5) << 16 | ints(sign * ny + 128.5) << 8)
-        store(claims[1], 0, place)
-        first = _direction(nx * _COS - ny * _SIN, ny * _COS + nx * _SIN)
-        second = _direction(nx * _COS + ny * _SIN, ny * _COS - nx * _SIN)
+        store(claims[1], 0, cell)
+        first = _direction_bin(nx * _COS - ny * _SIN, ny * _COS + nx * _SIN)
+        second = _direction_bin(nx * _COS + ny * _SIN, ny * _COS - nx * _SIN)
         for lane in range(WIDTH):
             for at in (np.uint32(claims[1, lane] + first), np.uint32(claims[1, lane] + second)):
                 entries[at] = min(entries[at], claims[0, lane])
@@ -87,22 +87,22 @@ def _claim(
 def nearest(
     table: NearestTable, x: Lanes, y: Lanes, nx: Lanes, ny: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The edge nearest to each pixel with about this normal (of any length).
+    """Return the edge that is nearest to each pixel and has about this normal (of any length).
 
-    Gives its own normal, its offset from the pixel along that, and its weight over its clutter.
-    Where there is no edge, the normal and the last are zero.
+    The values are its own normal (2), its offset from the pixel along that, and its weight over
+    its clutter. Where there is no edge, the normal and the last value are zero.
     """
-    place, place_x, place_y = _place(table, x, y)
-    entry = gather(table.entries, place + ints(_direction(nx, ny)))
+    cell, cell_x, cell_y = _table_cell(table, x, y)
+    entry = gather(table.entries, cell + ints(_direction_bin(nx, ny)))
     mx = (floats(entry >> 16 & 255) - 128) * (1 / 127)
     my = (floats(entry >> 8 & 255) - 128) * (1 / 127)
-    offset = floats(entry >> 24) * DISTANCE_UNIT + mx * (place_x - x) + my * (place_y - y)
+    offset = floats(entry >> 24) * DISTANCE_UNIT + mx * (cell_x - x) + my * (cell_y - y)
     return mx, my, offset, floats(entry & 255) * PROMINENCE_UNIT
 
 
 @kernel
-def gaps_to(table: NearestTable, points: Floats, normals: Floats) -> Floats:
-    """Each point's distance to the nearest edge of about its direction; over `REACH` if none."""
+def edge_distances(table: NearestTable, points: Floats, normals: Floats) -> Floats:
+    """Return each point's distance to the nearest edge with its normal; over `REACH` if none."""
     rows = np.zeros((5, padded(len(points))), np.float32)
     for k in range(len(points)):
         rows[0, k] = points[k, 0]
@@ -116,8 +116,8 @@ def gaps_to(table: NearestTable, points: Floats, normals: Floats) -> Floats:
 
 
 @formula
-def _place(table: NearestTable, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The flat index of the table's nearest place, and the pixel of its middle."""
+def _table_cell(table: NearestTable, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the flat index of the table's nearest cell, and the pixel of its center."""
     rows, columns, _ = table.entries.shape
     column = ints(min(max((x - table.left) * (1 / PITCH), 0), columns - 1))
     row = ints(min(max((y - table.top) * (1 / PITCH), 0), rows - 1))
@@ -129,7 +129,7 @@ def _place(table: NearestTable, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes
 
 
 @formula
-def _direction(nx: Lanes, ny: Lanes) -> Lanes:
-    """The octant of the doubled angle, of numbers or of lanes."""
+def _direction_bin(nx: Lanes, ny: Lanes) -> Lanes:
+    """Return the octant of a normal's doubled angle, for numbers or SIMD vectors."""
     cosine, sine = nx * nx - ny * ny, 2 * nx * ny
     return where(cosine > 0, 4, 0) + where(sine > 0, 2, 0) + where(abs(cosine) > abs(sine), 1, 0)

@@ -1,4 +1,4 @@
-"""The point mixture's observations: an image's edge points and corners, filed by place."""
+"""The point mixture's observations: an image's edge points and corners, sorted into a grid."""
 
 from typing import NamedTuple
 
@@ -7,21 +7,21 @@ import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.compiled import formula, kernel
-from statrec_ros.features.contours import find_corners, link, smooth_runs
+from statrec_ros.features.contours import find_corners, link_edges, smooth_segments
 from statrec_ros.features.edges import Edges, find_edges
 from statrec_ros.geometry.vectors import Triple
 from statrec_ros.quick import appended, clamped
 
-CELL = 4  # px; about a state's footprint, so that a look-up visits few strangers
-RUN = (4.0, 11.0)  # px of smooth contour from which a point starts to count, and counts in full
+CELL = 4  # px; about a state's footprint, so that a lookup visits few unrelated points
+SEGMENT_LENGTH = (4.0, 11.0)  # px of smooth contour for a point to count at all, and in full
 SHARPNESS = (0.33, 0.66)  # likewise, of the lens' sharpness; a shadow's soft edge stays below
-LEAST_FOCUS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
-LEAST_SALIENCE = 0.2  # a candidate with less is dropped
+MIN_LENS_SHARPNESS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
+MIN_SALIENCE = 0.2  # a candidate with less is dropped
 SIDE_OFFSET = 2.5  # px from an edge, where the blur has faded
 CLUTTER_SIGMA = 14.0  # px over which the features' density is averaged
 CLUTTER_CELL = 8  # px
 ALIGNMENT = 1.2  # how much likelier parallel edges nearby make an edge; 2 would be no smoothing
-LEAST_CLUTTER = 0.02  # features/px^2; even on a bare table, an edge nearby may be a stranger's
+MIN_CLUTTER = 0.02  # features/px^2; even on a bare table, an edge nearby may be clutter
 
 
 class PointFeatures(NamedTuple):
@@ -30,18 +30,18 @@ class PointFeatures(NamedTuple):
     points: Floats  # (N, 2) pixels
     normals: Floats  # (N, 2)
     weights: Floats  # (N,) an edge point's length of contour in px, less if it is doubtful
-    slopes: Floats  # (N,) as in `Edges`
-    stretches: Integers  # (N,) the same label for the points of one smooth stretch of contour
+    slopes: Floats  # (N,) gradient magnitudes, as in `Edges`
+    stretches: Integers  # (N,) the same label for the points of one smooth contour segment
     clutter: Floats  # (N,) weight per px^2 around each: the local background's density
     starts: Integers  # (rows, columns + 1) the first point of each cell
 
     @property
     def is_edge(self) -> Flags:
-        """Which points have a direction."""
+        """Whether each point (N,) is an edge point, which has a normal, or else a corner."""
         return (self.normals[:, 0] != 0) | (self.normals[:, 1] != 0)
 
     def subset(self, keep: Flags) -> "PointFeatures":
-        """The chosen points, in the same grid."""
+        """Return the chosen points, in the same grid."""
         kept_before = np.concatenate([[0], np.cumsum(keep)]).astype(np.int32)
         return PointFeatures._make(
             [*(values[keep] for values in self[:-1]), kept_before[self.starts]]
@@ -59,25 +59,26 @@ class Candidates(NamedTuple):
     salience: Floats  # (N,) 1 on a sharp, smooth contour; 0 for noise and soft shadows
 
     def joined(self, other: "Candidates") -> "Candidates":
-        """These, then the others."""
+        """Return these candidates followed by the others."""
         return Candidates._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
 
 
-def find_candidates(image: Image, most_noise: float = np.inf) -> Candidates:
-    """The edge points, then the corners."""
-    return _candidates(find_edges(image, most_noise), image.shape[1])
+def find_candidates(image: Image, max_noise: float = np.inf) -> Candidates:
+    """Return an image's edge points, followed by its corners."""
+    return _candidates(find_edges(image, max_noise), image.shape[1])
 
 
 @kernel
 def _candidates(edges: Edges, width: int) -> Candidates:
-    before, after = link(edges, width)
-    spans, runs, stretches = smooth_runs(edges, before, after)
-    sharpness, salience = np.zeros(len(runs)), np.empty(len(runs))
-    for k in range(len(runs)):  # a stretch's sharpness is steadier than a point's
-        sharpness[stretches[k]] += edges.sharpness[k] * spans[k] / runs[k]
-    focus = _focus(edges)
-    for k in range(len(runs)):
-        salience[k] = _ramp(runs[k], RUN) * _ramp(sharpness[stretches[k]] / focus, SHARPNESS)
+    before, after = link_edges(edges, width)
+    spans, lengths, stretches = smooth_segments(edges, before, after)
+    sharpness, salience = np.zeros(len(lengths)), np.empty(len(lengths))
+    for k in range(len(lengths)):  # a segment's sharpness is steadier than a point's
+        sharpness[stretches[k]] += edges.sharpness[k] * spans[k] / lengths[k]
+    focus = _lens_sharpness(edges)
+    for k in range(len(lengths)):
+        salience[k] = _ramp(lengths[k], SEGMENT_LENGTH)
+        salience[k] *= _ramp(sharpness[stretches[k]] / focus, SHARPNESS)
     corners = find_corners(edges, before, after)
     count = len(corners)
     return Candidates(
@@ -91,29 +92,31 @@ def _candidates(edges: Edges, width: int) -> Candidates:
 
 
 def filed(candidates: Candidates, salience: Floats, shape: tuple[int, ...]) -> PointFeatures:
-    """The salient candidates, sorted into the grid over an image of this shape."""
-    features = _filed(candidates, salience, -(-shape[0] // CELL), -(-shape[1] // CELL))
-    around = cv2.GaussianBlur(_harmonic_mass(features), (0, 0), CLUTTER_SIGMA / CLUTTER_CELL)
-    _read_clutter(features, around)
+    """Return the salient candidates, sorted into the grid over an image of this shape."""
+    features = _counting_sort(candidates, salience, -(-shape[0] // CELL), -(-shape[1] // CELL))
+    around = cv2.GaussianBlur(_harmonic_histogram(features), (0, 0), CLUTTER_SIGMA / CLUTTER_CELL)
+    _fill_clutter(features, around)
     return features
 
 
 @kernel
-def _filed(candidates: Candidates, salience: Floats, rows: int, columns: int) -> PointFeatures:
-    """A counting sort. The clutter is left to be filled in."""
+def _counting_sort(
+    candidates: Candidates, salience: Floats, rows: int, columns: int
+) -> PointFeatures:
+    """Sort the salient candidates by cell (counting sort). The clutter is left to be filled in."""
     cells, starts = np.empty(len(salience), np.int32), np.zeros(rows * (columns + 1) + 1, np.int32)
     for k in range(len(salience)):
         row = cell_of(candidates.points[k, 1], rows)
         column = cell_of(candidates.points[k, 0], columns)
         cells[k] = row * (columns + 1) + column
-        starts[cells[k]] += salience[k] > LEAST_SALIENCE
+        starts[cells[k]] += salience[k] > MIN_SALIENCE
     count = 0
     for cell in range(len(starts)):
         starts[cell] = count = count + starts[cell]
     points, normals, numbers = np.empty((count, 2)), np.empty((count, 2)), np.empty((3, count))
     stretches = np.empty(count, np.int32)
     for k in range(len(salience) - 1, -1, -1):
-        if salience[k] > LEAST_SALIENCE:
+        if salience[k] > MIN_SALIENCE:
             starts[cells[k]] = i = starts[cells[k]] - 1
             for axis in range(2):
                 points[i, axis] = candidates.points[k, axis]
@@ -126,7 +129,7 @@ def _filed(candidates: Candidates, salience: Floats, rows: int, columns: int) ->
 
 @formula
 def _harmonics(features: PointFeatures, k: int) -> tuple[int, int, Triple]:
-    """A point's row and column in the clutter's grid, and its direction's first harmonic."""
+    """Return a point's row and column in the clutter grid, and its direction's first harmonic."""
     x, y, (rows, columns) = features.normals[k, 0], features.normals[k, 1], features.starts.shape
     row, column = cell_of(features.points[k, 1], rows), cell_of(features.points[k, 0], columns)
     return (
@@ -137,7 +140,7 @@ def _harmonics(features: PointFeatures, k: int) -> tuple[int, int, Triple]:
 
 
 @kernel
-def _harmonic_mass(features: PointFeatures) -> Floats:
+def _harmonic_histogram(features: PointFeatures) -> Floats:
     rows, columns = features.starts.shape
     mass = np.zeros(
         (rows * CELL // CLUTTER_CELL + 1, columns * CELL // CLUTTER_CELL + 1, 3), np.float32
@@ -150,34 +153,34 @@ def _harmonic_mass(features: PointFeatures) -> Floats:
 
 
 @kernel
-def _read_clutter(features: PointFeatures, mass: Image) -> None:
-    """The local density of features with each one's direction."""
+def _fill_clutter(features: PointFeatures, mass: Image) -> None:
+    """Fill in `clutter`: the local density of features with each one's direction."""
     for k in range(len(features.weights)):
         row, column, harmonics = _harmonics(features, k)
         aligned = mass[row, column, 1] * harmonics[1] + mass[row, column, 2] * harmonics[2]
         density = (mass[row, column, 0] + ALIGNMENT * aligned) / CLUTTER_CELL**2
-        features.clutter[k] = max(density, LEAST_CLUTTER)
+        features.clutter[k] = max(density, MIN_CLUTTER)
 
 
 def side_pixels(
     points: Floats, normals: Floats, shape: tuple[int, ...]
 ) -> tuple[Integers, Integers]:
-    """Rows and columns (2, N) just beside each point: against its normal, and along it."""
+    """Return the rows and columns (2, N) beside each point: against its normal, and along it."""
     offsets = SIDE_OFFSET * normals.T
     x, y = (np.stack([points.T - offsets, points.T + offsets], axis=1) + 0.5).astype(np.int32)
     return np.clip(y, 0, shape[0] - 1), np.clip(x, 0, shape[1] - 1)
 
 
 @formula
-def _focus(edges: Edges) -> float:
-    """The sharpness of the image's steepest edges, which is that of the lens."""
-    mean, steep, sharpness = 0.0, 0, 0.0
+def _lens_sharpness(edges: Edges) -> float:
+    """Return the sharpness of the image's strongest edges, which is that of the lens."""
+    mean, strong, sharpness = 0.0, 0, 0.0
     for k in range(len(edges.slopes)):
         mean += edges.slopes[k] / len(edges.slopes)
     for k in range(len(edges.slopes)):
-        steep += edges.slopes[k] >= mean
+        strong += edges.slopes[k] >= mean
         sharpness += (edges.slopes[k] >= mean) * edges.sharpness[k]
-    return max(sharpness / steep, LEAST_FOCUS) if steep else 1.0
+    return max(sharpness / strong, MIN_LENS_SHARPNESS) if strong else 1.0
 
 
 @formula
@@ -187,5 +190,5 @@ def _ramp(value: float, ends: tuple[float, float]) -> float:
 
 @formula
 def cell_of(coordinate: float, cells: int) -> int:
-    """The row or column of the grid that holds a coordinate, or else the nearest one."""
+    """Return the row or column of the grid that holds a coordinate, or else the nearest one."""
     return int(np.intp(clamped(coordinate / CELL, cells)))

@@ -1,4 +1,4 @@
-"""The pixels where the slope peaks, by Canny's rule.
+"""The pixels where the gradient magnitude peaks, by Canny's rule.
 
 `cv2.Canny` marks the same pixels in an image. A list of them comes four times as fast this way,
 since flat areas are passed over sixteen pixels at a time.
@@ -15,14 +15,14 @@ _WEAK, _STRONG = 1, 2
 
 
 @kernel
-def find_ridges(dx: Image, dy: Image, low: float, high: float, border: int) -> Integers:
-    """The flat indices, ascending, of the peaks above `low` that connect to one above `high`.
+def canny_pixels(dx: Image, dy: Image, low: float, high: float, border: int) -> Integers:
+    """Return the sorted flat indices of gradient peaks above `low` that link to one above `high`.
 
-    None is within `border` (at least 2) pixels of the image's.
+    None is within `border` (at least 2) pixels of the image's border.
     """
     marks, peaks = np.zeros(dx.size, np.uint8), np.empty(dx.size, np.int32)
-    count = _mark_peaks(dx, dy, low, high, border, marks, peaks)
-    _connect(peaks[:count], dx.shape[1], marks, np.empty(count + 1, np.int32))
+    count = _non_maximum_suppression(dx, dy, low, high, border, marks, peaks)
+    _hysteresis(peaks[:count], dx.shape[1], marks, np.empty(count + 1, np.int32))
     kept = 0
     for k in range(count):
         peaks[kept] = peaks[k]
@@ -31,20 +31,20 @@ def find_ridges(dx: Image, dy: Image, low: float, high: float, border: int) -> I
 
 
 @formula
-def _square(dx: Image, dy: Image, at: int) -> Lanes:
+def _energy(dx: Image, dy: Image, at: int) -> Lanes:
     x, y = floats(load(dx, at)), floats(load(dy, at))
     return x * x + y * y
 
 
 @routine
-def _mark_peaks(
+def _non_maximum_suppression(
     dx: Image, dy: Image, low: float, high: float, border: int, marks: Integers, peaks: Integers
 ) -> int:
     (height, width), count = dx.shape, 0
     for row in range(border, height - border if width > WIDTH else 0):
         end = (row + 1) * width - border
         for at in range(row * width + border, end, WIDTH):
-            here = _square(dx, dy, at)
+            here = _energy(dx, dy, at)
             if not bits(here > low * low):
                 continue
             found = bits(_is_peak(dx, dy, at, here) & (here > low * low))
@@ -59,23 +59,23 @@ def _mark_peaks(
 
 @formula
 def _is_peak(dx: Image, dy: Image, at: int, here: Lanes) -> Lanes:
-    """Whether the slope beats its two neighbours in the nearest of four directions."""
+    """Return whether the gradient exceeds its two neighbors in the nearest of four directions."""
     x, y, width = floats(load(dx, at)), floats(load(dy, at)), dx.shape[1]
-    level, upright, falling = abs(y) < _TAN * abs(x), abs(x) < _TAN * abs(y), x * y > 0
-    before = where(falling, _square(dx, dy, at - width - 1), _square(dx, dy, at - width + 1))
-    after = where(falling, _square(dx, dy, at + width + 1), _square(dx, dy, at + width - 1))
+    along_x, along_y, falling = abs(y) < _TAN * abs(x), abs(x) < _TAN * abs(y), x * y > 0
+    before = where(falling, _energy(dx, dy, at - width - 1), _energy(dx, dy, at - width + 1))
+    after = where(falling, _energy(dx, dy, at + width + 1), _energy(dx, dy, at + width - 1))
     before = where(
-        level, _square(dx, dy, at - 1), where(upright, _square(dx, dy, at - width), before)
+        along_x, _energy(dx, dy, at - 1), where(along_y, _energy(dx, dy, at - width), before)
     )
     after = where(
-        level, _square(dx, dy, at + 1), where(upright, _square(dx, dy, at + width), after)
+        along_x, _energy(dx, dy, at + 1), where(along_y, _energy(dx, dy, at + width), after)
     )
-    return (here > before) & (here + where(level | upright, 0.5, 0) > after)
+    return (here > before) & (here + where(along_x | along_y, 0.5, 0) > after)
 
 
 @routine
-def _connect(peaks: Integers, width: int, marks: Integers, stack: Integers) -> None:
-    """Make the weak peaks strong that a chain of neighbours joins to a strong one."""
+def _hysteresis(peaks: Integers, width: int, marks: Integers, stack: Integers) -> None:
+    """Make the weak peaks strong that a chain of neighbors joins to a strong one."""
     around = (-width - 1, -width, 1 - width, -1, 1, width - 1, width, width + 1)
     for peak in peaks:
         if marks[peak] == _STRONG:

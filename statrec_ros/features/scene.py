@@ -12,26 +12,26 @@ from statrec_ros.lanes import WIDTH
 from statrec_ros.quick import padded
 
 X, Y, NORMAL_X, NORMAL_Y, WEIGHT, RARITY = range(6)
-"""The rows of a scene's `table`. A feature's rarity is one over its clutter."""
+"""The rows of a packed `table`. The last is one over the feature's clutter."""
 
 
 class Scene(NamedTuple):
-    """What a pose is fitted to."""
+    """Point features and their camera, packed for the kernels that fit poses to them."""
 
     features: PointFeatures
-    table: Floats  # (6, > N + WIDTH) so that lanes can be loaded from any feature on; padded with 0
-    stretch_weights: Floats  # by label
+    table: Floats  # (6, > N + WIDTH) padded with 0, so that a SIMD load may start at any feature
+    stretch_weights: Floats  # the summed weight of each contour segment
     intrinsics: Intrinsics
 
 
 def scene_of(features: PointFeatures, camera: Camera) -> Scene:
-    """For a pinhole camera."""
+    """Return the features of a pinhole camera's image, packed for SIMD kernels."""
     weights = np.bincount(features.stretches, features.weights, 1).astype(float, copy=False)
-    return Scene(features, _table(features), weights, camera.intrinsics)
+    return Scene(features, _packed_rows(features), weights, camera.intrinsics)
 
 
 @kernel
-def _table(features: PointFeatures) -> Floats:
+def _packed_rows(features: PointFeatures) -> Floats:
     table = np.zeros((6, padded(len(features.weights)) + WIDTH), np.float32)
     for k in range(len(features.weights)):
         table[X, k], table[Y, k] = features.points[k, 0], features.points[k, 1]

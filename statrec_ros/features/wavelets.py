@@ -14,12 +14,12 @@ import pywt
 from statrec_ros.arrays import Floats, Image
 
 _HALF = np.array([0.00938715, -0.07065183, 0.06942827, 0.48998080])
-_LOW = np.concatenate([_HALF, _HALF[::-1]])  # of unit gain: coefficients stay in grey levels
+_LOW = np.concatenate([_HALF, _HALF[::-1]])  # of unit gain: coefficients stay in gray levels
 _HIGH = _LOW * (-1) ** np.arange(8)
 JOHNSTON = pywt.Wavelet("johnston8", np.sqrt(2) * np.array([_LOW, _HIGH, _LOW, -_HIGH]))
 
-LOW_EPSILON = 12.0  # grey levels; below this, an image holds mostly noise and flare
-HIGH_EPSILON = 2.0  # grey levels; the sum of three bands of sensor noise
+LOW_EPSILON = 12.0  # gray levels; below this, an image holds mostly noise and flare
+HIGH_EPSILON = 2.0  # gray levels; the sum of three bands of sensor noise
 OVERSAMPLING = 2  # samples from one grid point to the next
 
 
@@ -36,18 +36,18 @@ class FeatureMap:
 
 
 def grey(image: Image) -> Image:
-    """An image's brightness in single precision."""
+    """Return an image's brightness in single precision."""
     values = np.asarray(image, np.float32)
     return cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.ndim == 3 else values
 
 
 def pixel_grid(shape: tuple[int, ...]) -> Floats:
-    """The coordinates x, y (height, width, 2) of every pixel of an image of that shape."""
+    """Return the coordinates x, y (height, width, 2) of every pixel of an image of that shape."""
     return np.dstack(np.meshgrid(np.arange(shape[1]), np.arange(shape[0]))).astype(np.float32)
 
 
 def resample(values: Floats, points: Image) -> Floats:
-    """Layers (height, width, N) interpolated at `points` (rows, columns, 2). The border repeats."""
+    """Interpolate layers (height, width, N) at `points` (rows, columns, 2). The border repeats."""
     at, layers = points.astype(np.float32), np.atleast_3d(values)
     groups = (layers[..., n : n + 4].copy() for n in range(0, layers.shape[2], 4))  # OpenCV's limit
     return np.dstack(
@@ -62,7 +62,7 @@ class WaveletPyramid:
         self._image, self._octaves = image, list[Image]()
 
     def _octave(self, wanted: int) -> tuple[int, Image]:
-        """That one or else the last, each computed when it is first asked for."""
+        """Return the wanted octave, or else the last, with its index, computing it on demand."""
         octaves = self._octaves or [grey(self._image)]
         while len(octaves) <= wanted and min(octaves[-1].shape) >= len(_LOW):
             octaves = [*octaves, _filter(octaves[-1], _LOW, _LOW)[::2, ::2].copy()]
@@ -70,7 +70,7 @@ class WaveletPyramid:
         return found, octaves[found]
 
     def features(self, spacing: float, multiscale: bool = False) -> FeatureMap:
-        """c_s for a grid whose points are `spacing` pixels apart.
+        """Return the features c_s for a grid whose points are `spacing` pixels apart.
 
         It is the low pass of that resolution. If `multiscale`, it is instead the summed high
         passes of that level and the next two, and the low pass of the last.
@@ -91,7 +91,7 @@ def _resize(image: Floats, factor: float) -> Image:
 
 
 def _filter(image: Floats, along_x: Floats, along_y: Floats, level: int = 0) -> Image:
-    """One undecimated band of level + 1. Only the first level shifts it, by half a sample."""
+    """Return one undecimated band of level + 1. Only the first level shifts, by half a sample."""
     taps = np.zeros((2, 7 * 2**level + 1))
     taps[:, :: 2**level] = along_x, along_y
     middle = 7 * 2**level // 2

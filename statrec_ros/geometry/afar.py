@@ -18,7 +18,7 @@ FOCAL = 2e5  # px; 2000 px off the axis, perspective stretches a part by only 5e
 
 
 class Similarity(NamedTuple):
-    """Where a point of a flat part shows, and how the part lies about it."""
+    """The pixel of a point of a flat part, and the part's angle and scale in the image."""
 
     pixel: tuple[float, float]
     angle: float  # of the object's x axis, counter-clockwise as displayed
@@ -26,18 +26,21 @@ class Similarity(NamedTuple):
 
 
 def camera_for(shape: tuple[int, ...], focal: float = FOCAL) -> Camera:
-    """The far camera of an image with this height and width."""
+    """Return the weak-perspective camera of an image with this height and width."""
     return Camera(shape[1], shape[0], focal, focal, (shape[1] - 1) / 2, (shape[0] - 1) / 2)
 
 
 @formula
-def seen_from_afar(place: Triple, depth: float) -> Triple:
-    """Where a place's ray is at this depth. The least change of scale is a long way in depth."""
-    return place[0] * depth / place[2], place[1] * depth / place[2], 0.0
+def seen_from_afar(position: Triple, depth: float) -> Triple:
+    """Return x, y and 0 of the point at which a position's ray reaches this depth.
+
+    Depth is left out because the least change of scale is a long way in depth.
+    """
+    return position[0] * depth / position[2], position[1] * depth / position[2], 0.0
 
 
 def pose_of(seen: Similarity, point: Vector, camera: Camera) -> Pose:
-    """`camera_from_object` of a part that faces a pinhole camera, with its `point` seen so."""
+    """Return `camera_from_object` of a part that faces the camera, with `point` at `seen`."""
     cosine, sine = math.cos(seen.angle), math.sin(seen.angle)
     rotation = np.array([[cosine, -sine, 0], [-sine, -cosine, 0], [0, 0, -1]])
     ray = np.array([seen.pixel[0] - camera.cx, seen.pixel[1] - camera.cy, camera.fx])
@@ -45,7 +48,7 @@ def pose_of(seen: Similarity, point: Vector, camera: Camera) -> Pose:
 
 
 def similarity_of(pose: Pose, point: Vector, camera: Camera) -> Similarity:
-    """The inverse of `pose_of`."""
-    place = moved(pose, point)
+    """Return a pose's similarity at `point`: the inverse of `pose_from_similarity`."""
+    position = moved(pose, point)
     angle = math.atan2(-pose[1, 0] - pose[0, 1], pose[0, 0] - pose[1, 1])
-    return Similarity(pixel_of(camera.intrinsics, place), angle, camera.fx / place[2])
+    return Similarity(pixel_of(camera.intrinsics, position), angle, camera.fx / position[2])

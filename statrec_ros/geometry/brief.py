@@ -11,7 +11,10 @@ from statrec_ros.geometry.vectors import Triple
 
 @dataclass(frozen=True)
 class Brief:
-    """The fields are those of a `Part`. Without a size, `center` only hints where the part is."""
+    """What a user says about a part before it is taught, which need not include its size.
+
+    The fields are those of a `Part`. Without a size, `center` only hints where the part is.
+    """
 
     name: str
     size: Triple | None = None
@@ -23,7 +26,7 @@ class Brief:
 
     @classmethod
     def of(cls, part: Part) -> "Brief":
-        """All that there is to say about this part."""
+        """Return the specification of a known part."""
         return cls(part.name, part.size, part.center, part.symmetry)
 
     @property
@@ -32,7 +35,7 @@ class Brief:
         return self.boxed(self.size, self.center) if self.size else None
 
     def boxed(self, size: ArrayLike, center: ArrayLike) -> Part:
-        """The part in this box."""
+        """Return the part with this bounding box."""
         return Part(self.name, _triple(size), _triple(center), self.symmetry)
 
 

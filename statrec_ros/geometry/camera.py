@@ -24,7 +24,7 @@ WHOLE: Window = (slice(None), slice(None))
 
 @dataclass(frozen=True)
 class Camera:
-    """Intrinsics in pixels, with pixel centres at whole coordinates, and OpenCV's distortion.
+    """Intrinsics in pixels, with pixel centers at whole coordinates, and OpenCV's distortion.
 
     `distortion` belongs to OpenCV's fisheye model if `fisheye` is set, else to its standard one.
     """
@@ -58,8 +58,13 @@ class Camera:
 
     @cached_property
     def intrinsics(self) -> Intrinsics:
-        """Those of `pinhole`."""
+        """The focal lengths and the principal point as floats: fx, fy, cx, cy."""
         return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
+
+    @property
+    def is_distorted(self) -> bool:
+        """Whether the lens differs from a pinhole."""
+        return self.fisheye or any(self.distortion)
 
     @cached_property
     def pinhole(self) -> "Camera":
@@ -67,7 +72,7 @@ class Camera:
         return replace(self, distortion=(), fisheye=False)
 
     def project(self, points: Floats) -> Floats:
-        """The pixels (N, 2) of points (N, 3) in the camera's frame, lens included."""
+        """Return the pixels (N, 2) of points (N, 3) in the camera's frame, with distortion."""
         project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
         zero, rows = np.zeros(3), np.ascontiguousarray(points, float).reshape(-1, 1, 3)
         pixels = project(rows, zero, zero, self.matrix, _lens(self))[0]
@@ -80,34 +85,34 @@ class Camera:
         return np.asarray(rays, float).reshape(-1, 2)
 
     def undistort(self, image: Image, window: Window = WHOLE) -> Image:
-        """The image as `pinhole` would have taken it, or a window of that."""
-        if not (self.fisheye or any(self.distortion)):
+        """Return the image as `pinhole` would have taken it, or a window of that."""
+        if not self.is_distorted:
             return image[window]
-        whole, fraction = (values[window] for values in _source_pixels(self))
+        whole, fraction = (values[window] for values in _undistortion_maps(self))
         return cv2.remap(image, whole, fraction, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
 
     def window_around(self, spheres: Sequence[tuple[Sequence[float], float]]) -> Window:
-        """The window of `pinhole` that shows these centres with their radii, as far as it can.
+        """Return the window of `pinhole` that shows these (center, radius) spheres, if it can.
 
         It starts at a multiple of `WINDOW_STEP`, so that its octaves are those of the whole image.
         """
         spans = []
-        for axis, focal, middle, side in (
+        for axis, focal, principal, side in (
             (1, self.fy, self.cy, self.height),
             (0, self.fx, self.cx, self.width),
         ):
             low, high = math.inf, -math.inf
-            for centre, radius in spheres:
-                depth = max(centre[2], 1e-6)
-                pixel = focal * centre[axis] / depth + middle
-                reach = focal * radius * math.hypot(*centre) / depth**2
-                low, high = min(low, pixel - reach), max(high, pixel + reach)
+            for center, radius in spheres:
+                depth = max(center[2], 1e-6)
+                pixel = focal * center[axis] / depth + principal
+                radius_px = focal * radius * math.hypot(*center) / depth**2
+                low, high = min(low, pixel - radius_px), max(high, pixel + radius_px)
             start = int(max(min(low, side - 2 * WINDOW_STEP), 0)) // WINDOW_STEP * WINDOW_STEP
             spans.append(slice(start, int(min(max(high, start + 2 * WINDOW_STEP), side))))
         return spans[0], spans[1]
 
     def cropped(self, window: Window) -> "Camera":
-        """The pinhole that sees only this window."""
+        """Return the pinhole camera that sees only this window."""
         rows, columns = range(self.height)[window[0]], range(self.width)[window[1]]
         return Camera(
             len(columns), len(rows), self.fx, self.fy, self.cx - columns.start, self.cy - rows.start
@@ -116,28 +121,31 @@ class Camera:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A camera, and how rectification and a baseline move it in the optical frame, if at all."""
+    """A camera, and its offset in the optical frame from rectification and a stereo baseline."""
 
     camera: Camera
     optical_from_camera: Pose | None = None
 
     @property
     def offset(self) -> Pose:
-        """`optical_from_camera`, also where that is the identity."""
+        """The transform `optical_from_camera`, or the identity if there is none."""
         return np.eye(4) if self.optical_from_camera is None else self.optical_from_camera
 
     def other_half(self, other: "Calibration", rectified: bool) -> "OtherHalf | None":
-        """Return the other calibration as seen from this one, unless they are the same."""
+        """Return the other calibration relative to this one, or None if they are the same."""
         first, second = self.camera, other.camera
-        lens = any(c.fisheye or any(c.distortion) for c in (first, second))
-        if not lens and first.pinhole == second.pinhole and np.allclose(self.offset, other.offset):
+        same = not (first.is_distorted or second.is_distorted) and first.pinhole == second.pinhole
+        if same and np.allclose(self.offset, other.offset):
             return None
         return OtherHalf(rectified, second, inverse(self.offset) @ other.offset)
 
 
 @dataclass(frozen=True, eq=False)
 class OtherHalf:
-    """The camera of an image if it is `rectified`, or is not, contrary to its topic's name."""
+    """The unused calibration of a CameraInfo, which has a raw one and a rectified one.
+
+    It is the right one if the image is `rectified`, or is not, contrary to its topic's name.
+    """
 
     rectified: bool
     camera: Camera
@@ -150,19 +158,19 @@ class OtherHalf:
         return inverse(self.camera_from_other) @ camera_from_frame
 
     def swapped_with(self, given: Camera) -> "OtherHalf":
-        """Return the given camera as the other half of this one."""
+        """Return the given camera as the alternate calibration of this one."""
         return OtherHalf(not self.rectified, given, inverse(self.camera_from_other))
 
 
 def _lens(camera: Camera) -> Floats:
-    """The distortion, filled up with zeros to the length that OpenCV wants."""
+    """Return the distortion, padded with zeros to the length that OpenCV wants."""
     length = 4 if camera.fisheye else 14
     return np.array((camera.distortion + (0.0,) * length)[:length])
 
 
 @lru_cache(maxsize=4)
-def _source_pixels(camera: Camera) -> tuple[Image, Image]:
-    """Where in the raw image each pixel of the undistorted one lies."""
+def _undistortion_maps(camera: Camera) -> tuple[Image, Image]:
+    """Return where in the raw image each pixel of the undistorted one lies."""
     maps = cv2.fisheye.initUndistortRectifyMap if camera.fisheye else cv2.initUndistortRectifyMap
     size = (camera.width, camera.height)
     return maps(camera.matrix, _lens(camera), np.eye(3), camera.matrix, size, cv2.CV_16SC2)

@@ -1,4 +1,4 @@
-"""Viewing directions: unit vectors from a part towards the camera, in the object frame."""
+"""Viewing directions: unit vectors from a part toward the camera, in the object frame."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ BEYOND_TAUGHT = np.radians(16.0)  # from the nearest taught direction, up to whi
 
 
 def sphere(count: int) -> Floats:
-    """Directions (count, 3) spread evenly on a Fibonacci spiral, from straight above downwards."""
+    """Return directions (count, 3) spread evenly on a Fibonacci spiral, from the top down."""
     z = 1 - (2 * np.arange(count) + 1) / count
     azimuth = np.arange(count) * np.pi * (3 - np.sqrt(5))
     return np.column_stack(
@@ -19,22 +19,25 @@ def sphere(count: int) -> Floats:
 
 
 def spaced(spacing: float) -> Floats:
-    """The `sphere` whose directions are about this angle apart."""
+    """Return directions on the whole sphere that are about this angle apart."""
     return sphere(round(4 * np.pi / spacing**2))
 
 
 def angles(first: Floats, second: Floats) -> Floats:
-    """The angle (N, M) between each of `first` (N, 3) and each of `second` (M, 3)."""
+    """Return the angle (N, M) between each of `first` (N, 3) and each of `second` (M, 3)."""
     return np.arccos(np.clip(first @ second.T, -1, 1))
 
 
 def neighbours_of(directions: Floats, count: int) -> Integers:
-    """The `count` nearest others (N, count) of each direction, nearest first; or all that exist."""
+    """Return the indices (N, up to `count`) of each direction's neighbors, nearest first."""
     return np.argsort(angles(directions, directions), axis=1)[:, 1 : count + 1]
 
 
 def thinned(separations: Floats, spacing: float) -> Integers:
-    """Take items in order, skipping those within `spacing` of one taken, by the (N, N) table."""
+    """Return the indices of items that are at least `spacing` apart, taken greedily in order.
+
+    `separations` (N, N) holds their distances.
+    """
     free, taken = np.ones(len(separations), bool), []
     while free.any():
         taken.append(int(free.argmax()))
@@ -44,23 +47,23 @@ def thinned(separations: Floats, spacing: float) -> Integers:
 
 @kernel
 def blend(directions: Floats, nodes: Floats, width: float) -> Floats:
-    """Weights (N, K) that sum to 1 and interpolate between `nodes`, over an angle of `width`."""
-    shares = np.empty((len(directions), len(nodes)))
+    """Return weights (N, K) that sum to 1 and interpolate between `nodes` over `width` rad."""
+    weights = np.empty((len(directions), len(nodes)))
     for i in range(len(directions)):
         nearest, total = -1.0, 0.0
         for j in range(len(nodes)):
-            shares[i, j] = dot(directions[i], nodes[j])
-            nearest = max(nearest, shares[i, j])
+            weights[i, j] = dot(directions[i], nodes[j])
+            nearest = max(nearest, weights[i, j])
         for j in range(len(nodes)):
-            shares[i, j] = np.exp((shares[i, j] - nearest) / width**2)
-            total += shares[i, j]
+            weights[i, j] = np.exp((weights[i, j] - nearest) / width**2)
+            total += weights[i, j]
         for j in range(len(nodes)):
-            shares[i, j] /= total
-    return shares
+            weights[i, j] /= total
+    return weights
 
 
 def look_from(directions: Floats) -> Floats:
-    """Rotations `camera_from_object` (N, 3, 3) of upright cameras in these directions."""
+    """Return the rotations `camera_from_object` (N, 3, 3) of upright cameras in each direction."""
     azimuth = np.arctan2(directions[:, 1], directions[:, 0])
     right = np.column_stack([-np.sin(azimuth), np.cos(azimuth), np.zeros(len(azimuth))])
     return np.stack([right, np.cross(-directions, right), -directions], axis=1)

@@ -14,7 +14,7 @@ from statrec_ros.geometry.poses import Pose, from_rpy, rigid
 STRETCH = 0.15  # of the distance, either way
 ROLL = math.radians(30.0)  # either way
 _STRIDES = np.sqrt([2.0, 3.0])  # irrational, so that neither follows the spiral or the other
-REACH = 0.6  # of the directions' spacing; they are 0.87 apart at least, so each needs its own view
+COVERAGE_RADIUS = 0.6  # of the spacing; directions are 0.87 apart at least, so each needs a view
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,40 +30,40 @@ class Dome:
     reach: float
 
     def nearest(self, directions: Floats) -> Integers:
-        """The number of the dome's direction that is nearest to each of these (M, 3)."""
+        """Return the index of the planned direction that is nearest to each of these (M, 3)."""
         return np.asarray(np.argmax(directions @ self.directions.T, axis=1))
 
-    def covered_by(self, directions: Floats, least_reach: float = 0.0) -> Flags:
-        """Whether each of the dome's directions has one of these (M, 3) within reach."""
+    def covered_by(self, directions: Floats, min_reach: float = 0.0) -> Flags:
+        """Return whether each planned direction has one of these (M, 3) within reach."""
         gaps = angles(self.directions, directions)
-        return np.asarray((gaps <= max(self.reach, least_reach)).any(axis=1))
+        return np.asarray((gaps <= max(self.reach, min_reach)).any(axis=1))
 
-    def camera(self, number: int, distance: float, twist: float) -> Pose:
-        """`centre_from_camera` of a view, on a dome of this mean distance and mean twist."""
-        direction = self.directions[number]
-        upon = rigid(_untwisted(direction), direction * distance * self.stretches[number])
-        return upon @ from_rpy((0, 0, 0), 0, 0, twist + self.rolls[number])
+    def camera(self, index: int, distance: float, roll: float) -> Pose:
+        """Return `center_from_camera` of a view, given the mean distance and the mean roll."""
+        direction = self.directions[index]
+        unrolled = rigid(_zero_roll(direction), direction * distance * self.stretches[index])
+        return unrolled @ from_rpy((0, 0, 0), 0, 0, roll + self.rolls[index])
 
 
 @lru_cache(maxsize=4)
 def dome_of(count: int, min_elevation: float) -> Dome:
-    """`count` directions from straight above down to this elevation."""
-    share = (1 - math.sin(min_elevation)) / 2  # of the sphere
+    """Return a view sphere of `count` directions, from straight above down to this elevation."""
+    fraction = (1 - math.sin(min_elevation)) / 2  # of the sphere
     stretches, rolls = 2 * ((np.outer(_STRIDES, np.arange(count)) + 0.5) % 1) - 1
-    directions = sphere(math.ceil(count / share))[:count].copy()
-    spacing = math.sqrt(4 * math.pi * share / count)
-    return Dome(directions, 1 + STRETCH * stretches, ROLL * rolls, REACH * spacing)
+    directions = sphere(math.ceil(count / fraction))[:count].copy()
+    spacing = math.sqrt(4 * math.pi * fraction / count)
+    return Dome(directions, 1 + STRETCH * stretches, ROLL * rolls, COVERAGE_RADIUS * spacing)
 
 
-def twist_of(centre_from_camera: Pose) -> float:
-    """The camera's turn about its line of sight to the centre, against an untwisted one."""
-    position = centre_from_camera[:3, 3]
-    turn = _untwisted(position / np.linalg.norm(position)).T @ centre_from_camera[:3, :3]
-    return math.atan2(turn[1, 0] - turn[0, 1], turn[0, 0] + turn[1, 1])
+def twist_of(center_from_camera: Pose) -> float:
+    """Return the camera's roll about its line of sight to the center."""
+    position = center_from_camera[:3, 3]
+    relative = _zero_roll(position / np.linalg.norm(position)).T @ center_from_camera[:3, :3]
+    return math.atan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
 
 
-def _untwisted(direction: Floats) -> Floats:
-    """The orientation of a camera that looked down, x along y, and tilted straight to there.
+def _zero_roll(direction: Floats) -> Floats:
+    """Return the zero-roll orientation: looking down, x along y, then tilted straight to there.
 
     It depends on no path. An upright camera would turn the wrist once in each round of the part.
     """

@@ -15,9 +15,10 @@ _IDENTITY = np.eye(6)
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """It says that `jacobian @ step` is `residual`, for the step to the true pose.
+    """A linearized measurement: `jacobian @ step` is `residual` for the step to the true pose.
 
-    A step is a shift, then a turn about the pose's origin, both along the parent frame's axes.
+    A step is a translation, then a rotation vector about the pose's origin, both along the parent
+    frame's axes.
     """
 
     jacobian: Floats  # (M, 6)
@@ -25,7 +26,7 @@ class Measurement:
     covariance: Floats  # (M, M)
 
     def blind_to(self, step: Floats) -> "Measurement":
-        """What it still says if any multiple of this step may be added."""
+        """Return what is still measured if any multiple of this step may be added."""
         rest = np.linalg.svd((self.jacobian @ step)[None])[2][1:]
         return Measurement(
             rest @ self.jacobian, rest @ self.residual, rest @ self.covariance @ rest.T
@@ -34,21 +35,21 @@ class Measurement:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The covariance is that of a step."""
+    """A pose with the covariance (6, 6) of the step to the true one."""
 
     pose: Pose
     covariance: Floats
 
     def seen_from(self, a_from_b: Pose) -> "Estimate":
-        """An estimate in frame b, in frame a."""
+        """Return this estimate, which is in frame b, in frame a."""
         return Estimate(a_from_b @ self.pose, rotate_covariance(a_from_b, self.covariance))
 
     def widened(self, covariance: Floats) -> "Estimate":
-        """With another, independent error."""
+        """Return the estimate with another, independent error added."""
         return Estimate(self.pose, self.covariance + covariance)
 
     def updated(self, measurement: Measurement) -> "Estimate | None":
-        """Kalman's update, or None if the two contradict each other."""
+        """Return the Kalman update, or None if the measurement fails the chi-square gate."""
         jacobian, residual = measurement.jacobian, measurement.residual
         precision = np.linalg.inv(jacobian @ self.covariance @ jacobian.T + measurement.covariance)
         if not residual @ precision @ residual < GATES[len(residual) - 1]:
@@ -59,29 +60,29 @@ class Estimate:
         return Estimate(stepped(self.pose, gain @ residual), (covariance + covariance.T) / 2)
 
 
-def chi_squared(gap: Floats, covariance: Floats) -> float:
-    """The squared Mahalanobis length."""
-    return float(gap @ np.linalg.solve(covariance, gap))
+def chi_squared(residual: Floats, covariance: Floats) -> float:
+    """Return the squared Mahalanobis length of a residual."""
+    return float(residual @ np.linalg.solve(covariance, residual))
 
 
 def stepped(pose: Pose, step: Floats) -> Pose:
-    """The pose after a step."""
+    """Return the pose after a step (6,): a translation, then a rotation vector."""
     return rigid(cv2.Rodrigues(step[3:])[0] @ pose[:3, :3], pose[:3, 3] + step[:3])
 
 
 def step_between(start: Pose, end: Pose) -> Floats:
-    """The inverse of `stepped`."""
+    """Return the step (6,) from one pose to another: the inverse of `apply_step`."""
     return np.concatenate([end[:3, 3] - start[:3, 3], turn_of(end[:3, :3] @ start[:3, :3].T)])
 
 
-def carrying(arm: Floats) -> Floats:
-    """What makes a step (6, 6) into that of a frame which is fixed to the pose, at this offset."""
-    (x, y, z), carried = arm.tolist(), _IDENTITY.copy()
-    carried.put((4, 5, 9, 11, 15, 16), (z, -y, -z, x, y, -x))  # the turn's cross product with it
-    return carried
+def carrying(offset: Floats) -> Floats:
+    """Return the matrix (6, 6) from a pose's step to that of a frame fixed to it at this offset."""
+    (x, y, z), matrix = offset.tolist(), _IDENTITY.copy()
+    matrix.put((4, 5, 9, 11, 15, 16), (z, -y, -z, x, y, -x))  # rotvec x offset
+    return matrix
 
 
-def motions(arms: Floats) -> Floats:
-    """How points move (..., 3, 6) with a step, given their offsets (..., 3) from the origin."""
-    turns = np.cross(arms[..., None, :], np.eye(3))
-    return np.concatenate([np.broadcast_to(np.eye(3), turns.shape), turns], axis=-1)
+def motions(offsets: Floats) -> Floats:
+    """Return the Jacobians (..., 3, 6) by a step of points at these offsets (..., 3)."""
+    by_rotation = np.cross(offsets[..., None, :], np.eye(3))
+    return np.concatenate([np.broadcast_to(np.eye(3), by_rotation.shape), by_rotation], axis=-1)

@@ -16,7 +16,7 @@ TF_LAG_NS = 5 * 10**7  # an image does not wait for links that TF does not hang 
 
 @dataclass(frozen=True, eq=False)
 class Kinematics:
-    """A window on the transform buffer, so it answers only for as long as that remembers.
+    """What TF knows about the camera around one image, for as long as the buffer remembers.
 
     `stamp_ns` is the image's, with `time_offset` added.
     """
@@ -64,7 +64,7 @@ class Kinematics:
 
     @cached_property
     def moving_frames(self) -> dict[str, Pose]:
-        """`target_from_frame` of the frames that move, and that the camera might ride on."""
+        """The poses `target_from_frame` of the moving frames that might carry the camera."""
         poses = {}
         frames = self.buffer.moving_frames()[:MAX_MOVING_FRAMES]
         for lag_ns, frame in product((TF_LAG_NS, 0), frames):

@@ -7,8 +7,8 @@ import numpy as np
 
 from statrec_ros.geometry.poses import Pose, inverse, quaternion_of
 
-DECIMALS = 6  # of metres and radians to paste; far finer than any calibration
-SAME = 1e-7  # m or rad; what storing a transform as text or as a quaternion leaves of it
+DECIMALS = 6  # of meters and radians to paste; far finer than any calibration
+MOUNT_TOLERANCE = 1e-7  # m or rad; what storing a transform as text or as a quaternion leaves of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Mount:
                 raise ValueError("the mount's transforms are not 4x4 finite numbers")
 
     def moved(self, camera_from_moved: Pose) -> "Mount":
-        """The mount that puts the camera there."""
+        """Return the mount that puts the camera at `camera_from_moved`."""
         step = self.holder_from_camera @ camera_from_moved @ inverse(self.holder_from_camera)
         link = self.parent_from_child
         return replace(
@@ -59,7 +59,7 @@ class Mount:
 
 
 def same_mount(first: Mount | None, second: Mount | None) -> bool:
-    """Whether two views were taken with one calibration, as far as is known."""
+    """Return whether two views were taken with one calibration, as far as is known."""
     if first is None or second is None:
         return first is second
     if (first.parent, first.child) != (second.parent, second.child):
@@ -68,4 +68,4 @@ def same_mount(first: Mount | None, second: Mount | None) -> bool:
         first.parent_from_child - second.parent_from_child,
         first.holder_from_camera - second.holder_from_camera,
     )
-    return bool(np.abs(gaps).max() <= SAME)
+    return bool(np.abs(gaps).max() <= MOUNT_TOLERANCE)

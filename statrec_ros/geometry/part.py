@@ -14,22 +14,28 @@ from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.geometry.vectors import Triple, Vector, moved, turned
 
 CONTINUOUS = 0
-"""The `symmetry` of a part that looks the same after any turn about z."""
-MAX_SYMMETRY = 360  # a part with more equal turns is round
-MAX_SIDE = 10.0  # m; a larger box was given in millimetres
+"""The `symmetry` of a part that looks the same after any rotation about z."""
+MAX_SYMMETRY = 360  # a part with a higher order is round
+MAX_SIDE = 10.0  # m; a larger box was given in millimeters
 
 
 @dataclass(frozen=True)
 class Part:
-    """A box in the object frame, whose z points up from the table.
+    """A part's name, its bounding box in the object frame, and its symmetry.
 
-    `symmetry` is the number of equal-looking turns about the z axis through the box's centre.
-    `origin` places the frame whose poses are reported: x, y, z, roll, pitch and yaw.
+    The object frame's z points up from the table. `symmetry` is the number of equal-looking
+    rotations about the z axis through the box's center. `origin` is the frame whose poses are
+    reported: x, y, z, roll, pitch and yaw.
     """
 
+    @property
+    def centre(self) -> Triple:
+        """An alias of `center`."""
+        return self.center
+
     name: str
-    size: tuple[float, float, float]
-    center: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    size: Triple
+    center: Triple = (0.0, 0.0, 0.0)
     symmetry: int = 1
     origin: Place = UNMOVED
 
@@ -42,7 +48,7 @@ class Part:
                 f"Give three lengths in metres, above 0 and up to {MAX_SIDE:g}.",
             )
         if len(self.center) != 3 or not np.isfinite(self.center).all():
-            raise InputError(f"The box's centre is {list(self.center)}", "Give x, y, z in metres.")
+            raise InputError(f"The box's center is {list(self.center)}", "Give x, y, z in metres.")
         if not np.abs(self.origin).max() <= MAX_SIDE:
             raise InputError(
                 f"The reported frame is at {list(self.origin)}",
@@ -53,21 +59,16 @@ class Part:
                 f"The symmetry is {self.symmetry}",
                 f"Give an order from 1 (none) to {MAX_SYMMETRY}, or 'continuous'.",
             )
-
-    @cached_property
-    def centre(self) -> Triple:
-        """`center` as kernels take it: three floats, however it was given."""
-        x, y, z = map(float, self.center)
-        return x, y, z
+        object.__setattr__(self, "center", tuple(map(float, self.center)))  # as kernels take it
 
     @cached_property
     def object_from_reported(self) -> Pose:
-        """`origin` as a pose."""
+        """The pose of the reported frame, `origin`, as a matrix."""
         return from_place(self.origin)
 
     @cached_property
     def diameter(self) -> float:
-        """The box's diagonal."""
+        """The length of the box's diagonal."""
         return float(np.linalg.norm(self.size))
 
     @property
@@ -76,17 +77,17 @@ class Part:
         return np.array(list(product((-0.5, 0.5), repeat=3))) * self.size + self.center
 
     def outside_by(self, points: Floats) -> Floats:
-        """How far points (N, 3) lie beyond the box's faces, in metres; negative within it."""
+        """Return how far points (N, 3) lie beyond the box's faces, in meters; negative inside."""
         return np.asarray((np.abs(points - self.center) - np.divide(self.size, 2)).max(axis=1))
 
     def direction_to_camera(self, camera_from_object: Pose) -> Floats:
-        """The viewing direction: a unit vector from the box's centre, in the object frame."""
-        return np.array(direction_to_camera(camera_from_object, self.centre))
+        """Return the unit vector from the box's center to the camera, in the object frame."""
+        return np.array(direction_to_camera(camera_from_object, self.center))
 
 
 @formula
-def direction_to_camera(camera_from_object: Pose, centre: Vector) -> Triple:
-    """The unit vector from a point of the object frame to the camera, in that frame."""
-    x, y, z = turned(camera_from_object.T, moved(camera_from_object, centre))
-    share = -1 / math.sqrt(x * x + y * y + z * z)
-    return share * x, share * y, share * z
+def direction_to_camera(camera_from_object: Pose, center: Vector) -> Triple:
+    """Return the unit vector from a point of the object frame to the camera, in that frame."""
+    x, y, z = turned(camera_from_object.T, moved(camera_from_object, center))
+    scale = -1 / math.sqrt(x * x + y * y + z * z)
+    return scale * x, scale * y, scale * z

@@ -1,4 +1,4 @@
-"""The images of visual hulls, each as a small mask around its box's centre."""
+"""The images of visual hulls, each as a small mask around its box's center."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,8 +17,10 @@ _ONE = np.uint64(1)
 
 
 class Silhouette(NamedTuple):
-    """The union of some masks. Bit `column` of `rows[mask, row]` is set if that mask covers the
-    pixel (x + cell * column, y + cell * row), where `grids[mask]` is x, y and cell.
+    """A union of bit masks in the image.
+
+    Bit `column` of `rows[mask, row]` is set if that mask covers the pixel
+    (x + cell * column, y + cell * row), where `grids[mask]` is x, y and cell.
     """
 
     rows: Integers  # (masks, SIDE)
@@ -29,7 +31,7 @@ NOWHERE = Silhouette(np.empty((0, SIDE), np.uint64), np.empty((0, 3)))
 
 
 def union(silhouettes: Sequence[Silhouette]) -> Silhouette:
-    """What any of them covers."""
+    """Return the silhouette that covers what any of these covers."""
     if not silhouettes:
         return NOWHERE
     return Silhouette._make(map(np.concatenate, zip(*silhouettes, strict=True)))
@@ -37,12 +39,12 @@ def union(silhouettes: Sequence[Silhouette]) -> Silhouette:
 
 @kernel
 def silhouette_of(
-    hull: Floats, centre: Triple, diameter: float, camera_from_object: Pose, camera: Intrinsics
+    hull: Floats, center: Triple, diameter: float, camera_from_object: Pose, camera: Intrinsics
 ) -> Silhouette:
-    """That of points (N, 3) on the hull's surface, in a box with this centre and diagonal."""
-    middle = moved(camera_from_object, centre)
-    cell = diameter * camera[0] / max(middle[2], diameter / 2) / CELLS
-    x, y = pixel_of(camera, middle)
+    """Return the silhouette of hull points (N, 3), in a box with this center and diagonal."""
+    position = moved(camera_from_object, center)
+    cell = diameter * camera[0] / max(position[2], diameter / 2) / CELLS
+    x, y = pixel_of(camera, position)
     dots = Silhouette(np.zeros((1, SIDE), np.uint64), np.empty((1, 3)))
     dots.grids[0, 0] = x - cell * SIDE / 2
     dots.grids[0, 1] = y - cell * SIDE / 2
@@ -61,7 +63,7 @@ def _splat(hull: Floats, pose: Pose, camera: Intrinsics, dots: Silhouette) -> No
 
 @formula
 def _cell(silhouette: Silhouette, mask: int, x: float, y: float) -> tuple[int, np.uint64]:
-    """A pixel's row and bit; no bit if it is off the grid."""
+    """Return a pixel's row and bit; no bit if it is off the grid."""
     per_px = 1 / silhouette.grids[mask, 2]
     column = (x - silhouette.grids[mask, 0]) * per_px + 0.5
     row = (y - silhouette.grids[mask, 1]) * per_px + 0.5
@@ -72,7 +74,7 @@ def _cell(silhouette: Silhouette, mask: int, x: float, y: float) -> tuple[int, n
 
 @brief
 def grown(silhouette: Silhouette, cells: int) -> Silhouette:
-    """With each outline moved outwards, or inwards for a negative number."""
+    """Return the silhouette dilated by that many cells, or eroded for a negative number."""
     flip = ~np.uint64(0) if cells < 0 else np.uint64(0)
     rows = silhouette.rows.copy()
     for mask in range(len(rows)):
@@ -87,7 +89,7 @@ def grown(silhouette: Silhouette, cells: int) -> Silhouette:
 
 @kernel
 def band(silhouette: Silhouette, inner: int, outer: int) -> Silhouette:
-    """What lies between a single mask's outline, grown by these two numbers of cells."""
+    """Return the band between two dilations of a single mask, by `inner` and `outer` cells."""
     ring, hole = grown(silhouette, outer), grown(silhouette, inner)
     for row in range(SIDE):
         ring.rows[0, row] &= ~hole.rows[0, row]
@@ -96,7 +98,7 @@ def band(silhouette: Silhouette, inner: int, outer: int) -> Silhouette:
 
 @kernel
 def pixels_in(silhouette: Silhouette) -> Floats:
-    """The centres (N, 2) of a single mask's cells."""
+    """Return the centers (N, 2) of a single mask's cells, in pixels."""
     pixels, count = np.empty((SIDE * SIDE + 1, 2)), 0
     x, y, cell = silhouette.grids[0, 0], silhouette.grids[0, 1], silhouette.grids[0, 2]
     for row in range(SIDE):
@@ -108,7 +110,7 @@ def pixels_in(silhouette: Silhouette) -> Floats:
 
 @formula
 def covers(silhouette: Silhouette, x: float, y: float) -> bool:
-    """Whether this pixel lies in it."""
+    """Return whether the silhouette covers this pixel."""
     for mask in range(len(silhouette.rows)):
         row, bit = _cell(silhouette, mask, x, y)
         if silhouette.rows[mask, row] & bit:
@@ -118,7 +120,7 @@ def covers(silhouette: Silhouette, x: float, y: float) -> bool:
 
 @kernel
 def uncovered(silhouette: Silhouette, points: Floats, scale: float) -> Flags:
-    """Which points (N, 2) lie outside it, if `scale` times a point is its pixel."""
+    """Return which points (N, 2) lie outside the silhouette, once multiplied by `scale`."""
     free = np.empty(len(points), np.bool_)
     for k in range(len(points)):
         free[k] = not covers(silhouette, scale * points[k, 0], scale * points[k, 1])

@@ -1,7 +1,7 @@
 """A tree of frames over time, as in tf2: it interpolates and never extrapolates.
 
-Where a frame has several sources, tf2 takes the one that spoke last. This buffer keeps them all,
-and refuses a lookup on which they disagree.
+Where a frame has several sources, tf2 takes the one that published last. This buffer keeps them
+all, and refuses a lookup on which they disagree.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
 from statrec_ros.geometry.transform_link import (
-    STILL,
+    MIN_MOTION,
     Link,
     Sample,
     TransformConflict,
@@ -25,11 +25,9 @@ from statrec_ros.geometry.transform_link import (
 )
 
 QUATERNION_TOLERANCE = 0.01  # of its length, as in tf2
-AGREEMENT = (0.001, 0.002)  # m and rad, within which two sources say the same
-ESTABLISHED_NS = (
-    2 * 10**9
-)  # of use; latched rivals all arrive sooner, so a later value is an update
-MAX_RIVALS = 4  # of one frame; one is enough to refuse it
+SOURCE_TOLERANCE = (0.001, 0.002)  # m and rad, within which two sources say the same
+ESTABLISHED_NS = 2 * 10**9  # of use; latched sources arrive sooner, so a later value is an update
+MAX_OTHER_SOURCES = 4  # of one frame; one is enough to refuse it
 IDENTITY: Sample = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 Tree = Mapping[str, Link]
@@ -44,8 +42,8 @@ class TransformBuffer:
 
     def __init__(self) -> None:
         self.revision = 0
-        self._links: dict[str, Link] = {}  # by child: the source that spoke last
-        self._rivals: dict[str, list[Link]] = {}  # and the others
+        self._links: dict[str, Link] = {}  # by child: the source that published last
+        self._others: dict[str, list[Link]] = {}  # and the others
         self._used_ns: dict[str, tuple[int, int]] = {}  # a frame's first and last lookup
         self._lock = RLock()
 
@@ -82,8 +80,8 @@ class TransformBuffer:
                 link.require(stamp_ns)
             pose = _compose(down, up, stamp_ns)
             for link in down + up:
-                for rival in self._rivals.get(link.child, ()):
-                    self._require_agreement(link, rival, target, source, stamp_ns, pose)
+                for second in self._others.get(link.child, ()):
+                    self._require_agreement(link, second, target, source, stamp_ns, pose)
                 first, last = self._used_ns.get(link.child, (stamp_ns, stamp_ns))
                 self._used_ns[link.child] = min(first, stamp_ns), max(last, stamp_ns)
             return pose
@@ -92,12 +90,12 @@ class TransformBuffer:
     def has_static_rivals(self) -> bool:
         """Whether some frame has several sources, of which one is static."""
         with self._lock:
-            return any(link.static for child in self._rivals for link in self._sources(child))
+            return any(link.static for child in self._others for link in self._sources(child))
 
     def keep_static_of(self, published: "TransformBuffer") -> None:
-        """Forget the static rivals whose publishers have gone, given all that are still latched."""
+        """Forget conflicting static sources that are no longer among those `published`."""
         with self._lock:
-            for child in list(self._rivals):
+            for child in list(self._others):
                 sources = self._sources(child)
                 kept = [link for link in sources if not link.static or published._holds(link)]
                 if kept:
@@ -145,21 +143,21 @@ class TransformBuffer:
             return ancestor in _ancestry(self._links, frame)[1:]
 
     def mount(self, target: str, camera: str, stamp_ns: int, child: str = "") -> Mount | None:
-        """Return the link that ends in `child`, on the way from the camera to the target.
+        """Return the link that ends in `child`, on the path from the camera to the target.
 
-        Without `child` it is the longest of the static links that the way begins with, if any.
+        Without `child` it is the longest of the static links that the path begins with, if any.
         """
         with self._lock:
             down, up = self._chains(target, camera)
-            way = up + down[::-1]
+            path = up + down[::-1]
             if child := child.lstrip("/"):
-                links = [link for link in way if link.child == child]
+                links = [link for link in path if link.child == child]
                 if not links:
                     raise TransformError(
                         f"No transform between '{target}' and '{camera}' ends in '{child}'",
-                        f"Choose hand_eye_frame among {', '.join(link.child for link in way)}.",
+                        f"Choose hand_eye_frame among {', '.join(link.child for link in path)}.",
                     )
-            elif not (links := list(takewhile(lambda link: link.static, way))):
+            elif not (links := list(takewhile(lambda link: link.static, path))):
                 return None
             link = max(links[::-1], key=lambda link: math.hypot(*link.samples[-1][:3]))
             link.require(stamp_ns)
@@ -170,19 +168,19 @@ class TransformBuffer:
         return Mount(link.parent, link.child, pose, holder_from_camera, inverted)
 
     def _sources(self, child: str) -> list[Link]:
-        return [self._links[child], *self._rivals.get(child, ())] if child in self._links else []
+        return [self._links[child], *self._others.get(child, ())] if child in self._links else []
 
     def _set_sources(self, sources: list[Link]) -> None:
-        link, *rivals = sources
+        link, *others = sources
         self.revision += 1
         self._links[link.child] = link
-        self._rivals.pop(link.child, None)
-        if rivals:
-            self._rivals[link.child] = rivals[:MAX_RIVALS]
+        self._others.pop(link.child, None)
+        if others:
+            self._others[link.child] = others[:MAX_OTHER_SOURCES]
 
     def _holds(self, link: Link) -> bool:
-        said = link.parent, link.static, link.samples[-1]
-        return any(_continues(source, *said) for source in self._sources(link.child))
+        latest = link.parent, link.static, link.samples[-1]
+        return any(_continues(source, *latest) for source in self._sources(link.child))
 
     def _switch_source(self, new: Link, sample: Sample) -> Link:
         """Put the source of this sample in front of its frame's others, and return it."""
@@ -191,26 +189,26 @@ class TransformBuffer:
         others = [source for source in sources if source is not link]
         first_ns, last_ns = self._used_ns.pop(new.child, (0, 0))
         established = len(sources) == 1 and last_ns - first_ns > ESTABLISHED_NS
-        placeholder = sample_distance(sample, IDENTITY) < STILL
+        placeholder = sample_distance(sample, IDENTITY) < MIN_MOTION
         if established and new.static and not placeholder:  # a new calibration replaces the old
             others = [s for s in others if (s.parent, s.static) != (new.parent, True)]
         self._set_sources([link, *others])
         return link
 
     def _require_agreement(
-        self, link: Link, rival: Link, target: str, source: str, stamp_ns: int, pose: Pose
+        self, link: Link, second: Link, target: str, source: str, stamp_ns: int, pose: Pose
     ) -> None:
-        """Raise if the lookup gives another pose through the rival."""
+        """Raise if the lookup gives another pose through the frame's second source."""
         other = pose
-        if rival.is_published_at(stamp_ns):
-            with suppress(TransformError):  # a rival that leads nowhere contradicts nothing
-                chains = _chains(self._links | {rival.child: rival}, target, source)
+        if second.is_published_at(stamp_ns):
+            with suppress(TransformError):  # a dead end contradicts nothing
+                chains = _chains(self._links | {second.child: second}, target, source)
                 other = _compose(*chains, stamp_ns)
         distance, angle = distance_between(pose, other), angle_between(pose, other)
-        if distance > AGREEMENT[0] or angle > AGREEMENT[1]:
+        if distance > SOURCE_TOLERANCE[0] or angle > SOURCE_TOLERANCE[1]:
             raise TransformConflict(
-                f"{_describe_rivalry(link, rival)}, which disagree by {1000 * distance:.1f} mm and "
-                f"{math.degrees(angle):.1f} degrees",
+                f"{_describe_conflict(link, second)}, which disagree by "
+                f"{1000 * distance:.1f} mm and {math.degrees(angle):.1f} degrees",
                 "Stop the publisher of the wrong one, such as a placeholder in the URDF. A "
                 "hand-eye transform has to end in the root of the camera driver's frames.",
             )
@@ -219,29 +217,29 @@ class TransformBuffer:
         try:
             return _chains(self._links, target, source)
         except TransformPending as error:
-            rivalries = "".join(self._rivalries_above(target.lstrip("/"), source.lstrip("/")))
-            raise TransformPending(error.cause + rivalries, error.remedy) from None
+            conflicts = "".join(self._conflicts_above(target.lstrip("/"), source.lstrip("/")))
+            raise TransformPending(error.cause + conflicts, error.remedy) from None
 
-    def _rivalries_above(self, *frames: str) -> Iterator[str]:
+    def _conflicts_above(self, *frames: str) -> Iterator[str]:
         for child in (child for frame in frames for child in _ancestry(self._links, frame)):
-            for rival in self._rivals.get(child, ())[:1]:
-                yield f". {_describe_rivalry(self._links[child], rival)}"
+            for second in self._others.get(child, ())[:1]:
+                yield f". {_describe_conflict(self._links[child], second)}"
 
 
 def _continues(link: Link, parent: str, static: bool, sample: Sample) -> bool:
-    """Whether a sample comes from the link's source. A static source repeats its one value."""
+    """Return whether a sample is from the link's source. A static one repeats its one value."""
     same_kind = (link.parent, link.static) == (parent, static)
-    return same_kind and (not static or sample_distance(link.samples[-1], sample) < STILL / 10)
+    return same_kind and (not static or sample_distance(link.samples[-1], sample) < MIN_MOTION / 10)
 
 
-def _describe_rivalry(link: Link, rival: Link) -> str:
-    if link.parent == rival.parent:
+def _describe_conflict(link: Link, second: Link) -> str:
+    if link.parent == second.parent:
         return f"{link} has two publishers"
-    return f"TF gives '{link.child}' two parents, '{rival.parent}' and '{link.parent}'"
+    return f"TF gives '{link.child}' two parents, '{second.parent}' and '{link.parent}'"
 
 
 def _chains(tree: Tree, target: str, source: str) -> tuple[list[Link], list[Link]]:
-    """The links from each of the two frames up to their nearest common ancestor."""
+    """Return the links from each of the two frames up to their nearest common ancestor."""
     target, source = target.lstrip("/"), source.lstrip("/")
     up, down = _ancestry(tree, source), _ancestry(tree, target)
     common = next((frame for frame in up if frame in down), None)
@@ -255,7 +253,7 @@ def _chains(tree: Tree, target: str, source: str) -> tuple[list[Link], list[Link
 
 
 def _ancestry(tree: Tree, frame: str) -> list[str]:
-    """The frame, its parent and so on up to the root."""
+    """Return the frame, its parent and so on up to the root."""
     frames = [frame]
     while link := tree.get(frames[-1]):
         if link.parent in frames:
@@ -274,7 +272,7 @@ def _describe_root(tree: Tree, ancestry: list[str]) -> str:
 
 
 def _compose(down: list[Link], up: list[Link], stamp_ns: int) -> Pose:
-    """`target_from_source`, given the chains from the target and from the source."""
+    """Return `target_from_source`, given the chains from the target and from the source."""
     common_from_target, common_from_source = np.eye(4), np.eye(4)
     for link in down:
         common_from_target = link.parent_from_child(stamp_ns) @ common_from_target

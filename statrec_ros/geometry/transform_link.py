@@ -15,8 +15,8 @@ HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time tog
 JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
 OTHER_CLOCK_NS = 86400 * 10**9  # stamps a day apart are simulated time and wall time
 MAX_GAP_NS = 5 * 10**8  # over a longer gap, the path of a moving link is anyone's guess
-STILL = 1e-3  # m or rad; a link that moved less can be interpolated over any gap
-RIVAL_NS = 15 * 10**8  # of silence, after which a second publisher counts as stopped
+MIN_MOTION = 1e-3  # m or rad; a link that moved less can be interpolated over any gap
+TIMEOUT_NS = 15 * 10**8  # of silence, after which a second publisher counts as stopped
 RETURN_TOLERANCE = 0.1  # of a jump, within which the next one undoes it
 MIN_RETURNS = 3  # in a row; an arm that reverses makes one, and noise seldom two
 
@@ -43,12 +43,12 @@ def aligned_with(sample: Sample, reference: Sample) -> Sample:
 
 
 def sample_distance(first: Sample, second: Sample) -> float:
-    """Return how far apart two samples are, counting two radians as a metre."""
+    """Return how far apart two samples are, counting two radians as a meter."""
     return math.dist(first, aligned_with(second, first))
 
 
 class FlickerDetector:
-    """Notices samples that jump back and forth between two sources, as no arm can."""
+    """A detector of samples that jump back and forth between two sources, as no arm can."""
 
     def __init__(self) -> None:
         self.seen_ns: int | None = None
@@ -62,17 +62,17 @@ class FlickerDetector:
         if (size := math.dist(previous, sample)) > 1:  # as when the quaternion changes its sign
             size = math.dist(previous, sample := aligned_with(sample, previous))
         self._previous = sample
-        recent = self._jump_size and abs(stamp_ns - self._jump_ns) < RIVAL_NS
-        if size <= STILL or (recent and size < self._jump_size / 2):  # motion between two jumps
-            return
-        undone = recent and self._miss(previous, sample) < RETURN_TOLERANCE * size
+        recent = self._jump_size and abs(stamp_ns - self._jump_ns) < TIMEOUT_NS
+        if size <= MIN_MOTION or (recent and size < self._jump_size / 2):
+            return  # motion between two jumps
+        undone = recent and self._return_error(previous, sample) < RETURN_TOLERANCE * size
         self._returns = self._returns + 1 if undone else 0
         self._jump, self._jump_size, self._jump_ns = (previous, sample), size, stamp_ns
         if self._returns >= MIN_RETURNS:
             self.seen_ns = stamp_ns
 
-    def _miss(self, previous: Sample, sample: Sample) -> float:
-        """By how much a jump fails to undo the last one, whether one source moves or both do."""
+    def _return_error(self, previous: Sample, sample: Sample) -> float:
+        """Return by how much a jump fails to undo the last, whether one source moves or both do."""
         start, end = self._jump
         moved_start = [s + p - e for s, p, e in zip(start, previous, end, strict=True)]
         return min(math.dist(sample, start), math.dist(sample, moved_start))
@@ -98,14 +98,14 @@ class Link:
         if self.static or (self.stamps and stamp_ns < self.stamps[-1] - JUMP_NS):
             self.stamps, self.samples = [], []
         at = bisect_left(self.stamps, stamp_ns)
-        place = slice(at, at + (stamp_ns in self.stamps[at : at + 1]))
-        self.stamps[place], self.samples[place] = [stamp_ns], [sample]
+        span = slice(at, at + (stamp_ns in self.stamps[at : at + 1]))
+        self.stamps[span], self.samples[span] = [stamp_ns], [sample]
         expired = bisect_left(self.stamps, self.stamps[-1] - HISTORY_NS)
         del self.stamps[:expired], self.samples[:expired]
 
     def is_published_at(self, stamp_ns: int) -> bool:
         """Return whether the link had a publisher at about that time."""
-        return self.static or self.stamps[0] - RIVAL_NS < stamp_ns < self.stamps[-1] + RIVAL_NS
+        return self.static or self.stamps[0] - TIMEOUT_NS < stamp_ns < self.stamps[-1] + TIMEOUT_NS
 
     def require(self, stamp_ns: int) -> None:
         """Raise unless one publisher's samples reach to both sides of the stamp."""
@@ -115,7 +115,7 @@ class Link:
         remedy = "Check that it is published all the time, on the same clock as the images."
         if stamp_ns == 0:
             raise TransformError("The stamp is zero", "Make the camera's driver stamp its images.")
-        if self.flicker.seen_ns is not None and abs(stamp_ns - self.flicker.seen_ns) < RIVAL_NS:
+        if self.flicker.seen_ns is not None and abs(stamp_ns - self.flicker.seen_ns) < TIMEOUT_NS:
             raise TransformConflict(
                 f"{self} jumps back and forth, so it has two publishers",
                 "Stop one, such as a joint_state_publisher beside the arm's driver, or give each "
@@ -143,19 +143,19 @@ class Link:
             return end
         start = _pose_of(self.samples[after - 1])
         shift = end[:3, 3] - start[:3, 3]
-        turn = turn_of(start[:3, :3].T @ end[:3, :3])
+        rotvec = turn_of(start[:3, :3].T @ end[:3, :3])
         gap_ns = self.stamps[after] - self.stamps[after - 1]
-        if gap_ns > MAX_GAP_NS and np.abs([shift, turn]).max() > STILL:
+        if gap_ns > MAX_GAP_NS and np.abs([shift, rotvec]).max() > MIN_MOTION:
             raise TransformError(
                 f"{self} has a gap of {gap_ns / 1e9:.1f} s in which it moved",
                 "Publish it at a steady rate of 10 Hz or more.",
             )
-        share = (stamp_ns - self.stamps[after - 1]) / gap_ns
-        rotation = start[:3, :3] @ cv2.Rodrigues(share * turn)[0]
-        return rigid(rotation, start[:3, 3] + share * shift)
+        fraction = (stamp_ns - self.stamps[after - 1]) / gap_ns
+        rotation = start[:3, :3] @ cv2.Rodrigues(fraction * rotvec)[0]
+        return rigid(rotation, start[:3, 3] + fraction * shift)
 
 
 @lru_cache(maxsize=256)
 def _pose_of(sample: Sample) -> Pose:
-    """Every frame asks for the static links again, and for the others at several times."""
+    """Return a sample's pose. Every image asks for the same samples again, so they are cached."""
     return from_quaternion(sample[:3], sample[3:])

@@ -1,4 +1,4 @@
-"""A camera turned about its centre to look straight at a part.
+"""A camera turned about its center to look straight at a part.
 
 The turn is a homography, so it is exact. Afterwards the part lies on the optical axis, where the
 papers' orthographic formulas are a good first approximation.
@@ -20,32 +20,36 @@ from statrec_ros.geometry.vectors import rotated, turn_to
 
 @kernel
 def facing(ray: Floats) -> Floats:
-    """The least rotation (3, 3) that takes a ray to the z axis."""
-    rows, turn = np.eye(3), turn_to(ray)
+    """Return the smallest rotation (3, 3) that takes a ray to the z axis."""
+    rows, rotvec = np.eye(3), turn_to(ray)
     for i in range(3):
-        rows[i, 0], rows[i, 1], rows[i, 2] = rotated(turn, rows[i])
+        rows[i, 0], rows[i, 1], rows[i, 2] = rotated(rotvec, rows[i])
     return rows
 
 
 @dataclass(frozen=True, eq=False)
 class VirtualCamera:
-    """A square pinhole camera in the place of a real one, turned by `virtual_from_real` (3, 3)."""
+    """A square pinhole camera at a real one's position, rotated by `virtual_from_real` (3, 3).
+
+    A part that it faces lies on the optical axis, where the papers' orthographic formulas are a
+    good first approximation.
+    """
 
     camera: Camera
     virtual_from_real: Floats
 
     @classmethod
     def of(cls, virtual_from_real: Floats, focal: float, side: int) -> "VirtualCamera":
-        """One with `side` pixels a side, and its axis through their middle."""
+        """Return a virtual camera with `side` pixels a side, and its axis through their middle."""
         middle = (side - 1) / 2
         return cls(Camera(side, side, focal, focal, middle, middle), virtual_from_real)
 
     def homography(self, real: Camera) -> Floats:
-        """The map from this camera's pixels to those of the undistorted real one."""
+        """Return the map from this camera's pixels to those of the undistorted real one."""
         return real.matrix @ self.virtual_from_real.T @ np.linalg.inv(self.camera.matrix)
 
     def warp(self, image: Image, real: Camera) -> Image:
-        """What this camera sees of an undistorted image. Beyond its border, the border repeats."""
+        """Return this camera's view of an undistorted image, whose border repeats beyond it."""
         side, homography = self.camera.width, self.homography(real)
         # Sampling finer and averaging keeps a shrunken image free of aliasing.
         factor = max(1, round(real.fx / self.camera.fx))
@@ -58,7 +62,7 @@ class VirtualCamera:
 
 
 def centred_view(view: View, part: Part, diameter_px: float, side: int) -> View:
-    """`view` from a virtual camera with the box in its middle, and its diagonal that long."""
+    """Return the view of a virtual camera that faces the box, whose diagonal is `diameter_px`."""
     ray = transform(view.camera_from_object, np.array(part.center))
     focal = diameter_px * float(np.linalg.norm(ray)) / part.diameter
     virtual = VirtualCamera.of(facing(ray), focal, side)

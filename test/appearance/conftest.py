@@ -22,10 +22,10 @@ class Pictures:
 
     @staticmethod
     def paste(background, part, pixel, angle=0.0, scale=1.0, gain=1.0):
-        """The part's centre goes to `pixel`, turned counter-clockwise."""
-        centre = (np.array(part.shape[::-1]) - 1) / 2
-        affine = cv2.getRotationMatrix2D(tuple(centre), np.degrees(angle), scale)
-        affine[:, 2] += pixel - centre
+        """The part's center goes to `pixel`, turned counter-clockwise."""
+        center = (np.array(part.shape[::-1]) - 1) / 2
+        affine = cv2.getRotationMatrix2D(tuple(center), np.degrees(angle), scale)
+        affine[:, 2] += pixel - center
         layer, alpha = (
             cv2.warpAffine(image.astype(float), affine, background.shape[::-1])
             for image in (part, part > 0)

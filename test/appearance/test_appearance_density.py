@@ -10,7 +10,7 @@ from scipy.stats import cauchy, multivariate_normal, norm
 
 from statrec_ros.appearance import density
 from statrec_ros.appearance.background import ArbitraryBackground
-from statrec_ros.appearance.density import Mixture
+from statrec_ros.appearance.density import MixtureParameters
 from statrec_ros.appearance.model import Options
 from statrec_ros.appearance.rows import grid_log_ratios
 
@@ -34,7 +34,7 @@ def tiny_grid(seed, static=False):
 
 def compiled(nodes, samples, options):
     values = np.pad(samples, ((0, 1), (0, 1), (0, 0)))
-    mixture = Mixture.of(BACKGROUND, options)
+    mixture = MixtureParameters.of(BACKGROUND, options)
     weights = np.array([0.5, 0.5] if options.dependent else [1.0], np.float32)
     return grid_log_ratios(
         values, nodes[None], np.zeros(1, int), np.eye(2, 3)[None], weights, mixture

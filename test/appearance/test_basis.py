@@ -37,7 +37,5 @@ def test_the_weighted_fit_solves_each_nodes_least_squares():
     samples, weights = rng.normal(size=(40, 3)), rng.uniform(0.1, 5, (40, 3))
     fitted = weighted_fit(samples, weights, functions, functions.T @ samples)
     for node, root in enumerate(np.sqrt(weights).T):
-        expected = np.linalg.lstsq(functions * root[:, None], samples[:, node] * root, rcond=None)[
-            0
-        ]
+        expected, *_ = np.linalg.lstsq(functions * root[:, None], samples[:, node] * root, None)
         assert np.allclose(fitted[:, node], expected, atol=1e-5)

@@ -104,7 +104,7 @@ def test_the_papers_variants_find_a_part(pictures, options):
     image = pictures.paste(np.full((120, 140), 20), pictures.part(1), (70, 60), 1.0)
     model = train_flat([pictures.part(1)], options)
     (match,) = best_matches([model], Observation(image), scale_range=(1.0, 1.0))
-    assert match.pixel == pytest.approx((70, 60), abs=3) and degrees_between(match.angle, 1.0) < 8
+    assert match.pixel == pytest.approx((70, 60), abs=0.6) and degrees_between(match.angle, 1.0) < 1
 
 
 def test_flat_images_are_aligned_to_the_first(pictures):

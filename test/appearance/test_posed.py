@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statrec_ros.appearance.hull import carve, part_pixels
+from statrec_ros.appearance.hull import carve_voxels, part_mask
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.appearance.posed import (
@@ -15,8 +15,8 @@ from statrec_ros.appearance.posed import (
     PosedAppearance,
     carved,
     log_ratio,
-    placement_of,
-    pose_of,
+    placement_from_pose,
+    pose_from_placement,
     propose,
     train_posed,
 )
@@ -50,26 +50,26 @@ def moved(yaw):
 def test_placements_and_poses_are_inverses_and_agree_with_the_projection(position, rpy):
     part, camera = Part("box", (0.1, 0.1, 0.1), (0.01, 0.02, 0.03)), replace(CAMERA, fy=650.0)
     pose = from_rpy((*position, 1.0), *rpy)
-    placement = placement_of(pose, part, camera)
-    assert np.allclose(pose_of(placement, part, camera), pose, atol=1e-6)
+    placement = placement_from_pose(pose, part, camera)
+    assert np.allclose(pose_from_placement(placement, part, camera), pose, atol=1e-6)
 
     # A step across the unrolled view, of one taught pixel, lands where the linear part says.
-    centred = pose_of(np.r_[camera.cx, camera.cy, 0, 0, placement[4:]], part, camera)
-    steps = centred[:2, :3] * part.diameter / DIAMETER_PX
+    centered = pose_from_placement(np.r_[camera.cx, camera.cy, 0, 0, placement[4:]], part, camera)
+    steps = centered[:2, :3] * part.diameter / DIAMETER_PX
     seen = camera.project(transform(pose, part.center + steps)) - placement[:2]
     linear = Likelihood(None, None, camera).linear_parts(placement[None])[0]
     assert np.allclose(seen.T, linear, atol=0.005)
 
 
 def test_the_support_holds_the_part_and_neither_table_nor_shadow(views):
-    centred = [centred_view(view, ELBOW.part, DIAMETER_PX, 144) for view in views]
-    surface = carve(centred, ELBOW.part)
-    for view in centred[::6]:
+    centered = [centred_view(view, ELBOW.part, DIAMETER_PX, 144) for view in views]
+    surface = carve_voxels(centered, ELBOW.part)
+    for view in centered[::6]:
         truth = np.zeros((144, 144), np.uint8)
         for face in ELBOW.faces:
             outline = view.camera.project(transform(view.camera_from_object, face))
             cv2.fillPoly(truth, [np.round(outline).astype(np.int32)], 1)
-        mask = part_pixels(surface, view) > 0
+        mask = part_mask(surface, view) > 0
         assert np.sum(mask & (truth > 0)) / np.sum(mask | (truth > 0)) > 0.8
 
 

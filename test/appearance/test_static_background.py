@@ -12,7 +12,7 @@ from statrec_ros.features.wavelets import LOW_EPSILON
 
 
 def crowd(room, seed):
-    """Three figures of any brightness in the room, and their heads' centres."""
+    """Three figures of any brightness in the room, and their heads' centers."""
     rng, image = np.random.default_rng(seed), room.copy()
     heads = np.c_[[35, 100, 165], [70] * 3] + rng.integers((-14, -45), (15, 45), (3, 2))
     for x, y in heads.tolist():

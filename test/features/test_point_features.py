@@ -7,10 +7,10 @@ from scipy.special import ndtr
 
 from statrec_ros.features.colour import colour_bins, palette_of
 from statrec_ros.features.edges import find_edges
-from statrec_ros.features.nearest import REACH, gaps_to
+from statrec_ros.features.nearest import REACH, edge_distances
 from statrec_ros.features.points import CELL
 from statrec_ros.features.pyramid import Level
-from statrec_ros.features.ridges import find_ridges
+from statrec_ros.features.ridges import canny_pixels
 from statrec_ros.features.tint import tinted
 from statrec_ros.geometry.camera import Camera
 
@@ -25,7 +25,7 @@ def beyond(angle, point, blur=0.7):
     return ndtr(((X - point[0]) * np.cos(angle) + (Y - point[1]) * np.sin(angle)) / blur)
 
 
-def grey(share):
+def gray(share):
     return np.rint(60 + 120 * share).astype(np.uint8)
 
 
@@ -35,7 +35,7 @@ def central(points):
 
 @given(ANGLES, st.floats(47, 49))
 def test_edge_points_lie_on_the_edge_with_its_normal(angle, x):
-    edges = find_edges(grey(beyond(angle, (x, 48))))
+    edges = find_edges(gray(beyond(angle, (x, 48))))
     normal, kept = np.array([np.cos(angle), np.sin(angle)]), central(edges.points)
     assert kept.sum() > 55
     assert np.abs((edges.points[kept] - (x, 48)) @ normal).max() < 0.08
@@ -46,7 +46,7 @@ def test_edge_points_lie_on_the_edge_with_its_normal(angle, x):
 def test_weights_add_up_to_the_contours_length(angle):
     radius = 25 + angle
     disc = ndtr((radius - np.hypot(X - 48 - np.cos(angle), Y - 48)) / 0.7)
-    features = Level.of(grey(disc), CAMERA).features
+    features = Level.of(gray(disc), CAMERA).features
     assert features.is_edge.all()
     assert features.weights.sum() == pytest.approx(2 * np.pi * radius, rel=0.03)
 
@@ -55,7 +55,7 @@ def test_corners_lie_where_their_arms_cross():
     found = []
     for angle in np.arange(0.1, 6.2, 0.3):
         apex = (48 + np.sin(5 * angle), 48.3)
-        image = grey(beyond(angle, apex) * beyond(angle + np.pi / 2, apex))
+        image = gray(beyond(angle, apex) * beyond(angle + np.pi / 2, apex))
         features = Level.of(image, CAMERA).features
         found += [np.linalg.norm(corner - apex) for corner in features.points[~features.is_edge]]
     assert len(found) >= 15
@@ -65,24 +65,24 @@ def test_corners_lie_where_their_arms_cross():
 def test_a_soft_shadow_and_noise_hardly_count():
     shadow = 0.4 * beyond(np.pi, (25, 0), blur=4)
     noise = np.random.default_rng(0).normal(0, 0.015, X.shape)
-    features = Level.of(grey(beyond(0, (70, 0)) - shadow + noise), CAMERA).features
+    features = Level.of(gray(beyond(0, (70, 0)) - shadow + noise), CAMERA).features
     assert (
         features.weights @ (np.abs(features.points[:, 0] - 70) > 1) < 0.03 * features.weights.sum()
     )
 
 
 def test_an_image_that_is_out_of_focus_keeps_its_edges():
-    assert Level.of(grey(beyond(0.3, (48, 48), blur=2.5)), CAMERA).features.weights.sum() > 80
+    assert Level.of(gray(beyond(0.3, (48, 48), blur=2.5)), CAMERA).features.weights.sum() > 80
 
 
 def test_a_blank_image_has_no_features():
-    assert len(Level.of(grey(0 * X), CAMERA).features.points) == 0
+    assert len(Level.of(gray(0 * X), CAMERA).features.points) == 0
 
 
 @given(st.integers(0, 1000))
 def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
     rng = np.random.default_rng(seed)
-    image = grey(cv2.GaussianBlur(rng.normal(size=X.shape), (0, 0), 4) > 0)
+    image = gray(cv2.GaussianBlur(rng.normal(size=X.shape), (0, 0), 4) > 0)
     features = Level.of(image, CAMERA).features
     features = features.subset(rng.random(len(features.points)) < 0.5)
     columns, rows = np.clip(features.points // CELL, 0, SIDE // CELL - 1).astype(int).T
@@ -94,17 +94,17 @@ def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
 
 @given(ANGLES, st.floats(-8, 8))
 def test_the_table_finds_a_parallel_edge_and_no_crossing_one(angle, offset):
-    level = Level.of(grey(beyond(angle, (48, 48))), CAMERA)
+    level = Level.of(gray(beyond(angle, (48, 48))), CAMERA)
     nx, ny = np.cos(angle), np.sin(angle)
-    places = np.array([(48 + offset * nx, 48 + offset * ny)] * 2)
-    parallel, crossing = gaps_to(level.nearest, places, np.array([(-nx, -ny), (ny, -nx)]))
+    pixels = np.array([(48 + offset * nx, 48 + offset * ny)] * 2)
+    parallel, crossing = edge_distances(level.nearest, pixels, np.array([(-nx, -ny), (ny, -nx)]))
     assert parallel == pytest.approx(abs(offset), abs=0.2)
     assert crossing > REACH
 
 
 @given(st.integers(0, 1000), st.integers(20, 70))
-def test_ridges_are_those_of_opencvs_canny(seed, width):
-    image = grey(
+def test_edge_pixels_are_those_of_opencvs_canny(seed, width):
+    image = gray(
         3
         * cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(50, width)), (0, 0), 2).clip(
             -0.15, 0.5
@@ -114,10 +114,11 @@ def test_ridges_are_those_of_opencvs_canny(seed, width):
     for slopes in (dx, dy):
         slopes[:2] = slopes[-2:] = slopes[:, :2] = slopes[:, -2:] = 0
     expected = np.flatnonzero(cv2.Canny(dx, dy, 700, 1800, L2gradient=True))
-    assert len(np.setxor1d(find_ridges(dx, dy, 700.0, 1800.0, 2), expected)) <= 0.01 * len(expected)
+    found = canny_pixels(dx, dy, 700.0, 1800.0, 2)
+    assert len(np.setxor1d(found, expected)) <= 0.01 * len(expected)
 
 
-def test_a_palette_keeps_only_the_edges_of_its_colour():
+def test_a_color_histogram_keeps_only_the_edges_of_its_color():
     image = np.full((SIDE, SIDE, 3), 120, np.uint8)
     cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
     cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
@@ -125,5 +126,5 @@ def test_a_palette_keeps_only_the_edges_of_its_colour():
     points = tinted(level, red, 0.1).features.points
     assert len(points) > 70
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
-    colourless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
-    assert tinted(colourless, red, 0.1) is colourless
+    colorless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
+    assert tinted(colorless, red, 0.1) is colorless

@@ -54,7 +54,7 @@ def test_no_size_or_spacing_shifts_a_feature(width, height, spacing):
     blob = 200 * np.exp(-((x - 60.3) ** 2 + (y - 57.8) ** 2) / (2 * 10**2))
     features = WaveletPyramid(blob).features(spacing)
     mass = np.exp(features.values[..., 0].astype(float)) - LOW_EPSILON
-    centre = [np.average(axis, weights=mass) for axis in np.indices(mass.shape)[::-1]]
-    assert features.origin + features.pitch * np.array(centre) == pytest.approx(
+    center = [np.average(axis, weights=mass) for axis in np.indices(mass.shape)[::-1]]
+    assert features.origin + features.pitch * np.array(center) == pytest.approx(
         (60.3, 57.8), abs=0.1
     )

@@ -20,8 +20,8 @@ def test_a_camera_that_only_turns_has_no_focus(seed, reach):
 
 def test_the_field_spans_the_image():
     width, height = field_at(TARGET, CAMERAS, CAMERA)
-    centre = transform(inverse(CAMERAS[0]), TARGET)
-    near, far = CAMERA.project(centre + np.array([(0, 0, 0), (width, height, 0)]))
+    center = transform(inverse(CAMERAS[0]), TARGET)
+    near, far = CAMERA.project(center + np.array([(0, 0, 0), (width, height, 0)]))
     assert far - near == pytest.approx((CAMERA.width, CAMERA.height))
 
 

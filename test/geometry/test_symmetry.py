@@ -32,8 +32,8 @@ def test_the_nearest_equivalent_is_the_best_of_all(seed, order):
     best = min(angle_between(other, reference) for other in others)
     assert angle_between(nearest, reference) == pytest.approx(best, abs=5e-3)
     assert facing_x(pose, part)[0, 0] == pytest.approx(max(o[0, 0] for o in others), abs=1e-4)
-    centre = np.array(part.center)
-    assert transform(nearest, centre) == pytest.approx(transform(pose, centre))
+    center = np.array(part.center)
+    assert transform(nearest, center) == pytest.approx(transform(pose, center))
     assert same_pose(nearest, pose, part)
     assert not same_pose(pose @ from_rpy((0, 0, 0), 0.2, 0, 0), pose, part)
 
@@ -56,3 +56,8 @@ def test_facing_is_the_least_rotation_onto_the_axis(seed):
     turn = facing(ray)
     assert turn @ ray == pytest.approx([0, 0, np.linalg.norm(ray)])
     assert Rotation.from_matrix(turn).magnitude() == pytest.approx(np.arctan(np.hypot(*ray[:2])))
+
+
+def test_a_center_becomes_three_floats_however_it_is_given():
+    center = Part("p", (0.1, 0.1, 0.1), np.array([0, 1, 2])).center
+    assert center == (0, 1, 2) and {type(value) for value in center} == {float}

@@ -15,7 +15,7 @@ def matrix(rotation, position):
 
 
 def sliding(*stamps_ms):
-    """An arm whose x in metres is the time in seconds."""
+    """An arm whose x in meters is the time in seconds."""
     buffer = TransformBuffer()
     for ms in stamps_ms:
         buffer.add("base", "tool", T0 + ms * MS, (ms / 1000, 0, 0), UPRIGHT)
@@ -118,7 +118,7 @@ def x_of(buffer, ms=0):
         ([("tool", 0.0), ("tool", 0.05), ("tool", 0.05)], "two publishers.* 50.0 mm"),
     ],
 )
-def test_static_rivals_are_refused_in_any_order(mounts, cause):
+def test_conflicting_static_sources_are_refused_in_any_order(mounts, cause):
     buffer = mounted(*mounts)
     with pytest.raises(TransformConflict, match=cause):
         x_of(buffer)
@@ -126,7 +126,7 @@ def test_static_rivals_are_refused_in_any_order(mounts, cause):
 
 
 @pytest.mark.parametrize("first", [("tool", 0.05), ("link", 0.01), ("elsewhere", 0.3)])
-def test_sources_that_do_not_contradict_each_other_are_no_rivals(first):
+def test_sources_that_do_not_contradict_each_other_are_accepted(first):
     assert x_of(mounted(first, ("tool", 0.05))) == pytest.approx(0.05)
 
 
@@ -145,7 +145,7 @@ def test_a_later_calibration_replaces_the_first_but_a_placeholder_does_not():
         x_of(buffer, 4000)
 
 
-def test_a_rival_ends_with_its_publisher():
+def test_a_conflict_ends_with_its_publisher():
     buffer = mounted(("tool", 0.05), ("link", 0.022))
     buffer.keep_static_of(mounted(("tool", 0.05), ("link", 0.022)))
     assert buffer.has_static_rivals
