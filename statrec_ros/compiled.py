@@ -21,7 +21,7 @@ from numba.core.serialize import dumps
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
+# Sums may be reordered, which lets loops vectorize. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -31,15 +31,20 @@ _OPTIONS: dict[str, Any] = {
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
+def kernel_files() -> list[Path]:
+    """Return the package's source files that import these decorators, or from numba."""
+    pattern = re.compile(rf"{re.escape(__name__)} import|from numba".encode())
+    package = Path(__file__).parents[__name__.count(".") - 1]
+    return [file for file in sorted(package.rglob("*.py")) if pattern.search(file.read_bytes())]
+
+
 def _cache_folder() -> Path:
     """Return a folder of the user's, named after the kernels' source.
 
     numba's own cache misses an edit to a kernel that is called from another file, and an
     installed package may be read-only.
     """
-    sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
-    kernels = (source for source in sources if re.search(rb"compiled import|from numba", source))
-    digest = hashlib.sha256(b"".join(kernels))
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in kernel_files()))
     chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     root = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(root, "statrec", digest.hexdigest()[:16])
@@ -126,20 +131,20 @@ def _compiled(function: F, **options: Any) -> F:
 
 
 def kernel(function: F) -> F:
-    """Compile `function` at its first call; `@kernel` code runs without the GIL."""
+    """Compile `function` at its first call, into code that runs without the GIL."""
     return _compiled(function)
 
 
 def brief(function: F) -> F:
-    """A kernel of microseconds. It keeps the GIL, since getting that back would take longer."""
+    """Compile a kernel of microseconds. It keeps the GIL, which takes longer to get back."""
     return _compiled(function, nogil=False)
 
 
 def routine(function: F) -> F:
-    """A kernel that allocates no array. It counts no references, which makes array views free."""
+    """Compile a kernel that allocates no array. Without reference counts, array views are free."""
     return _compiled(function, _nrt=False)
 
 
 def formula(function: F) -> F:
-    """A routine for inner loops, which is inlined. Called from Python, it keeps the GIL."""
+    """Compile a kernel that allocates no array and is inlined. From Python, it keeps the GIL."""
     return _compiled(function, _nrt=False, nogil=False, forceinline=True)

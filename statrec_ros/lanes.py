@@ -63,7 +63,7 @@ def _repeat(context: Any, builder: Any, source: Any, kind: Any, number: Any) -> 
 
 
 def _converted(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> Any:
-    """Floats are cut towards zero, and integers to their low bits."""
+    """Convert lanes to `dtype`. Floats are truncated toward zero, integers to their low bits."""
     wanted = context.get_value_type(_LanesType(dtype, kind.count))
     if kind.dtype == dtype:
         return value
@@ -78,7 +78,7 @@ def _converted(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) ->
 
 
 def _common(*kinds: Any) -> Any:
-    """The one type of lanes among these, if all others are numbers."""
+    """Return the one type of lanes among these types, if all others are scalars."""
     found = {kind for kind in kinds if not isinstance(kind, types.Number)}
     kind = found.pop() if len(found) == 1 else None
     return kind if isinstance(kind, _LanesType) else None
@@ -119,7 +119,7 @@ def _comparison(sign: str) -> Callable[..., Any]:
 
 
 def _choice(sign: str) -> Callable[..., Any]:
-    """With NaN, the second value."""
+    """Return the emitter of `min` or `max`, which picks the second value if either is NaN."""
     compare = _comparison(sign)
     return lambda builder, dtype, a, b: builder.select(compare(builder, dtype, a, b), a, b)
 
@@ -147,7 +147,7 @@ _unary(math.sqrt, _llvm("sqrt"))
 
 
 def _primitive(definition: Callable[..., Any]) -> Any:
-    """`definition` takes the arguments' types, and gives the signature and the code's emitter."""
+    """Define an intrinsic by a function from argument types to a signature and a code emitter."""
     return intrinsic(prefer_literal=True)(definition)
 
 
@@ -157,7 +157,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 @_primitive
 def load(_: Any, array: Any, start: Any) -> Any:
-    """`WIDTH` values, or `BYTES` bytes, from this flat index of a contiguous array on."""
+    """Load `WIDTH` values, or `BYTES` bytes, from this flat index of a contiguous array on."""
     kind = _LanesType(array.dtype, BYTES if array.dtype.bitwidth == 8 else WIDTH)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -170,7 +170,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
 
 @_primitive
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
-    """The reverse of `load`. The values are converted to the array's type."""
+    """Store lanes from this flat index of a contiguous array on, converted to the array's type."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         first = _address(context, builder, array, *values[:2])
@@ -182,7 +182,7 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 @_primitive
 def gather(_: Any, array: Any, indices: Any) -> Any:
-    """The values at these flat indices of a contiguous array."""
+    """Load the values at these flat indices of a contiguous array."""
     kind = _LanesType(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -198,7 +198,7 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
 
 @_primitive
 def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """As NumPy's. If a condition in lanes chooses between two numbers, the result is of floats."""
+    """Select by a condition, as `np.where` does. Lanes that choose between scalars give floats."""
     plain = _FLOATS if isinstance(condition, _LanesType) else types.unliteral(chosen)
     kind = _common(chosen, otherwise) or plain
     return kind(condition, kind, kind), lambda _, builder, __, values: builder.select(*values)
@@ -206,26 +206,26 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @_primitive
 def floats(_: Any, lanes: Any) -> Any:
-    """Integers as floats."""
+    """Convert integer lanes to floats."""
     return _FLOATS(lanes), lambda c, b, _, values: _converted(c, b, values[0], lanes, types.float32)
 
 
 @_primitive
 def ints(_: Any, lanes: Any) -> Any:
-    """As 32-bit integers, cut towards zero. Floats must be within their range."""
+    """Convert lanes to 32-bit integers, truncated toward zero. Floats must be within range."""
     return _INTS(lanes), lambda c, b, _, values: _converted(c, b, values[0], lanes, types.int32)
 
 
 @_primitive
 def reinterpreted(_: Any, lanes: Any) -> Any:
-    """The bits of floats as integers, or the reverse."""
+    """Reinterpret the bits of float lanes as integers, or the reverse."""
     kind = _INTS if lanes == _FLOATS else _FLOATS
     return kind(lanes), lambda c, b, _, values: b.bitcast(*values, c.get_value_type(kind))
 
 
 @_primitive
 def bits(_: Any, conditions: Any) -> Any:
-    """The integer whose bits are the lanes' conditions, the first lane's lowest."""
+    """Return the integer whose bits are the lanes' conditions, the first lane's lowest."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(*values, ir.IntType(WIDTH)), cgutils.intp_t)
@@ -235,19 +235,19 @@ def bits(_: Any, conditions: Any) -> Any:
 
 @_primitive
 def lowest_bit(_: Any, number: Any) -> Any:
-    """The place of an integer's lowest set bit."""
+    """Return the index of an integer's lowest set bit."""
     return number(number), lambda _, builder, __, values: builder.cttz(*values, cgutils.false_bit)
 
 
 @_primitive
 def counting(_: Any) -> Any:
-    """Each lane's number, as an integer."""
+    """Return each lane's index, as an integer."""
     return _INTS(), lambda context, *_: context.get_value_type(_INTS)(list(range(WIDTH)))
 
 
 @_primitive
 def total(_: Any, lanes: Any) -> Any:
-    """The sum of all lanes."""
+    """Return the sum of all lanes."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         (value,) = values
@@ -270,7 +270,7 @@ def _array_at(context: Any, builder: Any, kind: Any, data: Any, **layout: Any) -
 
 @_primitive
 def as_lanes(_: Any, array: Any) -> Any:
-    """A view of contiguous floats (..., WIDTH * B) as lanes (..., B)."""
+    """Return a view of contiguous floats (..., WIDTH * B) as lanes (..., B)."""
     kind = types.Array(_FLOATS, array.ndim, "C", aligned=False)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -291,8 +291,8 @@ def _on_the_stack(dtype: Any, size: int, rows: Any, columns: Any) -> Any:
     shape = (rows.literal_value, columns.literal_value)
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        room = ir.ArrayType(context.get_value_type(dtype), math.prod(shape))
-        data = cgutils.alloca_once_value(builder, room(None))
+        buffer = ir.ArrayType(context.get_value_type(dtype), math.prod(shape))
+        data = cgutils.alloca_once_value(builder, buffer(None))
         sides, strides = (list(map(cgutils.intp_t, v)) for v in (shape, (size * shape[1], size)))
         return _array_at(context, builder, kind, data, shape=sides, strides=strides, meminfo=None)
 
@@ -301,20 +301,20 @@ def _on_the_stack(dtype: Any, size: int, rows: Any, columns: Any) -> Any:
 
 @_primitive
 def blank(_: Any, rows: Any, columns: Any) -> Any:
-    """A matrix of zero lanes with constant sides. It lives in registers, so never return it."""
+    """Return a matrix of zero lanes of constant shape. It is on the stack: never return it."""
     return _on_the_stack(_FLOATS, BYTES, rows, columns)
 
 
 @_primitive
 def blank_numbers(_: Any, rows: Any, columns: Any) -> Any:
-    """The same of single numbers, in double precision."""
+    """Return a matrix of double zeros of constant shape. It is on the stack: never return it."""
     return _on_the_stack(types.float64, 8, rows, columns)
 
 
 def aligned(array: Any) -> Any:
-    """A copy that starts at a multiple of `BYTES`, which halves the cost of loading lanes."""
-    room = np.empty(array.nbytes + BYTES, np.uint8)
-    start = -room.ctypes.data % BYTES
-    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    """Return a copy that starts at a multiple of `BYTES`, which halves the cost of a load."""
+    buffer = np.empty(array.nbytes + BYTES, np.uint8)
+    start = -buffer.ctypes.data % BYTES
+    copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy

@@ -1,8 +1,13 @@
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import statrec_ros
+from statrec_ros.compiled import formula, kernel, kernel_files, routine
 
 PADDED = "from statrec_ros.quick import padded as f; print(f(17), len(f.stats.cache_hits))"
 NO_LATE_KERNELS = """
@@ -23,8 +28,8 @@ def kernels():
 localizer = Localizer([load_model(Path(sys.argv[1])).model])
 ready, places = kernels(), {ELBOW: (0.5, 0), CROSS: (0.5, 0.085), RAMP: (0.42, -0.08)}
 frame = take_frame([(solid, solid.resting(*place)) for solid, place in places.items()])
-colour = np.dstack([frame.image // 2, frame.image, frame.image])
-for stamp, image in enumerate([frame.image, frame.image, colour, 0 * frame.image, colour]):
+color = np.dstack([frame.image // 2, frame.image, frame.image])
+for stamp, image in enumerate([frame.image, frame.image, color, 0 * frame.image, color]):
     found = localizer.localize(replace(frame, image=image, stamp_ns=stamp, camera_twist=np.ones(6)))
     assert len(found) == image.any()
 print(*(name for name, _ in kernels() - ready), end="")
@@ -40,6 +45,23 @@ def python(*words, **environment):
 
 def test_no_frame_waits_for_a_kernel(elbow_file):
     assert python(NO_LATE_KERNELS, elbow_file) == ""
+
+
+def sources_with(pattern):
+    sources = Path(statrec_ros.__file__).parent.rglob("*.py")
+    return {file for file in sources if re.search(pattern, file.read_text(), re.MULTILINE)}
+
+
+def test_an_edit_to_any_kernel_renews_the_cache():
+    names = "|".join(decorator.__name__ for decorator in (kernel, routine, formula))
+    with_kernels = sources_with(rf"^\s*@({names}|_primitive)$")
+    assert len(with_kernels) > 10
+    assert with_kernels <= set(kernel_files())
+
+
+def test_numba_is_imported_only_beside_the_decorators():
+    folders = {file.parent for file in sources_with(r"^\s*(from|import) (numba|llvmlite)\b")}
+    assert folders == {Path(kernel.__code__.co_filename).parent}
 
 
 def use_kernel(cache, prelude=""):

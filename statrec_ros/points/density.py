@@ -2,7 +2,7 @@
 
 A state is a Gaussian N(mu, Sigma) in model space. Seen through an affine map o = R c + t, it emits
 features from N(R mu + t, D), with D = R Sigma R^T + noise I. The dimensions of model and feature
-are free. With e = o - R mu - t, every gradient is made of the pull D^-1 e and the precision D^-1.
+are free. With e = o - R mu - t, every gradient is made of D^-1 e and the precision D^-1.
 """
 
 import numpy as np
@@ -14,14 +14,14 @@ from statrec_ros.lanes import Lanes
 from statrec_ros.quick import square
 
 DIRECTION_SIGMA = 0.2  # rad between an edge point's direction and its state's
-SPREAD_ANGLE = 0.025  # rad of doubt in an edge's direction, for each px of doubt in its place
+DIRECTION_SIGMA_PER_BLUR = 0.025  # rad more, for each px of blur in its position
 
 
 @formula
 def emission(
     residual: Floats, matrix: Floats, covariance: Floats, noise: float, precision: Floats
 ) -> float:
-    """N(e | 0, D) for the residual e. Leaves D^-1 in `precision`."""
+    """Return the emission density N(e | 0, D) of the residual e. Leaves D^-1 in `precision`."""
     size, model_size = matrix.shape
     for i in range(size):
         for j in range(i + 1):
@@ -37,7 +37,7 @@ def emission(
 
 @formula
 def mahalanobis2(residual: Lanes, precision: Floats) -> Lanes:
-    """e^T D^-1 e, for a residual of numbers or of lanes."""
+    """Return the squared Mahalanobis distance e^T D^-1 e, for scalars or for SIMD lanes."""
     distance2 = 0.0
     for i in range(len(residual)):
         for j in range(len(residual)):
@@ -47,7 +47,7 @@ def mahalanobis2(residual: Lanes, precision: Floats) -> Lanes:
 
 @formula
 def invert(matrix: Floats) -> float:
-    """Invert a small positive definite matrix in place (Gauss-Jordan); give its determinant."""
+    """Invert a small positive definite matrix in place (Gauss-Jordan); return its determinant."""
     determinant = 1.0
     for p in range(len(matrix)):
         pivot = matrix[p, p]
@@ -66,38 +66,39 @@ def invert(matrix: Floats) -> float:
 def affine_gradients(
     feature: Floats, matrix: Floats, offset: Floats, mean: Floats, covariance: Floats, noise: float
 ) -> tuple[Floats, Floats]:
-    """The gradients of the log emission with respect to R and t (section 5.2)."""
+    """Return the gradients of the log emission density with respect to R and t (section 5.2)."""
     residual, precision = feature - matrix @ mean - offset, np.empty((len(matrix), len(matrix)))
     emission(residual, matrix, covariance, noise, precision)
-    pull = precision @ residual
-    return (np.outer(pull, pull) - precision) @ matrix @ covariance + np.outer(pull, mean), pull
+    gradient = precision @ residual
+    by_spread = (np.outer(gradient, gradient) - precision) @ matrix @ covariance
+    return by_spread + np.outer(gradient, mean), gradient
 
 
 @formula
-def misalignment(tangent: Vector, ray: Vector, plane: Vector) -> float:
-    """The squared sine of the angle between a state's tangent and an edge, as seen along `ray`."""
+def direction_sine2(tangent: Vector, ray: Vector, plane: Vector) -> float:
+    """Return the squared sine of the angle between a tangent and an edge, as seen along `ray`."""
     return dot(tangent, plane) ** 2 / max(1 - dot(tangent, ray) ** 2, 1e-6)
 
 
 @formula
 def direction_sigma(blur: float) -> float:
-    """The doubt in an edge's direction, while its place is blurred by this many px."""
-    return DIRECTION_SIGMA + SPREAD_ANGLE * blur
+    """Return the standard deviation of an edge's direction, at a positional blur in px."""
+    return DIRECTION_SIGMA + DIRECTION_SIGMA_PER_BLUR * blur
 
 
 @formula
 def direction_peak(sigma: float) -> float:
-    """The density of an edge's direction at its state's, over that of any direction."""
+    """Return the peak density of an edge's direction, relative to a uniform direction."""
     return float(np.sqrt(np.pi / 2) / sigma)
 
 
 @formula
 def log_direction_ratio(sine2: float, sigma: float) -> float:
-    """The log density of an edge's direction about its state's, over that of any direction."""
+    """Return the log density of an edge's direction about its state's, relative to uniform."""
     return float(np.log(direction_peak(sigma)) - 0.5 * sine2 / sigma**2)
 
 
 @formula
-def bump(distance2: float) -> float:
-    """Nearly exp(-distance2 / 2), at a fraction of its cost."""
+def gaussian_approx(distance2: float) -> float:
+    """Return approximately exp(-distance2 / 2), at a fraction of its cost."""
     return square(square(max(1 - distance2 * 0.125, 0.0)))

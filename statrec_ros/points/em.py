@@ -16,8 +16,8 @@ from statrec_ros.lanes import blank_numbers
 from statrec_ros.points.density import emission
 
 MEAN_DAMPING = 1e-3  # of a mean's total precision; holds it still where no view constrains it
-MOST_AXES = 3  # of a feature or a model point
-MOST_EXPLAINED = 0.9  # 1 - p_H at the start; EM never revives a background of zero
+MAX_DIMENSIONS = 3  # of a feature or a model point
+MAX_EXPLAINED = 0.9  # 1 - p_H at the start; EM never revives a background of zero
 TINY = 1e-12  # keeps the sums of an empty state or view from dividing by zero
 
 
@@ -35,7 +35,7 @@ class Observations(NamedTuple):
     starts: Integers  # (N + 1,)
     states: Integers  # (P,)
     factors: Floats  # (P,) the likelihood ratio of the feature's direction, for that state
-    noise: Floats  # (V,) variance of a feature's place
+    noise: Floats  # (V,) variance of a feature's position
     areas: Floats  # (V,) over which the background is uniform
     basis: Floats  # (V, K)
 
@@ -64,14 +64,14 @@ class Expectations(NamedTuple):
 
 
 def starting_background(data: Observations, weights: Floats) -> Floats:
-    """The background's weight, from 1 - p_H = states' features / observed features (section 4)."""
+    """Return the background's weight, from 1 - p_H = states' features / all (section 4)."""
     observed = np.bincount(data.views, data.weights, len(data.basis))
     explained = (data.basis @ weights).sum(axis=1) / np.maximum(observed, TINY)
-    return observed * (1 - np.minimum(explained, MOST_EXPLAINED)) + TINY
+    return observed * (1 - np.minimum(explained, MAX_EXPLAINED)) + TINY
 
 
 def iterate(data: Observations, mixture: Mixture, damping: float = MEAN_DAMPING) -> Mixture:
-    """One iteration, in two halves with an E step each, so that the likelihood never falls."""
+    """Run one EM iteration, in two halves with an E step each, so the likelihood never falls."""
     sums = expect(data, mixture)
     mixture = replace(
         mixture,
@@ -84,7 +84,7 @@ def iterate(data: Observations, mixture: Mixture, damping: float = MEAN_DAMPING)
 
 
 def expect(data: Observations, mixture: Mixture) -> Expectations:
-    """The E step."""
+    """Run the E step: the responsibilities (section 4), and the sums that the M step needs."""
     rates = data.basis @ mixture.weights
     sums = Expectations(
         -rates.sum() - mixture.background.sum(),
@@ -95,7 +95,7 @@ def expect(data: Observations, mixture: Mixture) -> Expectations:
         np.zeros(mixture.covariances.shape),
         np.zeros(mixture.covariances.shape),
     )
-    terms = np.empty((np.diff(data.starts).max(initial=0), MOST_AXES + 1, MOST_AXES))
+    terms = np.empty((np.diff(data.starts).max(initial=0), MAX_DIMENSIONS + 1, MAX_DIMENSIONS))
     sizes = tuple(range(data.matrices.shape[1])), tuple(range(data.matrices.shape[2]))
     found = _expect(
         data, mixture.means, mixture.covariances, rates, mixture.background, sums, terms, *sizes
@@ -104,20 +104,23 @@ def expect(data: Observations, mixture: Mixture) -> Expectations:
 
 
 def updated_weights(mixture: Mixture, sums: Expectations, basis: Floats) -> Floats:
-    """The paper's estimate of p_l, with a view's features shared out among its basis functions."""
+    """Return the paper's estimate of p_l, with a view's features shared among the basis."""
     surplus = sums.counts / (basis @ mixture.weights + TINY)
     return mixture.weights * (basis.T @ surplus) / (basis.sum(axis=0)[:, None] + TINY)
 
 
 def updated_means(mixture: Mixture, sums: Expectations, damping: float = MEAN_DAMPING) -> Floats:
-    """The paper's closed form for mu, as a step from the present mean."""
-    ridge = damping * np.trace(sums.precisions, axis1=1, axis2=2) + TINY
-    damped = sums.precisions + ridge[:, None, None] * np.eye(mixture.means.shape[1])
+    """Return the paper's closed-form estimate of mu, as a damped step from the present mean."""
+    regularizer = damping * np.trace(sums.precisions, axis1=1, axis2=2) + TINY
+    damped = sums.precisions + regularizer[:, None, None] * np.eye(mixture.means.shape[1])
     return mixture.means + np.linalg.solve(damped, sums.pulls[..., None])[..., 0]
 
 
 def updated_covariances(mixture: Mixture, sums: Expectations) -> Floats:
-    """The mean conditional second moment of the unseen model points; it stays positive definite."""
+    """Return the estimate of Sigma, as a step along Q's gradient that keeps it positive definite.
+
+    It is the mean conditional second moment of the unseen model points.
+    """
     sigma, counts = mixture.covariances, sums.counts.sum(axis=0)[:, None, None]
     step = sigma @ sums.gradients @ sigma
     return sigma + (step + step.transpose(0, 2, 1)) / (counts + TINY)
@@ -128,7 +131,7 @@ def _expect(
     data: Observations, means: Floats, covariances: Floats, rates: Floats, background: Floats,
     sums: Expectations, terms: Floats, axes: tuple[int, ...], model_axes: tuple[int, ...],
 ) -> float:  # fmt: skip
-    """Fill `sums`, and give the features' log density.
+    """Fill `sums`, and return the features' log density.
 
     The lengths of the two tuples are Do and Dm. They are part of the type, so loops are unrolled.
     """
@@ -138,7 +141,7 @@ def _expect(
         density = uniform = background[view] / data.areas[view]
         for p in range(first, last):
             state = data.states[p]
-            emitted = _pair(
+            emitted = _emission_terms(
                 data, k, means, covariances, state, len(axes), len(model_axes), terms, p - first
             )
             shares[p] = rates[view, state] * data.factors[p] * emitted
@@ -148,19 +151,22 @@ def _expect(
         for p in range(first, last):
             shares[p] *= data.weights[k] / density
             sums.counts[view, data.states[p]] += shares[p]
-            _accumulate(sums, data.states[p], shares[p], terms, p - first, len(model_axes))
+            _accumulate_gradients(
+                sums, data.states[p], shares[p], terms, p - first, len(model_axes)
+            )
     return total
 
 
 @formula
-def _pair(
+def _emission_terms(
     data: Observations, k: int, means: Floats, covariances: Floats, state: int, size: int,
-    model_size: int, terms: Floats, place: int,
+    model_size: int, terms: Floats, slot: int,
 ) -> float:  # fmt: skip
-    """A state's emission of feature k. Leaves M in `terms[place]`, and u in the row below."""
-    matrix = blank_numbers(MOST_AXES, MOST_AXES)[:size, :model_size]
-    inverse = blank_numbers(MOST_AXES, MOST_AXES)[:size, :size]
-    residual, pulled = blank_numbers(1, MOST_AXES)[0, :size], blank_numbers(1, MOST_AXES)[0, :size]
+    """Return a state's emission density at feature k. Leaves M, then u, in `terms[slot]`."""
+    matrix = blank_numbers(MAX_DIMENSIONS, MAX_DIMENSIONS)[:size, :model_size]
+    inverse = blank_numbers(MAX_DIMENSIONS, MAX_DIMENSIONS)[:size, :size]
+    residual = blank_numbers(1, MAX_DIMENSIONS)[0, :size]
+    weighted = blank_numbers(1, MAX_DIMENSIONS)[0, :size]
     for i in range(size):
         residual[i] = data.values[k, i]
         for a in range(model_size):
@@ -170,28 +176,28 @@ def _pair(
     for a in range(model_size):
         u = 0.0
         for i in range(size):
-            pulled[i] = 0.0
+            weighted[i] = 0.0
             for j in range(size):
-                pulled[i] += inverse[i, j] * matrix[j, a]
-            u += pulled[i] * residual[i]
-        terms[place, MOST_AXES, a] = u
+                weighted[i] += inverse[i, j] * matrix[j, a]
+            u += weighted[i] * residual[i]
+        terms[slot, MAX_DIMENSIONS, a] = u
         for b in range(model_size):
             m = 0.0
             for i in range(size):
-                m += pulled[i] * matrix[i, b]
-            terms[place, a, b] = m
+                m += weighted[i] * matrix[i, b]
+            terms[slot, a, b] = m
     return emitted
 
 
 @formula
-def _accumulate(
-    sums: Expectations, state: int, share: float, terms: Floats, place: int, model_size: int
+def _accumulate_gradients(
+    sums: Expectations, state: int, share: float, terms: Floats, slot: int, model_size: int
 ) -> None:
     """Add one feature's u, M and (u u^T - M) / 2 to a state's sums."""
     for a in range(model_size):
-        u = terms[place, MOST_AXES, a]
+        u = terms[slot, MAX_DIMENSIONS, a]
         sums.pulls[state, a] += share * u
         for b in range(model_size):
-            m = terms[place, a, b]
+            m = terms[slot, a, b]
             sums.precisions[state, a, b] += share * m
-            sums.gradients[state, a, b] += share * 0.5 * (u * terms[place, MOST_AXES, b] - m)
+            sums.gradients[state, a, b] += share * 0.5 * (u * terms[slot, MAX_DIMENSIONS, b] - m)

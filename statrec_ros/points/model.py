@@ -11,10 +11,10 @@ from statrec_ros.points.states import States
 
 @dataclass(frozen=True, eq=False)
 class PointModel:
-    """The part's states at each octave, finest first. Which edges show depends on the octave."""
+    """A part's point mixture at each octave, finest first: which edges show depends on scale."""
 
     octaves: tuple[States, ...]
-    palette: Floats | None  # the part's colours, if it was taught in colour
+    palette: Floats | None  # the part's color histogram, if it was taught in color
 
     def __post_init__(self) -> None:
         if not (self.octaves and all(states.is_edge.any() for states in self.octaves)):

@@ -9,7 +9,7 @@ from statrec_ros.compiled import kernel
 from statrec_ros.geometry.directions import blend
 from statrec_ros.geometry.poses import Pose, transform
 
-SPACING = 4.0  # px between neighbouring states on an edge, in the taught views
+SPACING = 4.0  # px between neighboring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
 LEAST_WEIGHT = 0.025 * SPACING  # features a view; a state that emits fewer is taken to be hidden
 
@@ -38,16 +38,16 @@ class States:
 
     @property
     def is_edge(self) -> Flags:
-        """Which states have a tangent."""
+        """The mask (L,) of the states that have a tangent."""
         return np.asarray(self.tangents.any(axis=1))
 
     def subset(self, keep: Flags | Integers) -> "States":
-        """Only these states."""
+        """Return only the states that `keep` selects."""
         chosen = (self.means[keep], self.covariances[keep], self.tangents[keep], self.weights[keep])
         return States(*chosen, self.directions, self.resolution, self.history)
 
     def joined(self, other: "States") -> "States":
-        """These states and those of `other`, which has the same directions. The history is ours."""
+        """Append the states of `other`, which has the same directions. The history stays ours."""
         return States(
             np.concatenate([self.means, other.means]),
             np.concatenate([self.covariances, other.covariances]),
@@ -59,24 +59,24 @@ class States:
         )
 
     def carried(self, new_from_old: Pose) -> "States":
-        """The same states in another frame, seen from the same sides."""
-        turn = new_from_old[:3, :3]
+        """Return the same states in another frame, visible from the same sides."""
+        rotation = new_from_old[:3, :3]
         return replace(
             self,
             means=transform(new_from_old, self.means),
-            covariances=turn @ self.covariances @ turn.T,
-            tangents=self.tangents @ turn.T,
-            directions=self.directions @ turn.T,
+            covariances=rotation @ self.covariances @ rotation.T,
+            tangents=self.tangents @ rotation.T,
+            directions=self.directions @ rotation.T,
         )
 
     def rates(self, direction: Floats) -> Floats:
-        """The states' weights (L,) in this direction."""
+        """Return the states' weights (L,) in this viewing direction."""
         return rates(self.weights, self.directions, direction)
 
 
 @kernel
 def rates(weights: Floats, directions: Floats, direction: Floats) -> Floats:
-    """Weights (L, K) in these directions, interpolated for another."""
+    """Return the weights (L,) in one viewing direction, from those (L, K) in `directions`."""
     shares, found = blend(direction.reshape(1, 3), directions, BLEND_WIDTH), np.empty(len(weights))
     for state in range(len(weights)):
         rate = 0.0

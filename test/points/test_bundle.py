@@ -73,7 +73,7 @@ def test_a_step_brings_one_view_back_to_the_others(sightings, edges):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_aims_are_found_without_states(sightings, seed):
+def test_view_offsets_are_found_without_states(sightings, seed):
     rng = np.random.default_rng(seed)
     truth = rng.uniform(-0.01, 0.01, 2) + rng.normal(0, 0.001, (len(sightings), 2))
     views = [
@@ -85,7 +85,7 @@ def test_aims_are_found_without_states(sightings, seed):
     assert np.median(np.abs(errors)) < 6e-4
 
 
-def test_a_common_miss_is_noticed():
+def test_a_common_offset_is_noticed():
     true = [sight(view, RAMP.part, None, 440) for view in teaching_views(RAMP)]
     missing = [moved(sighting, rigid(np.eye(3), (0.005, 0, 0))) for sighting in true]
     mounts = np.zeros(len(true), int)
@@ -93,7 +93,7 @@ def test_a_common_miss_is_noticed():
     assert not aims_are_off(true, mounts, RAMP.part)
 
 
-def test_blank_or_repeated_views_move_no_aim(sightings):
+def test_blank_or_repeated_views_have_no_offset(sightings):
     for views in (blank(sightings), sightings[:1] * 12):
         mounts = np.zeros(len(views), int)
         assert find_aims(views, mounts, PART) == pytest.approx(0, abs=1e-12)

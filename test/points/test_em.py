@@ -26,8 +26,8 @@ def projections(seed, views):
     for rotation, rates in zip(rotations, basis @ RATES, strict=True):
         drawn = map(rng.multivariate_normal, MEANS, COVARIANCES, rng.poisson(rates))
         seen = np.concatenate(list(drawn)) @ rotation[:2].T
-        strays = rng.uniform(-FIELD / 2, FIELD / 2, (STRAYS, 2))
-        images.append(np.concatenate([seen + rng.normal(0, NOISE**0.5, seen.shape), strays]))
+        outliers = rng.uniform(-FIELD / 2, FIELD / 2, (STRAYS, 2))
+        images.append(np.concatenate([seen + rng.normal(0, NOISE**0.5, seen.shape), outliers]))
     index = np.repeat(np.arange(views), [len(image) for image in images])
     count, states = len(index), len(MEANS)
     return em.Observations(

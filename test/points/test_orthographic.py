@@ -15,7 +15,7 @@ from statrec_ros.points import em
 from statrec_ros.points.learning.sightings import sight
 from statrec_ros.points.orthographic.grid import BACKGROUND, Grid
 from statrec_ros.points.orthographic.learning import learn
-from statrec_ros.points.orthographic.locating import climb, locate
+from statrec_ros.points.orthographic.locating import locate, refine_projection
 from statrec_ros.points.orthographic.search import search_all_poses, search_by_axes
 from statrec_ros.points.orthographic.views import Corners, Projection, along_rays, observations
 from statrec_ros.simulation.cell import teaching_views
@@ -105,8 +105,8 @@ def test_strays_alone_leave_no_state():
 
 
 def test_corners_are_learned_from_perspective_images():
-    sightings = [sight(view, ELBOW.part, None, 440) for view in teaching_views(ELBOW)[::2]]
-    errors = gaps(learn(along_rays(sightings)), ELBOW).min(axis=0)
+    views = [sight(view, ELBOW.part, None, 440) for view in teaching_views(ELBOW)[::2]]
+    errors = gaps(learn(along_rays(views)), ELBOW).min(axis=0)
     assert errors[ELBOW.vertices[:, 2] > 0].max() < 0.0005
 
 
@@ -123,7 +123,7 @@ def test_the_grid_holds_the_mixture_s_log_ratios(seed, axes):
     (scores,) = grid.log_ratios(corners, axes, matrix[None], offsets[None])
     setting = grid.noise(corners), corners.area ** (len(axes) / 2)
     for score, offset in zip(scores, offsets.T, strict=True):
-        pose = Projection(matrix, offset - matrix @ grid.centre)
+        pose = Projection(matrix, offset - matrix @ grid.center)
         density = mixture_density(corners.points[:, axes], mixture, pose, *setting)
         assert score == pytest.approx(np.log(density).sum(), abs=0.01)
 
@@ -150,7 +150,7 @@ def test_the_pose_is_found_with_its_likelihood_ratio(grid, seed):
 def test_a_climb_far_from_all_corners_stays_where_it_is(grid):
     ((corners, truth),) = views_of(ANVIL, 5, 1)
     away = truth._replace(offset=truth.offset + 1)
-    pose, log_ratio = climb(grid, corners, away)
+    pose, log_ratio = refine_projection(grid, corners, away)
     assert error_of(pose, away) < 1e-9
     assert log_ratio < 0
 

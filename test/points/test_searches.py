@@ -9,7 +9,7 @@ from statrec_ros.io.models import load_model
 from statrec_ros.lanes import WIDTH
 from statrec_ros.points.search import axes, joint
 from statrec_ros.points.search.aspects import poses_of
-from statrec_ros.points.search.charts import chart_of, place_of, ray_to, strokes_of
+from statrec_ros.points.search.charts import chart_of, response_index, site_ray, strokes_of
 from statrec_ros.points.search.recombination import recombine
 from statrec_ros.points.search.regions import connected, region_of
 from statrec_ros.recognition.known import prepare
@@ -48,8 +48,10 @@ def axis_scores(level, known):
 
 def placements(level, known, distance):
     cell = known.part.diameter / distance / joint.CELLS
-    chart = chart_of(strokes_of(level.features, everywhere(level), CAMERA.intrinsics), cell)
-    return chart, joint.search_jointly(chart, known.templates, level.suited, CAMERA.intrinsics, 20)
+    response = chart_of(strokes_of(level.features, everywhere(level), CAMERA.intrinsics), cell)
+    return response, joint.search_jointly(
+        response, known.templates, level.suited, CAMERA.intrinsics, 20
+    )
 
 
 def any_near(poses, truth):
@@ -86,8 +88,8 @@ def test_the_per_axis_search_proposes_the_true_pose(elbow, seed):
     )
 
 
-def test_the_joint_search_proposes_the_true_pose(elbow):
-    """One chart's best 20 miss some 3% of the poses, so this counts over fixed scenes."""
+def test_the_template_search_proposes_the_true_pose(elbow):
+    """One scale level's best 20 miss some 3% of the poses, so this counts over fixed scenes."""
     hits = []
     for level, truth in map(lone_elbow, range(30)):
         _, found = placements(level, elbow, 1.04 * float(np.linalg.norm(truth[:3, 3])))
@@ -97,18 +99,18 @@ def test_the_joint_search_proposes_the_true_pose(elbow):
 
 
 def test_a_placements_score_is_the_best_templates_sum(elbow):
-    chart, found = placements(lone_elbow(0)[0], elbow, 0.45)
+    response, found = placements(lone_elbow(0)[0], elbow, 0.45)
     direction, row, column = elbow.templates.cells.astype(int)
-    steps = place_of.py_func(chart, direction, row - joint.REACH, column - joint.REACH)
-    rays = 0.45 * np.array([ray_to(chart, site) for site in range(chart.last)])
-    for centre, score in zip(found.centres, found.scores, strict=True):
-        site = np.linalg.norm(rays - centre, axis=1).argmin()
-        values = (chart.maps.ravel()[site + steps] & 15).reshape(-1, joint.POINTS)
-        assert score == values.sum(axis=1).max() + joint.COLOUR_BONUS
+    steps = response_index.py_func(response, direction, row - joint.RADIUS, column - joint.RADIUS)
+    rays = 0.45 * np.array([site_ray(response, site) for site in range(response.last)])
+    for center, score in zip(found.centers, found.scores, strict=True):
+        site = np.linalg.norm(rays - center, axis=1).argmin()
+        values = (response.maps.ravel()[site + steps] & 15).reshape(-1, joint.POINTS)
+        assert score == values.sum(axis=1).max() + joint.COLOR_BONUS
 
 
 @given(st.floats(0.01, 1), st.floats(0.1, 2), st.floats(1, 4))
-def test_the_ladder_has_a_rung_near_every_distance(diameter, near, ratio):
+def test_there_is_a_scale_level_near_every_distance(diameter, near, ratio):
     rungs = diameter / joint.CELLS / np.array(joint.ladder(diameter, (near, near * ratio)))
     gaps = np.abs(np.log(np.geomspace(near, near * ratio)[:, None] / rungs)).min(axis=1)
     assert gaps.max() <= 0.76 * np.log(joint.SCALE_STEP)

@@ -58,7 +58,7 @@ def test_states_that_span_no_plane_give_a_level_table():
         assert table_of(states)[2] == pytest.approx((0, 0, 1, one.means[0, 2]))
 
 
-def test_carried_states_show_alike_from_the_same_side():
+def test_transformed_states_show_alike_from_the_same_side():
     states, new_from_old = on_a_table(0), from_rpy((0.3, -0.2, 0.1), 1, 2, 3)
     carried, turn = states.carried(new_from_old), new_from_old[:3, :3]
     assert carried.rates(turn[:, 2].copy()) == pytest.approx(states.rates(np.array([0.0, 0, 1])))

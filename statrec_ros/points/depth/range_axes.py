@@ -17,7 +17,7 @@ from statrec_ros.features.ranges import RangeFeatures
 from statrec_ros.geometry.directions import look_from
 from statrec_ros.geometry.poses import Pose, from_rpy, rigid
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.search.aspects import Sketches
+from statrec_ros.points.search.aspects import ViewTemplates
 from statrec_ros.points.search.axes import BACKGROUND, ROLLS
 from statrec_ros.tasks import RunAll
 
@@ -26,11 +26,13 @@ EXTENT = 1.25  # box radii on either side of the centroid
 BIN_SIGMA = 0.9  # bins by which a state's density is widened, for what the grid leaves out
 OFFSETS = np.arange(-3, 4)  # bins by which missing and foreign edges move the centroid
 SLANTS = 3  # classes of an edge's angle with the axis, each with a density of its own
-_ROLLED = np.array([from_rpy((0, 0, 0), 0, 0, 2 * np.pi * k / ROLLS)[:3, :3] for k in range(ROLLS)])
+_ROLL_MATRICES = np.array(
+    [from_rpy((0, 0, 0), 0, 0, 2 * np.pi * k / ROLLS)[:3, :3] for k in range(ROLLS)]
+)
 
 
 class RangeTable(NamedTuple):
-    """A part's 1-D densities, as log ratios to a uniform one."""
+    """A part's 1-D densities along axes of space, as log ratios to a uniform one."""
 
     across: Floats  # (A, ROLLS, SLANTS * BINS)
     along: Floats  # (A, 1, SLANTS * BINS) the line of sight
@@ -39,52 +41,48 @@ class RangeTable(NamedTuple):
     pitch: float  # m a bin
 
 
-def range_table(sketches: Sketches) -> RangeTable:
-    """Project every aspect's states on every axis."""
-    pitch, centroids = 2 * EXTENT * sketches.box.radius / BINS, sketches.means.mean(axis=2)
-    axes = np.concatenate([_ROLLED[:, 0], [(0, 0, 1)]]) @ sketches.rotations
-    coordinates = axes @ (sketches.means - centroids[..., None]) / pitch
+def range_table(templates: ViewTemplates) -> RangeTable:
+    """Return the part's 1-D densities: every aspect's states, projected on every axis."""
+    pitch, centroids = 2 * EXTENT * templates.box.radius / BINS, templates.means.mean(axis=2)
+    axes = np.concatenate([_ROLL_MATRICES[:, 0], [(0, 0, 1)]]) @ templates.rotations
+    coordinates = axes @ (templates.means - centroids[..., None]) / pitch
     densities = scipy.ndimage.gaussian_filter1d(
-        _histograms(coordinates, axes @ sketches.tangents), BIN_SIGMA
+        _histograms(coordinates, axes @ templates.tangents), BIN_SIGMA
     ).reshape(*axes.shape[:2], -1)
     ratios = np.log(BACKGROUND + (1 - BACKGROUND) * densities * SLANTS * BINS, dtype=np.float32)
-    return RangeTable(ratios[:, :-1].copy(), ratios[:, -1:], sketches.rotations, centroids, pitch)
+    return RangeTable(ratios[:, :-1].copy(), ratios[:, -1:], templates.rotations, centroids, pitch)
 
 
 def search_range_axes(
     region: RangeFeatures, table: RangeTable, count: int, run_all: RunAll
 ) -> list[Pose]:
-    """The likeliest `camera_from_object` for a region that holds one part, best first."""
+    """Return the likeliest `camera_from_object` for a region that holds one part, best first."""
     centroid = region.points.mean(axis=0)
     axes = look_from(-unit(centroid)[None])[0]
     coordinates = axes @ (region.points - centroid).T / table.pitch
-    columns = zip(
-        coordinates,
-        axes @ region.tangents.T,
-        (table.across, table.across, table.along),
-        strict=True,
-    )
+    tables = table.across, table.across, table.along
+    columns = zip(coordinates, axes @ region.tangents.T, tables, strict=True)
     (x, tx), (y, ty), (z, tz) = run_all([partial(_search_axis, *column) for column in columns])
     y, ty = (np.roll(values, ROLLS // 4, axis=1) for values in (y, ty))
     sums = x + y + z
     peaks = (sums > np.roll(sums, 1, axis=1)) & (sums >= np.roll(sums, -1, axis=1))
     poses = []
     for aspect, roll in np.argwhere(peaks)[np.argsort(-sums[peaks])[:count]]:
-        rotation = axes.T @ _ROLLED[roll] @ table.rotations[aspect]
+        rotation = axes.T @ _ROLL_MATRICES[roll] @ table.rotations[aspect]
         shift = table.pitch * np.array([tx[aspect, roll], ty[aspect, roll], tz[aspect, 0]]) @ axes
         poses.append(rigid(rotation, centroid + shift - rotation @ table.centroids[aspect]))
     return poses
 
 
 def _search_axis(coordinates: Floats, cosines: Floats, log_ratios: Floats) -> tuple[Floats, Floats]:
-    """For each aspect and r: the best mean log ratio, and the offset that has it."""
+    """Return the best mean log ratio for each aspect and r, and the offset that has it."""
     histograms = _histograms(coordinates - OFFSETS[:, None], cosines).reshape(len(OFFSETS), -1)
     scores = log_ratios @ histograms.T.astype(np.float32)
     return scores.max(axis=2), OFFSETS[scores.argmax(axis=2)]
 
 
 def _histograms(coordinates: Floats, cosines: Floats) -> Floats:
-    """The shares (..., SLANTS, BINS) of points (..., N), by coordinate in bins and by slant."""
+    """Return the shares (..., SLANTS, BINS) of points (..., N), by slant and by coordinate."""
     shape, size = coordinates.shape[:-1], SLANTS * BINS
     bins = (coordinates + BINS / 2).clip(0, BINS - 1).astype(int)
     slant = (np.abs(cosines) * SLANTS - 0.5).clip(0, SLANTS - 1.001)

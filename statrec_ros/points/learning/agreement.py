@@ -1,4 +1,4 @@
-"""Whether the taught views show one rigid thing: neighbouring views should share their states."""
+"""Whether the taught views show one rigid thing: neighboring views should share their states."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,74 +12,71 @@ from statrec_ros.geometry.estimates import MEDIAN_TO_SIGMA
 from statrec_ros.geometry.part import Part
 from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.points.pose.assignment import assign, empty_match
-from statrec_ros.points.pose.body import Stock, body_of
+from statrec_ros.points.pose.body import Stock, select_states
+from statrec_ros.points.pose.fitting import JUDGING_BLUR
 from statrec_ros.points.states import States
 
-NEIGHBOURS = 8  # the ring of views around one
-BLUR = 0.7  # px, at which a final fit is judged too
-OUTLYING = 5.0  # standard deviations below the median agreement, from which a view is a stray
-LONELY = (0.4, 0.65)  # of the median agreement; that limit stays between these
-LEAST_SIDE = 4  # views before and after a move, and pairs across it
-LEAST_MOVE = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
-BROKEN = 0.5  # of the agreement on either side, below which the part has moved
+NEIGHBORS = 8  # the ring of views around one
+OUTLIER_SIGMAS = (
+    5.0  # standard deviations below the median agreement, from which a view is an outlier
+)
+OUTLIER_LIMITS = (0.4, 0.65)  # of the median agreement; that limit stays between these
+MIN_SEGMENT_VIEWS = 4  # views before and after a move, and pairs across it
+MIN_DISPLACEMENT = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
+CHANGE_POINT_RATIO = 0.5  # of the agreement on either side, below which the part has moved
 
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """For each view and its nearest neighbours, the share of features from the same states."""
+    """For each view and its nearest neighbors, the share of features from the same states."""
 
-    neighbours: Integers  # (V, NEIGHBOURS)
+    neighbors: Integers  # (V, NEIGHBOURS)
     shares: Floats  # (V, NEIGHBOURS)
 
     @classmethod
-    def of(cls, sightings: Sequence[Sighting], states: States, part: Part) -> "Agreement":
-        """Views are in the order in which they were taken."""
-        directions = np.array([sighting.direction for sighting in sightings])
-        neighbours = neighbours_of(directions, NEIGHBOURS)
-        found = np.array([_found(sighting, states, part) for sighting in sightings], np.float32)
-        common = np.array(
-            [
-                np.minimum(own, found[near]).sum(axis=1)
-                for own, near in zip(found, neighbours, strict=True)
-            ]
-        )
+    def of(cls, views: Sequence[Sighting], states: States, part: Part) -> "Agreement":
+        """Compare each view with its neighbors. Views are in the order in which they were taken."""
+        directions = np.array([view.direction for view in views])
+        neighbors = neighbours_of(directions, NEIGHBORS)
+        found = np.array([_state_counts(view, states, part) for view in views], np.float32)
+        pairs = zip(found, neighbors, strict=True)
+        common = np.array([np.minimum(own, found[near]).sum(axis=1) for own, near in pairs])
         totals = found.sum(axis=1)
-        return cls(neighbours, common / (np.maximum(totals[:, None], totals[neighbours]) + 1e-9))
+        return cls(neighbors, common / (np.maximum(totals[:, None], totals[neighbors]) + 1e-9))
 
-    def in_motions(self, motions: Floats) -> "Agreement":
-        """How alike the same neighbours' corrections (V, D) are, which are in metres.
+    def in_motions(self, corrections: Floats) -> "Agreement":
+        """Return how alike the same neighbors' pose corrections (V, D) are, given in meters.
 
         Refining each view's pose would hide that the part has moved, but for this.
         """
-        gaps = np.linalg.norm(motions[:, None] - motions[self.neighbours], axis=2)
-        return Agreement(
-            self.neighbours, np.exp(-((gaps / max(np.median(gaps), LEAST_MOVE)) ** 2) / 2)
-        )
+        gaps = np.linalg.norm(corrections[:, None] - corrections[self.neighbors], axis=2)
+        sigma = max(np.median(gaps), MIN_DISPLACEMENT)
+        return Agreement(self.neighbors, np.exp(-((gaps / sigma) ** 2) / 2))
 
     def strays(self) -> Flags:
-        """The views that agree with none of their neighbours, as a wrong pose makes them."""
+        """Return which views agree with none of their neighbors, as a wrong pose makes them."""
         best = np.sort(self.shares, axis=1)[:, -2]
         relative = best / (np.median(best) + 1e-9)
         spread = MEDIAN_TO_SIGMA * np.median(np.abs(relative - 1))
-        return np.asarray(relative < np.clip(1 - OUTLYING * spread, *LONELY))
+        return np.asarray(relative < np.clip(1 - OUTLIER_SIGMAS * spread, *OUTLIER_LIMITS))
 
     def rupture(self) -> int | None:
-        """The first view after the part has moved, if earlier and later views disagree."""
-        views, worst, where = np.arange(len(self.shares))[:, None], BROKEN, None
-        for first in range(LEAST_SIDE, len(views) - LEAST_SIDE + 1):
+        """Return the first view after the part has moved, if earlier and later views disagree."""
+        views, worst, where = np.arange(len(self.shares))[:, None], CHANGE_POINT_RATIO, None
+        for first in range(MIN_SEGMENT_VIEWS, len(views) - MIN_SEGMENT_VIEWS + 1):
             late = np.broadcast_to(views >= first, self.shares.shape)
-            across = late != (self.neighbours >= first)
+            across = late != (self.neighbors >= first)
             sides = [self.shares[~across & side] for side in (late, ~late)]
-            if min(across.sum(), *map(len, sides)) >= LEAST_SIDE:
+            if min(across.sum(), *map(len, sides)) >= MIN_SEGMENT_VIEWS:
                 ratio = self.shares[across].mean() / (min(side.mean() for side in sides) + 1e-9)
                 worst, where = (ratio, first) if ratio < worst else (worst, where)
         return where
 
 
-def _found(sighting: Sighting, states: States, part: Part) -> Floats:
-    """The features that each state emitted in this view."""
-    scene = scene_of(sighting.features, sighting.camera)
-    body = body_of(Stock.of(states, part), states.rates(sighting.direction), -np.inf)
-    match = empty_match(scene, body)
-    assign(scene, body, sighting.camera_from_object, BLUR, match)
-    return np.minimum(match.found, 2 * match.expected)
+def _state_counts(view: Sighting, states: States, part: Part) -> Floats:
+    """Return the number of features that each state emitted in this view."""
+    scene = scene_of(view.features, view.camera)
+    visible = select_states(Stock.of(states, part), states.rates(view.direction), -np.inf)
+    assignment = empty_match(scene, visible)
+    assign(scene, visible, view.camera_from_object, JUDGING_BLUR, assignment)
+    return np.minimum(assignment.found, 2 * assignment.expected)

@@ -7,11 +7,11 @@ from statrec_ros.arrays import Floats, Integers
 from statrec_ros.points.states import SPACING
 
 LINK = 1.6 * SPACING  # px; states this close belong to one structure
-LEAST_GROUP = 5  # states; fewer are strays, which would stretch a footprint or a box
+LEAST_GROUP = 5  # states; fewer are outliers, which would stretch a footprint or a box
 
 
 def groups_of(points: Floats) -> Integers:
-    """A label for each point (N, D), in px, the same for those joined by a chain of close ones."""
+    """Return a label for each point (N, D) in px, by single-linkage clustering."""
     first, second = scipy.spatial.cKDTree(points).query_pairs(LINK, output_type="ndarray").T
     graph = scipy.sparse.coo_array(
         (np.ones(len(first)), (first, second)), (len(points), len(points))

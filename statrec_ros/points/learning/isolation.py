@@ -8,59 +8,60 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.points.learning.box import in_box
 from statrec_ros.points.learning.firmness import FIRM, firmness
 from statrec_ros.points.learning.grouping import LEAST_GROUP, LINK, groups_of
-from statrec_ros.points.learning.table import LOW, TABLE_SLACK, heights_of
+from statrec_ros.points.learning.table import MAX_SHADOW_HEIGHT, TABLE_SLACK, heights_above_table
 from statrec_ros.points.states import SPACING, States
 
-# Lengths are in pixels of the taught views.
-FOOTPRINT_SLACK = 1.5  # from the footprint's rim, within which a low state is a bottom edge's
-UPRIGHT = 0.5  # sine of a tangent's slope, beyond which it cannot lie in the table
-THIN_FLANGE = 12.0  # a flat outline that reaches this far from all that stands up is the part's
+FOOTPRINT_TOLERANCE = (
+    1.5  # px from the footprint's rim, within which a low state is a bottom edge's
+)
+MIN_STEEP_SLOPE = 0.5  # sine of a tangent's slope, beyond which it cannot lie in the table
+MIN_FLANGE_WIDTH = 12.0  # px from all that stands up; a flat outline so wide is the part's
 
 
 def part_states(states: States, part: Part) -> Flags:
-    """The states in the box that are neither on the table nor cast on it.
+    """Return which states lie in the box, and are neither on the table nor a shadow on it.
 
     A bottom edge lies on the table just as a marking does, but it borders on what stands up.
     The outline of a thin base also lies there: it reaches far out, but stays within the box.
     """
     points = states.means / states.resolution
-    inside, firm = in_box(states, part), firmness(states) > FIRM
-    height = heights_of(states, inside & firm)
-    standing = _standing(points, states.tangents, height, inside & firm)
+    inside, reliable = in_box(states, part), firmness(states) > FIRM
+    height = heights_above_table(states, inside & reliable)
+    standing = _standing(points, states.tangents, height, inside & reliable)
     if not standing.any():
         return inside
     to_standing = scipy.spatial.cKDTree(points[standing, :2]).query(points[:, :2])[0]
-    feet = _feet(points[standing], states.tangents[standing], height[standing])
-    beyond_hull = _beyond(points[standing], points)
-    on_rim = (beyond_hull > -FOOTPRINT_SLACK) & (_beyond(feet, points) < FOOTPRINT_SLACK)
+    footprint = _footprint_points(points[standing], states.tangents[standing], height[standing])
+    beyond_hull = _distance_outside_hull(points[standing], points)
+    on_rim = beyond_hull > -FOOTPRINT_TOLERANCE
+    on_rim &= _distance_outside_hull(footprint, points) < FOOTPRINT_TOLERANCE
     on_footprint = on_rim | ((beyond_hull < 0) & (to_standing < SPACING))
-    loose = (height < LOW) & ~on_footprint
-    keep, flat = inside & ~loose, np.flatnonzero(loose & firm)
+    loose = (height < MAX_SHADOW_HEIGHT) & ~on_footprint
+    keep, flat = inside & ~loose, np.flatnonzero(loose & reliable)
     groups, middle = groups_of(points[flat]), points[standing, :2].mean(axis=0)
     for members in (flat[groups == group] for group in np.unique(groups)):
         joined = _is_joined(points[members, :2] - middle, to_standing[members])
-        keep[members] = (
-            joined and inside[members].all() and beyond_hull[members].max() > THIN_FLANGE
-        )
+        wide = beyond_hull[members].max() > MIN_FLANGE_WIDTH
+        keep[members] = joined and wide and inside[members].all()
     return keep
 
 
 def states_along(states: States, outline: Floats) -> Flags:
-    """The states that border on points (N, 3) which are known to be the part's."""
+    """Return which states border on points (N, 3) that are known to be the part's."""
     gaps = scipy.spatial.cKDTree(outline).query(states.means)[0]
     return np.asarray(gaps < SPACING * states.resolution)
 
 
 def _standing(points: Floats, tangents: Floats, height: Floats, trusted: Flags) -> Flags:
-    """The trusted states that are too high or too steep to lie in the table, and are no strays."""
-    standing = trusted & ((height > TABLE_SLACK) | (np.abs(tangents[:, 2]) > UPRIGHT))
+    """Return which trusted states are too high or steep to lie in the table, less outliers."""
+    standing = trusted & ((height > TABLE_SLACK) | (np.abs(tangents[:, 2]) > MIN_STEEP_SLOPE))
     groups = groups_of(points[standing])
     standing[standing] = np.bincount(groups)[groups] >= LEAST_GROUP
     return standing
 
 
 def _is_joined(offsets: Floats, gaps: Floats) -> bool:
-    """Whether a flat outline surrounds what stands up, or touches it with two states.
+    """Return whether a flat outline surrounds what stands up, or touches it with two states.
 
     `offsets` (N, 2) are from the middle of that, and `gaps` (N,) to its nearest state.
     """
@@ -68,14 +69,14 @@ def _is_joined(offsets: Floats, gaps: Floats) -> bool:
     return bool(surrounds or np.sum(gaps < 2 * LINK) >= 2)
 
 
-def _beyond(spanning: Floats, points: Floats) -> Floats:
-    """How far the points lie outside the convex hull of others, seen from above."""
+def _distance_outside_hull(spanning: Floats, points: Floats) -> Floats:
+    """Return how far the points lie outside the convex hull of others, seen from above."""
     walls = scipy.spatial.ConvexHull(spanning[:, :2], qhull_options="QJ").equations
     return np.asarray((points[:, :2] @ walls[:, :2].T + walls[:, 2]).max(axis=1))
 
 
-def _feet(points: Floats, tangents: Floats, height: Floats) -> Floats:
-    """The points, and where the edges of the lowest ones meet the table: a sloping wall's foot."""
-    ending = (height < 2 * SPACING) & (np.abs(tangents[:, 2]) > UPRIGHT)
+def _footprint_points(points: Floats, tangents: Floats, height: Floats) -> Floats:
+    """Return the points, and where the edges of the lowest ones meet the table."""
+    ending = (height < 2 * SPACING) & (np.abs(tangents[:, 2]) > MIN_STEEP_SLOPE)
     steps = tangents[ending] * (height[ending] / tangents[ending, 2])[:, None]
     return np.vstack([points, points[ending] - steps])

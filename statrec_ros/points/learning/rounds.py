@@ -9,65 +9,64 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.directions import angles, blend, thinned
 from statrec_ros.geometry.part import Part
 from statrec_ros.points import em
-from statrec_ros.points.learning.pairing import observations
+from statrec_ros.points.learning.pairing import ray_observations
 from statrec_ros.points.learning.seeds import seed_states
 from statrec_ros.points.learning.sightings import Sighting
-from statrec_ros.points.learning.sweep import sweep
+from statrec_ros.points.learning.sweep import sweep_depths
 from statrec_ros.points.states import BLEND_WIDTH, SPACING, States
 from statrec_ros.tasks import Progress, part_of
 
-SURROUNDINGS = 0.65  # box diagonals from its centre, within which depths are tried
+SWEEP_RADIUS = 0.65  # box diagonals from its center, within which depths are tried
 NODE_SPACING = np.radians(9.0)  # closer views add little parallax, and no new side
 ROUNDS = 3  # between rounds, weak states go and the others find their features anew
 ITERATIONS = 6  # a round
-ENOUGH = 70_000  # features; of more, the rounds before the last take every second one
-LEAST_SUPPORT = 2.0  # views' worth of features that a state has to explain
+SUBSAMPLE_ABOVE = 70_000  # features; of more, early rounds take every second one
+MIN_SUPPORT = 2.0  # views' worth of features that a state has to explain
 TANGENT_INERTIA = 0.05  # of a state's features; holds the tangent where the views leave it open
 
 
-def learn_states(sightings: Sequence[Sighting], part: Part, progress: Progress) -> States:
-    """The states of all that is rigid in and around the box, the table included."""
-    edges = [sighting.subset(sighting.features.is_edge) for sighting in sightings]
-    corners = [sighting.subset(~sighting.features.is_edge) for sighting in sightings]
-    return _learn(edges, part, part_of(progress, 0, 0.95)).joined(
-        _learn(corners, part, part_of(progress, 0.95, 1))
-    )
+def learn_states(views: Sequence[Sighting], part: Part, progress: Progress) -> States:
+    """Learn the states of all that is rigid in and around the box, the table included."""
+    edges = [view.subset(view.features.is_edge) for view in views]
+    corners = [view.subset(~view.features.is_edge) for view in views]
+    states = _learn_one_kind(edges, part, part_of(progress, 0, 0.95))
+    return states.joined(_learn_one_kind(corners, part, part_of(progress, 0.95, 1)))
 
 
-def _learn(sightings: Sequence[Sighting], part: Part, progress: Progress) -> States:
-    """The states behind features of one kind."""
-    directions = np.array([sighting.direction for sighting in sightings])
+def _learn_one_kind(views: Sequence[Sighting], part: Part, progress: Progress) -> States:
+    """Learn the states behind features of one kind: edges or corners."""
+    directions = np.array([view.direction for view in views])
     nodes = thinned(angles(directions, directions), NODE_SPACING)
-    resolutions = np.array([sighting.resolution for sighting in sightings])
+    resolutions = np.array([view.resolution for view in views])
     resolution = float(np.median(resolutions))
     basis = blend(directions, directions[nodes], BLEND_WIDTH)
-    spread = [sightings[node] for node in nodes]
-    swept = sweep(
-        spread, np.array(part.center), SURROUNDINGS * part.diameter, part_of(progress, 0, 0.4)
+    spread = [views[node] for node in nodes]
+    swept = sweep_depths(
+        spread, np.array(part.center), SWEEP_RADIUS * part.diameter, part_of(progress, 0, 0.4)
     )
     states = seed_states(swept, resolution, basis[nodes], directions[nodes])
     if states.is_edge.any():  # a nearer view sees an edge longer
         basis = basis * (resolution / resolutions)[:, None]
-    plenty = sum(len(sighting.rays) for sighting in sightings) > ENOUGH
-    sample = [sighting.halved() for sighting in sightings] if plenty else sightings
+    plenty = sum(len(view.rays) for view in views) > SUBSAMPLE_ABOVE
+    sample = [view.halved() for view in views] if plenty else views
     for index in range(ROUNDS):
         start = 0.4 + 0.6 * index / ROUNDS
-        some = sightings if index == ROUNDS - 1 else sample
-        states = _round(some, states, basis, part_of(progress, start, start + 0.6 / ROUNDS))
+        some = views if index == ROUNDS - 1 else sample
+        states = _em_round(some, states, basis, part_of(progress, start, start + 0.6 / ROUNDS))
     return states
 
 
-def _round(
-    sightings: Sequence[Sighting], states: States, basis: Floats, progress: Progress
+def _em_round(
+    views: Sequence[Sighting], states: States, basis: Floats, progress: Progress
 ) -> States:
-    """EM at a fixed number of states; then new tangents, and the removal of weak states."""
-    data = observations(sightings, states, basis)
-    mixture = fitted_mixture(data, states, progress)
+    """Run EM at a fixed number of states; then refit the tangents, and remove weak states."""
+    data = ray_observations(views, states, basis)
+    mixture = fit_mixture(data, states, progress)
     sums = em.expect(data, mixture)
     shares = scipy.sparse.csr_array(
         (sums.responsibilities, data.states, data.starts), (len(data.values), len(states.means))
     )
-    planes = np.concatenate([sighting.planes for sighting in sightings])
+    planes = np.concatenate([view.planes for view in views])
     tangents = _fitted_tangents(states.tangents, shares.T @ _outer(planes).reshape(-1, 9))
     rise = np.divide(mixture.history, max(data.weights.sum(), 1))
     fitted = States(
@@ -82,8 +81,8 @@ def _round(
     return fitted.subset(is_supported(states, sums.counts))
 
 
-def fitted_mixture(data: em.Observations, states: States, progress: Progress) -> em.Mixture:
-    """A round of EM, started from these states."""
+def fit_mixture(data: em.Observations, states: States, progress: Progress) -> em.Mixture:
+    """Return the mixture after `ITERATIONS` of EM, started from these states."""
     weights = states.weights.T.copy()
     mixture = em.Mixture(
         states.means, states.covariances, weights, em.starting_background(data, weights)
@@ -95,13 +94,13 @@ def fitted_mixture(data: em.Observations, states: States, progress: Progress) ->
 
 
 def is_supported(states: States, counts: Floats) -> Flags:
-    """Which states explain features in enough views, given their `counts` (V, L) in each."""
+    """Return which states explain features in enough views, given their `counts` (V, L)."""
     full = np.where(states.is_edge, 0.5 * SPACING, 1.0)
-    return np.asarray(np.minimum(counts / full, 1).sum(axis=0) > LEAST_SUPPORT)
+    return np.asarray(np.minimum(counts / full, 1).sum(axis=0) > MIN_SUPPORT)
 
 
 def _fitted_tangents(tangents: Floats, scatter: Floats) -> Floats:
-    """The direction that lies best in the planes of a state's features, whose scatter is (L, 9)."""
+    """Return the direction that lies best in each state's features' planes, of scatter (L, 9)."""
     scatter = scatter.reshape(-1, 3, 3)
     inertia = TANGENT_INERTIA * np.trace(scatter, axis1=1, axis2=2)[:, None, None] + em.TINY
     least = np.linalg.eigh(scatter - inertia * _outer(tangents))[1][:, :, 0]

@@ -5,19 +5,21 @@ import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.learning.sweep import Swept
+from statrec_ros.points.learning.sweep import SweptFeatures
 from statrec_ros.points.states import SPACING, States
 
-REACH = 0.75 * SPACING + 0.5  # px from a cluster's first feature; it sets the states' spacing
-TUBE = 2.2  # px across an edge within which swept features are the same thing
-SAME_TANGENT = np.cos(np.radians(35.0))  # loose, since a swept tangent's slant is rough
-LEAST_VIEWS = 2  # each of which has the votes of its own neighbours behind it
+SEED_RADIUS = 0.75 * SPACING + 0.5  # px from a cluster's first feature; it sets the states' spacing
+SEED_RADIUS_ACROSS = 2.2  # px across an edge within which swept features are the same thing
+MIN_TANGENT_COSINE = np.cos(np.radians(35.0))  # loose, since a swept tangent's slant is rough
+MIN_SEED_VIEWS = 2  # each of which has the votes of its own neighbors behind it
 ACROSS_SIGMA = 0.7  # px
-ALONG_SIGMA = 0.5 * SPACING  # px; neighbouring states then add up to an even line
+ALONG_SIGMA = 0.5 * SPACING  # px; neighboring states then add up to an even line
 
 
-def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floats) -> States:
-    """Cluster greedily, best votes first.
+def seed_states(
+    swept: SweptFeatures, resolution: float, basis: Floats, directions: Floats
+) -> States:
+    """Return one initial state for each cluster of features, found greedily by votes.
 
     `resolution` is in m/px. `basis` (views, K) holds the swept views' shares of the `directions`.
     """
@@ -27,15 +29,15 @@ def seed_states(swept: Swept, resolution: float, basis: Floats, directions: Floa
     for first in np.argsort(-swept.votes, kind="stable"):
         if not free[first]:
             continue
-        near = np.array(tree.query_ball_point(points[first], REACH))
+        near = np.array(tree.query_ball_point(points[first], SEED_RADIUS))
         offsets, tangent = points[near] - points[first], swept.tangents[first]
         agreement = swept.tangents[near] @ tangent
         along = offsets @ tangent
-        same = np.sum(offsets * offsets, axis=1) - along**2 < TUBE**2
-        same &= free[near] & (np.abs(agreement) >= SAME_TANGENT * (tangent @ tangent))
+        same = np.sum(offsets * offsets, axis=1) - along**2 < SEED_RADIUS_ACROSS**2
+        same &= free[near] & (np.abs(agreement) >= MIN_TANGENT_COSINE * (tangent @ tangent))
         members, free[first] = near[same], False
         views = np.bincount(swept.views[members], minlength=len(basis)) > 0
-        if views.sum() >= LEAST_VIEWS:
+        if views.sum() >= MIN_SEED_VIEWS:
             free[members], votes = False, swept.votes[members] ** 2
             means.append(votes @ swept.points[members] / votes.sum())
             tangents.append((votes * agreement[same]) @ swept.tangents[members])

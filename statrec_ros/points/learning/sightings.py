@@ -15,7 +15,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.geometry.vectors import unit
 
-MARGIN = 0.6  # box diagonals from its centre, within which features are taken
+FEATURE_RADIUS = 0.6  # box diagonals from its center, within which features are taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +31,11 @@ class Sighting:
     area: float  # px^2 in which the features were taken
 
     def subset(self, keep: Flags) -> "Sighting":
-        """The same view with only these features."""
+        """Return the same view with only these features."""
         return replace(self, features=self.features.subset(keep))
 
     def halved(self) -> "Sighting":
-        """With every second feature, which stands for the next one too."""
+        """Return the same view with every second feature, at twice its weight."""
         features = self.features.subset(np.arange(len(self.features.weights)) % 2 == 0)
         return replace(self, features=features._replace(weights=2 * features.weights))
 
@@ -46,32 +46,32 @@ class Sighting:
 
     @cached_property
     def origin(self) -> Floats:
-        """The camera's centre."""
+        """The camera's center in the object frame."""
         return inverse(self.camera_from_object)[:3, 3]
 
     @cached_property
     def rays(self) -> Floats:
-        """Unit vectors (N, 3) from the camera's centre through the features."""
+        """Unit vectors (N, 3) from the camera's center through the features."""
         pixels = np.column_stack([self.features.points, np.ones(len(self.features.points))])
         return unit(pixels @ np.linalg.inv(self.projection[:, :3]).T)
 
     @cached_property
     def planes(self) -> Floats:
-        """Normals (N, 3) of the planes through each feature's ray and tangent; 0 for corners."""
+        """The normals (N, 3) of the planes through each ray and its tangent; 0 for corners."""
         points, normals = self.features.points, self.features.normals
         lines = np.column_stack([normals, -np.sum(normals * points, axis=1)])
         return unit(lines @ self.projection[:, :3])
 
 
-def sight(view: View, part: Part, palette: Floats | None, largest: float) -> Sighting:
-    """The view's features around the box, at an octave where it spans at most `largest` px."""
-    centre = transform(view.camera_from_object, np.array(part.center))
-    distance = float(np.linalg.norm(centre))
+def sight(view: View, part: Part, palette: Floats | None, max_size: float) -> Sighting:
+    """Return a view's features near the box, at an octave where it spans at most `max_size` px."""
+    center = transform(view.camera_from_object, np.array(part.center))
+    distance = float(np.linalg.norm(center))
     full = tinted(Level.of(view.image, view.camera), palette, LENIENT)
-    level = full.at_most(largest * distance / part.diameter)
+    level = full.at_most(max_size * distance / part.diameter)
     resolution = distance / level.camera.fx
-    radius = MARGIN * part.diameter / resolution
-    offsets = level.features.points - level.camera.project(centre[None])
+    radius = FEATURE_RADIUS * part.diameter / resolution
+    offsets = level.features.points - level.camera.project(center[None])
     features = level.features.subset(np.linalg.norm(offsets, axis=1) < radius)
     direction = part.direction_to_camera(view.camera_from_object)
     pose = view.camera_from_object

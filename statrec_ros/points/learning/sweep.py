@@ -1,7 +1,7 @@
-"""The start that the paper leaves open: a depth for each feature, from the neighbouring views.
+"""The start that the paper leaves open: a depth for each feature, from the neighboring views.
 
-Each feature's ray is swept through the part's surroundings. At the right depth, the neighbouring
-views show a feature too, which fits the same 3-D tangent and has the same colour on one side; the
+Each feature's ray is swept through the part's surroundings. At the right depth, the neighboring
+views show a feature too, which fits the same 3-D tangent and has the same color on one side; the
 other side of an outline is background.
 """
 
@@ -16,120 +16,122 @@ from statrec_ros.features.colour import LOG_LEVELS
 from statrec_ros.features.points import side_pixels
 from statrec_ros.geometry.directions import neighbours_of
 from statrec_ros.geometry.vectors import cross, dot, project
-from statrec_ros.points.density import DIRECTION_SIGMA, bump, misalignment
+from statrec_ros.points.density import DIRECTION_SIGMA, direction_sine2, gaussian_approx
 from statrec_ros.points.learning.sightings import Sighting
 from statrec_ros.tasks import Progress
 
-NEIGHBOURS = 7  # views that vote on a depth
-MOST_RAYS = 1500  # a view; more only repeat their neighbours on the contour
-LEAST_VOTES = 0.3  # chance alone gives less, even in dense clutter
-DEPTH_STEP = 1.5  # px; a neighbour some 25 degrees away sees well under half of it
+VOTING_VIEWS = 7  # views that vote on a depth
+MAX_RAYS = 1500  # a view; more only repeat their neighbors on the contour
+MIN_VOTES = 0.3  # chance alone gives less, even in dense clutter
+DEPTH_STEP = 1.5  # px; a neighbor some 25 degrees away sees well under half of it
 OFFSET_SIGMA = 0.9  # px; allows for the robot's error and for outlines that slide on curves
-COLOUR_SIGMA = 0.2  # in log brightness
-OTHER_COLOUR = 0.35  # the vote of a feature whose sides both differ, as they may on bare metal
+COLOR_SIGMA = 0.2  # in log brightness
+COLOR_MISMATCH_VOTE = (
+    0.35  # the vote of a feature whose sides both differ, as they may on bare metal
+)
 SLANTS = np.radians(np.arange(-75.0, 76.0, 10.0))  # of a tangent, out of the image plane
 SLANT_COSINES, SLANT_SINES = np.cos(SLANTS), np.sin(SLANTS)
-REACH = 2  # px within which a feature is looked for
+LOOKUP_RADIUS = 2  # px within which a feature is looked for
 
 
-class Swept(NamedTuple):
-    """Features with their best depth."""
+class SweptFeatures(NamedTuple):
+    """Features in 3-D, each at the depth that most neighboring views agree with."""
 
     points: Floats  # (N, 3)
     tangents: Floats  # (N, 3), zero for corners
-    votes: Floats  # (N,) the share of neighbouring views that agree
+    votes: Floats  # (N,) the share of neighboring views that agree
     views: Integers  # (N,)
 
 
-class _Stack(NamedTuple):
+class _StackedFeatures(NamedTuple):
     """All views' features end to end, and a table from pixels to the nearest of them."""
 
     points: Floats  # (N, 2)
     normals: Floats  # (N, 2)
     rays: Floats  # (N, 3)
     planes: Floats  # (N, 3)
-    sides: Floats  # (N, 2, 3) log colour against and along the normal
+    sides: Floats  # (N, 2, 3) log color against and along the normal
     nearest: Integers  # (views, height, width), -1 where none is within reach
     projections: Floats  # (views, 3, 4) onto that table
 
 
-def sweep(
-    sightings: Sequence[Sighting], centre: Floats, radius: float, progress: Progress
-) -> Swept:
-    """Find the depth of every feature, within `radius` of the depth of `centre`."""
-    stack = _stack(sightings)
-    directions = np.array([sighting.direction for sighting in sightings])
-    neighbours = neighbours_of(directions, NEIGHBOURS)
+def sweep_depths(
+    views: Sequence[Sighting], center: Floats, radius: float, progress: Progress
+) -> SweptFeatures:
+    """Find the depth of every feature, within `radius` of the depth of `center`."""
+    stack = _stack_features(views)
+    directions = np.array([seen.direction for seen in views])
+    neighbors = neighbours_of(directions, VOTING_VIEWS)
     found, first = [], 0
-    for view, sighting in enumerate(sightings):
-        progress(view / len(sightings), "Finding depths")
-        count = len(sighting.rays)
-        offsets = np.arange(-radius, radius, DEPTH_STEP * sighting.resolution)
-        depths = np.linalg.norm(sighting.origin - centre) + offsets
-        chosen = first + np.arange(0, count, -(-count // MOST_RAYS) or 1)
-        best = _best_depths(stack, chosen, sighting.origin.copy(), depths, neighbours[view].copy())
+    for view, seen in enumerate(views):
+        progress(view / len(views), "Finding depths")
+        count = len(seen.rays)
+        offsets = np.arange(-radius, radius, DEPTH_STEP * seen.resolution)
+        depths = np.linalg.norm(seen.origin - center) + offsets
+        chosen = first + np.arange(0, count, -(-count // MAX_RAYS) or 1)
+        best = _best_depths(stack, chosen, seen.origin.copy(), depths, neighbors[view].copy())
         found.append((*best, np.full(len(chosen), view)))
         first += count
-    swept = Swept._make(np.concatenate(column) for column in zip(*found, strict=True))
-    return Swept._make(column[swept.votes > LEAST_VOTES] for column in swept)
+    swept = SweptFeatures._make(np.concatenate(column) for column in zip(*found, strict=True))
+    return SweptFeatures._make(column[swept.votes > MIN_VOTES] for column in swept)
 
 
-def _stack(sightings: Sequence[Sighting]) -> _Stack:
+def _stack_features(views: Sequence[Sighting]) -> _StackedFeatures:
     points, projections = [], []
-    for sighting in sightings:
-        corner = np.floor(sighting.features.points.min(axis=0, initial=1e6)) - REACH - 1
-        points.append(sighting.features.points - corner)
-        projections.append(sighting.projection - np.outer([*corner, 0], sighting.projection[2]))
+    for seen in views:
+        corner = np.floor(seen.features.points.min(axis=0, initial=1e6)) - LOOKUP_RADIUS - 1
+        points.append(seen.features.points - corner)
+        projections.append(seen.projection - np.outer([*corner, 0], seen.projection[2]))
     stacked = np.concatenate(points)
-    width, height = stacked.max(axis=0, initial=0).astype(int) + REACH + 2
-    nearest = np.full((len(sightings), height, width), -1, np.int32)
+    width, height = stacked.max(axis=0, initial=0).astype(int) + LOOKUP_RADIUS + 2
+    nearest = np.full((len(views), height, width), -1, np.int32)
     _mark_nearest(nearest, stacked, np.repeat(np.arange(len(points)), [len(p) for p in points]))
-    return _Stack(
+    return _StackedFeatures(
         stacked,
-        np.concatenate([sighting.features.normals for sighting in sightings]),
-        np.concatenate([sighting.rays for sighting in sightings]),
-        np.concatenate([sighting.planes for sighting in sightings]),
-        np.concatenate([_side_colours(sighting) for sighting in sightings]),
+        np.concatenate([seen.features.normals for seen in views]),
+        np.concatenate([seen.rays for seen in views]),
+        np.concatenate([seen.planes for seen in views]),
+        np.concatenate([_side_colors(seen) for seen in views]),
         nearest,
         np.array(projections),
     )
 
 
-def _side_colours(sighting: Sighting) -> Floats:
-    """Log colours (N, 2, 3). A corner has no sides, so both are black."""
-    features, image = sighting.features, np.atleast_3d(sighting.image)
-    colours = LOG_LEVELS[image[side_pixels(*features[:2], image.shape)]].transpose(1, 0, 2)
-    return np.asarray(colours * features.is_edge[:, None, None] * np.ones(3))
+def _side_colors(seen: Sighting) -> Floats:
+    """Return the log colors (N, 2, 3) on both sides of each edge. A corner's are black."""
+    features, image = seen.features, np.atleast_3d(seen.image)
+    colors = LOG_LEVELS[image[side_pixels(*features[:2], image.shape)]].transpose(1, 0, 2)
+    return np.asarray(colors * features.is_edge[:, None, None] * np.ones(3))
 
 
 @kernel
 def _mark_nearest(nearest: Integers, points: Floats, views: Integers) -> None:
     for k in range(len(points)):
         column, row = round(points[k, 0]), round(points[k, 1])
-        for y in range(row - REACH, row + REACH + 1):
-            for x in range(column - REACH, column + REACH + 1):
+        for y in range(row - LOOKUP_RADIUS, row + LOOKUP_RADIUS + 1):
+            for x in range(column - LOOKUP_RADIUS, column + LOOKUP_RADIUS + 1):
                 j = nearest[views[k], y, x]
                 gap = (points[k, 0] - x) ** 2 + (points[k, 1] - y) ** 2
                 closer = j < 0 or gap < (points[j, 0] - x) ** 2 + (points[j, 1] - y) ** 2
-                if closer and gap <= REACH**2:
+                if closer and gap <= LOOKUP_RADIUS**2:
                     nearest[views[k], y, x] = k
 
 
 @kernel
 def _best_depths(
-    stack: _Stack, chosen: Integers, origin: Floats, depths: Floats, neighbours: Integers
+    stack: _StackedFeatures, chosen: Integers, origin: Floats, depths: Floats, neighbors: Integers
 ) -> tuple[Floats, Floats, Floats]:
-    """The 3-D point, tangent and votes of each chosen feature of the view at `origin`."""
+    """Return the 3-D point, tangent and votes of each chosen feature of the view at `origin`."""
     points, tangents = np.zeros((len(chosen), 3)), np.zeros((len(chosen), 3))
-    best = np.full(len(chosen), LEAST_VOTES * len(neighbours))
-    matches, votes = np.empty(len(neighbours), np.int32), np.empty(len(neighbours))
+    best = np.full(len(chosen), MIN_VOTES * len(neighbors))
+    matches, votes = np.empty(len(neighbors), np.int32), np.empty(len(neighbors))
     point, tangent = np.empty(3), np.zeros(3)
     for i, k in enumerate(chosen):
         for depth in depths:
             for axis in range(3):
                 point[axis] = origin[axis] + depth * stack.rays[k, axis]
-            possible = float(len(neighbours))
-            for n, view in enumerate(neighbours):
+            possible = float(len(neighbors))
+            for n, view in enumerate(neighbors):
                 matches[n], votes[n] = _vote(stack, k, point, view)
                 possible -= 1 - votes[n]
                 if possible <= best[i]:
@@ -140,12 +142,12 @@ def _best_depths(
                 best[i] = possible
                 for axis in range(3):
                     points[i, axis], tangents[i, axis] = point[axis], tangent[axis]
-    return points, tangents, best / len(neighbours) * (best > LEAST_VOTES * len(neighbours))
+    return points, tangents, best / len(neighbors) * (best > MIN_VOTES * len(neighbors))
 
 
 @formula
-def _vote(stack: _Stack, k: int, point: Floats, view: int) -> tuple[int, float]:
-    """The feature that `view` shows at `point`, and how well it fits feature `k` there."""
+def _vote(stack: _StackedFeatures, k: int, point: Floats, view: int) -> tuple[int, float]:
+    """Return the feature that `view` shows at `point`, and how well it fits feature `k`."""
     x, y = project(stack.projections[view], point)
     if not (0 < x < stack.nearest.shape[2] - 1 and 0 < y < stack.nearest.shape[1] - 1):
         return k, 0.0
@@ -161,13 +163,16 @@ def _vote(stack: _Stack, k: int, point: Floats, view: int) -> tuple[int, float]:
         for c in range(3):
             total += (stack.sides[k, side, c] - stack.sides[j, side ^ flip, c]) ** 2
         change2 = min(change2, total / 3)
-    colour = OTHER_COLOUR + (1 - OTHER_COLOUR) * bump(change2 / COLOUR_SIGMA**2)
-    return j, colour * bump(offset2 / OFFSET_SIGMA**2)
+    similarity = gaussian_approx(change2 / COLOR_SIGMA**2)
+    color = COLOR_MISMATCH_VOTE + (1 - COLOR_MISMATCH_VOTE) * similarity
+    return j, color * gaussian_approx(offset2 / OFFSET_SIGMA**2)
 
 
 @formula
-def _best_slant(stack: _Stack, k: int, matches: Integers, votes: Floats, tangent: Floats) -> float:
-    """Set `tangent` to the one of feature `k` that most matches agree with; give their votes."""
+def _best_slant(
+    stack: _StackedFeatures, k: int, matches: Integers, votes: Floats, tangent: Floats
+) -> float:
+    """Set `tangent` to the one of feature `k` that most matches agree with; return the votes."""
     ray, flat = stack.rays[k], cross(stack.rays[k], stack.planes[k])
     best = 0.0
     for slant in range(len(SLANT_SINES)):
@@ -176,8 +181,8 @@ def _best_slant(stack: _Stack, k: int, matches: Integers, votes: Floats, tangent
         total = 0.0
         for n, j in enumerate(matches):
             if votes[n]:
-                sine2 = misalignment(trial, stack.rays[j], stack.planes[j])
-                total += votes[n] * bump(sine2 / DIRECTION_SIGMA**2)
+                sine2 = direction_sine2(trial, stack.rays[j], stack.planes[j])
+                total += votes[n] * gaussian_approx(sine2 / DIRECTION_SIGMA**2)
         if total > best:
             best = total
             tangent[0], tangent[1], tangent[2] = trial

@@ -15,100 +15,107 @@ from statrec_ros.points.states import SPACING, States
 
 HIGHEST_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls
 ODD_TURNS = (0.7, 1.9, 2.8)  # rad; only a round part is equal to itself after all of them
-SURE = 0.7  # the firmness of a state that has to have a counterpart
-FAINT = 0.15  # and that of a counterpart, which the light may not favour
-OFF_EDGE = 1.5  # px across an edge
-SAME_TANGENT = np.cos(np.radians(30.0))  # of a state and its counterpart
-ARC = np.radians([12.0, 24.0, 36.0, 48.0])  # turns after which an arc round the axis still goes on
-ON_ARC = 0.6 * SPACING  # px from such an arc; a little over half its states' spacing
-LEAST_FEATURE = 3  # states in a row without a counterpart make a feature: 12 px, a small hole
-MOST_STRAYS = 0.1  # of the sure states
-AXIS_STEPS = 12  # of closest points, for the axis' place
+MIN_SOURCE_RELIABILITY = 0.7  # the reliability of a state that has to have a counterpart
+MIN_TARGET_RELIABILITY = 0.15  # and that of a counterpart, which the light may not favour
+MAX_EDGE_OFFSET = 1.5  # px across an edge
+MIN_MATCH_COSINE = np.cos(np.radians(30.0))  # of a state and its counterpart
+ARC_ANGLES = np.radians([12.0, 24.0, 36.0, 48.0])  # by which an arc about the axis has to go on
+MAX_ARC_OFFSET = 0.6 * SPACING  # px from such an arc; a little over half its states' spacing
+MIN_ASYMMETRY_STATES = 3  # in a row without a counterpart: 12 px, a small hole
+MAX_UNMATCHED = 0.1  # of the source states
+ICP_ITERATIONS = 12  # for the axis' position
 
 
 def with_found_symmetry(states: States, part: Part) -> Part:
-    """The part with its highest symmetry, and its box centred on the axis; or else as it is."""
+    """Return the part with its highest symmetry and its box centered on the axis, or unchanged."""
     edges = states.subset(states.is_edge)
-    sure, faint = (edges.subset(firmness(edges) > least) for least in (SURE, FAINT))
-    if part.symmetry != 1 or len(sure.means) < 1 / MOST_STRAYS:
+    source = edges.subset(firmness(edges) > MIN_SOURCE_RELIABILITY)
+    target = edges.subset(firmness(edges) > MIN_TARGET_RELIABILITY)
+    if part.symmetry != 1 or len(source.means) < 1 / MAX_UNMATCHED:
         return part
-    tree = scipy.spatial.cKDTree(faint.means)
+    tree = scipy.spatial.cKDTree(target.means)
     for order in (CONTINUOUS, *range(HIGHEST_ORDER, 1, -1)):
-        turns = _turns(order)
-        axis = _axis(sure, tree, turns)
-        telling = sure.subset(~_circling(sure, faint, tree, axis)) if order == CONTINUOUS else sure
-        strays = (_strays(telling, faint, tree, axis, turn) for turn in turns)
-        if all(_negligible(each, sure) for each in strays):
+        angles = _symmetry_angles(order)
+        axis = _fit_axis(source, tree, angles)
+        distinctive = (
+            source.subset(~_on_arcs(source, target, tree, axis)) if order == CONTINUOUS else source
+        )
+        outliers = (_unmatched_points(distinctive, target, tree, axis, angle) for angle in angles)
+        if all(_negligible(each, source) for each in outliers):
             return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
     return part
 
 
 def symmetry_axis(states: States, part: Part) -> tuple[float, float] | None:
-    """Where the axis of the part's symmetry stands, be that declared or found. None without one."""
+    """Return the (x, y) of the part's declared or detected symmetry axis; None without one."""
     if part.symmetry == 1:
         found = with_found_symmetry(states, part)
         return None if found.symmetry == 1 else found.center[:2]
-    firm = states.subset(states.is_edge & (firmness(states) > FIRM))
-    if not len(firm.means):
+    reliable = states.subset(states.is_edge & (firmness(states) > FIRM))
+    if not len(reliable.means):
         return None
-    axis = _axis(firm, scipy.spatial.cKDTree(firm.means), _turns(part.symmetry))
+    tree = scipy.spatial.cKDTree(reliable.means)
+    axis = _fit_axis(reliable, tree, _symmetry_angles(part.symmetry))
     return axis.real, axis.imag
 
 
-def _turns(order: int) -> Floats:
+def _symmetry_angles(order: int) -> Floats:
     return np.array(ODD_TURNS) if order == CONTINUOUS else 2 * np.pi * np.arange(1, order) / order
 
 
-def _turned(points: Floats, axis: complex, turn: float) -> Floats:
-    flat = axis + (points[:, :2] @ [1, 1j] - axis) * np.exp(1j * turn)
+def _rotate_about(points: Floats, axis: complex, angle: float) -> Floats:
+    flat = axis + (points[:, :2] @ [1, 1j] - axis) * np.exp(1j * angle)
     return np.column_stack([flat.real, flat.imag, points[:, 2]])
 
 
-def _axis(sure: States, tree: scipy.spatial.cKDTree, turns: Floats) -> complex:
-    """Where the axis would stand, as x + iy: by closest points, from the states' centroid."""
-    axis, turn = complex(sure.means[:, :2].mean(axis=0) @ [1, 1j]), turns[np.cos(turns).argmin()]
-    tangents = _turned(sure.tangents, 0j, turn)
-    for _ in range(AXIS_STEPS):
-        turned = _turned(sure.means, axis, turn)
-        gaps = tree.data[tree.query(turned)[1]] - turned
+def _fit_axis(source: States, tree: scipy.spatial.cKDTree, angles: Floats) -> complex:
+    """Return the axis' position as x + iy, by iterative closest points from the centroid."""
+    axis = complex(source.means[:, :2].mean(axis=0) @ [1, 1j])
+    angle = angles[np.cos(angles).argmin()]
+    tangents = _rotate_about(source.tangents, 0j, angle)
+    for _ in range(ICP_ITERATIONS):
+        rotated = _rotate_about(source.means, axis, angle)
+        gaps = tree.data[tree.query(rotated)[1]] - rotated
         # States lie anywhere along an edge, so only the gap across it tells.
         gaps -= np.sum(gaps * tangents, axis=1, keepdims=True) * tangents
-        axis += complex((gaps[:, :2] @ [1, 1j]).mean() / (1 - np.exp(1j * turn)))
+        axis += complex((gaps[:, :2] @ [1, 1j]).mean() / (1 - np.exp(1j * angle)))
     return axis
 
 
-def _circling(states: States, faint: States, tree: scipy.spatial.cKDTree, axis: complex) -> Flags:
-    """The states on arcs round the axis, which fit any turn though the light shows only some."""
-    reach = ON_ARC * faint.resolution
+def _on_arcs(states: States, target: States, tree: scipy.spatial.cKDTree, axis: complex) -> Flags:
+    """Return which states lie on arcs about the axis: they fit any angle, even if partly unlit."""
+    reach = MAX_ARC_OFFSET * target.resolution
 
-    def continued(turns: Floats) -> Flags:
-        gaps = [tree.query(_turned(faint.means, axis, turn))[0] for turn in turns]
+    def continued(angles: Floats) -> Flags:
+        gaps = [tree.query(_rotate_about(target.means, axis, angle))[0] for angle in angles]
         return np.asarray(np.max(gaps, axis=0) < reach)
 
-    arcs = scipy.spatial.cKDTree(faint.means[continued(ARC) | continued(-ARC)])
+    arcs = scipy.spatial.cKDTree(target.means[continued(ARC_ANGLES) | continued(-ARC_ANGLES)])
     return np.asarray(arcs.query(states.means)[0] < reach)
 
 
-def _strays(
-    states: States, faint: States, tree: scipy.spatial.cKDTree, axis: complex, turn: float
+def _unmatched_points(
+    states: States, target: States, tree: scipy.spatial.cKDTree, axis: complex, angle: float
 ) -> Floats:
-    """The places of the states that have no counterpart after the turn."""
-    points, tangents = _turned(states.means, axis, turn), _turned(states.tangents, 0j, turn)
-    return np.asarray(states.means[~_has_counterpart(points, tangents, faint, tree)])
+    """Return the positions of the states that have no counterpart after the rotation."""
+    points = _rotate_about(states.means, axis, angle)
+    tangents = _rotate_about(states.tangents, 0j, angle)
+    return np.asarray(states.means[~_has_counterpart(points, tangents, target, tree)])
 
 
-def _negligible(strays: Floats, sure: States) -> bool:
-    few = len(strays) <= MOST_STRAYS * len(sure.means)
-    return few and np.bincount(groups_of(strays / sure.resolution)).max(initial=0) < LEAST_FEATURE
+def _negligible(outliers: Floats, source: States) -> bool:
+    if len(outliers) > MAX_UNMATCHED * len(source.means):
+        return False
+    sizes = np.bincount(groups_of(outliers / source.resolution))
+    return bool(sizes.max(initial=0) < MIN_ASYMMETRY_STATES)
 
 
 def _has_counterpart(
-    points: Floats, tangents: Floats, faint: States, tree: scipy.spatial.cKDTree
+    points: Floats, tangents: Floats, target: States, tree: scipy.spatial.cKDTree
 ) -> Flags:
     distances, near = tree.query(points, 4)
     along = np.einsum("nki,ni->nk", tree.data[near] - points[:, None], tangents)
-    parallel = np.abs(np.einsum("nki,ni->nk", faint.tangents[near], tangents)) > SAME_TANGENT
-    close = (distances < SPACING * faint.resolution) & (
-        distances**2 - along**2 < (OFF_EDGE * faint.resolution) ** 2
-    )
+    parallel = np.abs(np.einsum("nki,ni->nk", target.tangents[near], tangents)) > MIN_MATCH_COSINE
+    close = distances < SPACING * target.resolution
+    close &= distances**2 - along**2 < (MAX_EDGE_OFFSET * target.resolution) ** 2
     return np.asarray(np.any(parallel & close, axis=1))

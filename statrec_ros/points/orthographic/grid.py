@@ -19,46 +19,46 @@ from statrec_ros.quick import exp, log, padded
 
 ROWS = 400  # unit vectors r
 SPACING = np.sqrt(4 * np.pi / ROWS)  # rad between them; 10 degrees
-BLUR = 0.4  # of the offsets' pitch; the grid's error in a state's place
+BLUR = 0.4  # of the offsets' pitch; the grid's error in a state's position
 BACKGROUND = 0.2  # p_H
-LEAST_POINTS = 4  # any three fit a pose, and its mirror image in depth as well
-FARTHEST = 32.0  # squared sigmas; a density is 1e-7 of its peak there, and `exp` still falls
+MIN_POINTS = 4  # any three fit a pose, and its mirror image in depth as well
+MAX_DISTANCE2 = 32.0  # squared sigmas; a density is 1e-7 of its peak there, and `exp` still falls
 
 
 class Grid:
-    """A part's poses. Its rotations are the pairs of rows that are square to each other.
+    """A grid of a part's poses. Its rotations are the pairs of rows that are perpendicular.
 
-    `means` are taken from the states' `centre`, so that a turn does not move the best offset.
-    `pitch` is the offsets' spacing: as far as a turn by the rows' spacing moves a typical state.
+    `means` are relative to the states' `center`, so that a rotation does not move the best offset.
+    `pitch` is the offsets' spacing: as far as rotating by the rows' spacing moves a typical state.
     """
 
     def __init__(self, mixture: Mixture) -> None:
-        if len(mixture.means) < LEAST_POINTS:
+        if len(mixture.means) < MIN_POINTS:
             raise InputError(
                 f"{len(mixture.means)} states do not fix a pose", "Teach the part from more views."
             )
         self.mixture = mixture
         self.shares = (1 - BACKGROUND) * mixture.weights[0] / mixture.weights.sum()
-        self.centre = mixture.means.mean(axis=0)
-        self.means = mixture.means - self.centre
+        self.center = mixture.means.mean(axis=0)
+        self.means = mixture.means - self.center
         self.pitch = SPACING * float(np.sqrt(np.mean(np.sum(self.means**2, axis=1))))
         self.rows = sphere(ROWS)
         self.pairs = np.argwhere(np.abs(self.rows @ self.rows.T) < SPACING / 2)
 
     def offsets(self, corners: Corners) -> Floats:
-        """Places (2, T) of the states' centre along each axis, which span the corners."""
+        """Return positions (2, T) of the states' center along each axis, spanning the corners."""
         low, high = corners.points.min(axis=0), corners.points.max(axis=0)
         count = padded(int(np.max(high - low) / self.pitch) + 1)
         return (low + high)[:, None] / 2 + self.pitch * (np.arange(count) - (count - 1) / 2)
 
     def noise(self, corners: Corners) -> float:
-        """The variance of a corner about its state, at the nearest pose of the grid."""
+        """Return the variance of a corner about its state, at the nearest pose of the grid."""
         return corners.sigma**2 + (BLUR * self.pitch) ** 2
 
     def log_ratios(
         self, corners: Corners, axes: tuple[int, ...], matrices: Floats, offsets: Floats
     ) -> Floats:
-        """The log density (G, T) of the corners along these image axes, over a uniform one.
+        """Return the corners' log density (G, T) along these image axes, over a uniform one.
 
         `matrices` is (G, axes, 3). `offsets` is (G or 1, axes, T), with T a multiple of `WIDTH`.
         """
@@ -108,7 +108,7 @@ def _project(
 def _log_ratio(
     points: Floats, axes: tuple[int, ...], offsets: Floats, first: int, states: Floats
 ) -> Lanes:
-    """The sum over corners of the log mixture, at the lanes' offsets from `first` on."""
+    """Return the sum over corners of the log mixture, at the lanes' offsets from `first` on."""
     size, total = len(axes), 0.0
     residual = blank(1, 2)[0, :size]
     for k in range(len(points)):
@@ -116,7 +116,7 @@ def _log_ratio(
         for s in range(len(states)):
             for i in range(size):
                 residual[i] = points[k, axes[i]] - states[s, size, i] - load(offsets[i], first)
-            distance2 = min(mahalanobis2(residual, states[s]), FARTHEST)
+            distance2 = min(mahalanobis2(residual, states[s]), MAX_DISTANCE2)
             density += states[s, size + 1, 0] * exp(-0.5 * distance2)
         total += log(density)
     return total

@@ -12,23 +12,27 @@ from statrec_ros.arrays import Flags, Integers
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import thinned
 from statrec_ros.points import em
-from statrec_ros.points.orthographic.views import responsibilities, unmatched
+from statrec_ros.points.orthographic.views import pair_with_all_states, responsibilities
 
 ITERATIONS = 15  # the paper needs 10 to 15
-SETTLING = 5  # last iterations, which start no state; a new one needs them to find its depth
+FINAL_ITERATIONS = (
+    5  # last iterations, which start no state; a new one needs them to find its depth
+)
 START_WEIGHT = 0.2  # corners a view; low, so that a new state takes none from a settled one
-LEAST_BACKGROUND = 1.0  # corners a view, when states start; EM never revives a weight of zero
-FADED = 1.5  # corners in all views; a state with fewer explains only the one that started it
-LEAST_SUPPORT = 3.5  # corners in all views that a final state explains; three rays meet by chance
-SAME = 4.0  # sigmas of a corner, within which two states are one
-SHARP = 4.0  # sigmas of a corner; a state that is longer has not found its depth yet
-COOLING = 0.1  # of such a state's covariance is left; else one stray on its ray keeps it long
+MIN_BACKGROUND = 1.0  # corners a view, when states start; EM never revives a weight of zero
+MIN_INTERIM_SUPPORT = (
+    1.5  # corners in all views; a state with fewer explains only the one that started it
+)
+MIN_SUPPORT = 3.5  # corners in all views that a final state explains; three rays meet by chance
+MERGE_DISTANCE = 4.0  # sigmas of a corner, within which two states are one
+MAX_SETTLED_LENGTH = 4.0  # sigmas of a corner; a state that is longer has not found its depth yet
+SHRINK_FACTOR = 0.1  # of a long state's covariance; else one outlier on its ray keeps it long
 DAMPING = 1e-9  # of a mean's precision; well below the share that a new state has in depth
 
 
 def learn(data: em.Observations, iterations: int = ITERATIONS) -> em.Mixture:
-    """The states behind corners whose projections are known, near the model's origin."""
-    if (showing := len(np.unique(data.views))) < LEAST_SUPPORT:
+    """Learn the states behind corners whose projections are known, near the model's origin."""
+    if (showing := len(np.unique(data.views))) < MIN_SUPPORT:
         raise InputError(f"Only {showing} views have corners", "Give some 25, from all sides.")
     sigma, fresh = float(np.sqrt(np.median(data.noise))), np.ones(len(data.noise), bool)
     none = np.empty((1, 0))
@@ -36,19 +40,20 @@ def learn(data: em.Observations, iterations: int = ITERATIONS) -> em.Mixture:
         np.empty((0, 3)), np.empty((0, 3, 3)), none, em.starting_background(data, none)
     )
     for iteration in range(iterations):
-        mixture = _cooled(mixture, sigma)
-        if iteration < max(iterations - SETTLING, 1):
+        mixture = _shrink_long_states(mixture, sigma)
+        if iteration < max(iterations - FINAL_ITERATIONS, 1):
             unexplained = responsibilities(data, mixture).sum(axis=1) < 0.5
             view = np.argmax(np.bincount(data.views, unexplained, len(fresh)) * fresh)
             fresh[view] = False
-            mixture = _started(mixture, data, unexplained & (data.views == view))
-        mixture = _merged(em.iterate(unmatched(data, mixture), mixture, DAMPING), sigma)
-        mixture = _subset(mixture, mixture.weights[0] * len(fresh) > FADED)
-    return _subset(mixture, mixture.weights[0] * len(fresh) > LEAST_SUPPORT)
+            mixture = _add_states(mixture, data, unexplained & (data.views == view))
+        mixture = em.iterate(pair_with_all_states(data, mixture), mixture, DAMPING)
+        mixture = _merge_states(mixture, sigma)
+        mixture = _subset(mixture, mixture.weights[0] * len(fresh) > MIN_INTERIM_SUPPORT)
+    return _subset(mixture, mixture.weights[0] * len(fresh) > MIN_SUPPORT)
 
 
-def _started(mixture: em.Mixture, data: em.Observations, chosen: Flags) -> em.Mixture:
-    """With a state at depth zero for each chosen corner, as deep as the corners are spread."""
+def _add_states(mixture: em.Mixture, data: em.Observations, chosen: Flags) -> em.Mixture:
+    """Add a state at depth zero for each chosen corner, as deep as the corners are spread."""
     matrices = data.matrices[chosen]
     rays = np.cross(matrices[:, 0], matrices[:, 1])
     along = np.mean(data.values**2) * rays[:, :, None] * rays[:, None]
@@ -57,24 +62,24 @@ def _started(mixture: em.Mixture, data: em.Observations, chosen: Flags) -> em.Mi
         np.concatenate([mixture.means, np.einsum("kia,ki->ka", matrices, data.values[chosen])]),
         np.concatenate([mixture.covariances, along + across]),
         np.column_stack([mixture.weights, np.full((1, len(rays)), START_WEIGHT)]),
-        np.maximum(mixture.background, LEAST_BACKGROUND),
+        np.maximum(mixture.background, MIN_BACKGROUND),
     )
 
 
-def _cooled(mixture: em.Mixture, sigma: float) -> em.Mixture:
-    """With the long states shortened."""
-    sharp = np.linalg.eigvalsh(mixture.covariances)[:, -1] < (SHARP * sigma) ** 2
-    factors = np.where(sharp, 1.0, COOLING)
+def _shrink_long_states(mixture: em.Mixture, sigma: float) -> em.Mixture:
+    """Return the mixture with the covariances of its long states shrunk."""
+    sharp = np.linalg.eigvalsh(mixture.covariances)[:, -1] < (MAX_SETTLED_LENGTH * sigma) ** 2
+    factors = np.where(sharp, 1.0, SHRINK_FACTOR)
     return replace(mixture, covariances=mixture.covariances * factors[:, None, None])
 
 
-def _merged(mixture: em.Mixture, sigma: float) -> em.Mixture:
-    """Of states in one place, the sharpest stays and takes the others' weights."""
+def _merge_states(mixture: em.Mixture, sigma: float) -> em.Mixture:
+    """Merge states at one position: the sharpest stays, and takes the others' weights."""
     if not len(mixture.means):
         return mixture
     mixture = _subset(mixture, np.argsort(np.trace(mixture.covariances, axis1=1, axis2=2)))
     gaps = np.linalg.norm(mixture.means[:, None] - mixture.means, axis=2)
-    kept = thinned(gaps, SAME * sigma)
+    kept = thinned(gaps, MERGE_DISTANCE * sigma)
     weights = np.bincount(gaps[kept].argmin(axis=0), mixture.weights[0]).astype(float)
     return replace(_subset(mixture, kept), weights=weights[None])
 

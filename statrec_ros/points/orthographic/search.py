@@ -12,18 +12,20 @@ from statrec_ros.tasks import RunAll, run_serially
 
 AXES = (0, 1)
 SHORTLIST = 0.1  # of the rotations, for which the axes' optima are put together and scored in 2-D
-KEPT = 4  # offsets of each axis; their pairs fill the lanes
-POSES = 20  # that a search gives; the grid is too coarse to choose among them
+KEPT_OFFSETS = 4  # offsets of each axis; their pairs fill the lanes
+KEPT_POSES = 20  # that a search gives; the grid is too coarse to choose among them
 
 
-class Found(NamedTuple):
-    """A search's result, and its work."""
+class GridSearchResult(NamedTuple):
+    """The best poses of a grid search, and the number of evaluations that it took."""
 
-    poses: list[Projection]  # best first; their rows are square to within the grid's spacing
+    poses: list[Projection]  # best first; rows are perpendicular to within the grid's spacing
     evaluations: tuple[int, int]  # of the density of all corners at one pose: in 1-D, and in 2-D
 
 
-def search_by_axes(grid: Grid, corners: Corners, run_all: RunAll = run_serially) -> Found:
+def search_by_axes(
+    grid: Grid, corners: Corners, run_all: RunAll = run_serially
+) -> GridSearchResult:
     """Search each axis' row and offset alone; then rank the rotations with the best two rows."""
     offsets = grid.offsets(corners)
     rows = grid.rows[:, None]
@@ -32,18 +34,18 @@ def search_by_axes(grid: Grid, corners: Corners, run_all: RunAll = run_serially)
     )
     tops = np.sum([tables[a].max(axis=1)[grid.pairs[:, a]] for a in AXES], axis=0)
     pairs = grid.pairs[_largest(tops, int(SHORTLIST * len(grid.pairs)))]
-    x, y = (offsets[a, _largest(tables[a], KEPT)][pairs[:, a]] for a in AXES)
+    x, y = (offsets[a, _largest(tables[a], KEPT_OFFSETS)][pairs[:, a]] for a in AXES)
     found = _rank(grid, corners, grid.rows[pairs], x, y)
     return found._replace(evaluations=(sum(t.size for t in tables), found.evaluations[1]))
 
 
-def search_all_poses(grid: Grid, corners: Corners) -> Found:
-    """The joint search: every rotation at every pair of offsets."""
+def search_all_poses(grid: Grid, corners: Corners) -> GridSearchResult:
+    """Search exhaustively: every rotation at every pair of offsets."""
     x, y = grid.offsets(corners)[:, None]
     return _rank(grid, corners, grid.rows[grid.pairs], x, y)
 
 
-def _rank(grid: Grid, corners: Corners, matrices: Floats, x: Floats, y: Floats) -> Found:
+def _rank(grid: Grid, corners: Corners, matrices: Floats, x: Floats, y: Floats) -> GridSearchResult:
     """Score each rotation in 2-D at all pairs of its offsets, which are (G or 1, T)."""
     offsets = np.stack([np.repeat(x, y.shape[1], axis=1), np.tile(y, x.shape[1])], axis=1)
     scores = grid.log_ratios(corners, AXES, matrices, offsets)
@@ -51,13 +53,13 @@ def _rank(grid: Grid, corners: Corners, matrices: Floats, x: Floats, y: Floats) 
     poses = [
         Projection(
             matrices[g],
-            offsets[g % len(offsets), :, scores[g].argmax()] - matrices[g] @ grid.centre,
+            offsets[g % len(offsets), :, scores[g].argmax()] - matrices[g] @ grid.center,
         )
-        for g in sorted(_largest(tops, POSES), key=lambda g: -tops[g])
+        for g in sorted(_largest(tops, KEPT_POSES), key=lambda g: -tops[g])
     ]
-    return Found(poses, (0, scores.size))
+    return GridSearchResult(poses, (0, scores.size))
 
 
 def _largest(values: Floats, count: int) -> Integers:
-    """Where the largest values along the last axis are, in no order."""
+    """Return the indices of the largest values along the last axis, in no order."""
     return np.argpartition(values, -count)[..., -count:]

@@ -27,7 +27,7 @@ class Corners:
 
     points: Floats  # (N, 2)
     sigma: float  # a corner's own error
-    area: float  # of the image, over which stray corners are uniform
+    area: float  # of the image, over which spurious corners are uniform
 
     def __post_init__(self) -> None:
         if self.points.shape[1:] != (2,) or not np.isfinite(self.points).all():
@@ -45,7 +45,10 @@ CornerView = tuple[Corners, Projection]
 
 
 def observations(views: Sequence[CornerView]) -> em.Observations:
-    """The views' corners, with no states yet. A state's weight is the same in every direction."""
+    """Return the views' corners as EM's observations, with no candidate states yet.
+
+    A state's weight is the same in every direction.
+    """
     index = np.repeat(np.arange(len(views)), [len(corners.points) for corners, _ in views])
     return em.Observations(
         values=np.concatenate([corners.points - pose.offset for corners, pose in views]),
@@ -61,16 +64,16 @@ def observations(views: Sequence[CornerView]) -> em.Observations:
     )
 
 
-def along_rays(sightings: Sequence[Sighting]) -> em.Observations:
-    """The same of a perspective camera's views, where each corner has a projection of its own."""
-    corners = [sighting.subset(~sighting.features.is_edge) for sighting in sightings]
+def along_rays(views: Sequence[Sighting]) -> em.Observations:
+    """Return the corners of perspective views as observations, each with its own projection."""
+    corners = [view.subset(~view.features.is_edge) for view in views]
     vectors = np.empty((0, 3))
     none = States(vectors, np.empty((0, 3, 3)), vectors, np.empty((0, 1)), np.eye(1, 3), 1.0)
-    return pairing.observations(corners, none, np.ones((len(corners), 1)))
+    return pairing.ray_observations(corners, none, np.ones((len(corners), 1)))
 
 
-def unmatched(data: em.Observations, mixture: em.Mixture) -> em.Observations:
-    """The same corners, each of which may come from any of the mixture's states."""
+def pair_with_all_states(data: em.Observations, mixture: em.Mixture) -> em.Observations:
+    """Return the same corners, with all of the mixture's states as candidates for each."""
     corners, states = len(data.values), len(mixture.means)
     return data._replace(
         starts=np.arange(corners + 1) * states,
@@ -80,6 +83,6 @@ def unmatched(data: em.Observations, mixture: em.Mixture) -> em.Observations:
 
 
 def responsibilities(data: em.Observations, mixture: em.Mixture) -> Floats:
-    """The probability (N, L) that each corner comes from each state."""
-    shares = em.expect(unmatched(data, mixture), mixture).responsibilities
+    """Return the probability (N, L) that each corner comes from each state."""
+    shares = em.expect(pair_with_all_states(data, mixture), mixture).responsibilities
     return shares.reshape(len(data.values), len(mixture.means))

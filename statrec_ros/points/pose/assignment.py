@@ -1,6 +1,6 @@
 """The E step for a pose: each feature shared out among the projected states and the background.
 
-Features are sorted by place, so those near a state lie in a few *runs* of neighbours in memory. A
+Features are sorted by place, so those near a state lie in a few *runs* of neighbors in memory. A
 run is one register of lanes.
 """
 
@@ -17,16 +17,16 @@ from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.vectors import Triple, dot, moved, pixel_gradient, pixel_of, turned
 from statrec_ros.lanes import WIDTH, Lanes, as_lanes, counting, load, store, total, where
 from statrec_ros.points.density import direction_peak, direction_sigma
-from statrec_ros.points.pose.body import Body
+from statrec_ros.points.pose.body import VisibleStates
 from statrec_ros.quick import exp, log, square
 
 GATE = 3.0  # standard deviations, beyond which a state emits nothing
 CORNER_CLUTTER = 0.02  # corners for each edge point of the background
-MOST_RUNS = 10  # in one state's footprint
+MAX_RUNS = 10  # in one state's footprint
 
 
 class Match(NamedTuple):
-    """The E step's result. States are along the last axis, as in their `Body`."""
+    """The result of the E step for a pose. States are along the last axis."""
 
     pixels: Floats  # (2, L)
     normals: Floats  # (2, L) across the projected edge; zero for a corner
@@ -41,84 +41,92 @@ class Match(NamedTuple):
 
 
 @kernel
-def empty_match(scene: Scene, body: Body) -> Match:
-    """Room for E steps."""
-    size = len(body.weights)
+def empty_match(scene: Scene, visible: VisibleStates) -> Match:
+    """Allocate the arrays that `assign` fills."""
+    size = len(visible.weights)
     planar, counts = np.empty((4, 2, size), np.float32), np.empty((2, size), np.float32)
     return Match(
         planar[0], planar[1], planar[2], planar[3], counts[0], counts[1],
-        np.zeros(size + 1, np.int32), np.empty(size * MOST_RUNS, np.int32),
-        np.empty(size * MOST_RUNS * WIDTH, np.float32), np.zeros(scene.table.shape[1], np.float32),
+        np.zeros(size + 1, np.int32), np.empty(size * MAX_RUNS, np.int32),
+        np.empty(size * MAX_RUNS * WIDTH, np.float32), np.zeros(scene.table.shape[1], np.float32),
     )  # fmt: skip
 
 
 @routine
-def assign(scene: Scene, body: Body, pose: Floats, blur: float, match: Match) -> None:
-    """Fill `match`, with `blur` px added to every state's spread."""
-    for run in range(match.runs[-1]):
-        store(match.totals, match.firsts[run], 0 * load(scene.table, 0))
-    for block in range(len(body.weights) // WIDTH):
-        _project(scene.intrinsics, body, pose, blur, block, match)
-    for state in range(len(body.weights)):
-        _emit(scene, match, state, direction_sigma(blur))
-    for state in range(len(body.weights)):
-        _collect(scene, match, state)
+def assign(
+    scene: Scene, visible: VisibleStates, pose: Floats, blur: float, assignment: Match
+) -> None:
+    """Run the E step into `assignment`, with `blur` px added to every state's spread."""
+    for run in range(assignment.runs[-1]):
+        store(assignment.totals, assignment.firsts[run], 0 * load(scene.table, 0))
+    for block in range(len(visible.weights) // WIDTH):
+        _project_states(scene.intrinsics, visible, pose, blur, block, assignment)
+    for state in range(len(visible.weights)):
+        _emission_ratios(scene, assignment, state, direction_sigma(blur))
+    for state in range(len(visible.weights)):
+        _sum_responsibilities(scene, assignment, state)
 
 
 @formula
-def log_ratio(scene: Scene, match: Match) -> float:
-    """log p(O | part at the assigned pose, background) / p(O | background)."""
-    weights, totals, sums = as_lanes(scene.table)[WEIGHT], as_lanes(match.totals), 0.0
+def log_ratio(scene: Scene, assignment: Match) -> float:
+    """Return log p(O | part at the assigned pose, background) / p(O | background) (section 4)."""
+    weights, totals, sums = as_lanes(scene.table)[WEIGHT], as_lanes(assignment.totals), 0.0
     for block in range(len(totals)):
         sums += weights[block] * log(1 + totals[block])
-    for expected in as_lanes(match.expected):
+    for expected in as_lanes(assignment.expected):
         sums -= expected
     return float(total(sums))
 
 
 @formula
-def responsibilities(match: Match, run: int) -> Lanes:
-    """The responsibilities of a run's state for its features."""
-    return load(match.ratios, run * WIDTH) / (1 + load(match.totals, match.firsts[run]))
+def responsibilities(assignment: Match, run: int) -> Lanes:
+    """Return the responsibilities of a run's state for its features."""
+    totals = load(assignment.totals, assignment.firsts[run])
+    return load(assignment.ratios, run * WIDTH) / (1 + totals)
 
 
 @formula
-def axis_of(nx: Lanes, ny: Lanes, axis: int) -> tuple[Lanes, Lanes]:
-    """A state's axis across its edge (0) or along it (1). A corner takes the image's."""
+def state_axis(nx: Lanes, ny: Lanes, axis: int) -> tuple[Lanes, Lanes]:
+    """Return a state's axis across its edge (0) or along it (1). A corner takes the image's."""
     x = nx + (1 - nx * nx - ny * ny)
     return (-ny, x) if axis else (x, ny)
 
 
 @formula
-def _project(
-    camera: Intrinsics, body: Body, pose: Floats, blur: float, block: int, match: Match
+def _project_states(
+    camera: Intrinsics,
+    visible: VisibleStates,
+    pose: Floats,
+    blur: float,
+    block: int,
+    assignment: Match,
 ) -> None:
-    """The states' Gaussians in the image, in axes across and along their tangents."""
-    at, point = block * WIDTH, moved(pose, as_lanes(body.means)[:, block])
-    tangent = turned(pose, as_lanes(body.tangents)[:, block])
+    """Project a block of states' Gaussians into the image, across and along their tangents."""
+    at, point = block * WIDTH, moved(pose, as_lanes(visible.means)[:, block])
+    tangent = turned(pose, as_lanes(visible.tangents)[:, block])
     tx = dot(pixel_gradient(camera, point, (1.0, 0.0)), tangent)
     ty = dot(pixel_gradient(camera, point, (0.0, 1.0)), tangent)
     length = math.sqrt(tx * tx + ty * ty)
     pixel, normal = pixel_of(camera, point), (ty / (length + 1e-20), -tx / (length + 1e-20))
     for axis in range(2):
-        slope: Triple = turned(pose.T, pixel_gradient(camera, point, axis_of(*normal, axis)))
-        spread = dot(slope, turned(as_lanes(body.covariances)[:, :, block], slope))
-        store(match.pixels[axis], at, pixel[axis])
-        store(match.normals[axis], at, normal[axis])
-        store(match.variances[axis], at, blur**2 + spread)
-    magnification = where(length > 0, camera[0] * body.resolution / max(point[2], 1e-6), 1)
-    store(match.expected, at, load(body.weights, at) * magnification)
+        gradient: Triple = turned(pose.T, pixel_gradient(camera, point, state_axis(*normal, axis)))
+        spread = dot(gradient, turned(as_lanes(visible.covariances)[:, :, block], gradient))
+        store(assignment.pixels[axis], at, pixel[axis])
+        store(assignment.normals[axis], at, normal[axis])
+        store(assignment.variances[axis], at, blur**2 + spread)
+    magnification = where(length > 0, camera[0] * visible.resolution / max(point[2], 1e-6), 1)
+    store(assignment.expected, at, load(visible.weights, at) * magnification)
 
 
 @formula
-def _emit(scene: Scene, match: Match, state: int, sigma: float) -> None:
+def _emission_ratios(scene: Scene, assignment: Match, state: int, sigma: float) -> None:
     """Append the state's runs: its density over the background's, at each feature near it."""
-    table, starts, run = scene.table, scene.features.starts, match.runs[state]
-    x, y = match.pixels[0, state], match.pixels[1, state]
-    nx, ny = match.normals[0, state], match.normals[1, state]
-    v_across, v_along = match.variances[0, state], match.variances[1, state]
-    (ax, ay), kind, last = axis_of(nx, ny, 0), nx * nx + ny * ny, run + MOST_RUNS
-    peak = match.expected[state] / (2 * np.pi * math.sqrt(v_across * v_along))
+    table, starts, run = scene.table, scene.features.starts, assignment.runs[state]
+    x, y = assignment.pixels[0, state], assignment.pixels[1, state]
+    nx, ny = assignment.normals[0, state], assignment.normals[1, state]
+    v_across, v_along = assignment.variances[0, state], assignment.variances[1, state]
+    (ax, ay), kind, last = state_axis(nx, ny, 0), nx * nx + ny * ny, run + MAX_RUNS
+    peak = assignment.expected[state] / (2 * np.pi * math.sqrt(v_across * v_along))
     peak *= direction_peak(sigma) if kind else 1 / CORNER_CLUTTER
     reach_x = GATE * math.sqrt(v_across * ax * ax + v_along * ay * ay)
     reach_y = GATE * math.sqrt(v_across * ay * ay + v_along * ax * ax)
@@ -138,22 +146,22 @@ def _emit(scene: Scene, match: Match, state: int, sigma: float) -> None:
                 & (counting() < end - k)
             )
             ratios = where(near, peak * exp(-0.5 * distance2) * load(table[RARITY], k), 0)
-            store(match.ratios, run * WIDTH, ratios)
-            store(match.totals, k, load(match.totals, k) + ratios)
-            match.firsts[run], run, k = k, run + 1, k + WIDTH
-    match.runs[state + 1] = run
+            store(assignment.ratios, run * WIDTH, ratios)
+            store(assignment.totals, k, load(assignment.totals, k) + ratios)
+            assignment.firsts[run], run, k = k, run + 1, k + WIDTH
+    assignment.runs[state + 1] = run
 
 
 @formula
-def _collect(scene: Scene, match: Match, state: int) -> None:
+def _sum_responsibilities(scene: Scene, assignment: Match, state: int) -> None:
     """Sum the features that the state is responsible for, and their offsets."""
     found, dx, dy = 0.0, 0.0, 0.0
-    for run in range(match.runs[state], match.runs[state + 1]):
-        k = match.firsts[run]
-        weights = load(scene.table[WEIGHT], k) * responsibilities(match, run)
+    for run in range(assignment.runs[state], assignment.runs[state + 1]):
+        k = assignment.firsts[run]
+        weights = load(scene.table[WEIGHT], k) * responsibilities(assignment, run)
         found += weights
-        dx += weights * (load(scene.table[X], k) - match.pixels[0, state])
-        dy += weights * (load(scene.table[Y], k) - match.pixels[1, state])
-    match.found[state], x, y = total(found), total(dx), total(dy)
-    ax, ay = axis_of(match.normals[0, state], match.normals[1, state], 0)
-    match.offsets[0, state], match.offsets[1, state] = x * ax + y * ay, y * ax - x * ay
+        dx += weights * (load(scene.table[X], k) - assignment.pixels[0, state])
+        dy += weights * (load(scene.table[Y], k) - assignment.pixels[1, state])
+    assignment.found[state], x, y = total(found), total(dx), total(dy)
+    ax, ay = state_axis(assignment.normals[0, state], assignment.normals[1, state], 0)
+    assignment.offsets[0, state], assignment.offsets[1, state] = x * ax + y * ay, y * ax - x * ay

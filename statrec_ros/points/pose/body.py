@@ -13,21 +13,21 @@ from statrec_ros.quick import padded
 
 
 class Box(NamedTuple):
-    """A `Part`, as kernels take it."""
+    """A part's bounding box and symmetry, in the form that kernels take."""
 
-    centre: Triple  # which steps turn about
+    centre: Triple  # which steps rotate about
     radius: float  # m
     symmetry: int
     flat: bool = False  # whether it faces a far camera, so that it cannot tilt
 
     @classmethod
     def of(cls, part: Part, flat: bool = False) -> "Box":
-        """That part's."""
+        """Pack the box of `part`."""
         return cls(part.centre, part.diameter / 2, part.symmetry, flat)
 
 
 class Stock(NamedTuple):
-    """`States` with their box, as kernels take them."""
+    """A part's `States` and box, in the form that kernels take."""
 
     means: Floats
     covariances: Floats
@@ -39,20 +39,13 @@ class Stock(NamedTuple):
 
     @classmethod
     def of(cls, states: States, part: Part, flat: bool = False) -> "Stock":
-        """Kernels would be compiled anew for arrays of another type or layout."""
-        arrays = (
-            states.means,
-            states.covariances,
-            states.tangents,
-            states.weights,
-            states.directions,
-        )
-        plain = (np.require(array, float, ["C", "W"]) for array in arrays)
+        """Pack the states as contiguous doubles; another type or layout would be compiled anew."""
+        plain = (np.require(getattr(states, name), float, ["C", "W"]) for name in cls._fields[:5])
         return cls._make([*plain, float(states.resolution), Box.of(part, flat)])
 
 
-class Body(NamedTuple):
-    """The states that are fitted, along the last axis. Weightless ones fill up the last lanes."""
+class VisibleStates(NamedTuple):
+    """The states that a pose is fitted with, along the last axis, padded with weightless ones."""
 
     means: Floats  # (3, L)
     covariances: Floats  # (3, 3, L)
@@ -63,22 +56,23 @@ class Body(NamedTuple):
 
 
 @kernel
-def body_of(stock: Stock, weights: Floats, least: float) -> Body:
-    """The states whose weight is above `least`, in their order."""
+def select_states(mixture: Stock, weights: Floats, min_weight: float) -> VisibleStates:
+    """Return the states whose weight is above `min_weight`, in their order."""
     shown, count = np.empty(len(weights) + 1, np.int32), 0
     for state in range(len(weights)):
         shown[count] = state
-        count += weights[state] > least
+        count += weights[state] > min_weight
     size, single = padded(count), np.float32
-    body = Body(
+    visible = VisibleStates(
         np.empty((3, size), single), np.empty((3, 3, size), single), np.empty((3, size), single),
-        np.zeros(size, single), stock.resolution, stock.box,
+        np.zeros(size, single), mixture.resolution, mixture.box,
     )  # fmt: skip
     for k in range(size):
         state = shown[min(k, count - 1)]
-        body.weights[k] = weights[state] if k < count else 0.0
+        visible.weights[k] = weights[state] if k < count else 0.0
         for i in range(3):
-            body.means[i, k], body.tangents[i, k] = stock.means[state, i], stock.tangents[state, i]
+            visible.means[i, k] = mixture.means[state, i]
+            visible.tangents[i, k] = mixture.tangents[state, i]
             for j in range(3):
-                body.covariances[i, j, k] = stock.covariances[state, i, j]
-    return body
+                visible.covariances[i, j, k] = mixture.covariances[state, i, j]
+    return visible

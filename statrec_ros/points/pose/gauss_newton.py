@@ -1,6 +1,6 @@
 """Gauss-Newton steps on a pose's six parameters, for one pose or for lanes of poses.
 
-The parameters are a shift of the box's centre and a turn about it, both along the camera's axes.
+The parameters are a shift of the box's center and a turn about it, both along the camera's axes.
 The normal `equations` (7, 6) hold the curvature's lower half, and the gradient in their last row.
 """
 
@@ -12,18 +12,18 @@ from statrec_ros.points.pose.body import Box
 from statrec_ros.quick import square
 
 GRADIENT = 6  # its row
-FROZEN = 1e12  # features; the stiffness of a flat part's tilts
+FIXED_TILT_DAMPING = 1e12  # features; the damping of a flat part's tilts
 
 
 @formula
-def sensitivity(arm: Triple, slope: Triple) -> tuple[Lanes, ...]:
-    """How a measure changes with the parameters, if by `slope` as the point at `arm` moves."""
-    return slope + cross(arm, slope)
+def jacobian_row(arm: Triple, gradient: Triple) -> tuple[Lanes, ...]:
+    """Return a measurement's derivative by the pose, from its `gradient` by a point at `arm`."""
+    return gradient + cross(arm, gradient)
 
 
 @formula
 def add_constraint(sums: Lanes, row: tuple[Lanes, ...], offset: Lanes, precision: Lanes) -> None:
-    """Ask that a measure with this `sensitivity` change by `offset`."""
+    """Add to the normal equations that a measurement of Jacobian `row` change by `offset`."""
     for i in range(6):
         weighted = precision * row[i]
         sums[GRADIENT, i] += weighted * offset
@@ -33,8 +33,8 @@ def add_constraint(sums: Lanes, row: tuple[Lanes, ...], offset: Lanes, precision
 
 
 @formula
-def add_up(sums: Lanes, equations: Floats) -> None:
-    """From each lane's constraints to the equations of all."""
+def reduce_lanes(sums: Lanes, equations: Floats) -> None:
+    """Sum the normal equations of all SIMD lanes into `equations`."""
     for i in range(7):
         for j in range(6):
             if j <= i:
@@ -42,21 +42,23 @@ def add_up(sums: Lanes, equations: Floats) -> None:
 
 
 @formula
-def step(equations: Floats, pose: Floats, box: Box, focal: float, stiffness: Lanes) -> Lanes:
-    """Move `pose` by a damped step, which uses up the equations. Gives the step's square, in px^2.
+def gauss_newton_step(
+    equations: Floats, pose: Floats, box: Box, focal: float, damping: Lanes
+) -> Lanes:
+    """Move `pose` by a damped step, overwriting `equations`. Return its squared length in px^2.
 
-    Both that and `stiffness` are for what each parameter does to the rim of the box.
+    The length and the `damping` both measure each parameter by how it moves the rim of the box.
     """
-    nearness = 1 / max(moved(pose, box.centre)[2], 1e-6)
-    shift, turn = square(focal * nearness), square(focal * nearness * box.radius)
-    levers = (shift, shift, turn * square(nearness), turn, turn, turn)
+    inverse_depth = 1 / max(moved(pose, box.centre)[2], 1e-6)
+    shift, rotation = square(focal * inverse_depth), square(focal * inverse_depth * box.radius)
+    levers = (shift, shift, rotation * square(inverse_depth), rotation, rotation, rotation)
     for i in range(6):
-        equations[i, i] += stiffness * levers[i]
+        equations[i, i] += damping * levers[i]
     if box.flat:
         for i in (3, 4):
-            equations[i, i] += FROZEN * turn
+            equations[i, i] += FIXED_TILT_DAMPING * rotation
     _solve(equations)
-    move(pose, box.centre, equations[GRADIENT])
+    apply_increment(pose, box.centre, equations[GRADIENT])
     length = 0.0
     for i in range(6):
         length += levers[i] * square(equations[GRADIENT, i])
@@ -79,11 +81,11 @@ def _solve(equations: Floats) -> None:
 
 
 @formula
-def move(pose: Floats, centre: Triple, change: Floats | tuple[float, ...]) -> None:
-    """Apply the six parameters to `pose`, for a part with this centre in the object frame."""
-    before, turn = moved(pose, centre), (change[3], change[4], change[5])
+def apply_increment(pose: Floats, center: Triple, change: Floats | tuple[float, ...]) -> None:
+    """Apply the six parameters to `pose` in place, about this center in the object frame."""
+    before, cayley = moved(pose, center), (change[3], change[4], change[5])
     for column in range(3):
-        pose[0, column], pose[1, column], pose[2, column] = rotated(turn, pose[:, column])
-    after = turned(pose, centre)
+        pose[0, column], pose[1, column], pose[2, column] = rotated(cayley, pose[:, column])
+    after = turned(pose, center)
     for i in range(3):
         pose[i, 3] = before[i] + change[i] - after[i]

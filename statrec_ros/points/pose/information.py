@@ -10,47 +10,50 @@ from statrec_ros.features.scene import NORMAL_X, NORMAL_Y, WEIGHT, Scene
 from statrec_ros.geometry.vectors import minus, moved, pixel_gradient
 from statrec_ros.lanes import WIDTH, as_lanes, load, store, total
 from statrec_ros.points.pose.assignment import Match, assign, empty_match, responsibilities
-from statrec_ros.points.pose.body import Body, Stock
+from statrec_ros.points.pose.body import Stock, VisibleStates
 from statrec_ros.points.pose.fitting import JUDGING_BLUR, seen_at
-from statrec_ros.points.pose.gauss_newton import sensitivity
-from statrec_ros.points.pose.refine import curvature
+from statrec_ros.points.pose.gauss_newton import jacobian_row
+from statrec_ros.points.pose.refine import hessian_and_gradient
 from statrec_ros.quick import padded
 
 _SHARE, _PRECISION = 6, 7  # rows of sums, below those of the six parameters
 
 
-def information(scene: Scene, stock: Stock, pose: Floats) -> Floats:
-    """(6, 6) about the box's centre, as if features were independent.
+def information(scene: Scene, mixture: Stock, pose: Floats) -> Floats:
+    """Return the pose's information (6, 6) about the box's center, for independent features.
 
-    The M step pulls with Q's curvature, though the features hold less information where edges
-    coincide. The sandwich of the two allows for how far that pull can mislead.
+    The M step uses Q's Hessian, though the features hold less information where edges coincide.
+    The sandwich estimate of the two allows for how far that can mislead.
     """
-    held, pulled = _held_and_pulled(scene, stock, pose)
-    np.fill_diagonal(pulled, pulled.diagonal() * (1 + 1e-6) + 1e-9)  # a round part's turn is free
-    return np.asarray(held @ np.linalg.solve(pulled, held))
+    fisher, hessian = _fisher_and_hessian(scene, mixture, pose)
+    np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-6) + 1e-9)  # a round part's roll is free
+    return np.asarray(fisher @ np.linalg.solve(hessian, fisher))
 
 
 @kernel
-def _held_and_pulled(scene: Scene, stock: Stock, pose: Floats) -> tuple[Floats, Floats]:
-    body = seen_at(stock, pose)
-    match = empty_match(scene, body)
-    assign(scene, body, pose, JUDGING_BLUR, match)
-    return _held(scene, body, pose, match), curvature(scene, body, pose, match)[0]
+def _fisher_and_hessian(scene: Scene, mixture: Stock, pose: Floats) -> tuple[Floats, Floats]:
+    visible = seen_at(mixture, pose)
+    assignment = empty_match(scene, visible)
+    assign(scene, visible, pose, JUDGING_BLUR, assignment)
+    hessian = hessian_and_gradient(scene, visible, pose, assignment)[0]
+    return _fisher_information(scene, visible, pose, assignment), hessian
 
 
 @kernel
-def _held(scene: Scene, body: Body, pose: Floats, match: Match) -> Floats:
-    """The Fisher information (6, 6) of the edge points, taken as independent.
+def _fisher_information(
+    scene: Scene, visible: VisibleStates, pose: Floats, assignment: Match
+) -> Floats:
+    """Return the Fisher information (6, 6) of the edge points, taken as independent.
 
-    Q's curvature would overstate it. Where a near and a far edge fall together, as the top and the
+    Q's Hessian would overstate it. Where a near and a far edge fall together, as the top and the
     foot of a wall do from above, Q counts both, and seems to know the tilt. The image shows one
     edge, so each point here moves as the mean of the states that share it.
     """
-    first, last = len(match.totals), 0
-    for run in range(match.runs[-1]):
-        first, last = min(first, match.firsts[run]), max(last, match.firsts[run])
+    first, last = len(assignment.totals), 0
+    for run in range(assignment.runs[-1]):
+        first, last = min(first, assignment.firsts[run]), max(last, assignment.firsts[run])
     sums = np.zeros((8, padded(max(last - first, 0)) + WIDTH), np.float32)
-    _sum_by_feature(scene, body, pose, match, first, sums)
+    _sum_by_feature(scene, visible, pose, assignment, first, sums)
     rows, result = as_lanes(sums), np.zeros((6, 6))
     for block in range(rows.shape[1]):
         scale = math.sqrt(rows[_PRECISION, block]) / (rows[_SHARE, block] + 1e-12)
@@ -63,17 +66,17 @@ def _held(scene: Scene, body: Body, pose: Floats, match: Match) -> Floats:
 
 @formula
 def _sum_by_feature(
-    scene: Scene, body: Body, pose: Floats, match: Match, first: int, sums: Floats
+    scene: Scene, visible: VisibleStates, pose: Floats, assignment: Match, first: int, sums: Floats
 ) -> None:
-    """Each feature's sensitivity, share and precision, summed over the states that share it."""
-    table, centre = scene.table, moved(pose, body.box.centre)
-    for state in range(len(body.weights)):
-        point, (nx, ny) = moved(pose, body.means[:, state]), match.normals[:, state]
-        row = sensitivity(minus(point, centre), pixel_gradient(scene.intrinsics, point, (nx, ny)))
-        for run in range(match.runs[state], match.runs[state + 1]):
-            k, shares = match.firsts[run], responsibilities(match, run)
+    """Sum each feature's Jacobian, responsibility and precision over the states that share it."""
+    table, center = scene.table, moved(pose, visible.box.centre)
+    for state in range(len(visible.weights)):
+        point, (nx, ny) = moved(pose, visible.means[:, state]), assignment.normals[:, state]
+        row = jacobian_row(minus(point, center), pixel_gradient(scene.intrinsics, point, (nx, ny)))
+        for run in range(assignment.runs[state], assignment.runs[state + 1]):
+            k, shares = assignment.firsts[run], responsibilities(assignment, run)
             signed = shares * (nx * load(table[NORMAL_X], k) + ny * load(table[NORMAL_Y], k))
-            precisions = shares * load(table[WEIGHT], k) / match.variances[0, state]
+            precisions = shares * load(table[WEIGHT], k) / assignment.variances[0, state]
             for i in range(8):
                 added = signed * row[i] if i < 6 else shares if i == _SHARE else precisions
                 store(sums[i], k - first, load(sums[i], k - first) + added)

@@ -17,11 +17,11 @@ from statrec_ros.lanes import aligned
 from statrec_ros.points.pose.body import Box
 from statrec_ros.points.states import BLEND_WIDTH, LEAST_WEIGHT, States
 
-SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare
-INSIDES, RING = 32, 24  # points of an aspect at which colours are read
+DIRECTION_SPACING = np.radians(12.0)  # refinement converges from half of it, with room to spare
+INNER_PROBES, OUTER_PROBES = 32, 24  # points of an aspect at which colors are read
 SEARCH_DIAMETER = 260  # px; a box that shows larger is searched for at a coarser octave
-SAMPLES = 96  # states of an aspect; six registers of lanes
-LEAST_STATES = 4  # that have to show in an aspect; any three fit some pose
+SAMPLES = 96  # states of an aspect; six SIMD registers
+MIN_VISIBLE_STATES = 4  # that have to show in an aspect; any three fit some pose
 
 
 class Placements(NamedTuple):
@@ -29,26 +29,26 @@ class Placements(NamedTuple):
 
     aspects: Integers  # (N,)
     rolls: Floats  # (N,) about the line of sight
-    centres: Floats  # (N, 3) of the box
+    centers: Floats  # (N, 3) of the box
     scores: Floats  # (N,)
 
 
-class Sketches(NamedTuple):
-    """For each aspect, edge states that are drawn in proportion to their weights."""
+class ViewTemplates(NamedTuple):
+    """For each aspect, edge states that are sampled in proportion to their weights."""
 
     rotations: Floats  # (A, 3, 3) camera_from_object
     means: Floats  # (A, 3, SAMPLES)
     tangents: Floats  # (A, 3, SAMPLES)
     lengths: Floats  # (A,) m of all edges that show
-    insides: Floats  # (A, INSIDES + RING, 3) points that show the part, then its surroundings
+    color_probes: Floats  # (A, probes, 3) points that show the part, then its surroundings
     box: Box
 
 
 @dataclass(frozen=True, eq=False)
 class Aspects:
-    """`points` are the sketches in the image plane, as metres at the box's centre."""
+    """A part's view templates, and their states in the image plane, in m at the box's center."""
 
-    sketches: Sketches
+    sketches: ViewTemplates
     points: Floats  # (A, SAMPLES, 2)
     normals: Floats  # (A, SAMPLES, 2)
 
@@ -56,74 +56,83 @@ class Aspects:
 def aspects_of(
     states: States, hull: Floats, part: Part, distance: float, flat: bool = False
 ) -> Aspects:
-    """The aspects that cover the taught directions, once for each set of symmetric ones.
+    """Return the aspects that cover the taught directions, one for each set of symmetric ones.
 
     A `flat` part has only the one that it was taught in.
     """
     edges = states.subset(states.is_edge)
-    directions = states.directions if flat else _directions(states.directions, part.symmetry)
+    directions = states.directions if flat else _aspect_directions(states.directions, part.symmetry)
     weights = blend(directions, edges.directions, BLEND_WIDTH) @ edges.weights.T
     weights *= weights > LEAST_WEIGHT
-    seen = np.count_nonzero(weights, axis=1) >= LEAST_STATES
-    rotations, drawn = look_from(directions[seen]), _draw(edges.means, weights[seen])
+    seen = np.count_nonzero(weights, axis=1) >= MIN_VISIBLE_STATES
+    rotations, drawn = look_from(directions[seen]), _sample_states(edges.means, weights[seen])
     means, tangents, box = edges.means[drawn], edges.tangents[drawn], Box.of(part, flat)
-    sketches = Sketches(
+    templates = ViewTemplates(
         rotations,
         aligned(means.transpose(0, 2, 1).astype(np.float32)),
         aligned(tangents.transpose(0, 2, 1).astype(np.float32)),
         weights[seen].sum(axis=1) * states.resolution,
-        np.array([_insides(hull, box, rotation, distance) for rotation in rotations]),
+        np.array([_color_probes(hull, box, rotation, distance) for rotation in rotations]),
         box,
     )
-    places, tangents = (v @ rotations.transpose(0, 2, 1) for v in (means - part.center, tangents))
-    slopes = places[..., :2] / (distance + places[..., 2:])
+    points, tangents = (v @ rotations.transpose(0, 2, 1) for v in (means - part.center, tangents))
+    slopes = points[..., :2] / (distance + points[..., 2:])
     along = unit(tangents[..., :2] - tangents[..., 2:] * slopes)
-    return Aspects(sketches, distance * slopes, along[..., ::-1] * [1, -1])
+    return Aspects(templates, distance * slopes, along[..., ::-1] * [1, -1])
 
 
 @kernel
-def poses_of(sketches: Sketches, placements: Placements, order: Integers, turn: Triple) -> Floats:
-    """`camera_from_object` (N, 4, 4) of the placements that a camera found after this turn."""
+def empty_placements(count: int) -> Placements:
+    """Allocate the arrays of `count` placements."""
+    aspects, centers = np.empty(count, np.int32), np.empty((count, 3))
+    return Placements(aspects, np.empty(count), centers, np.empty(count))
+
+
+@kernel
+def poses_of(
+    templates: ViewTemplates, placements: Placements, order: Integers, cayley: Triple
+) -> Floats:
+    """Return `camera_from_object` (N, 4, 4) of placements that a rotated camera found."""
     poses = np.zeros((len(order), 4, 4))
     for i, k in enumerate(order):
         cosine, sine = np.cos(placements.rolls[k]), np.sin(placements.rolls[k])
-        pose, sight = poses[i], turn_to(placements.centres[k])
+        pose, sight = poses[i], turn_to(placements.centers[k])
         for column in range(3):
-            x, y, z = sketches.rotations[placements.aspects[k], :, column]
+            x, y, z = templates.rotations[placements.aspects[k], :, column]
             axis = rotated(sight, (cosine * x - sine * y, sine * x + cosine * y, z))
-            pose[0, column], pose[1, column], pose[2, column] = rotated(turn, axis)
-        centre, offset = rotated(turn, placements.centres[k]), turned(pose, sketches.box.centre)
+            pose[0, column], pose[1, column], pose[2, column] = rotated(cayley, axis)
+        center, offset = rotated(cayley, placements.centers[k]), turned(pose, templates.box.centre)
         for row in range(3):
-            pose[row, 3] = centre[row] - offset[row]
+            pose[row, 3] = center[row] - offset[row]
         pose[3, 3] = 1.0
     return poses
 
 
-def _directions(taught: Floats, symmetry: int) -> Floats:
-    """An even grid near the taught directions; of symmetric ones, the best taught."""
-    grid = spaced(SPACING)
+def _aspect_directions(taught: Floats, symmetry: int) -> Floats:
+    """Return an even grid near the taught directions; of symmetric ones, the best taught."""
+    grid = spaced(DIRECTION_SPACING)
     gaps = angles(grid, taught).min(axis=1)
     near = grid[np.argsort(gaps)[: np.sum(gaps < BEYOND_TAUGHT)]]
-    return near[thinned(direction_angles(near, near, symmetry), 0.7 * SPACING)]
+    return near[thinned(direction_angles(near, near, symmetry), 0.7 * DIRECTION_SPACING)]
 
 
-def _insides(hull: Floats, box: Box, rotation: Floats, distance: float) -> Floats:
-    """Points in the plane through the box's centre, spread over the silhouette and around it."""
+def _color_probes(hull: Floats, box: Box, rotation: Floats, distance: float) -> Floats:
+    """Return points in the plane through the box's center, over the silhouette and around it."""
     pose = rigid(rotation, [0, 0, distance] - rotation @ box.centre)
     outline = silhouette_of(hull, box.centre, 2 * box.radius, pose, (distance, distance, 0.0, 0.0))
     inner = grown(outline, -2)
     chosen = []
     for area, count in (
-        (inner if inner.rows.any() else outline, INSIDES),
-        (band(outline, 2, 3), RING),
+        (inner if inner.rows.any() else outline, INNER_PROBES),
+        (band(outline, 2, 3), OUTER_PROBES),
     ):
         pixels = pixels_in(area)
         chosen.append(pixels[((np.arange(count) + 0.5) * len(pixels) / count).astype(int)])
     return np.asarray(np.concatenate(chosen) @ rotation[:2] + box.centre)
 
 
-def _draw(means: Floats, weights: Floats) -> Integers:
-    """States (A, SAMPLES) for weights (A, L): systematic sampling along a path through space.
+def _sample_states(means: Floats, weights: Floats) -> Integers:
+    """Return states (A, SAMPLES) for weights (A, L), by systematic sampling along a 3-D path.
 
     They come in an order whose every start is evenly spread too.
     """

@@ -6,7 +6,7 @@ axis r in that aspect's plane, every scale s and every offset t: one matrix prod
 independent tasks. A roll of the camera only shifts which r belongs to which image axis, so
 recombining them is a sum.
 
-Coordinates are those of a `Shape`. Lanes hold aspects, or in a histogram its offsets.
+Coordinates are those of a `EdgeShape`. Lanes hold aspects, or in a histogram its offsets.
 """
 
 from typing import NamedTuple
@@ -16,9 +16,9 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.compiled import formula, kernel, routine
 from statrec_ros.lanes import WIDTH, Lanes, aligned, as_lanes, blank, load
-from statrec_ros.points.density import bump
+from statrec_ros.points.density import gaussian_approx
 from statrec_ros.points.search.aspects import SAMPLES, Aspects
-from statrec_ros.points.search.regions import Shape, shape_of
+from statrec_ros.points.search.regions import EdgeShape, normalize_edges
 from statrec_ros.quick import padded
 
 AXES = 12  # of the image, over half a turn
@@ -33,9 +33,9 @@ TRIED = (3, 8, 13)  # the offsets that an axis tries on its own
 BIN_SIGMA = 0.55  # bins by which a state's density is widened, for what the grid leaves out
 ANGLE_SIGMA = np.radians(9.0)  # within which an edge counts as square to an axis
 BACKGROUND = 0.2  # p_H
-FILLING = (0.2, 2.0)  # of a part's edge length; a region with less is empty, with more crowded
+EDGE_LENGTH_RANGE = (0.2, 2.0)  # of a part's; a region with less is empty, with more cluttered
 _STEPS = 128  # of the pitch, in which points are counted
-_TRIES = len(TRIED)
+_AXIS_OFFSET_COUNT = len(TRIED)
 
 
 class ProfileTable(NamedTuple):
@@ -48,14 +48,14 @@ class ProfileTable(NamedTuple):
 
 
 class AxisScores(NamedTuple):
-    """What the image axes find in one region, for one part."""
+    """The histograms and scores of the image axes in one region, for one part."""
 
     histograms: Floats  # (AXES, scales, BINS, offsets)
     sums: Floats  # (GROUPS, blocks, scales, ROLLS, WIDTH) of the axes' best log ratios
 
 
 def empty_scores(table: ProfileTable) -> AxisScores:
-    """Room for the tasks' results."""
+    """Allocate the arrays that `search_axes` fills."""
     return AxisScores(
         np.empty((AXES, len(SCALES), BINS, WIDTH), np.float32),
         np.empty((GROUPS, len(table.log_ratios), len(SCALES), ROLLS, WIDTH), np.float32),
@@ -63,9 +63,9 @@ def empty_scores(table: ProfileTable) -> AxisScores:
 
 
 def profile_table(aspects: Aspects) -> ProfileTable:
-    """Project every aspect's states on every axis."""
+    """Return the part's 1-D densities: every aspect's states, projected on every axis."""
     lengths = np.repeat(aspects.sketches.lengths[:, None] / SAMPLES, SAMPLES, axis=1)
-    shapes = list(map(shape_of, aspects.points, aspects.normals, lengths))
+    shapes = list(map(normalize_edges, aspects.points, aspects.normals, lengths))
     profiles = np.zeros((padded(len(shapes)), ROLLS, BINS))
     for shape, profile in zip(shapes, profiles, strict=False):
         _profiles(shape, profile)
@@ -84,41 +84,41 @@ def profile_table(aspects: Aspects) -> ProfileTable:
 def suits(
     table: ProfileTable, radius: float, length: float, distances: tuple[float, float]
 ) -> bool:
-    """Whether a region of this angular radius and edge length could be the part alone."""
+    """Return whether a region of this angular radius and edge length could be the part alone."""
     for aspect in range(len(table.radii)):
         sized = distances[0] * SCALES[0] < table.radii[aspect] / radius < distances[1] * SCALES[-1]
-        if sized and FILLING[0] < length / table.lengths[aspect] < FILLING[1]:
+        if sized and EDGE_LENGTH_RANGE[0] < length / table.lengths[aspect] < EDGE_LENGTH_RANGE[1]:
             return True
     return False
 
 
 @routine
-def _profiles(shape: Shape, profiles: Floats) -> None:
+def _profiles(shape: EdgeShape, profiles: Floats) -> None:
     for roll in range(ROLLS):
         cosine, sine = np.cos(2 * np.pi * roll / ROLLS), np.sin(2 * np.pi * roll / ROLLS)
         for k in range(len(shape.weights)):
             coordinate, weight = _on_axis(shape, k, cosine, sine)
-            _deposit(profiles[roll], coordinate, weight)
+            _add_to_histogram(profiles[roll], coordinate, weight)
 
 
 @formula
-def _on_axis(shape: Shape, k: int, cosine: float, sine: float) -> tuple[float, float]:
-    """A point's coordinate on an axis, and the part of its weight that belongs to that axis."""
+def _on_axis(shape: EdgeShape, k: int, cosine: float, sine: float) -> tuple[float, float]:
+    """Return a point's coordinate on an axis, and the part of its weight that the axis gets."""
     skew = (shape.normals[k, 0] * sine - shape.normals[k, 1] * cosine) / ANGLE_SIGMA
-    share = bump(skew**2) * np.pi / AXES / (2.3 * ANGLE_SIGMA)  # the bump's area is 2.3
+    share = gaussian_approx(skew**2) * np.pi / AXES / (2.3 * ANGLE_SIGMA)  # the bump's area is 2.3
     return shape.points[k, 0] * cosine + shape.points[k, 1] * sine, shape.weights[k] * share
 
 
 @formula
-def _deposit(histogram: Lanes, coordinate: float, weight: Lanes) -> None:
+def _add_to_histogram(histogram: Lanes, coordinate: float, weight: Lanes) -> None:
     """Share a weight between the two nearest bins. The outermost take all that lies beyond."""
-    place = min(max((coordinate / EXTENT + 1) * BINS / 2 - 0.5, 0.0), BINS - 1.001)
-    histogram[int(place)] += weight * (1 - place + int(place))
-    histogram[int(place) + 1] += weight * (place - int(place))
+    position = min(max((coordinate / EXTENT + 1) * BINS / 2 - 0.5, 0.0), BINS - 1.001)
+    histogram[int(position)] += weight * (1 - position + int(position))
+    histogram[int(position) + 1] += weight * (position - int(position))
 
 
 @kernel
-def search_axes(region: Shape, group: int, table: ProfileTable, result: AxisScores) -> None:
+def search_axes(region: EdgeShape, group: int, table: ProfileTable, result: AxisScores) -> None:
     """Score this group's image axes against a part's table, into their rows of `result`."""
     histograms, sums = as_lanes(result.histograms)[..., 0], as_lanes(result.sums)[group, ..., 0]
     for axis in range(group, AXES, GROUPS):
@@ -128,8 +128,8 @@ def search_axes(region: Shape, group: int, table: ProfileTable, result: AxisScor
 
 
 @formula
-def _histograms(region: Shape, axis: int, steps: Floats, counts: Lanes) -> None:
-    """The region's histograms (scales, BINS) along an image axis, in the part's units."""
+def _histograms(region: EdgeShape, axis: int, steps: Floats, counts: Lanes) -> None:
+    """Fill the region's histograms (scales, BINS) along an image axis, in the part's units."""
     cosine, sine = np.cos(np.pi * axis / AXES), np.sin(np.pi * axis / AXES)
     first, last = _STEPS, 0
     for k in range(len(region.weights)):
@@ -141,7 +141,7 @@ def _histograms(region: Shape, axis: int, steps: Floats, counts: Lanes) -> None:
     for step in range(first + 1, last + WIDTH + 1):
         coordinate = (step - (_STEPS + WIDTH) // 2) * PITCH
         for scale in range(len(SCALES)):
-            _deposit(counts[scale], coordinate / SCALES[scale], load(steps, step))
+            _add_to_histogram(counts[scale], coordinate / SCALES[scale], load(steps, step))
 
 
 @formula
@@ -153,28 +153,28 @@ def _clear(matrix: Lanes) -> None:
 
 @formula
 def _sum_axes(histograms: Floats, group: int, log_ratios: Lanes, sums: Lanes) -> None:
-    """For a block of aspects: each axis' best score, added to the roll that it stands for."""
+    """Add each axis' best score to the roll that it stands for, for a block of aspects."""
     _clear(sums)
     for column in range(ROLLS):
         for axis in range(group, AXES, GROUPS):
-            roll = opposite(axis, column)
+            roll = relative_roll(axis, column)
             for scale in range(len(SCALES)):
                 sums[scale, roll] += _best_offset(histograms[axis, scale], log_ratios[column])
 
 
 @formula
-def opposite(axis: int, turn: int) -> int:
-    """The aspect's axis r that an image axis sees at a roll; and the roll at which it sees an r."""
-    return (axis * ROLLS // (2 * AXES) + ROLLS - turn) % ROLLS
+def relative_roll(axis: int, roll: int) -> int:
+    """Return the axis r that an image axis sees at a roll, or the roll at which it sees an r."""
+    return (axis * ROLLS // (2 * AXES) + ROLLS - roll) % ROLLS
 
 
 @formula
 def _best_offset(histograms: Floats, profile: Lanes) -> Lanes:
-    scores = blank(1, _TRIES)[0]
+    scores = blank(1, _AXIS_OFFSET_COUNT)[0]
     for b in range(BINS):
-        for i in range(_TRIES):
+        for i in range(_AXIS_OFFSET_COUNT):
             scores[i] += profile[b] * histograms[0, b * WIDTH + TRIED[i]]
     best = scores[0]
-    for i in range(1, _TRIES):
+    for i in range(1, _AXIS_OFFSET_COUNT):
         best = max(best, scores[i])
     return best

@@ -1,7 +1,7 @@
-"""The joint search over aspect, roll, scale and both axes at once, for crowded regions.
+"""Template search over aspect, roll, scale and position, for cluttered regions.
 
-The cells of a `Chart` are a fixed share of the part's apparent size, so one set of templates serves
-every scale, and one chart every part. A score is a sum of three-bit log likelihood ratios.
+The cells of the response maps are a fixed share of the part's apparent size, so one set of
+templates serves every scale. A score is a sum of three-bit log likelihood ratios, after LINE-2D.
 """
 
 import math
@@ -16,24 +16,31 @@ from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.directions import angles, thinned
 from statrec_ros.geometry.vectors import pixel_of
 from statrec_ros.lanes import BYTES, WIDTH, Lanes, ints, load, store, where
-from statrec_ros.points.search.aspects import Aspects, Placements
-from statrec_ros.points.search.charts import DIRECTIONS, NEARBY, Chart, place_of, ray_to, sum_nearby
+from statrec_ros.points.search.aspects import Aspects, Placements, empty_placements
+from statrec_ros.points.search.charts import (
+    DIRECTIONS,
+    WINDOW_RADIUS,
+    ResponseMaps,
+    box_filter,
+    response_index,
+    site_ray,
+)
 from statrec_ros.quick import best_first
 
 CELLS = 26  # across the box's diagonal
-REACH = 14  # cells from a template's centre; even, and a little over half the diagonal
+RADIUS = 14  # cells from its center; even, and a little over half the diagonal
 ASPECT_SPACING = np.radians(15.0)  # each of these steps moves the part's rim by about a cell
 ROLLS = 28  # over a full turn, for the same reason
-SCALE_STEP = 1.14  # from one chart's cells to the next's, likewise
+SCALE_STEP = 1.14  # from one scale level to the next, likewise
 POINTS = 32  # of a template
-LEAST_FILL = 0.2  # of a template's edge length has to be nearby, for a site to be scored
-LEAST_SUITED = 0.15  # of what is nearby has to be of the part's colours, likewise
-COLOUR_BONUS = 60  # score if all that is nearby is of those colours
-PICKED = 4  # at most one site in that many; its neighbours mostly repeat it
+MIN_EDGE_FILL = 0.2  # of a template's edge length has to be nearby, for a site to be scored
+MIN_COLOR_SHARE = 0.15  # of what is nearby has to be of the part's colors, likewise
+COLOR_BONUS = 60  # score if all that is nearby is of those colors
+SITES_PER_PLACEMENT = 4  # at least; a site's neighbors mostly repeat it
 
 
 class Templates(NamedTuple):
-    """States of aspects at each roll, as cells from the corner of a square around the box."""
+    """The states of aspects at each roll, as cells from the corner of a square around the box."""
 
     aspects: Integers  # (T,)
     rolls: Floats  # (T,)
@@ -43,95 +50,93 @@ class Templates(NamedTuple):
 
 
 def templates_of(aspects: Aspects) -> Templates:
-    """The part's templates."""
-    sketches = aspects.sketches
-    sights, diameter = sketches.rotations[:, 2], 2 * sketches.box.radius
+    """Return the part's templates: its aspects, thinned, at every roll."""
+    views = aspects.sketches
+    sights, diameter = views.rotations[:, 2], 2 * views.box.radius
     chosen = thinned(angles(sights, sights), ASPECT_SPACING)
     rolls = 2 * np.pi * np.arange(ROLLS) / ROLLS
-    turns = np.exp(1j * rolls)[:, None]
-    points = (aspects.points[chosen, None, :POINTS] @ [1, 1j]) * turns * CELLS / diameter
-    normals = (aspects.normals[chosen, None, :POINTS] @ [1, 1j]) * turns
+    rotations = np.exp(1j * rolls)[:, None]
+    points = (aspects.points[chosen, None, :POINTS] @ [1, 1j]) * rotations * CELLS / diameter
+    normals = (aspects.normals[chosen, None, :POINTS] @ [1, 1j]) * rotations
     directions = np.rint(np.angle(normals) / np.pi * DIRECTIONS) % DIRECTIONS
-    places = np.clip(np.rint([points.imag, points.real]), -REACH, REACH) + REACH
-    cells = np.reshape([directions, *places], (3, -1)).astype(np.int16)
-    length = float(sketches.lengths.min() * CELLS / diameter)
+    positions = np.clip(np.rint([points.imag, points.real]), -RADIUS, RADIUS) + RADIUS
+    cells = np.reshape([directions, *positions], (3, -1)).astype(np.int16)
+    length = float(views.lengths.min() * CELLS / diameter)
     return Templates(np.repeat(chosen, ROLLS), np.tile(rolls, len(chosen)), cells, length, diameter)
 
 
 def ladder(diameter: float, distances: tuple[float, float]) -> list[float]:
-    """The charts' cells, in rad, for a box at these distances. All parts share the same rungs."""
+    """Return the cell sizes in rad for a box at these distances. All parts share the levels."""
     far, near = (math.log(diameter / CELLS / distance, SCALE_STEP) for distance in distances[::-1])
-    rungs = range(math.ceil(far - 0.25), math.floor(near + 0.25) + 1) or [round((far + near) / 2)]
-    return [SCALE_STEP**rung for rung in rungs]
+    levels = range(math.ceil(far - 0.25), math.floor(near + 0.25) + 1) or [round((far + near) / 2)]
+    return [SCALE_STEP**level for level in levels]
 
 
 @kernel
 def search_jointly(
-    chart: Chart, templates: Templates, suited: Image, camera: Intrinsics, count: int
+    response: ResponseMaps, templates: Templates, color_map: Image, camera: Intrinsics, count: int
 ) -> Placements:
-    """The `count` best placements at the distance that the chart's cells stand for."""
-    colours = _colours_nearby(chart, suited, camera)
-    sites, worthy = np.empty(chart.last, np.int32), 0
-    for site in range(chart.first, chart.last):
-        sites[worthy] = site
-        worthy += (chart.fill[site] > LEAST_FILL * templates.least_length) & (
-            colours[site] > LEAST_SUITED
-        )
-    best, scores = _best_templates(chart, templates, sites[:worthy]), np.empty(worthy)
-    for i in range(worthy):
-        scores[i] = best[0, sites[i]] + COLOUR_BONUS * colours[sites[i]]
-    size = min(count, -(-worthy // PICKED))
-    found = Placements(
-        np.empty(size, np.int32), np.empty(size), np.empty((size, 3)), np.empty(size)
-    )
+    """Return the `count` best placements at the distance that the maps' cells stand for."""
+    colors = _color_shares(response, color_map, camera)
+    sites, kept = np.empty(response.last, np.int32), 0
+    for site in range(response.first, response.last):
+        sites[kept] = site
+        filled = response.fill[site] > MIN_EDGE_FILL * templates.least_length
+        kept += filled & (colors[site] > MIN_COLOR_SHARE)
+    best, scores = _best_templates(response, templates, sites[:kept]), np.empty(kept)
+    for i in range(kept):
+        scores[i] = best[0, sites[i]] + COLOR_BONUS * colors[sites[i]]
+    size = min(count, -(-kept // SITES_PER_PLACEMENT))
+    found = empty_placements(size)
     for k, i in enumerate(best_first(scores)[:size]):
         template = best[1, sites[i]] + 256 * best[2, sites[i]]
         found.aspects[k], found.rolls[k] = templates.aspects[template], templates.rolls[template]
         found.scores[k] = scores[i]
-        for axis, component in enumerate(ray_to(chart, sites[i])):
-            found.centres[k, axis] = component * templates.diameter / CELLS / chart.cell
+        for axis, component in enumerate(site_ray(response, sites[i])):
+            found.centers[k, axis] = component * templates.diameter / CELLS / response.cell
     return found
 
 
 @kernel
-def _colours_nearby(chart: Chart, suited: Image, camera: Intrinsics) -> Floats:
-    """The share of what is near each site that has the part's colours; all of it in grey."""
-    shares = np.full(len(chart.fill), 0 if suited.size else 1, np.float32)
-    if suited.size:
-        for site in range(chart.first - chart.pitch - NEARBY - 1, chart.last + NEARBY):
-            shares[site] = (
-                suitability(suited, *pixel_of(camera, ray_to(chart, site))) / (2 * NEARBY + 1) ** 2
-            )
-        sum_nearby(chart, shares, np.zeros(len(shares), np.float32), shares)
+def _color_shares(response: ResponseMaps, color_map: Image, camera: Intrinsics) -> Floats:
+    """Return the share of each site's window that has the part's colors; 1 in a gray image."""
+    shares = np.full(len(response.fill), 0 if color_map.size else 1, np.float32)
+    if color_map.size:
+        first = response.first - response.pitch - WINDOW_RADIUS - 1
+        for site in range(first, response.last + WINDOW_RADIUS):
+            likelihood = suitability(color_map, *pixel_of(camera, site_ray(response, site)))
+            shares[site] = likelihood / (2 * WINDOW_RADIUS + 1) ** 2
+        box_filter(response, shares, np.zeros(len(shares), np.float32), shares)
     return shares
 
 
 @kernel
-def _best_templates(chart: Chart, templates: Templates, sites: Integers) -> Integers:
-    """The best score at these sites, and the low and high byte of its template: (3, all sites)."""
-    best, done = np.zeros((3, len(chart.fill)), np.uint8), 0
+def _best_templates(response: ResponseMaps, templates: Templates, sites: Integers) -> Integers:
+    """Return the best score at these sites, and its template's low and high byte: (3, sites)."""
+    best, done = np.zeros((3, len(response.fill)), np.uint8), 0
     steps = np.empty(templates.cells.shape[1], np.int32)
-    _lay_out(chart, templates.cells, steps)
+    _template_offsets(response, templates.cells, steps)
     for site in sites:
         if site >= done:
-            _score_run(chart.maps, steps, site, best)
+            _score_run(response.maps, steps, site, best)
             done = site + 2 * BYTES
     return best
 
 
 @routine
-def _lay_out(chart: Chart, cells: Integers, steps: Integers) -> None:
-    """Where the templates' states lie in the maps, from a site."""
+def _template_offsets(response: ResponseMaps, cells: Integers, steps: Integers) -> None:
+    """Fill `steps` with the index of each template's states in the maps, relative to a site."""
     for i in range(0, len(steps), WIDTH):
         direction = ints(load(cells[0], i))
         row = ints(load(cells[1], i))
         column = ints(load(cells[2], i))
-        store(steps, i, place_of(chart, direction, row, column) - place_of(chart, 0, REACH, REACH))
+        index = response_index(response, direction, row, column)
+        store(steps, i, index - response_index(response, 0, RADIUS, RADIUS))
 
 
 @routine
 def _score_run(maps: Integers, steps: Integers, site: int, best: Integers) -> None:
-    """All templates at two registers' worth of sites, which share the halves of the maps' bytes."""
+    """Score all templates at two registers' worth of sites, which share the maps' bytes."""
     zero = load(best, site) & 0
     near = far = (zero, zero, zero)
     for template in range(len(steps) // POINTS):
@@ -140,14 +145,14 @@ def _score_run(maps: Integers, steps: Integers, site: int, best: Integers) -> No
             pair = load(maps, site + own[p]) + load(maps, site + own[p + 1])
             whole += pair
             high += pair >> 4
-        near, far = _better(near, whole - (high << 4), template), _better(far, high, template)
+        near, far = _keep_best(near, whole - (high << 4), template), _keep_best(far, high, template)
     for row in range(3):
         store(best[row], site, near[row])
         store(best[row], site + BYTES, far[row])
 
 
 @formula
-def _better(best: tuple[Lanes, ...], scores: Lanes, template: int) -> tuple[Lanes, ...]:
+def _keep_best(best: tuple[Lanes, ...], scores: Lanes, template: int) -> tuple[Lanes, ...]:
     wins = scores > best[0]
     return (
         max(scores, best[0]),

@@ -5,7 +5,7 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.compiled import formula, kernel
 from statrec_ros.lanes import WIDTH, as_lanes, gather, load, store
-from statrec_ros.points.search.aspects import Placements, Sketches, poses_of
+from statrec_ros.points.search.aspects import ViewTemplates, empty_placements, poses_of
 from statrec_ros.points.search.axes import (
     AXES,
     BINS,
@@ -16,12 +16,12 @@ from statrec_ros.points.search.axes import (
     SCALES,
     AxisScores,
     ProfileTable,
-    opposite,
+    relative_roll,
 )
 from statrec_ros.points.search.regions import Region
 from statrec_ros.quick import best_first
 
-PEAKS = 100  # of the summed scores, whose offsets are then made consistent
+MAX_PEAKS = 100  # of the summed scores, whose offsets are then made consistent
 LOG_JACOBIANS = -np.log(SCALES)  # a density spread wider is lower
 # 2-D shifts, spread evenly over a disc, and the offset that each has on each axis.
 SHIFTS = (
@@ -35,18 +35,19 @@ _SHIFT_OFFSETS = np.rint((_ON_AXES - OFFSETS[0]) / PITCH).astype(np.int32)
 
 @kernel
 def recombine(
-    axes: AxisScores, table: ProfileTable, sketches: Sketches, region: Region,
+    axes: AxisScores, table: ProfileTable, templates: ViewTemplates, region: Region,
     distances: tuple[float, float], count: int,
 ) -> Floats:  # fmt: skip
-    """The `count` likeliest poses (N, 4, 4), best first."""
+    """Combine the axes' optima into the `count` likeliest poses (N, 4, 4), best first.
+
+    The rows of a rotation are not independent, nor are the offsets along more than two axes.
+    """
     shape = region.shape
     peaks = _peaks(
         axes.sums, table.radii, (distances[0] * shape.radius, distances[1] * shape.radius)
     )
     size, scratch = len(peaks), np.empty((3, WIDTH), np.float32)
-    found = Placements(
-        np.empty(size, np.int32), np.empty(size), np.empty((size, 3)), np.empty(size)
-    )
+    found = empty_placements(size)
     for p in range(size):
         aspect, roll, scale = peaks[p, 0], peaks[p, 1], peaks[p, 2]
         found.scores[p], shift = _common_offset(
@@ -56,17 +57,17 @@ def recombine(
         distance = table.radii[aspect] / (shape.radius * SCALES[scale])
         unrolled = complex(table.centroids[aspect, 0], table.centroids[aspect, 1])
         centroid = unrolled * np.exp(1j * angle)
-        centre = (complex(*shape.centroid) + shape.radius * shift) * distance - centroid
+        center = (complex(*shape.centroid) + shape.radius * shift) * distance - centroid
         found.aspects[p], found.rolls[p] = aspect, angle
-        found.centres[p, 0] = centre.real
-        found.centres[p, 1] = centre.imag
-        found.centres[p, 2] = distance
-    return poses_of(sketches, found, best_first(found.scores)[:count], region.turn)
+        found.centers[p, 0] = center.real
+        found.centers[p, 1] = center.imag
+        found.centers[p, 2] = distance
+    return poses_of(templates, found, best_first(found.scores)[:count], region.cayley)
 
 
 @kernel
 def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integers:
-    """The (aspect, roll, scale) whose sum over axes beats its neighbours in roll and scale."""
+    """Return each (aspect, roll, scale) whose score beats its neighbors in roll and scale."""
     tops, scales = np.empty(ROLLS), np.zeros(ROLLS, np.int32)
     found = np.empty((len(radii) * ROLLS, 3), np.int32)
     values = np.empty(len(radii) * ROLLS)
@@ -86,18 +87,18 @@ def _peaks(sums: Floats, radii: Floats, allowed: tuple[float, float]) -> Integer
             found[count, 0], found[count, 1], found[count, 2] = aspect, roll, scales[roll]
             values[count] = tops[roll]
             count += (tops[roll] > tops[roll - 1]) & (tops[roll] >= tops[(roll + 1) % ROLLS])
-    return found[best_first(values[:count])[:PEAKS]]
+    return found[best_first(values[:count])[:MAX_PEAKS]]
 
 
 @formula
 def _common_offset(
     histograms: Floats, log_ratios: Floats, aspect: int, roll: int, scale: int, scratch: Floats
 ) -> tuple[float, complex]:
-    """The best score of one 2-D shift for all axes, and that shift."""
+    """Return the best score of one 2-D shift for all axes, and that shift."""
     near, far = 0.0, 0.0
     for axis in range(AXES):
         counts = as_lanes(histograms)[axis, scale]
-        profile = log_ratios[aspect // WIDTH, opposite(axis, roll)]
+        profile = log_ratios[aspect // WIDTH, relative_roll(axis, roll)]
         by_offset = 0.0
         for b in range(BINS):
             by_offset += counts[b, 0] * profile[b, aspect % WIDTH]

@@ -15,12 +15,12 @@ from statrec_ros.quick import best_first
 
 LEAST_EDGE = 60.0  # px of contour in a region
 SLICES = 20  # along a region's long axis
-WAIST = 0.7  # of the width on either side
-FULL_SLOPE = 3.0  # times the faintest; fainter edges are often a shadow's, and count less
+MAX_WAIST_RATIO = 0.7  # of the width on either side
+FULL_WEIGHT_GRADIENT = 3.0  # times the faintest; fainter edges are often a shadow's
 
 
-class Shape(NamedTuple):
-    """Edge points, from their centroid and in units of their RMS radius."""
+class EdgeShape(NamedTuple):
+    """Edge points, relative to their centroid and in units of their RMS radius."""
 
     points: Floats  # (N, 2)
     normals: Floats  # (N, 2)
@@ -31,15 +31,15 @@ class Shape(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A shape in the normalised image plane of a camera that has made this turn to look at it."""
+    """A shape in the normalized image plane of a virtual camera that is rotated to face it."""
 
-    shape: Shape
-    turn: Triple
+    shape: EdgeShape
+    cayley: Triple  # that rotation, in Cayley parameters
 
 
 @kernel
-def shape_of(points: Floats, normals: Floats, lengths: Floats) -> Shape:
-    """Of points that each stand for some length of edge."""
+def normalize_edges(points: Floats, normals: Floats, lengths: Floats) -> EdgeShape:
+    """Return the centered and scaled shape of points that each stand for some length of edge."""
     length, x, y, square = 0.0, 0.0, 0.0, 0.0
     for k in range(len(lengths)):
         length += lengths[k]
@@ -47,17 +47,17 @@ def shape_of(points: Floats, normals: Floats, lengths: Floats) -> Shape:
         square += lengths[k] * (points[k, 0] ** 2 + points[k, 1] ** 2)
     x, y = x / length, y / length
     radius = np.sqrt(max(square / length - x * x - y * y, 1e-30))
-    centred, weights = np.empty(points.shape), np.empty(len(lengths))
+    centered, weights = np.empty(points.shape), np.empty(len(lengths))
     for k in range(len(lengths)):
-        centred[k, 0], centred[k, 1] = (points[k, 0] - x) / radius, (points[k, 1] - y) / radius
+        centered[k, 0], centered[k, 1] = (points[k, 0] - x) / radius, (points[k, 1] - y) / radius
         weights[k] = lengths[k] / length
-    return Shape(centred, normals, weights, (x, y), radius, length / radius)
+    return EdgeShape(centered, normals, weights, (x, y), radius, length / radius)
 
 
-def connected(features: PointFeatures, free: Flags, most: int) -> list[Integers]:
-    """The `most` longest groups of free edge points that touch, longest first."""
-    count, labels = cv2.connectedComponents(_occupied(features, free))
-    members, ends = _grouped(features, free, labels, count, most)
+def connected(features: PointFeatures, free: Flags, max_groups: int) -> list[Integers]:
+    """Return the `max_groups` longest connected groups of free edge points, longest first."""
+    count, labels = cv2.connectedComponents(_occupancy_grid(features, free))
+    members, ends = _largest_groups(features, free, labels, count, max_groups)
     return [members[start:end] for start, end in pairwise(ends.tolist())]
 
 
@@ -68,16 +68,16 @@ def _cell(features: PointFeatures, k: int) -> tuple[int, int]:
 
 
 @formula
-def _counts(features: PointFeatures, free: Flags, k: int) -> bool:
+def _is_free_edge(features: PointFeatures, free: Flags, k: int) -> bool:
     return bool(free[k] and (features.normals[k, 0] != 0 or features.normals[k, 1] != 0))
 
 
 @kernel
-def _occupied(features: PointFeatures, free: Flags) -> Image:
-    """The grid's cells that hold a point, widened so that one empty cell is no gap."""
+def _occupancy_grid(features: PointFeatures, free: Flags) -> Image:
+    """Return the grid's cells that hold a point, dilated so that one empty cell is no gap."""
     cells = np.zeros((features.starts.shape[0] + 1, features.starts.shape[1]), np.uint8)
     for k in range(len(free)):
-        if _counts(features, free, k):
+        if _is_free_edge(features, free, k):
             row, column = _cell(features, k)
             cells[row, column] = cells[row, column + 1] = 1
             cells[row + 1, column] = cells[row + 1, column + 1] = 1
@@ -85,38 +85,38 @@ def _occupied(features: PointFeatures, free: Flags) -> Image:
 
 
 @kernel
-def _grouped(
-    features: PointFeatures, free: Flags, labels: Image, count: int, most: int
+def _largest_groups(
+    features: PointFeatures, free: Flags, labels: Image, count: int, max_groups: int
 ) -> tuple[Integers, Integers]:
-    """The groups' members one after the other, and where each group starts and the last ends."""
+    """Return the groups' members end to end, and where each group starts and the last ends."""
     lengths, sizes, own = np.zeros(count), np.zeros(count, np.int32), np.zeros(len(free), np.int32)
     for k in range(len(free)):
-        if _counts(features, free, k):
+        if _is_free_edge(features, free, k):
             own[k] = label = labels[_cell(features, k)]
             lengths[label] += features.weights[k]
             sizes[label] += 1
-    places, ends, groups = np.full(count, -1, np.int32), np.zeros(most + 1, np.int32), 0
+    cursors, ends, groups = np.full(count, -1, np.int32), np.zeros(max_groups + 1, np.int32), 0
     for label in best_first(lengths):
-        if groups < most and lengths[label] > LEAST_EDGE:
-            places[label], ends[groups + 1] = ends[groups], ends[groups] + sizes[label]
+        if groups < max_groups and lengths[label] > LEAST_EDGE:
+            cursors[label], ends[groups + 1] = ends[groups], ends[groups] + sizes[label]
             groups += 1
     members = np.empty(ends[groups], np.int32)
     for k in range(len(free)):
-        if places[own[k]] >= 0:
-            members[places[own[k]]] = k
-            places[own[k]] += 1
+        if cursors[own[k]] >= 0:
+            members[cursors[own[k]]] = k
+            cursors[own[k]] += 1
     return members, ends[: groups + 1]
 
 
-def parted(shape: Shape, members: Integers) -> list[Integers]:
-    """A shape's members, cut at its waist as between two parts that touch; none without a waist."""
+def parted(shape: EdgeShape, members: Integers) -> list[Integers]:
+    """Split a shape's members at its waist, as between two touching parts; [] without a waist."""
     slices, waist = _waist(shape.points)
     return [members[slices < waist], members[slices > waist]] if waist else []
 
 
 @kernel
 def _waist(points: Floats) -> tuple[Integers, int]:
-    """Each centred point's slice along the long axis, and the slice at the waist, or 0."""
+    """Return each centered point's slice along the long axis, and the waist's slice or 0."""
     even, odd = 0.0, 0.0
     for k in range(len(points)):
         even = even + points[k, 0] ** 2 - points[k, 1] ** 2
@@ -133,15 +133,15 @@ def _waist(points: Floats) -> tuple[Integers, int]:
         sides[0, i], sides[1, i] = max(sides[0, i], across), max(sides[1, i], -across)
     widths, waist, deepest = np.maximum(sides[0] + sides[1], 0), 0, 0.0
     for i in range(1, SLICES - 1):
-        belly = min(max(widths[:i]), max(widths[i + 1 :]))
-        if belly - widths[i] > deepest:
-            waist, deepest = i if widths[i] < WAIST * belly else 0, belly - widths[i]
+        widest = min(max(widths[:i]), max(widths[i + 1 :]))
+        if widest - widths[i] > deepest:
+            waist, deepest = i if widths[i] < MAX_WAIST_RATIO * widest else 0, widest - widths[i]
     return slices, waist
 
 
 @kernel
 def region_of(features: PointFeatures, members: Integers, camera: Intrinsics) -> Region:
-    """Turn the camera towards these features. Their normals hardly change by that."""
+    """Return these features as a camera that faces them sees them. Normals hardly change."""
     fx, fy, cx, cy = camera
     points, normals = np.empty((len(members), 2)), np.empty((len(members), 2))
     lengths, x, y = np.empty(len(members)), 0.0, 0.0
@@ -149,10 +149,10 @@ def region_of(features: PointFeatures, members: Integers, camera: Intrinsics) ->
         points[i, 0] = (features.points[k, 0] - cx) / fx
         points[i, 1] = (features.points[k, 1] - cy) / fy
         normals[i, 0], normals[i, 1] = features.normals[k, 0], features.normals[k, 1]
-        lengths[i] = features.weights[k] * min(features.slopes[k] / FULL_SLOPE, 1.0) / fx
+        lengths[i] = features.weights[k] * min(features.slopes[k] / FULL_WEIGHT_GRADIENT, 1.0) / fx
         x, y = x + points[i, 0], y + points[i, 1]
-    turn = turn_to((x, y, float(len(members))))
+    cayley = turn_to((x, y, float(len(members))))
     for i in range(len(members)):
-        x, y, z = rotated((-turn[0], -turn[1], 0.0), (points[i, 0], points[i, 1], 1.0))
+        x, y, z = rotated((-cayley[0], -cayley[1], 0.0), (points[i, 0], points[i, 1], 1.0))
         points[i, 0], points[i, 1] = x / z, y / z
-    return Region(shape_of(points, normals, lengths), turn)
+    return Region(normalize_edges(points, normals, lengths), cayley)
