@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -33,6 +32,7 @@ from statrec_ros.simulation.solids import RAMP
 WRONG = TOOL_FROM_CAMERA @ from_rpy((0.0012, -0.0012, 0.001), 0.005, 0.005, -0.005)
 ON_ITS_SIDE = np.pi / 2
 VIEWS = 30  # which all fit into the collector's queue
+AHEAD_NS = 600 * 10**9  # so that a frame counts as taken after a request, however late that comes
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def show(rig, tmp_path):
 
     def play(placed, poses, hand_eye, live=False):
         frames = [take_frame([(RAMP, placed)], pose) for pose in poses]
-        start = time.time_ns() if live else next(past)
+        start = time.time_ns() + AHEAD_NS if live else next(past)
         write_bag(tmp_path / str(start), calibrated_as(hand_eye)(tour(frames, start)))
         rig.play(tmp_path / str(start), 1 if live else 10)
         return frames
@@ -87,10 +87,10 @@ def test_from_a_new_part_to_fused_poses_of_two_sides(rig, tmp_path, show, assert
 
     placed, gains = RAMP.resting(0.51, 0.01, 0.4, ON_ITS_SIDE), []
     for azimuth in (0.0, 1.0, 2.0):
-        with ThreadPoolExecutor(1) as pool:
-            reply = pool.submit(rig.call, "/localizer/localize")
-            (frame,) = show(placed, [looking_at(azimuth=azimuth)], corrected, live=True)
-        success, line = reply.result()
+        searched = int(rig.next_status("localizer")["frames"])
+        (frame,) = show(placed, [looking_at(azimuth=azimuth)], corrected, live=True)
+        rig.await_status("localizer", "frames", str(searched + 1))
+        success, line = rig.call("/localizer/localize")
         assert success, line
         (found,) = json.loads(line)["detections"]
         assert_near(from_quaternion(found["position"], found["orientation"]), placed)
