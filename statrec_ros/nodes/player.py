@@ -72,7 +72,13 @@ class Player:
         if wait:
             for types in (IMAGE_TYPES, [INFO_TYPE], [TF_TYPE]):
                 self._await_subscribers([t for t in bag.topics(*types) if t in names], nodes)
+            if nodes and "/tf_static" in new:
+                self._await_subscribers(["/tf_static"], nodes)
         time.sleep(DISCOVERY if new else 0)
+
+    def withdraw(self, topic: str) -> None:
+        """Stop offering a topic, and with it the messages that it keeps for late subscribers."""
+        self._node.destroy_publisher(self._publishers.pop(topic))
 
     def play(self, bag: Bag, rate: float = 1.0, progress: Progress = ignore_progress) -> None:
         """Publish the advertised bag once, `rate` times as fast as it was recorded."""

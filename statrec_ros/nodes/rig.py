@@ -95,6 +95,10 @@ class Rig:
             self._player.advertise(bag, wait=True, nodes=nodes)
             self._player.play(bag, rate, progress)
 
+    def stop_static_tf(self) -> None:
+        """Stop the static transforms' publisher, as one does before starting a corrected one."""
+        self._player.withdraw("/tf_static")
+
     def listen(self, kind: type, topic: str, qos: Any = 100) -> list[Any]:
         """A list that grows by the topic's messages. It returns once the topic is published."""
         inbox: list[Any] = []

@@ -79,6 +79,7 @@ def test_from_a_new_part_to_fused_poses_of_two_sides(rig, tmp_path, show, assert
         assert np.linalg.norm((corrected - TOOL_FROM_CAMERA)[:2, 3]) < 0.001
 
     assert rig.set("view_collector", side=2)[0]
+    rig.stop_static_tf()
     show(RAMP.resting(*WORKPLACE, 1.0, ON_ITS_SIDE), teaching_poses(VIEWS), corrected)
     rig.await_status("view_collector", "views", str(VIEWS))
     assert rig.set("view_collector", auto_capture=False)[0]
