@@ -36,9 +36,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEACHING_VIEWS = 24
 
-# The fixture that makes each input. A name with a page in front holds for that page alone.
+# The fixture that makes each input.
 INPUTS = {
-    "BAG": "teaching_bag",
     "teach_bag": "teaching_bag",
     "side_bag": "side_bag",
     "cell_bag": "working_bag",
@@ -47,12 +46,11 @@ INPUTS = {
     "~/.ros/statrec/views/bracket": "views",
     "bracket.statrec": "model",
     "models": "models",
-    "MODELS": "models",
     "clip.png": "flat_picture",
+    "clip.statrec": "flat_model",
     "belt.mp4": "belt",
     "empty_belt.mp4": "empty_belt",
-    "flat.md teach_bag": "flat_bag",
-    "flat.md work_bag": "flat_bag",
+    "shim_bag": "flat_bag",
 }
 
 # The commands that begin with these words, and why they cannot be run here.
@@ -64,7 +62,6 @@ NOT_RUN = {
     "pip install": "it installs",
     "~/statrec-env/bin/pip install": "it installs",
     "~/statrec-env/bin/python -m colcon build": "colcon is not among the tests' packages",
-    "python -m benchmarks": "it needs the data sets",
     "ros2 bag record": "rosbag2 has no wheel",
 }
 
@@ -181,6 +178,13 @@ def flat_picture(folder, badge):
 
 
 @pytest.fixture(scope="module")
+def flat_model(folder, flat_picture):
+    path = folder() / "clip.statrec"
+    assert main(["train", str(flat_picture), "--flat", "--name=clip", f"--out={path}"]) == 0
+    return path
+
+
+@pytest.fixture(scope="module")
 def belt(folder, shelves, with_badge):
     return filmed(folder(), [with_badge(shelves(n), (100 + 4 * n, 120)) for n in range(3)])
 
@@ -198,10 +202,10 @@ def flat_bag(folder):
     return recorded(folder(), [frame] * 2)
 
 
-def provide(page, word, request):
+def provide(word, request):
     """Put a copy of the input that the word names in its place, unless something is there."""
     name, path = word.rstrip("/"), Path(word).expanduser()
-    if (maker := INPUTS.get(f"{page.name} {name}", INPUTS.get(name))) and not path.exists():
+    if (maker := INPUTS.get(name)) and not path.exists():
         made = request.getfixturevalue(maker)
         path.parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if made.is_dir() else shutil.copy)(made, path)
@@ -218,7 +222,7 @@ def test_a_pages_statrec_commands_run(page, tmp_path, monkeypatch, request):
             pytest.importorskip("rclpy")
         for before, word in pairwise(words):
             if before not in ("--out", "--name"):
-                provide(page, word, request)
+                provide(word, request)
         assert status_of([re.sub("^~", str(tmp_path), word) for word in words]) == 0, words
     for results in tmp_path.rglob("*.jsonl"):
         assert '"label"' in results.read_text(), f"nothing was found for {results.name}"

@@ -8,17 +8,24 @@ from pkgutil import resolve_name
 import pytest
 
 from statrec_ros.cli.main import COMMANDS, main
-from statrec_ros.cli.reference import current_pages
+from statrec_ros.cli.reference import current_page
+from statrec_ros.recognition.reasons import Reason
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FOLDERS = "|".join(path.parent.name for path in ROOT.glob("statrec_ros/*/__init__.py"))
 NAME = re.compile(rf"`(?:statrec_ros\.)?((?:{FOLDERS})\.[\w.]+)(?<!\.md)(?<!\.py)`")
+FLAG = re.compile(r"--[a-z-]+")
+METHOD, REFERENCE = ROOT / "docs/method.md", ROOT / "docs/reference.md"
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def prose_of(page):
     return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def examples_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def links_of(page):
@@ -50,9 +57,10 @@ def test_named_functions_exist(page):
         assert name.startswith("nodes.") or resolve_name(f"statrec_ros.{name}")
 
 
-@pytest.mark.parametrize("name", ["method.md", "appearance.md"])
-def test_every_formula_names_a_function(name):
-    rows = re.findall(r"^\| \d(?:\.\d)? \|.*\| (.*) \|$", prose_of(ROOT / "docs" / name), re.M)
+@pytest.mark.parametrize("heading", ["The point mixture", "The appearance density"])
+def test_every_formula_names_a_function(heading):
+    section = prose_of(METHOD).partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| \d(?:\.\d)? \|.*\| (.*) \|$", section, re.M)
     assert rows
     for functions in rows:
         assert NAME.findall(functions) == re.findall("`(.*?)`", functions) != []
@@ -60,18 +68,33 @@ def test_every_formula_names_a_function(name):
 
 @every_page
 def test_examples_import_what_exists(page):
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+    for block in examples_of(page):
         for statement in ast.parse(block).body:
             if ast.unparse(statement).startswith("from statrec_ros"):
                 assert all(resolve_name(f"{statement.module}:{a.name}") for a in statement.names)
 
 
+def test_the_orthographic_example_finds_the_pose():
+    (example,), names = [block for block in examples_of(METHOD) if "orthographic" in block], {}
+    exec(example, names)
+    assert names["pose"].matrix == pytest.approx(names["truth"].matrix, abs=0.02)
+    assert names["pose"].offset == pytest.approx(names["truth"].offset, abs=0.001)
+
+
 def test_the_reference_is_current():
-    for page, text in current_pages(ROOT / "docs").items():
-        assert page.read_text() == text, "run: make docs"
+    assert REFERENCE.read_text() == current_page(REFERENCE), "run: make docs"
+
+
+@pytest.mark.parametrize("reason", Reason, ids=lambda reason: reason.value)
+def test_every_reason_is_documented(reason):
+    assert f"`{reason.value}`" in prose_of(REFERENCE)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_is_shown(command):
+def test_the_reference_has_every_flag_of_the_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
+    usage = capsys.readouterr().out.partition("\n\n")[0]
+    rows = [line.split(" | ") for line in prose_of(REFERENCE).splitlines()]
+    own = [row[0] for row in rows if any(command in cell.split(", ") for cell in row[1:-1])]
+    assert set(FLAG.findall(usage)) == set(FLAG.findall(" ".join(own)))
