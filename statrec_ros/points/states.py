@@ -11,7 +11,7 @@ from statrec_ros.geometry.poses import Pose, transform
 
 SPACING = 4.0  # px between neighboring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
-LEAST_WEIGHT = 0.025 * SPACING  # features a view; a state that emits fewer is taken to be hidden
+LEAST_WEIGHT = 0.025 * SPACING  # features a view; a state that emits fewer counts as hidden
 
 
 @dataclass(frozen=True, eq=False)

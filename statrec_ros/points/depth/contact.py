@@ -67,9 +67,9 @@ def contacts_of(image: RangeImage, mixture: Stock, pose: Pose) -> PlaneMatches |
     directions, slopes = tangents @ pose[:3, :3].T, points[:, :2] / points[:, 2:]
     along = unit(directions[:, :2] - directions[:, 2:] * slopes)
     along, states = np.concatenate([along, -along]), np.tile(np.arange(len(points)), 2)
-    centres = slopes[states] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+    centers = slopes[states] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
     axes = np.stack([along[:, ::-1] * (1, -1), along], axis=1)
-    pixels = np.rint(centres[:, None] + PATCH @ axes).astype(int)
+    pixels = np.rint(centers[:, None] + PATCH @ axes).astype(int)
     depths = image.points_at(pixels)[..., 2]
     filled = (np.isfinite(depths).mean(axis=1) > MIN_VALID_PIXELS) & along.any(axis=1)
     if len(np.unique(states[filled])) < MIN_MATCHED_STATES:

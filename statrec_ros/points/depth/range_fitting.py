@@ -15,9 +15,7 @@ from statrec_ros.points.depth.range_learning import in_object_frame, range_obser
 from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 CLUTTER_RATIO = 0.3  # of the part's features, the number of outliers expected in its box
-ALONG_EDGE_WEIGHT = (
-    0.05  # of a state's precision along its edge; more would only slow the steps down
-)
+ALONG_EDGE_WEIGHT = 0.05  # of a state's precision; more would only slow the steps down
 FULLY_FOUND_SHARE = 0.5  # of its weight, from which a state counts as found in full
 
 

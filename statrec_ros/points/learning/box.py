@@ -10,9 +10,7 @@ from statrec_ros.points.learning.table import MAX_SHADOW_HEIGHT, TABLE_SLACK, he
 from statrec_ros.points.states import States
 
 BOX_TOLERANCE = 1.0  # px; the states of an edge on the box's face lie to either side of it
-MIN_ATTACHED_SHARE = (
-    0.2  # of the most states that any structure has in the box; a neighbor has fewer there
-)
+MIN_ATTACHED_SHARE = 0.2  # of the largest cluster's states in the box; a neighbor has fewer
 
 
 def in_box(states: States, part: Part) -> Flags:

@@ -21,9 +21,7 @@ from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
 
 STATE_PRIOR_SIGMA = 1e4  # px by which a state may be off; it only keeps the equations regular
 STATE_STEP_SIGMA = 5.0  # px; damps the step of a state along a direction that its views hardly see
-CORRELATED_CONSTRAINTS = (
-    64.0  # constraints with one error: a rounded edge misleads along its length, in many views
-)
+CORRELATED_CONSTRAINTS = 64.0  # with one error: a rounded edge misleads all along, in many views
 
 
 class Constraints(NamedTuple):

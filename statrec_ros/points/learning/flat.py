@@ -19,9 +19,7 @@ from statrec_ros.tasks import ignore_progress
 
 UP = np.array([[0.0, 0.0, 1.0]])
 WALL_PROBE = 3.0  # times the face's points' spacing, which is well clear of its outline
-BOTTOM_EDGE_SHARE = (
-    0.7  # of an outline's weight; a wall is more often like the face than like the table
-)
+BOTTOM_EDGE_SHARE = 0.7  # of an outline's weight; a wall is more often like the face than the table
 MIN_FLAT_WEIGHT = 0.3  # of a full state's weight; less is a glint, or the shadow of one lighting
 
 

@@ -11,9 +11,7 @@ from statrec_ros.points.learning.grouping import LEAST_GROUP, LINK, groups_of
 from statrec_ros.points.learning.table import MAX_SHADOW_HEIGHT, TABLE_SLACK, heights_above_table
 from statrec_ros.points.states import SPACING, States
 
-FOOTPRINT_TOLERANCE = (
-    1.5  # px from the footprint's rim, within which a low state is a bottom edge's
-)
+FOOTPRINT_TOLERANCE = 1.5  # px from its rim, within which a low state is a bottom edge's
 MIN_STEEP_SLOPE = 0.5  # sine of a tangent's slope, beyond which it cannot lie in the table
 MIN_FLANGE_WIDTH = 12.0  # px from all that stands up; a flat outline so wide is the part's
 

@@ -8,7 +8,7 @@ from statrec_ros.geometry.vectors import unit
 from statrec_ros.points.learning.sweep import SweptFeatures
 from statrec_ros.points.states import SPACING, States
 
-SEED_RADIUS = 0.75 * SPACING + 0.5  # px from a cluster's first feature; it sets the states' spacing
+SEED_RADIUS = 0.75 * SPACING + 0.5  # px from a cluster's first feature; sets the spacing
 SEED_RADIUS_ACROSS = 2.2  # px across an edge within which swept features are the same thing
 MIN_TANGENT_COSINE = np.cos(np.radians(35.0))  # loose, since a swept tangent's slant is rough
 MIN_SEED_VIEWS = 2  # each of which has the votes of its own neighbors behind it

@@ -26,9 +26,7 @@ MIN_VOTES = 0.3  # chance alone gives less, even in dense clutter
 DEPTH_STEP = 1.5  # px; a neighbor some 25 degrees away sees well under half of it
 OFFSET_SIGMA = 0.9  # px; allows for the robot's error and for outlines that slide on curves
 COLOR_SIGMA = 0.2  # in log brightness
-COLOR_MISMATCH_VOTE = (
-    0.35  # the vote of a feature whose sides both differ, as they may on bare metal
-)
+COLOR_MISMATCH_VOTE = 0.35  # of a feature whose sides both differ, as they may on bare metal
 SLANTS = np.radians(np.arange(-75.0, 76.0, 10.0))  # of a tangent, out of the image plane
 SLANT_COSINES, SLANT_SINES = np.cos(SLANTS), np.sin(SLANTS)
 LOOKUP_RADIUS = 2  # px within which a feature is looked for

@@ -15,14 +15,10 @@ from statrec_ros.points import em
 from statrec_ros.points.orthographic.views import pair_with_all_states, responsibilities
 
 ITERATIONS = 15  # the paper needs 10 to 15
-FINAL_ITERATIONS = (
-    5  # last iterations, which start no state; a new one needs them to find its depth
-)
+FINAL_ITERATIONS = 5  # which start no state; a new one needs them to find its depth
 START_WEIGHT = 0.2  # corners a view; low, so that a new state takes none from a settled one
 MIN_BACKGROUND = 1.0  # corners a view, when states start; EM never revives a weight of zero
-MIN_INTERIM_SUPPORT = (
-    1.5  # corners in all views; a state with fewer explains only the one that started it
-)
+MIN_INTERIM_SUPPORT = 1.5  # corners in all views; with fewer, a state explains only its seed
 MIN_SUPPORT = 3.5  # corners in all views that a final state explains; three rays meet by chance
 MERGE_DISTANCE = 4.0  # sigmas of a corner, within which two states are one
 MAX_SETTLED_LENGTH = 4.0  # sigmas of a corner; a state that is longer has not found its depth yet

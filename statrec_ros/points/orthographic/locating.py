@@ -20,9 +20,7 @@ from statrec_ros.points.orthographic.views import (
 from statrec_ros.tasks import RunAll, run_serially
 
 STEPS = 8  # over which the blur falls from the grid's to the corners' own
-MIN_RESPONSIBILITY = (
-    0.01  # a state with less responsibility for a corner is left out of the gradient
-)
+MIN_RESPONSIBILITY = 0.01  # for a corner; a state with less is left out of the gradient
 GENERATORS = np.cross(np.eye(3), np.eye(3)[:, None])  # a rotation's derivative about each axis
 
 

@@ -48,8 +48,8 @@ class CoarseScores(NamedTuple):
 
 @kernel
 def run_heat(
-    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, samples: int, poses: Floats,
-    blurs: Floats,
+    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, samples: int,
+    poses: Floats, blurs: Floats,
 ) -> CoarseScores:  # fmt: skip
     """Refine `poses` (N, 4, 4) in place, each with the first `samples` states of its aspect.
 
@@ -81,8 +81,8 @@ def _nearest_aspects(templates: ViewTemplates, poses: Lanes) -> Lanes:
 
 @routine
 def _iterate(
-    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, samples: int, share: float,
-    group: Floats, equations: Floats, scores: CoarseScores, first: int,
+    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, samples: int,
+    share: float, group: Floats, equations: Floats, scores: CoarseScores, first: int,
 ) -> None:  # fmt: skip
     """Take one EM step for the group (4, 4, WIDTH) of the poses from `first` on."""
     box, every = templates.box, as_lanes(group)[:, :, 0]
@@ -99,8 +99,8 @@ def _iterate(
 
 @formula
 def _expect(
-    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, aspect: int, samples: int,
-    pose: Floats, blur: float, equations: Floats,
+    table: NearestTable, camera: Intrinsics, templates: ViewTemplates, aspect: int,
+    samples: int, pose: Floats, blur: float, equations: Floats,
 ) -> tuple[float, float]:  # fmt: skip
     """Fill the normal equations. Return the mean log ratio and the coverage."""
     means, tangents = as_lanes(templates.means)[aspect], as_lanes(templates.tangents)[aspect]
