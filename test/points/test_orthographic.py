@@ -180,8 +180,9 @@ def test_offsets_have_to_fill_the_lanes(grid):
 
 
 def test_the_documented_example_finds_the_pose():
-    page = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text()
-    (example,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
+    page = (Path(__file__).parents[2] / "docs" / "method.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (example,), names = [each for each in examples if "orthographic" in each], {}
     exec(example, names)
     assert names["pose"].matrix == pytest.approx(names["truth"].matrix, abs=0.02)
     assert names["pose"].offset == pytest.approx(names["truth"].offset, abs=0.001)
