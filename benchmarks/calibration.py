@@ -14,24 +14,24 @@ from itertools import product
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
+from statrec_ros.recognition.decision.hypothesis import Hypothesis
+from statrec_ros.recognition.decision.identification import rivalries
+from statrec_ros.recognition.decision.verification import WEIGHTS
+from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.recognition.search.stages import search_frame
 
 from benchmarks.data import Data, Run
 from benchmarks.running import parser_of, refusing_bad_data
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import quaternion_of
-from statrec_ros.recognition.decision.hypothesis import Hypothesis
-from statrec_ros.recognition.decision.identification import rivalries
-from statrec_ros.recognition.decision.verification import WEIGHTS
-from statrec_ros.recognition.known import KnownClass, prepare
-from statrec_ros.recognition.search.picture import Picture
-from statrec_ros.recognition.search.stages import search_frame
-from statrec_ros.recognition.training import train
+from statrec_ros.geometry.poses import to_quaternion
+from statrec_ros.localization.classes import KnownClass, prepare
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
 from statrec_ros.tasks import RunAll, thread_pool
+from statrec_ros.training.pipeline import train
 from statrec_ros.workflows.threads import limit_library_threads
 
 RUNS = (
@@ -59,7 +59,7 @@ def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, 
             own = [
                 each | {"visib_fract": 1} for each in shown if each["obj_id"] == objects[name]["id"]
             ]
-            found = {"position": pose[:3, 3].tolist(), "orientation": quaternion_of(pose).tolist()}
+            found = {"position": pose[:3, 3].tolist(), "orientation": to_quaternion(pose).tolist()}
             yield (
                 name,
                 claim(objects[name], frame.camera.matrix, own, found) is not None,

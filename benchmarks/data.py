@@ -17,16 +17,17 @@ import numpy as np
 
 from statrec_ros.cli.main import main
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.directions import pairwise_angles
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model
-from statrec_ros.io.results import Result, result_line
-from statrec_ros.recognition.examination.examining import far_apart
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.training import train
+from statrec_ros.io.results import result_line
+from statrec_ros.localization.detection import Result
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
+from statrec_ros.training.pipeline import train
+from statrec_ros.training.validation import far_apart
 
 Figures = dict[str, Any]
 
@@ -62,7 +63,7 @@ class Data:
 
     folder: Path
     out: Path
-    _models: dict[tuple[str, str, int | None], ObjectModel] = field(default_factory=dict)
+    _models: dict[tuple[str, str, int | None], Model] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.out.mkdir(parents=True, exist_ok=True)
@@ -77,7 +78,7 @@ class Data:
         known = json.loads((self.folder / run.group / "objects.json").read_text())
         return {name: known[name] for name in run.classes or known}
 
-    def models(self, run: Run) -> list[ObjectModel]:
+    def models(self, run: Run) -> list[Model]:
         """The run's models, each trained once."""
         for name, described in self.objects(run).items():
             if (run.group, name, run.views) not in self._models:
@@ -143,18 +144,18 @@ class Data:
             raise InputError(f"{name} has failed: {done.stderr.strip()}", "Check --data.")
         return done
 
-    def _train(self, run: Run, name: str, described: Any) -> ObjectModel:
+    def _train(self, run: Run, name: str, described: Any) -> Model:
         """From the part's teaching bag where there is one, as a user would."""
         if (bag := self.folder / "bags" / f"teach_{name}").exists():
             file = self.out / f"{name}.statrec"
             words = ["train", bag, "--name", name, "--out", file, "--object-frame", "part"]
             statrec(*words, "--size", *described["size_m"])
-            model = load_model(file).model
-            assert isinstance(model, ObjectModel)
+            model = load_model(file)
+            assert isinstance(model, Model)
             return model
         return self._from_scene(run, name, described)
 
-    def _from_scene(self, run: Run, name: str, described: Any) -> ObjectModel:
+    def _from_scene(self, run: Run, name: str, described: Any) -> Model:
         part, views = part_of(name, described), self.teaching_views(run, name)
         return train(_spread(views, part, run.views) if run.views else views, part)
 
@@ -175,5 +176,5 @@ def statrec(*words: object) -> str:
 def _spread(views: list[View], part: Part, count: int) -> list[View]:
     """Views that are each the farthest from those chosen before, in their given order."""
     directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
-    chosen = far_apart(angles(directions, directions), count, first=0)
+    chosen = far_apart(pairwise_angles(directions, directions), count, first=0)
     return [views[index] for index in sorted(chosen)]

@@ -9,23 +9,30 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from statrec_ros.recognition.tracking.glimpses import ARM_SHARE
 
 from benchmarks.data import Data, Run
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
-from statrec_ros.geometry.directions import angles
-from statrec_ros.geometry.estimates import GATES, chi_squared, step_between, stepped
+from statrec_ros.geometry.directions import pairwise_angles
 from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.poses import Pose, distance_between, inverse
-from statrec_ros.geometry.symmetry import nearest_equivalent, same_pose
+from statrec_ros.geometry.part import nearest_equivalent, same_pose
+from statrec_ros.geometry.poses import (
+    CHI2_GATES,
+    Pose,
+    apply_step,
+    chi_squared,
+    distance_between,
+    inverse,
+    step_between,
+)
 from statrec_ros.io.bop import Scene
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.tracking.glimpses import ARM_SHARE
-from statrec_ros.recognition.training import train
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, ELBOW, RAMP
+from statrec_ros.training.pipeline import train
 from statrec_ros.workflows.threads import limit_library_threads
 
 APART = np.radians((20.0, 40.0))  # between each two views of a triple
@@ -35,7 +42,7 @@ RENDERED = 40  # views of each solid
 HAND_EYE = np.repeat(LocalizerSettings().hand_eye_uncertainty, 3)
 RESTING = ELBOW.resting(*WORKPLACE)
 
-Subject = tuple[ObjectModel, Sequence[View]]
+Subject = tuple[Model, Sequence[View]]
 
 
 class Error(NamedTuple):
@@ -81,10 +88,10 @@ def triples(subject: Subject, count: int, rng: np.random.Generator) -> list[list
     """Up to `count` of them, each in a random order."""
     model, views = subject
     directions = np.array([model.part.direction_to_camera(v.camera_from_object) for v in views])
-    between = angles(directions, directions)
-    suited = (APART[0] < between) & (between < APART[1])
+    between = pairwise_angles(directions, directions)
+    color_likelihood = (APART[0] < between) & (between < APART[1])
     every = combinations(range(len(views)), 3)
-    found = [t for t in every if all(suited[pair] for pair in combinations(t, 2))]
+    found = [t for t in every if all(color_likelihood[pair] for pair in combinations(t, 2))]
     return [[views[k] for k in rng.permutation(t)] for t in rng.permutation(found)[:count]]
 
 
@@ -106,11 +113,11 @@ def errors(subjects: Sequence[Subject], robot: float) -> Iterator[tuple[Error, E
 
 
 def _frame(view: View, fault: Pose, number: int) -> Frame:
-    camera = RESTING @ inverse(view.camera_from_object) @ stepped(np.eye(4), fault)
+    camera = RESTING @ inverse(view.camera_from_object) @ apply_step(np.eye(4), fault)
     return Frame(view.image, view.camera, stamp_ns=number * PERIOD_NS, target_from_camera=camera)
 
 
-def _error(localizer: Localizer, frame: Frame, model: ObjectModel) -> Error | None:
+def _error(localizer: Localizer, frame: Frame, model: Model) -> Error | None:
     right = [d for d in localizer.localize(frame) if same_pose(d.pose, RESTING, model.part)]
     if not right:
         return None
@@ -131,7 +138,7 @@ def print_row(name: str, pairs: Sequence[tuple[Error, Error]]) -> None:
         *(f"{a:.3f}, {b:.3f}, {b / a:.2f}" for b, a in zip(three[:2], one, strict=False)),
         f"{one.sigma:.2f}, {three.sigma:.2f}",
         f"{three.chi_squared:.1f}",
-        f"{100 * np.mean([fused.chi_squared < GATES[-1] for _, fused in pairs]):.0f}",
+        f"{100 * np.mean([fused.chi_squared < CHI2_GATES[-1] for _, fused in pairs]):.0f}",
         f"{100 * np.mean([fused.views == 3 for _, fused in pairs]):.0f}",
     )
 

@@ -13,10 +13,9 @@ import numpy as np
 from benchmarks.data import statrec
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
-from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose, from_quaternion, from_rpy, inverse
-from statrec_ros.geometry.vectors import unit
+from statrec_ros.geometry.poses import Pose, apply_step, from_quaternion, from_rpy, inverse
+from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.io.bop import Scene
 from statrec_ros.simulation.cell import BASE_FRAME
 from statrec_ros.simulation.faults import calibrated_as
@@ -92,8 +91,8 @@ def perfect(cell: Cell, noises: Sequence[Any], seeds: int) -> list[list[float]]:
 
 def miscalibrated(cell: Cell, noise: Any, seed: int) -> list[list[float]]:
     """The errors before pasting, after it, and after it with the noise in the test frames too."""
-    directions = unit(np.random.default_rng(_seed(cell, seed, 2)).normal(size=(2, 3)))
-    wrong = TOOL_FROM_CAMERA @ stepped(np.eye(4), (directions * HAND_EYE_ERROR[:, None]).ravel())
+    directions = unit_vectors(np.random.default_rng(_seed(cell, seed, 2)).normal(size=(2, 3)))
+    wrong = TOOL_FROM_CAMERA @ apply_step(np.eye(4), (directions * HAND_EYE_ERROR[:, None]).ravel())
     model, pasted = cell.train(shaken(cell.teaching, noise, _seed(cell, seed, 0)), wrong)
     noisy = shaken(cell.test, noise, _seed(cell, seed, 1))
     runs = (cell.test, wrong), (cell.test, pasted), (noisy, pasted)

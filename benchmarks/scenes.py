@@ -6,7 +6,7 @@ from collections import Counter
 from benchmarks.data import Data, Figures, Run
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import figure, header, row
-from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.workflows.threads import limit_library_threads
 

@@ -8,13 +8,13 @@ import numpy as np
 from benchmarks.data import Data, Run, part_of
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
-from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.model import ObjectModel
-from statrec_ros.recognition.teaching.survey import reframed, survey
-from statrec_ros.recognition.training import train
+from statrec_ros.geometry.part import PartSpec
+from statrec_ros.geometry.poses import from_rpy, inverse, to_xyz_rpy, transform
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
+from statrec_ros.training.bounding_box import estimate_box, reframed
+from statrec_ros.training.pipeline import train
 from statrec_ros.workflows.threads import limit_library_threads
 
 SETS = {"machined": ("plain", "cluttered"), "gantry": ("plain", "pasted")}
@@ -22,16 +22,16 @@ BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0.0, 0.0, 0.44)  # hides the part
 COLUMNS = ("add", "wrong", "pickable", "mm", "degrees")
 
 
-def given(data: Data, group: str, name: str, described: Any) -> ObjectModel:
+def given(data: Data, group: str, name: str, described: Any) -> Model:
     """The model of the same views that was told the box and the symmetry."""
     return train(data.teaching_views(Run(group), name), part_of(name, described))
 
 
-def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectModel:
+def surveyed(data: Data, group: str, told: Model, placed: bool) -> Model:
     """A model that was told nothing but perhaps its frame, and reports that of the truth."""
     name, given_from_true = told.part.name, np.eye(4) if placed else BASE_FROM_PART
     views = reframed(data.teaching_views(Run(group), name), inverse(given_from_true))
-    found = survey(views, Brief(name), placed)
+    found = estimate_box(views, PartSpec(name), placed)
     object_from_true = inverse(found.given_from_object) @ given_from_true
     points = np.divide(data.objects(Run(group))[name]["points_mm"], 1000)
     volume = np.prod(found.part.size) / np.prod(np.ptp(points, axis=0))
@@ -40,7 +40,7 @@ def surveyed(data: Data, group: str, told: ObjectModel, placed: bool) -> ObjectM
     inside = transform(object_from_true, points) - found.part.center
     room = np.min(np.divide(found.part.size, 2) - np.abs(inside))
     row(name, "box" if placed else "box and frame", f"{1000 * room:.1f}", f"{volume:.2f}")
-    part = replace(found.part, origin=place_of(object_from_true))
+    part = replace(found.part, origin=to_xyz_rpy(object_from_true))
     return train(reframed(views, found.given_from_object), part)
 
 

@@ -9,7 +9,7 @@ class InputError(Exception):
         self.cause = cause
         self.remedy = remedy
 
-    def bare(self) -> "InputError":
+    def without_traceback(self) -> "InputError":
         """Return a copy to keep: a traceback would hold images and models alive, in a cycle."""
         return InputError(self.cause, self.remedy)
 

@@ -16,19 +16,25 @@ LINGER = 0.005  # s that a worker waits for a frame's next call
 
 Progress = Callable[[float, str], None]
 """Takes the finished fraction and the current step's name. It may raise `Cancelled`."""
+Notify = Callable[[str], object]
+"""Takes a message for the user."""
 
 
 def ignore_progress(fraction: float, step: str) -> None:
     """Do nothing: the `Progress` of callers that show none."""
 
 
-def shares_of(progress: Progress, costs: Sequence[float]) -> list[Progress]:
+def ignore_message(text: str) -> None:
+    """Do nothing: the `Notify` of callers that show no messages."""
+
+
+def split_progress(progress: Progress, costs: Sequence[float]) -> list[Progress]:
     """Return one `Progress` for each of the steps that have these costs."""
-    marks = [mark / sum(costs) for mark in accumulate(costs, initial=0.0)]
-    return [part_of(progress, start, end) for start, end in pairwise(marks)]
+    marks = [mark / (sum(costs) or 1) for mark in accumulate(costs, initial=0.0)]
+    return [sub_progress(progress, start, end) for start, end in pairwise(marks)]
 
 
-def part_of(progress: Progress, start: float, end: float) -> Progress:
+def sub_progress(progress: Progress, start: float, end: float) -> Progress:
     """Return the `Progress` of a step that spans the fractions `start` to `end` of the whole."""
     return lambda fraction, step: progress(start + fraction * (end - start), step)
 
@@ -47,12 +53,12 @@ def run_serially(tasks: Sequence[Callable[[], T]]) -> list[T]:
     return [task() for task in tasks]
 
 
-def gathered(run_all: RunAll, tasks: Sequence[Callable[[], Sequence[T]]]) -> list[T]:
+def run_and_flatten(run_all: RunAll, tasks: Sequence[Callable[[], Sequence[T]]]) -> list[T]:
     """Run tasks that each return a sequence, and concatenate the results."""
     return [item for found in run_all(tasks) for item in found]
 
 
-class once(Generic[T]):
+class locked_cached_property(Generic[T]):
     """A `cached_property` for tasks: threads that ask at the same time wait for one result.
 
     Python's own has no lock or, before 3.12, one for all instances.
@@ -71,7 +77,7 @@ class once(Generic[T]):
         return cast(T, values[name])
 
 
-class Crew:
+class ThreadPool:
     """A `RunAll` on `threads` threads: the caller's, and workers that `submit` starts.
 
     Each thread takes tasks until none are left, so a call ends even if no worker comes. A worker
@@ -125,4 +131,4 @@ class Crew:
 def thread_pool(threads: int) -> Iterator[RunAll]:
     """Yield a `RunAll` that is backed by that many threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="statrec") as pool:
-        yield Crew(pool.submit, threads)
+        yield ThreadPool(pool.submit, threads)

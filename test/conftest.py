@@ -54,7 +54,7 @@ def elbow_settings():
 def elbow_file(tmp_path_factory):
     """A trained model of the elbow, alone in its folder."""
     from statrec_ros.io.models import save_model
-    from statrec_ros.recognition.training import train
+    from statrec_ros.training.pipeline import train
 
     path = tmp_path_factory.mktemp("models") / "elbow.statrec"
     save_model(train(teaching_views(ELBOW), ELBOW.part), path)
@@ -65,10 +65,10 @@ def elbow_file(tmp_path_factory):
 def failed_elbow(elbow_file):
     """The elbow's model, with the verdict of one that did not find its held-out view."""
     from statrec_ros.io.models import load_model
-    from statrec_ros.recognition.examination.verdict import Trial, Verdict
+    from statrec_ros.model.verdict import Trial, Verdict
 
     verdict = Verdict((Trial("000007", (0.0, 0.6, 0.8)),))
-    return replace(load_model(elbow_file).model, verdict=verdict)
+    return replace(load_model(elbow_file), verdict=verdict)
 
 
 @pytest.fixture(scope="session")

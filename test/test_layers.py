@@ -9,10 +9,11 @@ import statrec_ros
 
 PACKAGE = Path(statrec_ros.__file__).parent
 ROWS = [
-    {"__init__", "arrays", "compiled", "errors", "lanes", "quick", "settings", "tasks"},
+    {"__init__", "arrays", "errors", "jit", "settings", "tasks"},
     {"geometry"},
     {"features"},
-    {"points", "appearance"},
+    {"point_mixture", "appearance"},
+    {"training"},
     {"recognition"},
     {"io"},
     {"workflows"},

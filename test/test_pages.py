@@ -9,7 +9,7 @@ import pytest
 
 from statrec_ros.cli.main import COMMANDS, main
 from statrec_ros.cli.reference import current_page
-from statrec_ros.recognition.reasons import Reason
+from statrec_ros.localization.detection import Reason
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

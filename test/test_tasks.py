@@ -2,14 +2,14 @@ import threading
 import time
 from functools import partial
 
-from statrec_ros.tasks import once, thread_pool
+from statrec_ros.tasks import locked_cached_property, thread_pool
 
 
 def test_a_value_is_computed_once_and_for_several_owners_at_a_time():
     meeting, calls = threading.Barrier(2, timeout=10), []
 
     class Owner:
-        @once
+        @locked_cached_property
         def value(self):
             calls.append(self)
             meeting.wait()

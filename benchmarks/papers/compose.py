@@ -67,9 +67,9 @@ def paste(
     """The object at any place and angle, wholly in view. An `occluder` hides a quarter of it."""
     mask = ndimage.binary_fill_holes(ndimage.binary_closing(source > BLACK, iterations=2))
     points = np.argwhere(mask)[:, ::-1]
-    centre = (np.array(source.shape[::-1]) - 1) / 2
+    center = (np.array(source.shape[::-1]) - 1) / 2
     angle = rng.uniform(-np.pi, np.pi)
-    affine = cv2.getRotationMatrix2D(tuple(centre), np.degrees(angle), 1.0)
+    affine = cv2.getRotationMatrix2D(tuple(center), np.degrees(angle), 1.0)
     turned = points @ affine[:, :2].T + affine[:, 2]
     affine[:, 2] += rng.uniform(-turned.min(axis=0), np.array(SIZE) - 1 - turned.max(axis=0))
     layer = cv2.warpAffine(relit(source, rng) if relight else source.astype(float), affine, SIZE)
@@ -78,7 +78,7 @@ def paste(
     if occluder is not None:
         image = np.where(quarter(alpha > 0.5, rng), occluder, image)
     noisy = np.clip(np.round(image + rng.normal(0, NOISE, image.shape)), 0, 255)
-    return Scene(noisy.astype(np.uint8), affine @ np.append(centre, 1), angle)
+    return Scene(noisy.astype(np.uint8), affine @ np.append(center, 1), angle)
 
 
 def quarter(mask: Image, rng: np.random.Generator) -> Image:

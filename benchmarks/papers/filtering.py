@@ -7,11 +7,10 @@ import numpy as np
 
 from benchmarks.papers.objects import PIG, turntable_scenes
 from benchmarks.papers.table import Row, Rows
+from statrec_ros.appearance.density import Likelihood
 from statrec_ros.appearance.filters import filter_bank
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.placement import Likelihood
-from statrec_ros.appearance.scan import lattice_placements
-from statrec_ros.appearance.search import Target, lattice_search
+from statrec_ros.appearance.search import Target, lattice_placements, lattice_search
 from statrec_ros.appearance.teaching import train_turntable
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.tasks import run_serially

@@ -6,20 +6,19 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.workflows.searching import Searcher
 
 from benchmarks.papers.compose import Scene, coil, paste, photographs, read
 from benchmarks.papers.flat_scenes import clip, placed, plate, teaching_image
 from benchmarks.papers.objects import CAR, MAX_ANGLE, MAX_SHIFT
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.geometry.frames import BareFrame
-from statrec_ros.io.results import Result
-from statrec_ros.recognition.detection import ImageDetection
-from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.localization.detection import ImageDetection, Result
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.searching import Searcher
 
 SCENES = 100
 # Gains. At 1, the part is often as bright as its surroundings, and much of it has no edge at all.
@@ -36,7 +35,7 @@ def searcher(
     """The search of one image after another, as the command does it."""
     settings = LocalizerSettings(method=method, scale_range=scales, tracking=False)
     search = Searcher(models, settings, run_serially).search
-    return lambda image: search(BareFrame(image))
+    return lambda image: search(Frame(image))
 
 
 def occluded_scenes(cover: Floats, data: Path, seed: int, gain: float = 1.0) -> list[Scene]:

@@ -9,24 +9,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from statrec_ros.recognition.decision.identification import REPORTED, rivalries
+from statrec_ros.recognition.flat.search import at_scales, search_flat
+from statrec_ros.recognition.flat.verification import WEIGHTS, FlatHypothesis
+from statrec_ros.recognition.search.picture import Picture
 
 from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
 from benchmarks.running import parser_of, refusing_bad_data
-from statrec_ros.appearance.model import SCALES
-from statrec_ros.appearance.teaching import aligned_with_first
+from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
+from statrec_ros.appearance.teaching import align_with_first
 from statrec_ros.arrays import Image
-from statrec_ros.geometry.afar import Similarity, camera_for, pose_of
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.silhouette import NOWHERE
-from statrec_ros.recognition.decision.identification import REPORTED, rivalries
-from statrec_ros.recognition.flat.search import at_scales, search_flat
-from statrec_ros.recognition.flat.training import learn_flat
-from statrec_ros.recognition.flat.verification import WEIGHTS, FlatHypothesis
-from statrec_ros.recognition.known import KnownClass
-from statrec_ros.recognition.search.picture import Picture
+from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE
+from statrec_ros.geometry.virtual_camera import (
+    Similarity,
+    pose_from_similarity,
+    weak_perspective_camera,
+)
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.tasks import ignore_progress, run_serially
+from statrec_ros.training.images import learn_flat
 
 PLATES, TOYS, SCENES = 40, (1, 2, 4, 5), 16
 HIDDEN = 0.6  # share of the scenes in which a quarter of the part is
@@ -54,11 +58,11 @@ def lessons(data: Path) -> Iterator[tuple[Image, list[Scene]]]:
 
 def samples(known: KnownClass, scene: Scene) -> Iterator[tuple[bool, tuple[float, ...]]]:
     """Whether each is right, and its terms."""
-    camera, (x, y) = camera_for(scene.image.shape), scene.pixel
+    camera, (x, y) = weak_perspective_camera(scene.image.shape), scene.pixel
     picture = Picture(Frame(scene.image, camera), [known], None)
     seen = Similarity((x, y), scene.angle, scene.scale / known.flat.resolution)
-    start = pose_of(seen, known.flat.reference, camera)
-    true = FlatHypothesis.fitted(known, picture, start, "truth", NOWHERE)
+    start = pose_from_similarity(seen, known.flat.reference, camera)
+    true = FlatHypothesis.fitted(known, picture, start, "truth", EMPTY_SILHOUETTE)
     yield True, true.terms
     for hypothesis in search_flat(picture, run_serially):
         if len(rivalries([true, hypothesis])) > 1:
@@ -71,8 +75,8 @@ def main() -> None:
     parser = parser_of("papers.flat_calibration", __doc__, out=None)
     rows = []
     for image, scenes in lessons(parser.parse_args().data):
-        if model := learn_flat("part", *aligned_with_first([image], ignore_progress)):
-            known = at_scales(model, SCALES)
+        if model := learn_flat("part", *align_with_first([image], ignore_progress)):
+            known = at_scales(model, DEFAULT_SCALE_RANGE)
             rows += [row for scene in scenes for row in samples(known, scene)]
     right, terms = (np.array(column) for column in zip(*rows, strict=True))
     weights = fit(terms, right).round(1)

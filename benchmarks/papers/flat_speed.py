@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+from statrec_ros.recognition.images.model import ImageModel
 
 from benchmarks.papers.flat import occluded_scenes, searcher
 from benchmarks.papers.flat_scenes import plate, teaching_image
 from benchmarks.papers.table import Row, Rows
-from statrec_ros.appearance.model import SCALES
-from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
 from statrec_ros.workflows.threads import limit_library_threads
 
 PEERS = "STATREC_PEERS"  # the variable that names a Python with opencv-contrib
@@ -37,7 +37,7 @@ def flat_speed(data: Path, out: Path, seed: int) -> Rows:
             str(python),
             str(Path(__file__).with_name("line2d.py")),
             folder,
-            *map(str, SCALES),
+            *map(str, DEFAULT_SCALE_RANGE),
         ]
         peer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     search = searcher([ImageModel.flat("plate", [taught])])

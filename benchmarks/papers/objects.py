@@ -9,10 +9,9 @@ import numpy as np
 
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.table import Row, Rows
-from statrec_ros.appearance.background import learn_arbitrary
 from statrec_ros.appearance.matching import Match, best_matches
 from statrec_ros.appearance.model import DEFAULTS, AppearanceModel, Options
-from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.observation import Observation, learn_arbitrary
 from statrec_ros.appearance.teaching import train_flat, train_turntable
 from statrec_ros.arrays import Flags, Floats, Image
 

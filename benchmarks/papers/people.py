@@ -9,11 +9,10 @@ from scipy.optimize import linear_sum_assignment
 
 from benchmarks.papers.compose import read
 from benchmarks.papers.table import Row, Rows
-from statrec_ros.appearance.background import StaticBackground, learn_static
-from statrec_ros.appearance.individuals import Box, train_class
 from statrec_ros.appearance.matching import Match, best_matches, follow
 from statrec_ros.appearance.model import AppearanceModel, Options
-from statrec_ros.appearance.observation import Observation
+from statrec_ros.appearance.observation import Observation, StaticBackground, learn_static
+from statrec_ros.appearance.teaching import ImageBox, train_class
 from statrec_ros.arrays import Floats, Image
 
 DETECTIONS, MAX_DISTANCE = 5, 8.0  # per frame; px
@@ -25,14 +24,14 @@ PAPER = Options(multiscale=True, dependent=False, expectation=True, spacing=2.0)
 GIRL_TAUGHT = 50
 
 
-def mall(data: Path) -> tuple[list[Image], list[Floats], list[Box]]:
+def mall(data: Path) -> tuple[list[Image], list[Floats], list[ImageBox]]:
     """The frames, each one's head points, and boxes around those of the first half."""
     folder = data / "people" / "mall"
     frames = [read(path, cv2.IMREAD_COLOR) for path in sorted(folder.glob("*.jpg"))]
     labels = np.loadtxt(folder / "heads.csv", delimiter=",", skiprows=1)
     points: list[Floats] = [labels[labels[:, 0] == index + 1, 1:] for index in range(len(frames))]
     boxes = [
-        Box(index, x - (side - 1) / 2, y - (side - 1) / 2, side, side)
+        ImageBox(index, x - (side - 1) / 2, y - (side - 1) / 2, side, side)
         for index in range(len(frames) // 2)
         for x, y in points[index]
         for side in [HEAD_AT_TOP + HEAD_PER_ROW * y]
@@ -78,7 +77,7 @@ def girl(data: Path, out: Path, seed: int) -> Rows:
     folder = data / "people" / "girl"
     frames = [read(path) for path in sorted((folder / "img").glob("*.jpg"))]
     truth = np.loadtxt(folder / "groundtruth_rect.txt") - (1, 1, 0, 0)
-    boxes = [Box(index, *box) for index, box in enumerate(truth[:GIRL_TAUGHT])]
+    boxes = [ImageBox(index, *box) for index, box in enumerate(truth[:GIRL_TAUGHT])]
     model = train_class(frames[:GIRL_TAUGHT], boxes)
     matches = best_matches([model], Observation(frames[GIRL_TAUGHT]))
     for frame in frames[GIRL_TAUGHT + 1 :]:

@@ -15,20 +15,29 @@ from benchmarks.data import Data, Run
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.vectors import unit
+from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.io.bop import Scene
-from statrec_ros.points.em import Mixture
-from statrec_ros.points.learning.sightings import sight
-from statrec_ros.points.orthographic.grid import Grid
-from statrec_ros.points.orthographic.learning import ITERATIONS, learn
-from statrec_ros.points.orthographic.locating import locate
-from statrec_ros.points.orthographic.search import AXES, search_all_poses, search_by_axes
-from statrec_ros.points.orthographic.views import Corners, along_rays, observations
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.teaching.study import LARGEST_DIAMETER
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.point_mixture.em import Mixture
+from statrec_ros.point_mixture.orthographic.learning import (
+    ITERATIONS,
+    Corners,
+    along_rays,
+    learn,
+    observations,
+)
+from statrec_ros.point_mixture.orthographic.localization import (
+    AXES,
+    Grid,
+    locate,
+    search_all_poses,
+    search_by_axes,
+)
+from statrec_ros.point_mixture.training_views import extract_view_features
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.corners import corner_view
 from statrec_ros.simulation.solids import RAMP
+from statrec_ros.training.reconstruction import LARGEST_DIAMETER
 
 VIEWS, TRIALS = 25, 100
 TOLERANCE = 0.5  # mm between a corner and its state
@@ -64,8 +73,8 @@ def machined_corners(data: Path, out: Path, seed: int) -> Rows:
     for (name, described), model in zip(sets.objects(PAIR).items(), sets.models(PAIR), strict=True):
         part = Part(name, tuple(described["size_m"]))
         views = Scene(data / PAIR.group / f"teach_{name}").views(described["id"])
-        sightings = [sight(view, part, None, LARGEST_DIAMETER) for view in views]
-        states = model.points.octaves[0]
+        sightings = [extract_view_features(view, part, None, LARGEST_DIAMETER) for view in views]
+        states = model.octaves[0]
         learned = {
             f"{len(some)} views": learn(along_rays(some)).means
             for some in (sightings, sightings[::2])
@@ -180,7 +189,7 @@ def _faces(surface: Floats, rng: np.random.Generator) -> list[Floats]:
     faces = []
     while len(surface) > 3:
         a, b, c = surface[rng.integers(len(surface), size=(3, PLANE_GUESSES))]
-        normals = unit(np.cross(b - a, c - a))
+        normals = unit_vectors(np.cross(b - a, c - a))
         on = np.abs(normals @ surface.T - np.sum(normals * a, axis=1)[:, None]) < ON_FACE
         best = on[np.argmax(on.sum(axis=1) * normals.any(axis=1))]
         faces.append(surface[best])

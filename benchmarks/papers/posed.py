@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.data import Data, Run
 from benchmarks.papers.table import Row, Rows
-from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 
 LEAST_ADD = 95.0

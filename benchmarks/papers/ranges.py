@@ -11,8 +11,8 @@ from benchmarks.papers.table import Row, Rows
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.io.bop import Scene
-from statrec_ros.io.results import Result
-from statrec_ros.recognition.localizer import Localizer
+from statrec_ros.localization.detection import Result
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.render import degraded
 

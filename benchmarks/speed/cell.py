@@ -11,10 +11,10 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.recognition.training import train
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, teaching_poses
 from statrec_ros.simulation.render import TABLE_GREY, Placement, render
 from statrec_ros.simulation.solids import Solid, prism, rectangle, solid_of
+from statrec_ros.training.pipeline import train
 
 SIZES = {480: 640, 720: 1280, 1080: 1920}  # widths by height
 FRAMES = 30
@@ -69,7 +69,7 @@ class Cell:
 
     def models(self, classes: int) -> list:
         """Those of `model_files`."""
-        return [load_model(file).model for file in self.model_files(classes)]
+        return [load_model(file) for file in self.model_files(classes)]
 
     def scenes(self, printed: bool = False) -> list[Frame]:
         """Unrelated frames, on a bare table or on one that is printed with lines."""

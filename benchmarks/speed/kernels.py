@@ -9,16 +9,16 @@ from numba import njit
 from benchmarks.speed.cell import Cell
 from benchmarks.speed.library import UNTRACKED, seconds_of
 from benchmarks.tables import figure, header, row
-from statrec_ros.features.pyramid import Level
+from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.poses import inverse
-from statrec_ros.lanes import BYTES, WIDTH, blank, load, store
-from statrec_ros.points.pose.assignment import assign, empty_match
-from statrec_ros.points.pose.fitting import JUDGING_BLUR, seen_at
-from statrec_ros.points.search import axes, joint
-from statrec_ros.points.search.charts import chart_of, strokes_of
-from statrec_ros.points.search.heats import run_heat
-from statrec_ros.points.search.regions import connected, region_of
-from statrec_ros.recognition.known import prepare
+from statrec_ros.jit.simd import BYTES, WIDTH, load, stack_lanes, store
+from statrec_ros.localization.classes import prepare
+from statrec_ros.point_mixture import axis_search, template_search
+from statrec_ros.point_mixture.coarse_refinement import refine_coarsely
+from statrec_ros.point_mixture.pose_assignment import assign, empty_assignment
+from statrec_ros.point_mixture.pose_refinement import SCORING_BLUR, visible_states
+from statrec_ros.point_mixture.regions import connected_edges, rectify_region
+from statrec_ros.point_mixture.template_search import extract_edgels, response_maps
 from statrec_ros.simulation.cell import WORKPLACE
 
 STEPS = 100_000
@@ -28,7 +28,7 @@ HEAT_OPERATIONS, E_STEP_OPERATIONS = 170, 55  # on lanes, counted in the source:
 
 @njit
 def _multiply_and_add(values):
-    sums, factor = blank(1, CHAINS)[0], load(values, 0)
+    sums, factor = stack_lanes(1, CHAINS)[0], load(values, 0)
     for _ in range(STEPS):
         for i in range(CHAINS):
             sums[i] = sums[i] * factor + (i + 1)
@@ -55,41 +55,61 @@ def limits(cell: Cell) -> None:
     arithmetic = _rate(STEPS * CHAINS, lambda: _multiply_and_add(np.full(CHAINS * WIDTH, 0.5, "f")))
     loading = _rate(STEPS * CHAINS, partial(_load_unaligned, np.ones(130 * BYTES, np.uint8)))
     (known,), frame = prepare(cell.models(1), UNTRACKED), cell.teaching(0, 2)[0]
-    level, camera = Level.of(frame.image, frame.camera), frame.camera.intrinsics
+    level, camera = PyramidLevel.of(frame.image, frame.camera), frame.camera.intrinsics
     features, resting = level.features, np.eye(4)
     resting[:3, 3] = (*WORKPLACE, known.part.size[2] / 2 - 0.004)
     pose, free = inverse(frame.target_from_camera) @ resting, np.ones(len(features.weights), bool)
 
-    shape = region_of(features, connected(features, free, 1)[0], camera).shape
-    scores = axes.empty_scores(known.profiles)
-    products = scores.sums[0].size / WIDTH * axes.AXES / axes.GROUPS * axes.BINS * len(axes.TRIED)
-    per_axis = _rate(products, partial(axes.search_axes, shape, 0, known.profiles, scores))
+    shape = rectify_region(features, connected_edges(features, free, 1)[0], camera).shape
+    scores = axis_search.empty_scores(known.profiles)
+    products = (
+        scores.sums[0].size
+        / WIDTH
+        * axis_search.AXES
+        / axis_search.GROUPS
+        * axis_search.BINS
+        * len(axis_search.AXIS_OFFSETS)
+    )
+    per_axis = _rate(products, partial(axis_search.search_axes, shape, 0, known.profiles, scores))
 
-    busy = Level.of(cell.scenes(printed=True)[0].image, frame.camera)
-    chart = chart_of(
-        strokes_of(busy.features, np.ones(len(busy.features.weights), bool), camera),
+    busy = PyramidLevel.of(cell.scenes(printed=True)[0].image, frame.camera)
+    chart = response_maps(
+        extract_edgels(busy.features, np.ones(len(busy.features.weights), bool), camera),
         known.ladder[0],
     )
-    everywhere = known.templates._replace(least_length=-1.0)
+    everywhere = known.templates._replace(min_length=-1.0)
     loads = (chart.last - chart.first) / (2 * BYTES) * known.templates.cells.shape[1]
-    jointly = _rate(loads, partial(joint.search_jointly, chart, everywhere, busy.suited, camera, 1))
+    jointly = _rate(
+        loads,
+        partial(
+            template_search.match_templates, chart, everywhere, busy.color_likelihood, camera, 1
+        ),
+    )
 
     poses, blurs, samples = np.tile(pose, (400, 1, 1)), np.full(4, 0.02), 6 * WIDTH
     blocks = len(poses) * len(blurs) * samples / WIDTH
     heat = _rate(
         blocks * HEAT_OPERATIONS,
-        partial(run_heat, level.nearest, camera, known.aspects.sketches, samples, poses, blurs),
+        partial(
+            refine_coarsely,
+            level.nearest,
+            camera,
+            known.aspects.view_templates,
+            samples,
+            poses,
+            blurs,
+        ),
     )
 
-    match = empty_match(level.scene, body := seen_at(known.octaves[0], pose))
-    (e_step := partial(assign, level.scene, body, pose, JUDGING_BLUR, match))()
+    match = empty_assignment(level.scene, body := visible_states(known.octaves[0], pose))
+    (e_step := partial(assign, level.scene, body, pose, SCORING_BLUR, match))()
     exact = _rate(match.runs[-1] * E_STEP_OPERATIONS, e_step)
 
     header("Kernel", "Counted", "10^9 a second", "The machine's limit", "Share, %")
     for name, counted, rate, limit in (
-        ("`axes.search_axes`", "multiply-adds", per_axis, arithmetic),
-        ("`joint.search_jointly`", "unaligned loads", jointly, loading),
-        ("`heats.run_heat`", "operations", heat, arithmetic),
-        ("`assignment.assign`", "operations", exact, arithmetic),
+        ("`axis_search.search_axes`", "multiply-adds", per_axis, arithmetic),
+        ("`template_search.match_templates`", "unaligned loads", jointly, loading),
+        ("`coarse_refinement.refine_coarsely`", "operations", heat, arithmetic),
+        ("`pose_assignment.assign`", "operations", exact, arithmetic),
     ):
         row(name, counted, figure(rate), figure(limit), round(100 * rate / limit))

@@ -12,10 +12,10 @@ from benchmarks.tables import figure, header, row
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.training import train
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import thread_pool
+from statrec_ros.training.pipeline import train
 
 UNTRACKED = LocalizerSettings(tracking=False)
 SLOW_FRAMES = 3  # for the appearance density, which takes a second
@@ -61,7 +61,7 @@ def by_size(cell: Cell) -> None:
         sized = replace(cell, height=height)
         (file,), frames = sized.model_files(1), sized.scenes()
         training = seconds_of(partial(train, sized.views(0), solid(0).part))
-        loading = seconds_of(lambda file=file: Localizer([load_model(file).model]))
+        loading = seconds_of(lambda file=file: Localizer([load_model(file)]))
         auto, points, appearance = (
             Localizer(sized.models(1), replace(UNTRACKED, method=method))
             for method in ("auto", "points", "appearance")

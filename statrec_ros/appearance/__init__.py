@@ -1,1 +1,1 @@
-"""The wavelet paper: a mixture density of local features, its training and its search."""
+"""The mixture density of wavelet features (Pösl and Niemann), its training and its search."""

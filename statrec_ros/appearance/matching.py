@@ -6,9 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statrec_ros.appearance.model import AppearanceModel
+from statrec_ros.appearance.density import Likelihood
+from statrec_ros.appearance.model import (
+    ANGLE,
+    DIRECTION,
+    LOG_SCALE,
+    PIXEL,
+    AppearanceModel,
+    shifted,
+)
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.placement import ANGLE, DIRECTION, LOG_SCALE, PIXEL, Likelihood, shifted
 from statrec_ros.appearance.search import (
     STARTS,
     ScoredPlacement,

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from itertools import islice
 from pathlib import Path
 
-from statrec_ros.appearance.background import MAX_STATIC_IMAGES
+from statrec_ros.appearance.observation import MAX_STATIC_IMAGES
 from statrec_ros.cli.console import say
 from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source

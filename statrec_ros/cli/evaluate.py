@@ -13,18 +13,18 @@ from statrec_ros.cli.models import add_models_flag, load_library
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, bop_scene, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.mount import same_mount
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.transform_link import same_mount
 from statrec_ros.io import bop
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.outputs import require_replaceable
 from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.recognition.examination.scoring import frame_of
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
 from statrec_ros.report.scores import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
+from statrec_ros.training.evaluation import frame_of
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.evaluation import evaluate
@@ -55,11 +55,11 @@ def run(options: Namespace) -> None:
     if options.out:
         require_replaceable(options.out, SCORES, inputs_of(options))
     kind, library = _kind(options), load_library(options)
-    models = [model for model in library.models if isinstance(model, ObjectModel)]
+    models = [model for model in library.models if model.is_posed]
     model = _chosen(models, options.name, options.source, kind)
     localizer = Localizer(models, overridden(LocalizerSettings(tracking=False), options))
     with _cases(options, kind, model) as (cases, placed):
-        spread = not placed or bool(model.site and model.site.found_frame)
+        spread = not placed or bool(model.found_placement and model.found_placement.found_frame)
         evaluation = evaluate(cases, localizer, models, model.part.name, spread)
     print(*describe_evaluation(evaluation, model.part), sep="\n")
     if options.out:
@@ -79,7 +79,7 @@ def _kind(options: Namespace) -> Kind:
     return kind
 
 
-def _chosen(models: list[ObjectModel], name: str | None, source: Path, kind: Kind) -> ObjectModel:
+def _chosen(models: list[Model], name: str | None, source: Path, kind: Kind) -> Model:
     by_name = {model.part.name: model for model in models}
     if not models:
         raise InputError("Only models taught from posed views can be scored", "Name one of those.")
@@ -96,7 +96,7 @@ def _chosen(models: list[ObjectModel], name: str | None, source: Path, kind: Kin
 
 @contextmanager
 def _cases(
-    options: Namespace, kind: Kind, model: ObjectModel
+    options: Namespace, kind: Kind, model: Model
 ) -> Iterator[tuple[Iterable[bop.Case], bool]]:
     """The source's cases, and whether it says where the part is."""
     if kind is Kind.SCENE:
@@ -133,7 +133,7 @@ def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View
         say(f"Of {len(camera)} images on {camera.topic}: {left_out.cause}.")
 
 
-def _of_views(views: Iterable[View], model: ObjectModel) -> Iterator[bop.Case]:
+def _of_views(views: Iterable[View], model: Model) -> Iterator[bop.Case]:
     warned = False
     for view in views:
         if not warned and (warned := _has_wrong_mount(view, model)):
@@ -141,6 +141,6 @@ def _of_views(views: Iterable[View], model: ObjectModel) -> Iterator[bop.Case]:
         yield bop.Case(frame_of(view), (view.camera_from_object,))
 
 
-def _has_wrong_mount(view: View, model: ObjectModel) -> bool:
+def _has_wrong_mount(view: View, model: Model) -> bool:
     found = model.hand_eye
     return bool(found and found.significant and view.mount and same_mount(found.mount, view.mount))

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import asdict, fields
 from typing import Any, get_args, get_origin, get_type_hints
 
-from statrec_ros.settings.base import S, Settings
+from statrec_ros.settings import S, Settings
 
 _FLAGS = {"distance_range": "distance", "scale_range": "scale"}
 _VALUES = {

@@ -1,25 +1,19 @@
 """The part of `train` that needs no poses: --flat, --boxes and --turntable."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 
-from statrec_ros.appearance.individuals import Box
+from statrec_ros.appearance.teaching import ImageBox
 from statrec_ros.cli.flags import overridden
 from statrec_ros.cli.sources import open_source
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.boxes import image_key, read_boxes
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.teaching.admission import MOST_VIEWS
 from statrec_ros.settings import CameraSettings, PartSettings
-from statrec_ros.tasks import Progress
+from statrec_ros.training.training_set import ImageSet
+from statrec_ros.training.view_checks import MAX_VIEWS
 from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.teaching import teach_from_images
-
-Training = Callable[[Progress], ImageModel]
 
 
 def add_image_flags(parser: ArgumentParser) -> None:
@@ -40,8 +34,8 @@ def is_image_lesson(options: Namespace) -> bool:
     return bool(options.flat or options.boxes or options.turntable or options.height is not None)
 
 
-def image_training(options: Namespace) -> Training:
-    """Read the images, and give the training that the flags ask for."""
+def image_set(options: Namespace) -> ImageSet:
+    """Read the images as the flags ask."""
     if not options.name.strip():
         raise InputError("The class has no name", "Give one with --name.")
     if options.turntable and (options.flat or options.boxes):
@@ -52,18 +46,13 @@ def image_training(options: Namespace) -> Training:
             f"Leave out --{metric[0].replace('_', '-')}.",
         )
     if options.height is not None or overridden(CameraSettings(), options).plane_frame:
-        frames = _on_the_table(options)
-        training: Training = partial(ImageModel.on_table, options.name, frames, options.height)
-    else:
-        frames, training = [], _from_boxes(options) if options.boxes else _from_images(options)
-    return partial(teach_from_images, training, frames, options.out)
-
-
-def _from_images(options: Namespace) -> Training:
+        return ImageSet(options.name, "flat", _on_the_table(options), height=options.height)
+    if options.boxes:
+        return _from_boxes(options)
     with open_source(options) as (items, total):
         _require_few(total)
-        images = [item.frame().image for item in items]
-    return partial(ImageModel.flat if options.flat else ImageModel.turntable, options.name, images)
+        frames = [item.frame() for item in items]
+    return ImageSet(options.name, "flat" if options.flat else "turntable", frames)
 
 
 def _on_the_table(options: Namespace) -> list[Frame]:
@@ -84,7 +73,7 @@ def _on_the_table(options: Namespace) -> list[Frame]:
                 drops.add(drop)
     if drops.counts and not frames:
         raise drops.commonest()
-    placed = [f for f in frames if isinstance(f, Frame) and f.camera_from_plane is not None]
+    placed = [f for f in frames if f.camera_from_plane is not None]
     if not placed:
         raise InputError(
             f"No image of {options.source} has a transform from '{plane_frame}'",
@@ -93,14 +82,14 @@ def _on_the_table(options: Namespace) -> list[Frame]:
     return placed
 
 
-def _from_boxes(options: Namespace) -> Training:
+def _from_boxes(options: Namespace) -> ImageSet:
     """Images that have no box are left out."""
     rows = read_boxes(options.boxes)
     if not (wanted := {row.image for row in rows}):
         raise InputError(f"{options.boxes} has no boxes", "Add a row for each individual.")
     _require_few(len(wanted))
     with open_source(options) as (items, _):
-        images = {key: i.frame().image for i in items if (key := image_key(i.name)) in wanted}
+        images = {key: i.frame() for i in items if (key := image_key(i.name)) in wanted}
     indices = {key: index for index, key in enumerate(images)}
     if stray := next((row for row in rows if row.image not in indices), None):
         raise InputError(
@@ -108,10 +97,10 @@ def _from_boxes(options: Namespace) -> Training:
             f"which is not in {options.source}",
             "Name an image by its file, or by its index from 0 in a video or a bag.",
         )
-    boxes = [Box(indices[row.image], *row.box) for row in rows]
-    return partial(ImageModel.boxed, options.name, list(images.values()), boxes)
+    boxes = [ImageBox(indices[row.image], *row.box) for row in rows]
+    return ImageSet(options.name, "boxes", list(images.values()), boxes)
 
 
 def _require_few(count: int) -> None:
-    if count > MOST_VIEWS:
-        raise InputError(f"There are {count} teaching images", f"Give up to {MOST_VIEWS}.")
+    if count > MAX_VIEWS:
+        raise InputError(f"There are {count} teaching images", f"Give up to {MAX_VIEWS}.")

@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
 
 def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
     if models.SUFFIX in path.suffixes and not path.is_dir():
-        file = models.load_model(path)
+        file = models.read_model_file(path)
         return describe_model(file), lambda: model_page(file)
     if (kind := kind_of(path)) is Kind.VIEWS:
         with (folder := ViewsFolder(path)).reading():

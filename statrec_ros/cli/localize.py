@@ -12,12 +12,11 @@ from statrec_ros.cli.sources import add_bag_flags, add_source_flags, open_source
 from statrec_ros.errors import InputError
 from statrec_ros.io.backgrounds import load_background
 from statrec_ros.io.snapshots import is_snapshot, snapshot_background, snapshot_settings
-from statrec_ros.recognition.depth.range_search import taught_without_depth
+from statrec_ros.localization.depth_search import taught_without_depth
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_pool
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
-from statrec_ros.workflows.searching import Searcher
-from statrec_ros.workflows.setup_guard import SetupGuard
 from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.threads import thread_count
 
@@ -48,12 +47,12 @@ def run(options: Namespace) -> None:
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
     settings, tally, drops = overridden(saved, options), Tally(), Drops()
-    depths, guard, outputs = DepthTally(), SetupGuard(), Outputs(options, library.parts)
+    depths, outputs = DepthTally(), Outputs(options, library.parts)
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = open_source(options, library.metric, options.frame)
     with source as (items, _), thread_pool(threads) as run_all:
-        searcher = Searcher(library.models, settings, run_all, background, ids=count())
+        localizer = Localizer(library.models, settings, run_all, background, ids=count())
         if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
             say(str(unsearched))
         with outputs.opened():
@@ -61,7 +60,7 @@ def run(options: Namespace) -> None:
                 try:
                     frame = item.frame()
                     with dropping("refused"):
-                        result = guard.search(searcher.search, frame, library.parts, settings)
+                        result = localizer.process(frame)
                 except Dropped as drop:
                     drops.add(drop)
                     outputs.add_dropped(item, drop)
@@ -70,8 +69,6 @@ def run(options: Namespace) -> None:
                     depths.add(result)
                     outputs.add(result)
     _report_problems(tally, drops)
-    for problem in filter(None, (guard.advice, *searcher.warnings)):
-        say(str(problem))
     if summary := str(depths):
         say(summary)
     share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""
@@ -90,6 +87,8 @@ def _report_problems(tally: Tally, drops: Drops) -> None:
         say(str(problem))
     if tally.fallbacks:
         say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")
+    for warning, frames in tally.warnings.items():
+        say(f"In {frames} of {tally.frames} frames: {warning}")
     if tally.fault:
         say(f"In {tally.faulty} of {tally.frames} frames: {tally.fault}")
     elif tally.shift_warning:

@@ -13,10 +13,11 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.io import bop, bop_results
 from statrec_ros.io.outputs import OutputKind, first_line_of, has_json_keys
-from statrec_ros.io.results import Result, dropped_line, result_line
+from statrec_ros.io.results import dropped_line, result_line
 from statrec_ros.io.sequences import image_files
 from statrec_ros.io.staging import StagedText, commit, salvage
 from statrec_ros.io.videos import StagedVideo
+from statrec_ros.localization.detection import Result
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.report.overlay_files import StagedOverlays
 from statrec_ros.workflows.drops import Dropped

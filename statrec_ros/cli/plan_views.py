@@ -15,13 +15,14 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE
-from statrec_ros.geometry.poses import UNMOVED, Pose, from_place, inverse
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, from_xyz_rpy, inverse
 from statrec_ros.io.calibrations import read_calibration
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.outputs import require_replaceable
 from statrec_ros.io.plans import PLAN, plan_text
-from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.io.views import ViewsFolder
 from statrec_ros.settings import GuidanceSettings, PartSettings, SelectionSettings
+from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.workflows.guidance import AIM_FIRST, plan_views
 from statrec_ros.workflows.lessons import lesson_of
 
@@ -80,13 +81,13 @@ def run(options: Namespace) -> None:
         say(f"Planned {len(plan.poses)} poses of the camera's optical frame {where}.")
 
 
-def _lesson(options: Namespace) -> tuple[Lesson, list[View]]:
+def _lesson(options: Namespace) -> tuple[CaptureSpec, list[View]]:
     part = overridden(PartSettings(), options)
     if not options.views:
         if not (part.object_frame or part.object_pose):
             part = replace(part, object_frame=OWN_FRAME)
         lesson = lesson_of("part", part, False)
-        _check_units("--object-pose", lesson.pose or UNMOVED)
+        _check_units("--object-pose", lesson.pose or ZERO_XYZ_RPY)
         _check_units("--center", part.center)
         return lesson, []
     if replace(part, side=1) != PartSettings():
@@ -100,7 +101,7 @@ def _start(options: Namespace) -> Pose | None:
     if not options.start:
         return None
     _check_units("--start", options.start)
-    return from_place(options.start)
+    return from_xyz_rpy(options.start)
 
 
 def _check_units(flag: str, place: Sequence[float]) -> None:

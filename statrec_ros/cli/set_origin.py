@@ -10,10 +10,8 @@ import numpy as np
 from statrec_ros.cli.console import say
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Place
-from statrec_ros.io.models import Model, faults_of, load_model, require_model_path, save_model
-from statrec_ros.io.units import require_radians
-from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.geometry.poses import XyzRpy, require_radians
+from statrec_ros.io.models import read_model_file, save_model
 from statrec_ros.report.numbers import numbers
 from statrec_ros.workflows.library import failure_of
 
@@ -42,25 +40,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Run the command."""
-    file = load_model(options.model)
-    if (part := file.model.part) is None:
+    file = read_model_file(options.model)
+    if not file.model.is_metric:
         raise InputError(
             f"{options.model} reports pixels, so it has no frame to move",
             "Teach the part from posed views, or as a flat part with --plane-frame.",
         )
+    part = file.model.part
     x, y, z = options.position or part.origin[:3]
     roll, pitch, yaw = options.rpy or part.origin[3:]
     _check_units(origin := (x, y, z, roll, pitch, yaw), part)
     moved = replace(part, origin=origin)
     if moved != part:
-        require_model_path(options.model, part.name)
-        save_model(_with_part(file.model, moved), options.model)
+        save_model(replace(file.model, part=moved), options.model)
     print(_description(moved))
-    if faults_of(file.model):
+    if file.model.faults:
         say(str(failure_of(file, "No node will serve it, so none will report this frame")))
 
 
-def _check_units(origin: Place, part: Part) -> None:
+def _check_units(origin: XyzRpy, part: Part) -> None:
     position, angles = origin[:3], origin[3:]
     reach = math.hypot(*part.center) + part.diameter / 2 + MOST_REACH
     if not math.dist(position, part.center) <= reach:
@@ -69,13 +67,6 @@ def _check_units(origin: Place, part: Part) -> None:
             "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
         )
     require_radians(angles)
-
-
-def _with_part(model: Model, part: Part) -> Model:
-    if isinstance(model, ImageModel):
-        assert model.mixture
-        return replace(model, mixture=replace(model.mixture, part=part))
-    return replace(model, part=part)
 
 
 def _description(part: Part) -> str:

@@ -12,7 +12,7 @@ from statrec_ros.cli.console import counting, say
 from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Calibration
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
+from statrec_ros.geometry.frames import UNCALIBRATED, Frame, View
 from statrec_ros.io import bop, folders
 from statrec_ros.io.bags import Bag, open_bag
 from statrec_ros.io.calibrations import read_calibration
@@ -32,7 +32,7 @@ class Item(NamedTuple):
     name: str
     stamp_ns: int
     frame_id: str
-    frame: Callable[[], AnyFrame]
+    frame: Callable[[], Frame]
 
 
 def add_bag_flags(parser: ArgumentParser) -> None:
@@ -127,7 +127,7 @@ def open_source(
             camera = bag_camera(bag, options, target_frame, metric)
             if metric or plane_frame:
                 say(f"Taking the images on {camera.topic} as {camera.pairer.kind}.")
-            shots = (Item(s.name, s.stamp_ns, s.frame_id, s.picture) for s in camera)
+            shots = (Item(s.name, s.stamp_ns, s.frame_id, s.frame) for s in camera)
             yield counting(shots, len(camera)), len(camera)
     else:
         items, total = _stills(kind, options) if bare else _stored(kind, options)
@@ -152,11 +152,11 @@ def _stills(kind: Kind, options: Namespace) -> tuple[Iterator[Item], int]:
     return items(), len(stills)
 
 
-def _frame_of(still: Still, calibration: Calibration | None) -> AnyFrame:
+def _frame_of(still: Still, calibration: Calibration | None) -> Frame:
     with dropping("bad_image"):
         image, origin = still.read(), (still.name, still.stamp_ns, bop.CAMERA_FRAME)
     if calibration is None:
-        return BareFrame(image, *origin)
+        return Frame(image, UNCALIBRATED, *origin)
     require_size(image, calibration.camera)
     return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
 
@@ -171,13 +171,13 @@ def _stored(kind: Kind, options: Namespace) -> tuple[Iterator[Item], int]:
     return items, len(records)
 
 
-def _item_of(frame: AnyFrame) -> Item:
+def _item_of(frame: Frame) -> Item:
     return Item(frame.name, frame.stamp_ns, frame.frame_id, lambda: frame)
 
 
-def _stored_frame(kind: Kind, record: Path) -> AnyFrame:
+def _stored_frame(kind: Kind, record: Path) -> Frame:
     if kind is Kind.SNAPSHOT:
-        return replace(folders.read_frame(record), name=record.stem)
+        return replace(folders.read_picture(record, Frame), name=record.stem)
     view = folders.read_picture(record, View)
     return Frame(
         view.image,

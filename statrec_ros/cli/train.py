@@ -1,29 +1,25 @@
 """Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statrec_ros.cli.collect import add_teaching_flags, collect_views
 from statrec_ros.cli.console import progress_bar, say
 from statrec_ros.cli.flags import overridden
-from statrec_ros.cli.image_lessons import add_image_flags, image_training, is_image_lesson
+from statrec_ros.cli.image_lessons import add_image_flags, image_set, is_image_lesson
 from statrec_ros.cli.inputs import inputs_of
 from statrec_ros.cli.sources import add_source_flags, bop_scene, refuse_camera_flag, wants_depth
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import UNMOVED
-from statrec_ros.io.models import Model, faults_of, require_model_path
+from statrec_ros.io.models import require_model_path
 from statrec_ros.io.sources import POSED, Kind, kind_of
-from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.io.views import ViewsFolder
 from statrec_ros.report.announcement import announce
 from statrec_ros.settings import PartSettings
-from statrec_ros.tasks import Progress
-from statrec_ros.workflows.course import Course
+from statrec_ros.training.training_set import TrainingSet
 from statrec_ros.workflows.lessons import brief_of
-from statrec_ros.workflows.teaching import teach, train_and_save
+from statrec_ros.workflows.teaching import train_and_save
 
 _OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
 _OF_FIRST_SIDE = {"size", "center", "object_pose"}
@@ -58,20 +54,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     """Run the command. The status is 1 if the model has failed its verdict."""
     require_model_path(options.out, options.name, inputs_of(options))
-    if is_image_lesson(options):
-        if options.add:
-            raise InputError("--add takes posed views", "Put all images into one folder.")
-        training: Callable[[Progress], Model] = image_training(options)
-    else:
-        training = partial(teach, _course(options), options.out, say)
+    if is_image_lesson(options) and options.add:
+        raise InputError("--add takes posed views", "Put all images into one folder.")
+    data = image_set(options) if is_image_lesson(options) else _course(options)
     with progress_bar() as progress:
-        model = train_and_save(training, options.name, options.out, progress)
+        model = train_and_save(data, options.out, progress, say)
     for line in announce(model, options.out):
         say(line)
-    return 1 if faults_of(model) else 0
+    return 1 if model.faults else 0
 
 
-def _course(options: Namespace) -> Course:
+def _course(options: Namespace) -> TrainingSet:
     if overridden(PartSettings(), options).side > 1:
         raise InputError("A later side needs the first one", "Train on that, and give --add.")
     for source in options.add:
@@ -86,14 +79,14 @@ def _course(options: Namespace) -> Course:
         if kind_of(source) is not Kind.BAG:
             flags = {key: value for key, value in flags.items() if key not in _OF_BAGS}
         more = _read(Namespace(**flags | {"source": source}))
-        later = {f"{source}/{name}": views for name, views in more.later.items()}
-        course = replace(course, later=course.later | {str(source): more.views} | later)
+        later = {f"{source}/{name}": views for name, views in more.later_sides.items()}
+        course = replace(course, later_sides=course.later_sides | {str(source): more.views} | later)
     if vars(options).get("depth") == "only" and all(view.depth is None for view in course.views):
         raise InputError(f"{options.source} has no depth", "Leave out --depth only.")
-    return course if wants_depth(options) else course.without_depth()
+    return course if wants_depth(options) else course.mapped(lambda view: replace(view, depth=None))
 
 
-def _read(options: Namespace) -> Course:
+def _read(options: Namespace) -> TrainingSet:
     kind = kind_of(options.source)
     if kind not in POSED:
         raise InputError(
@@ -103,21 +96,20 @@ def _read(options: Namespace) -> Course:
     refuse_camera_flag(options)
     if kind is Kind.BAG:
         with TemporaryDirectory() as scratch:
-            return Course.of(collect_views(options, options.name, Path(scratch)).folder)
+            return collect_views(options, options.name, Path(scratch)).folder.training_set()
     if _OF_BAGS & vars(options).keys():
         raise InputError(
             f"The poses in {options.source} are fixed",
             "Leave out --object-frame, --object-pose and --plane-frame.",
         )
     if kind is Kind.VIEWS:
-        with (folder := ViewsFolder(options.source)).reading():
-            return _corrected(Course.of(folder), options)
-    lesson = Lesson(brief_of(options.name, overridden(PartSettings(), options)), "", UNMOVED, True)
-    return Course(lesson, bop_scene(options).views(options.object_id), {})
+        return _corrected(ViewsFolder(options.source).training_set(), options)
+    part = brief_of(options.name, overridden(PartSettings(), options))
+    return TrainingSet.of(bop_scene(options).views(options.object_id), part)
 
 
-def _corrected(course: Course, options: Namespace) -> Course:
+def _corrected(course: TrainingSet, options: Namespace) -> TrainingSet:
     """With the name, the box and the symmetry that the flags give."""
-    told = course.lesson.part
+    told = course.spec.part
     remembered = PartSettings(told.size or (0.0, 0.0, 0.0), told.center, str(told.symmetry))
     return course.about(brief_of(options.name, overridden(remembered, options)))

@@ -1,1 +1,1 @@
-"""What the densities observe in an image."""
+"""What the densities observe: edges, corners, color, wavelets and range."""

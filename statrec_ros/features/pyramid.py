@@ -1,32 +1,106 @@
-"""An image's point features at every octave, each computed when it is first asked for."""
+"""An image pyramid of point features, computed on demand and optionally filtered by color."""
 
 import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import scipy
 
 from statrec_ros.arrays import Floats, Image, Integers
-from statrec_ros.features.colour import HISTOGRAM_STRIDE, colour_bins, palette_of
 from statrec_ros.features.edges import estimate_noise
-from statrec_ros.features.nearest import NearestTable, nearest_table
+from statrec_ros.features.lookup import (
+    NearestEdgeTable,
+    PackedFeatures,
+    edge_distances,
+    nearest_table,
+    pack_features,
+)
 from statrec_ros.features.points import (
-    Candidates,
+    FeatureCandidates,
     PointFeatures,
-    filed,
     find_candidates,
     side_pixels,
+    sort_into_grid,
 )
-from statrec_ros.features.scene import Scene, scene_of
-from statrec_ros.geometry.camera import WHOLE, Camera, Window
-from statrec_ros.tasks import once
+from statrec_ros.geometry.camera import WHOLE_IMAGE, Camera, Window
+from statrec_ros.jit.decorators import inline_kernel, kernel
+from statrec_ros.jit.fast_math import clamped_index
+from statrec_ros.tasks import locked_cached_property
+
+HISTOGRAM_SHAPE = (40, 40, 8)  # bins of log(red / green), log(blue / green) and log brightness
+CHROMA_STEP = 0.1  # log units a bin: 10% in the ratio of two channels
+DARK_OFFSET = 16.0  # levels added before the logarithm, so that noise in the dark stays small
+LOG_LEVELS = np.log(np.arange(256) + DARK_OFFSET) - np.log(DARK_OFFSET)
+BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / HISTOGRAM_SHAPE[2]
+LIGHT_SIGMA = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a color
+HISTOGRAM_STRIDE = 3  # px between the pixels that a frame's own colors are counted from
+MIN_BIN_FRACTION = 1e-5  # of the pixels in a bin
 
 NO_COLORS = np.empty((0, 0), np.uint8)
 MIN_SIDE = 32  # px; a smaller level holds no part
 
+# The fraction of a part whose colors may be outliers. A search gains from dropping all that is in
+# doubt, while an exact fit needs the whole outline.
+STRICT_COLOR, LENIENT_COLOR = 0.2, 0.04
+BACK_PROJECTION_SIGMA = 0.8  # px; against the steps between color bins
+SAME_EDGE = 5.0  # px within which the color's border is an edge that the image has anyway
+
+
+@kernel
+def color_bins(image: Image) -> Integers:
+    """Return the bin (height, width) of each pixel of a BGR image."""
+    bins = np.empty(image.shape[:2], np.int16)
+    for y in range(image.shape[0]):
+        for x in range(image.shape[1]):
+            b = LOG_LEVELS[image[y, x, 0]]
+            g = LOG_LEVELS[image[y, x, 1]]
+            r = LOG_LEVELS[image[y, x, 2]]
+            u = min(
+                max(int((r - g) / CHROMA_STEP + HISTOGRAM_SHAPE[0] / 2 + 0.5), 0),
+                HISTOGRAM_SHAPE[0] - 1,
+            )
+            v = min(
+                max(int((b - g) / CHROMA_STEP + HISTOGRAM_SHAPE[1] / 2 + 0.5), 0),
+                HISTOGRAM_SHAPE[1] - 1,
+            )
+            bins[y, x] = (u * HISTOGRAM_SHAPE[1] + v) * HISTOGRAM_SHAPE[2] + int(
+                max(r, g, b) / BRIGHTNESS_STEP
+            )
+    return bins
+
+
+def histogram_of_colors(bins: Integers) -> Floats:
+    """Return the normalized histogram (bins,) of these colors, blurred for changes of light."""
+    counts = (
+        np.bincount(bins.ravel(), minlength=np.prod(HISTOGRAM_SHAPE))
+        .reshape(HISTOGRAM_SHAPE)
+        .astype(np.float32)
+    )
+    smooth = scipy.ndimage.gaussian_filter(counts, LIGHT_SIGMA, truncate=3.0).ravel()
+    return np.asarray(smooth / max(smooth.sum(), 1))
+
+
+def bin_likelihoods(part: Floats, frame: Floats, outlier_fraction: float) -> Floats:
+    """Return each bin's color likelihood from 0 to 1, given the part's and the frame's histogram.
+
+    It is p(color | part) / p(color | frame), over the value that all but `outlier_fraction` of the
+    part reaches. The outliers are highlights, shade, its blurred outline and what occluded it.
+    """
+    ratios = part / (frame + MIN_BIN_FRACTION)
+    own = np.flatnonzero(part > MIN_BIN_FRACTION)
+    order = own[np.argsort(ratios[own])]
+    typical = ratios[order[np.searchsorted(np.cumsum(part[order]), outlier_fraction)]]
+    return np.asarray(np.minimum(ratios / typical, 1))
+
+
+def has_color(image: Image) -> bool:
+    """Return whether the image has channels that differ; a gray camera's driver may send three."""
+    return image.ndim == 3 and bool(np.ptp(image[::16, ::16], axis=2).any())
+
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class PyramidLevel:
     """One octave of an undistorted image, with its pinhole camera.
 
     Its features and the next octave are computed when they are first asked for.
@@ -34,11 +108,11 @@ class Level:
 
     image: Image
     camera: Camera
-    shrinkage: int  # of the frame's pixels to one of this level's
+    downscale: int  # of the frame's pixels to one of this level's
     raw_image: Image  # the frame, as the camera gave it
 
     @classmethod
-    def of(cls, image: Image, camera: Camera, window: Window = WHOLE) -> "Level":
+    def of(cls, image: Image, camera: Camera, window: Window = WHOLE_IMAGE) -> "PyramidLevel":
         """Return the finest level of a raw image, or of a window of it.
 
         Kernels would be compiled anew for a read-only or strided array.
@@ -46,63 +120,153 @@ class Level:
         undistorted = np.require(camera.undistort(image, window), requirements=["C", "W"])
         return cls(undistorted, camera.cropped(window), 1, image)
 
-    @once
-    def candidates(self) -> Candidates:
+    @locked_cached_property
+    def candidates(self) -> FeatureCandidates:
         """All edge points and corners, salient or not."""
-        is_window = self.shrinkage * sum(self.image.shape[:2]) < sum(self.raw_image.shape[:2])
+        is_window = self.downscale * sum(self.image.shape[:2]) < sum(self.raw_image.shape[:2])
         return find_candidates(
             self.image, estimate_noise(self.raw_image) if is_window else math.inf
         )
 
-    @once
+    @locked_cached_property
     def features(self) -> PointFeatures:
         """The corners, and the edge points on sharp, smooth contours."""
-        return filed(self.candidates, self.candidates.salience, self.image.shape)
+        return sort_into_grid(self.candidates, self.candidates.salience, self.image.shape)
 
-    @once
-    def scene(self) -> Scene:
+    @locked_cached_property
+    def scene(self) -> PackedFeatures:
         """The features, packed for the kernels that fit poses to them."""
-        return scene_of(self.features, self.camera)
+        return pack_features(self.features, self.camera)
 
-    @once
-    def nearest(self) -> NearestTable:
+    @locked_cached_property
+    def nearest(self) -> NearestEdgeTable:
         """The table of the features' nearest edges."""
         return nearest_table(self.features)
 
     @property
-    def suited(self) -> Image:
+    def color_likelihood(self) -> Image:
         """Each pixel's color likelihood for the part, from 0 to 255. It is empty in gray."""
         return NO_COLORS
 
-    @once
-    def halved(self) -> "Level":
+    @locked_cached_property
+    def halved(self) -> "PyramidLevel":
         """The next octave, or this level again if that would be too small."""
         if min(self.image.shape[:2]) < 2 * MIN_SIDE:
             return self
         image, c = cv2.pyrDown(self.image), self.camera
         camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
-        return Level(image, camera, 2 * self.shrinkage, self.raw_image)
+        return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image)
 
-    def at_most(self, focal: float) -> "Level":
+    def at_most(self, focal: float) -> "PyramidLevel":
         """Return the finest level whose focal length is no longer than `focal`."""
         level = self
         for _ in range(math.ceil(math.log2(self.camera.fx / focal))):
             level = level.halved
         return level
 
-    @once
+    @locked_cached_property
     def colors(self) -> Integers:
         """Each pixel's color bin."""
-        return colour_bins(self.image)
+        return color_bins(self.image)
 
-    @once
+    @locked_cached_property
     def side_colors(self) -> Integers:
         """The color bins (2, N) on either side of each candidate."""
         return self.colors[side_pixels(*self.candidates[:2], self.image.shape)]
 
-    @once
+    @locked_cached_property
     def frame_histogram(self) -> Floats:
         """The color histogram of the whole frame."""
-        return palette_of(
-            colour_bins(self.raw_image[::HISTOGRAM_STRIDE, ::HISTOGRAM_STRIDE].copy())
+        return histogram_of_colors(
+            color_bins(self.raw_image[::HISTOGRAM_STRIDE, ::HISTOGRAM_STRIDE].copy())
         )
+
+
+def filter_by_color(
+    level: PyramidLevel, histogram: Floats | None, outlier_fraction: float
+) -> PyramidLevel:
+    """Return the level with only the features that border on a part's colors.
+
+    If the image or the part is gray, that is the level itself.
+    """
+    if histogram is None or not has_color(level.raw_image):
+        return level
+    return ColorFilteredLevel(
+        level.image,
+        level.camera,
+        level.downscale,
+        level.raw_image,
+        level,
+        bin_likelihoods(histogram, level.frame_histogram, outlier_fraction),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ColorFilteredLevel(PyramidLevel):
+    """A level whose features border on one part's colors. `base` is the same octave."""
+
+    base: PyramidLevel
+    likelihoods: Floats  # (bins,)
+
+    @locked_cached_property
+    def features(self) -> PointFeatures:
+        """The image's edges beside the part's colors, and the color's own border in their gaps.
+
+        That border is complete, but where it lies depends on what is behind the part.
+        """
+        edges, (first, second) = self.base.candidates, self.likelihoods[self.base.side_colors]
+        salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
+        found = sort_into_grid(edges, salience, self.image.shape)
+        border = self._color_edges(found, first_segment=len(salience))
+        return sort_into_grid(
+            edges.joined(border), np.concatenate([salience, border.salience]), self.image.shape
+        )
+
+    @locked_cached_property
+    def halved(self) -> PyramidLevel:
+        """The next octave, filtered by the same colors."""
+        base = self.base.halved
+        return ColorFilteredLevel(
+            base.image, base.camera, base.downscale, base.raw_image, base, self.likelihoods
+        )
+
+    @locked_cached_property
+    def color_likelihood(self) -> Image:
+        """Each pixel's color likelihood for the part, from 0 to 255."""
+        return _back_project((255 * self.likelihoods).astype(np.uint8), self.base.colors)
+
+    def _color_edges(self, found: PointFeatures, first_segment: int) -> FeatureCandidates:
+        """Return the edges of the color back-projection, salient only away from `found`."""
+        color_likelihood = cv2.GaussianBlur(self.color_likelihood, (0, 0), BACK_PROJECTION_SIGMA)
+        border = find_candidates(color_likelihood)
+        outer, inner = (
+            color_likelihood[side_pixels(border.points, border.normals, color_likelihood.shape)]
+            / 255
+        )
+        new = edge_distances(nearest_table(found), border.points, border.normals) > SAME_EDGE
+        return border._replace(
+            magnitudes=np.full(
+                len(new), np.median(found.magnitudes) if len(found.magnitudes) else 1.0
+            ),
+            segments=border.segments + np.int32(first_segment),
+            salience=new * (inner - outer) * inner * (1 + border.salience) / 2,
+        )
+
+
+@kernel
+def _back_project(levels: Integers, colors: Integers) -> Image:
+    image = np.empty(colors.shape, np.uint8)
+    pixels, bins = image.ravel(), colors.ravel()
+    for i in range(len(bins)):
+        pixels[i] = levels[np.uint16(bins[i])]
+    return image
+
+
+@inline_kernel
+def color_likelihood_at(color_likelihood: Image, x: float, y: float) -> float:
+    """Return a level's color likelihood at the nearest pixel within it, from 0 to 1."""
+    row, column = (
+        clamped_index(y + 0.5, color_likelihood.shape[0]),
+        clamped_index(x + 0.5, color_likelihood.shape[1]),
+    )
+    return float(color_likelihood[row, column] * (1 / 255))

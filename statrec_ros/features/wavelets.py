@@ -35,7 +35,7 @@ class FeatureMap:
     pitch: float
 
 
-def grey(image: Image) -> Image:
+def to_gray(image: Image) -> Image:
     """Return an image's brightness in single precision."""
     values = np.asarray(image, np.float32)
     return cv2.cvtColor(values, cv2.COLOR_BGR2GRAY) if values.ndim == 3 else values
@@ -63,7 +63,7 @@ class WaveletPyramid:
 
     def _octave(self, wanted: int) -> tuple[int, Image]:
         """Return the wanted octave, or else the last, with its index, computing it on demand."""
-        octaves = self._octaves or [grey(self._image)]
+        octaves = self._octaves or [to_gray(self._image)]
         while len(octaves) <= wanted and min(octaves[-1].shape) >= len(_LOW):
             octaves = [*octaves, _filter(octaves[-1], _LOW, _LOW)[::2, ::2].copy()]
         self._octaves, found = octaves, min(wanted, len(octaves) - 1)

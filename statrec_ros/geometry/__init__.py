@@ -1,1 +1,1 @@
-"""Poses, cameras, frames and the box around a part."""
+"""Poses, cameras, frames, TF, and the box and symmetry of a part."""

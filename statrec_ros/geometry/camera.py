@@ -19,7 +19,7 @@ Intrinsics = tuple[float, float, float, float]
 """A pinhole camera as kernels take it: fx, fy, cx, cy."""
 Window = tuple[slice, slice]
 """Rows and columns of an image."""
-WHOLE: Window = (slice(None), slice(None))
+WHOLE_IMAGE: Window = (slice(None), slice(None))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Camera:
         rays = undistort(np.asarray(pixels, float).reshape(-1, 1, 2), self.matrix, _lens(self))
         return np.asarray(rays, float).reshape(-1, 2)
 
-    def undistort(self, image: Image, window: Window = WHOLE) -> Image:
+    def undistort(self, image: Image, window: Window = WHOLE_IMAGE) -> Image:
         """Return the image as `pinhole` would have taken it, or a window of that."""
         if not self.is_distorted:
             return image[window]
@@ -131,17 +131,19 @@ class Calibration:
         """The transform `optical_from_camera`, or the identity if there is none."""
         return np.eye(4) if self.optical_from_camera is None else self.optical_from_camera
 
-    def other_half(self, other: "Calibration", rectified: bool) -> "OtherHalf | None":
+    def alternate_calibration(
+        self, other: "Calibration", rectified: bool
+    ) -> "AlternateCalibration | None":
         """Return the other calibration relative to this one, or None if they are the same."""
         first, second = self.camera, other.camera
         same = not (first.is_distorted or second.is_distorted) and first.pinhole == second.pinhole
         if same and np.allclose(self.offset, other.offset):
             return None
-        return OtherHalf(rectified, second, inverse(self.offset) @ other.offset)
+        return AlternateCalibration(rectified, second, inverse(self.offset) @ other.offset)
 
 
 @dataclass(frozen=True, eq=False)
-class OtherHalf:
+class AlternateCalibration:
     """The unused calibration of a CameraInfo, which has a raw one and a rectified one.
 
     It is the right one if the image is `rectified`, or is not, contrary to its topic's name.
@@ -157,9 +159,9 @@ class OtherHalf:
             return None
         return inverse(self.camera_from_other) @ camera_from_frame
 
-    def swapped_with(self, given: Camera) -> "OtherHalf":
+    def swapped_with(self, given: Camera) -> "AlternateCalibration":
         """Return the given camera as the alternate calibration of this one."""
-        return OtherHalf(not self.rectified, given, inverse(self.camera_from_other))
+        return AlternateCalibration(not self.rectified, given, inverse(self.camera_from_other))
 
 
 def _lens(camera: Camera) -> Floats:

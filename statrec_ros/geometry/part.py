@@ -1,4 +1,4 @@
-"""What a user says about a part: its name, a box around it and its symmetry."""
+"""A part's name, bounding box and symmetry, and the poses that its symmetry makes equal."""
 
 import math
 from dataclasses import dataclass
@@ -6,17 +6,28 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statrec_ros.arrays import Floats
-from statrec_ros.compiled import formula
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
-from statrec_ros.geometry.vectors import Triple, Vector, moved, turned
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, XyzRpy, from_rpy, from_xyz_rpy
+from statrec_ros.geometry.vectors import (
+    Triple,
+    Vector,
+    dot,
+    rotate_vector,
+    subtract,
+    transform_point,
+)
+from statrec_ros.jit.decorators import inline_kernel
 
 CONTINUOUS = 0
 """The `symmetry` of a part that looks the same after any rotation about z."""
 MAX_SYMMETRY = 360  # a part with a higher order is round
 MAX_SIDE = 10.0  # m; a larger box was given in millimeters
+
+SAME_ANGLE = np.radians(8.0)  # within which two poses are the same to a gripper
+SAME_POSITION = 0.08  # box diagonals, likewise
 
 
 @dataclass(frozen=True)
@@ -28,16 +39,11 @@ class Part:
     reported: x, y, z, roll, pitch and yaw.
     """
 
-    @property
-    def centre(self) -> Triple:
-        """An alias of `center`."""
-        return self.center
-
     name: str
     size: Triple
     center: Triple = (0.0, 0.0, 0.0)
     symmetry: int = 1
-    origin: Place = UNMOVED
+    origin: XyzRpy = ZERO_XYZ_RPY
 
     def __post_init__(self) -> None:
         if not self.name.strip():
@@ -64,7 +70,7 @@ class Part:
     @cached_property
     def object_from_reported(self) -> Pose:
         """The pose of the reported frame, `origin`, as a matrix."""
-        return from_place(self.origin)
+        return from_xyz_rpy(self.origin)
 
     @cached_property
     def diameter(self) -> float:
@@ -85,9 +91,110 @@ class Part:
         return np.array(direction_to_camera(camera_from_object, self.center))
 
 
-@formula
+@inline_kernel
 def direction_to_camera(camera_from_object: Pose, center: Vector) -> Triple:
     """Return the unit vector from a point of the object frame to the camera, in that frame."""
-    x, y, z = turned(camera_from_object.T, moved(camera_from_object, center))
+    x, y, z = rotate_vector(camera_from_object.T, transform_point(camera_from_object, center))
     scale = -1 / math.sqrt(x * x + y * y + z * z)
     return scale * x, scale * y, scale * z
+
+
+@dataclass(frozen=True)
+class PartSpec:
+    """What a user says about a part before it is taught, which need not include its size.
+
+    The fields are those of a `Part`. Without a size, `center` only hints where the part is.
+    """
+
+    name: str
+    size: Triple | None = None
+    center: Triple = (0.0, 0.0, 0.0)
+    symmetry: int = 1
+
+    def __post_init__(self) -> None:
+        self.with_box(self.size or (1.0, 1.0, 1.0), self.center)  # which checks the fields
+
+    @classmethod
+    def of(cls, part: Part) -> "PartSpec":
+        """Return the specification of a known part."""
+        return cls(part.name, part.size, part.center, part.symmetry)
+
+    @property
+    def part(self) -> Part | None:
+        """The part, if its size was given."""
+        return self.with_box(self.size, self.center) if self.size else None
+
+    def with_box(self, size: ArrayLike, center: ArrayLike) -> Part:
+        """Return the part with this bounding box."""
+        return Part(self.name, _triple(size), _triple(center), self.symmetry)
+
+
+def _triple(values: ArrayLike) -> Triple:
+    x, y, z = np.asarray(values, float).tolist()
+    return x, y, z
+
+
+def _wrapped(angle: Floats | float, order: int) -> Floats:
+    """Return what is left of a rotation about z after the nearest symmetric one is taken off."""
+    if order == CONTINUOUS:
+        return np.zeros_like(angle)
+    period = 2 * np.pi / order
+    return np.asarray(angle - period * np.round(angle / period))
+
+
+def direction_angles(first: Floats, second: Floats, order: int) -> Floats:
+    """Return the angle (N, M) between each of `first` and each of `second`, up to symmetry."""
+    azimuths = [np.arctan2(d[:, 1], d[:, 0]) for d in (first, second)]
+    horizontal = np.outer(*(np.hypot(d[:, 0], d[:, 1]) for d in (first, second)))
+    yaw = _wrapped(azimuths[0][:, None] - azimuths[1], order)
+    return np.arccos(np.clip(np.outer(first[:, 2], second[:, 2]) + horizontal * np.cos(yaw), -1, 1))
+
+
+def nearest_equivalent(pose: Pose, reference: Pose, part: Part) -> Pose:
+    """Return the symmetric equivalent of `pose` whose orientation is nearest to `reference`."""
+    relative = pose[:3, :3].T @ reference[:3, :3]
+    return _rotate_symmetrically(
+        pose, np.arctan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1]), part
+    )
+
+
+def same_pose(first: Pose, second: Pose, part: Part) -> bool:
+    """Return whether a gripper sent to one would also pick the part at the other."""
+    near = same_position(
+        transform_point(first, part.center), transform_point(second, part.center), part.diameter
+    )
+    return near and same_orientation(first, second, part.symmetry)
+
+
+@inline_kernel
+def same_position(first: Vector, second: Vector, diameter: float) -> bool:
+    """Return whether two centers of a box with this diagonal are the same to a gripper."""
+    gap = subtract(first, second)
+    return dot(gap, gap) < (SAME_POSITION * diameter) ** 2
+
+
+@inline_kernel
+def same_orientation(a: Pose, b: Pose, order: int) -> bool:
+    """Return whether two orientations are the same to a gripper, up to symmetry."""
+    along = dot(a[:, 0], b[:, 0]) + dot(a[:, 1], b[:, 1])
+    across = dot(a[:, 1], b[:, 0]) - dot(a[:, 0], b[:, 1])
+    if order == CONTINUOUS:
+        along = np.sqrt(along**2 + across**2)
+    elif order > 1:
+        yaw, period = np.arctan2(across, along), 2 * np.pi / order
+        along = np.sqrt(along**2 + across**2) * np.cos(yaw - period * np.rint(yaw / period))
+    return bool(along + dot(a[:, 2], b[:, 2]) - 1 > 2 * np.cos(SAME_ANGLE))
+
+
+def canonical_pose(pose: Pose, part: Part) -> Pose:
+    """Return the symmetric equivalent of `pose` whose x axis is nearest to the parent frame's."""
+    return _rotate_symmetrically(pose, np.arctan2(pose[0, 1], pose[0, 0]), part)
+
+
+def _rotate_symmetrically(pose: Pose, wanted: float, part: Part) -> Pose:
+    """Return `pose` after the symmetric rotation about z that is nearest to the angle `wanted`."""
+    if part.symmetry == 1:
+        return pose
+    yaw = from_rpy((0, 0, 0), 0, 0, float(wanted - _wrapped(wanted, part.symmetry)))
+    yaw[:3, 3] = part.center - yaw[:3, :3] @ part.center
+    return pose @ yaw

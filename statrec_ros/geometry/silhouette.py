@@ -1,4 +1,4 @@
-"""The images of visual hulls, each as a small mask around its box's center."""
+"""Silhouettes of visual hulls, each as a small bit mask around the center of its box."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.compiled import brief, formula, kernel
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.vectors import Triple, moved, pixel_of
+from statrec_ros.geometry.vectors import Triple, project_pinhole, transform_point
+from statrec_ros.jit.decorators import inline_kernel, kernel, short_kernel
 
 CELLS = 48  # across the box's diagonal
 SIDE = 64  # cells, which are the bits of a row; room for perspective and for a ring around the part
@@ -27,41 +27,41 @@ class Silhouette(NamedTuple):
     grids: Floats  # (masks, 3)
 
 
-NOWHERE = Silhouette(np.empty((0, SIDE), np.uint64), np.empty((0, 3)))
+EMPTY_SILHOUETTE = Silhouette(np.empty((0, SIDE), np.uint64), np.empty((0, 3)))
 
 
 def union(silhouettes: Sequence[Silhouette]) -> Silhouette:
     """Return the silhouette that covers what any of these covers."""
     if not silhouettes:
-        return NOWHERE
+        return EMPTY_SILHOUETTE
     return Silhouette._make(map(np.concatenate, zip(*silhouettes, strict=True)))
 
 
 @kernel
-def silhouette_of(
+def render_silhouette(
     hull: Floats, center: Triple, diameter: float, camera_from_object: Pose, camera: Intrinsics
 ) -> Silhouette:
     """Return the silhouette of hull points (N, 3), in a box with this center and diagonal."""
-    position = moved(camera_from_object, center)
+    position = transform_point(camera_from_object, center)
     cell = diameter * camera[0] / max(position[2], diameter / 2) / CELLS
-    x, y = pixel_of(camera, position)
+    x, y = project_pinhole(camera, position)
     dots = Silhouette(np.zeros((1, SIDE), np.uint64), np.empty((1, 3)))
     dots.grids[0, 0] = x - cell * SIDE / 2
     dots.grids[0, 1] = y - cell * SIDE / 2
     dots.grids[0, 2] = cell
     _splat(hull, camera_from_object, camera, dots)
-    return grown(grown(dots, 1), -1)
+    return dilate(dilate(dots, 1), -1)
 
 
-@formula
+@inline_kernel
 def _splat(hull: Floats, pose: Pose, camera: Intrinsics, dots: Silhouette) -> None:
     for k in range(len(hull)):
-        x, y = pixel_of(camera, moved(pose, hull[k]))
+        x, y = project_pinhole(camera, transform_point(pose, hull[k]))
         row, bit = _cell(dots, 0, x, y)
         dots.rows[0, row] |= bit
 
 
-@formula
+@inline_kernel
 def _cell(silhouette: Silhouette, mask: int, x: float, y: float) -> tuple[int, np.uint64]:
     """Return a pixel's row and bit; no bit if it is off the grid."""
     per_px = 1 / silhouette.grids[mask, 2]
@@ -72,8 +72,8 @@ def _cell(silhouette: Silhouette, mask: int, x: float, y: float) -> tuple[int, n
     return 0, np.uint64(0)
 
 
-@brief
-def grown(silhouette: Silhouette, cells: int) -> Silhouette:
+@short_kernel
+def dilate(silhouette: Silhouette, cells: int) -> Silhouette:
     """Return the silhouette dilated by that many cells, or eroded for a negative number."""
     flip = ~np.uint64(0) if cells < 0 else np.uint64(0)
     rows = silhouette.rows.copy()
@@ -88,16 +88,16 @@ def grown(silhouette: Silhouette, cells: int) -> Silhouette:
 
 
 @kernel
-def band(silhouette: Silhouette, inner: int, outer: int) -> Silhouette:
+def outline_band(silhouette: Silhouette, inner: int, outer: int) -> Silhouette:
     """Return the band between two dilations of a single mask, by `inner` and `outer` cells."""
-    ring, hole = grown(silhouette, outer), grown(silhouette, inner)
+    ring, hole = dilate(silhouette, outer), dilate(silhouette, inner)
     for row in range(SIDE):
         ring.rows[0, row] &= ~hole.rows[0, row]
     return ring
 
 
 @kernel
-def pixels_in(silhouette: Silhouette) -> Floats:
+def cell_centers(silhouette: Silhouette) -> Floats:
     """Return the centers (N, 2) of a single mask's cells, in pixels."""
     pixels, count = np.empty((SIDE * SIDE + 1, 2)), 0
     x, y, cell = silhouette.grids[0, 0], silhouette.grids[0, 1], silhouette.grids[0, 2]
@@ -108,7 +108,7 @@ def pixels_in(silhouette: Silhouette) -> Floats:
     return pixels[:count]
 
 
-@formula
+@inline_kernel
 def covers(silhouette: Silhouette, x: float, y: float) -> bool:
     """Return whether the silhouette covers this pixel."""
     for mask in range(len(silhouette.rows)):

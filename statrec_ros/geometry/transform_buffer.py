@@ -12,11 +12,11 @@ from threading import RLock
 
 import numpy as np
 
-from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
 from statrec_ros.geometry.transform_link import (
     MIN_MOTION,
     Link,
+    Mount,
     Sample,
     TransformConflict,
     TransformError,
@@ -87,7 +87,7 @@ class TransformBuffer:
             return pose
 
     @property
-    def has_static_rivals(self) -> bool:
+    def has_static_conflicts(self) -> bool:
         """Whether some frame has several sources, of which one is static."""
         with self._lock:
             return any(link.static for child in self._others for link in self._sources(child))
@@ -137,7 +137,7 @@ class TransformBuffer:
                         pending.append(link.parent)
             return poses
 
-    def hangs_from(self, frame: str, ancestor: str) -> bool:
+    def is_descendant(self, frame: str, ancestor: str) -> bool:
         """Return whether a frame lies below another one in the tree."""
         with self._lock:
             return ancestor in _ancestry(self._links, frame)[1:]

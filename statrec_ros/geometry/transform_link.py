@@ -1,15 +1,23 @@
-"""One transform of TF over time, and whether two publishers take turns at it."""
+"""One link of the TF tree: its samples over time, and the link that mounts the camera."""
 
 import math
+import shlex
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose, from_quaternion, rigid, turn_of
+from statrec_ros.geometry.poses import (
+    Pose,
+    from_quaternion,
+    inverse,
+    rigid,
+    to_quaternion,
+    to_rotvec,
+)
 
 HISTORY_NS = 15 * 10**9  # longer than any timeout, offset and settling time together
 JUMP_NS = 10**9  # a link that goes back further has restarted, as in a looping bag
@@ -22,6 +30,9 @@ MIN_RETURNS = 3  # in a row; an arm that reverses makes one, and noise seldom tw
 
 Sample = tuple[float, ...]
 """x, y, z and a quaternion. Most samples are never looked at, so they are converted late."""
+
+DECIMALS = 6  # of meters and radians to paste; far finer than any calibration
+MOUNT_TOLERANCE = 1e-7  # m or rad; what storing a transform as text or as a quaternion leaves of it
 
 
 class TransformError(InputError):
@@ -143,7 +154,7 @@ class Link:
             return end
         start = _pose_of(self.samples[after - 1])
         shift = end[:3, 3] - start[:3, 3]
-        rotvec = turn_of(start[:3, :3].T @ end[:3, :3])
+        rotvec = to_rotvec(start[:3, :3].T @ end[:3, :3])
         gap_ns = self.stamps[after] - self.stamps[after - 1]
         if gap_ns > MAX_GAP_NS and np.abs([shift, rotvec]).max() > MIN_MOTION:
             raise TransformError(
@@ -159,3 +170,63 @@ class Link:
 def _pose_of(sample: Sample) -> Pose:
     """Return a sample's pose. Every image asks for the same samples again, so they are cached."""
     return from_quaternion(sample[:3], sample[3:])
+
+
+@dataclass(frozen=True, eq=False)
+class Mount:
+    """The transform that holds a camera, on the hand or over the cell.
+
+    The camera hangs from the child, at `holder_from_camera`. If TF has the camera nearer to its
+    root than the robot, the mount is `inverted`, and the holder is the parent.
+    """
+
+    parent: str
+    child: str
+    parent_from_child: Pose
+    holder_from_camera: Pose
+    inverted: bool = False
+
+    def __post_init__(self) -> None:
+        for pose in (self.parent_from_child, self.holder_from_camera):
+            if pose.shape != (4, 4) or not np.isfinite(pose).all():
+                raise ValueError("the mount's transforms are not 4x4 finite numbers")
+
+    def moved(self, camera_from_moved: Pose) -> "Mount":
+        """Return the mount that puts the camera at `camera_from_moved`."""
+        step = self.holder_from_camera @ camera_from_moved @ inverse(self.holder_from_camera)
+        link = self.parent_from_child
+        return replace(
+            self, parent_from_child=inverse(step) @ link if self.inverted else link @ step
+        )
+
+    @property
+    def parent_from_camera(self) -> Pose:
+        """The camera's pose in the parent, of a mount that is not `inverted`."""
+        return self.parent_from_child @ self.holder_from_camera
+
+    def with_camera_at(self, camera_from_other: Pose) -> "Mount":
+        """Return the same link, as the mount of a camera that is offset by this much."""
+        return replace(self, holder_from_camera=self.holder_from_camera @ camera_from_other)
+
+    @property
+    def publisher_command(self) -> str:
+        """The shell command that publishes the link."""
+        pose = self.parent_from_child
+        values = np.round([*pose[:3, 3], *to_quaternion(pose)], DECIMALS) + 0.0  # for no -0.0
+        names = ("x", "y", "z", "qx", "qy", "qz", "qw")
+        flags = " ".join(f"--{n} {v:.{DECIMALS}f}" for n, v in zip(names, values, strict=True))
+        frames = shlex.join(["--frame-id", self.parent, "--child-frame-id", self.child])
+        return f"ros2 run tf2_ros static_transform_publisher {flags} {frames}"
+
+
+def same_mount(first: Mount | None, second: Mount | None) -> bool:
+    """Return whether two views were taken with one calibration, as far as is known."""
+    if first is None or second is None:
+        return first is second
+    if (first.parent, first.child) != (second.parent, second.child):
+        return False
+    gaps = (
+        first.parent_from_child - second.parent_from_child,
+        first.holder_from_camera - second.holder_from_camera,
+    )
+    return bool(np.abs(gaps).max() <= MOUNT_TOLERANCE)

@@ -8,32 +8,32 @@ import math
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.compiled import formula
 from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.jit.decorators import inline_kernel, kernel
 
 Triple = tuple[float, float, float]
 Vector = Floats | Triple
 
 
-def unit(vectors: Floats) -> Floats:
+def unit_vectors(vectors: Floats) -> Floats:
     """Return each vector (..., D) scaled to length 1. Zero stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
-@formula
+@inline_kernel
 def dot(a: Vector, b: Vector) -> float:
     """Return the dot product of the first three components."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@formula
+@inline_kernel
 def cross(a: Vector, b: Vector) -> Triple:
     """Return the cross product."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@formula
-def turned(matrix: Floats, v: Vector) -> Triple:
+@inline_kernel
+def rotate_vector(matrix: Floats, v: Vector) -> Triple:
     """Return the product of a matrix's upper left 3x3 block with a vector."""
     return (
         matrix[0, 0] * v[0] + matrix[0, 1] * v[1] + matrix[0, 2] * v[2],
@@ -42,28 +42,28 @@ def turned(matrix: Floats, v: Vector) -> Triple:
     )
 
 
-@formula
-def moved(matrix: Floats, point: Vector) -> Triple:
+@inline_kernel
+def transform_point(matrix: Floats, point: Vector) -> Triple:
     """Return the product of a pose, or of a 3x4 projection, with a point."""
-    x, y, z = turned(matrix, point)
+    x, y, z = rotate_vector(matrix, point)
     return x + matrix[0, 3], y + matrix[1, 3], z + matrix[2, 3]
 
 
-@formula
+@inline_kernel
 def project(projection: Floats, point: Vector) -> tuple[float, float]:
     """Return a point's pixel under a 3x4 projection. Nothing guards against points behind it."""
-    x, y, z = moved(projection, point)
+    x, y, z = transform_point(projection, point)
     return x / z, y / z
 
 
-@formula
-def pixel_of(camera: Intrinsics, point: Vector) -> tuple[float, float]:
+@inline_kernel
+def project_pinhole(camera: Intrinsics, point: Vector) -> tuple[float, float]:
     """Return the pixel of a point in a pinhole's frame. One behind it goes far out of the image."""
     inv_z = 1 / max(point[2], 1e-6)
     return camera[0] * point[0] * inv_z + camera[2], camera[1] * point[1] * inv_z + camera[3]
 
 
-@formula
+@inline_kernel
 def pixel_gradient(camera: Intrinsics, point: Vector, axis: tuple[float, float]) -> Triple:
     """Return the gradient, by a point's position, of its pixel along an axis in the image."""
     inv_z = 1 / max(point[2], 1e-6)
@@ -71,7 +71,7 @@ def pixel_gradient(camera: Intrinsics, point: Vector, axis: tuple[float, float])
     return gx, gy, -(gx * point[0] + gy * point[1]) * inv_z
 
 
-@formula
+@inline_kernel
 def copy_pose(source: Floats, pose: Floats) -> None:
     """Overwrite `pose`, without the checks and the buffer of a slice's assignment."""
     for i in range(4):
@@ -79,8 +79,8 @@ def copy_pose(source: Floats, pose: Floats) -> None:
             pose[i, j] = source[i, j]
 
 
-@formula
-def square_up(pose: Floats) -> None:
+@inline_kernel
+def orthonormalize(pose: Floats) -> None:
     """Make a rotation that has been through single precision orthonormal again (Gram-Schmidt)."""
     for i in range(3):
         for j in range(i + 1):
@@ -90,14 +90,14 @@ def square_up(pose: Floats) -> None:
                 pose[i, k] -= factor * pose[j, k]
 
 
-@formula
-def minus(a: Vector, b: Vector) -> Triple:
+@inline_kernel
+def subtract(a: Vector, b: Vector) -> Triple:
     """Return the difference a - b."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@formula
-def rotated(rotvec: Vector, v: Vector) -> Triple:
+@inline_kernel
+def cayley_rotate(rotvec: Vector, v: Vector) -> Triple:
     """Return `v` rotated about `rotvec` by 2 atan(|rotvec| / 2), or |rotvec| if that is small.
 
     This is Cayley's form, which is exactly a rotation and needs no trigonometry.
@@ -111,8 +111,17 @@ def rotated(rotvec: Vector, v: Vector) -> Triple:
     )
 
 
-@formula
-def turn_to(ray: Vector) -> Triple:
+@inline_kernel
+def cayley_to_ray(ray: Vector) -> Triple:
     """Return the smallest rotation from the z axis to a ray, as `cayley_rotate` takes it."""
     factor = 2 / (math.sqrt(dot(ray, ray)) + ray[2])
     return -factor * ray[1], factor * ray[0], 0.0
+
+
+@kernel
+def rotation_to_z(ray: Floats) -> Floats:
+    """Return the smallest rotation (3, 3) that takes a ray to the z axis."""
+    rows, rotvec = np.eye(3), cayley_to_ray(ray)
+    for i in range(3):
+        rows[i, 0], rows[i, 1], rows[i, 2] = cayley_rotate(rotvec, rows[i])
+    return rows

@@ -13,15 +13,15 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.files import has_content, write_atomically
 from statrec_ros.io.outputs import Inputs, OutputKind, require_replaceable
 from statrec_ros.io.records import INVALID, from_plain, to_plain
+from statrec_ros.io.schema import FORMATS, MIGRATIONS
 
-VERSION = 1
 MAX_BYTES = 256 * 2**20  # packed or unpacked
 _INDEX = "statrec.json"
 _DAMAGED = (*INVALID, zipfile.BadZipFile, zlib.error, EOFError, MemoryError, NotImplementedError)
 
 
 def pack(tree: Any) -> bytes:
-    """The file's content. Its kind is the tree's class name; equal trees give equal bytes."""
+    """Return the file's content. Equal trees give equal bytes."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
 
@@ -31,7 +31,8 @@ def pack(tree: Any) -> bytes:
                 np.save(member, array, allow_pickle=False)
             return name
 
-        index = {"version": VERSION, "kind": type(tree).__name__, "tree": to_plain(tree, put_array)}
+        kind, version = FORMATS[type(tree)]
+        index = {"version": version, "kind": kind, "tree": to_plain(tree, put_array)}
         with archive.open(_INDEX, "w") as member:
             member.write(json.dumps(index).encode())
         _check_size("The model", _unpacked_size(archive))
@@ -67,22 +68,26 @@ def read(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}", "Check the path.") from error
 
 
-def unpack(content: bytes, origin: Path, *kinds: type) -> Any:
-    """The tree in the content of the file `origin`, which must be of one of `kinds`."""
-    by_name = {kind.__name__: kind for kind in kinds}
+def unpack(content: bytes, origin: Path, wanted: type) -> Any:
+    """Return the tree in the content of the file `origin`, migrated to today's version."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size("Its content", _unpacked_size(archive))
             index = json.loads(archive.read(_INDEX))
-            if index["version"] != VERSION:
-                raise ValueError(f"its format is {index['version']}, and this one reads {VERSION}")
-            if index["kind"] not in by_name:
-                raise ValueError(f"it holds a {index['kind']}")
+            found, tree = (index["kind"], index["version"]), index["tree"]
+            while found in MIGRATIONS:
+                found, migrate = MIGRATIONS[found]
+                tree = migrate(tree)
+            kind, version = FORMATS[wanted]
+            if found[0] != kind:
+                raise ValueError(f"it holds a {found[0]}")
+            if found[1] != version:
+                raise ValueError(f"its format is {found[1]}, and this one reads up to {version}")
 
             def get_array(name: str) -> Any:
                 return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
-            return from_plain(by_name[index["kind"]], index["tree"], get_array)
+            return from_plain(wanted, tree, get_array)
     except _DAMAGED as error:
         raise InputError(
             f"This statrec cannot use {origin}: {getattr(error, 'cause', error)}",

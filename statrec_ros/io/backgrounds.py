@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from statrec_ros.appearance.background import StaticBackground
+from statrec_ros.appearance.observation import StaticBackground
 from statrec_ros.io import archives
 from statrec_ros.io.outputs import OutputKind
 

@@ -8,11 +8,11 @@ from itertools import count
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import inverse
 from statrec_ros.io.depths import MILLIMETRE
 from statrec_ros.io.outputs import OutputKind, first_line_of
-from statrec_ros.io.results import Result, seen_pose
+from statrec_ros.localization.detection import Result, object_pose
 
 HEADER = "scene_id,im_id,obj_id,score,R,t,time\n"
 BOP_RESULTS = OutputKind("a table of BOP results", lambda p: first_line_of(p) == HEADER.encode())
@@ -30,9 +30,8 @@ class BopRows:
         """The rows of a source's frame. Its `index` stands in for a name that is no number."""
         frame, rows = result.frame, []
         image_id = int(frame.name) if frame.name.isdecimal() else index
-        for found in result.detections:
-            assert isinstance(frame, Frame)
-            pose = seen_pose(frame, found, self.parts[found.label])
+        for found in result.metric:
+            pose = inverse(frame.camera_pose) @ object_pose(found, self.parts[found.label])
             ids = self.scene_id, image_id, self.object_ids[found.label]
             placing = _spaced(pose[:3, :3]), _spaced(pose[:3, 3] / MILLIMETRE)
             rows.append(",".join(map(str, (*ids, found.score, *placing, result.seconds))) + "\n")

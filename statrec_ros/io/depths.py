@@ -9,14 +9,14 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
+from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.io import folders
 from statrec_ros.io.encodings import raw_values
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.image_sizes import require_pixel_limit
 from statrec_ros.io.images import read_pixels
 
-Picture = TypeVar("Picture", bound=View | AnyFrame)
+Picture = TypeVar("Picture", View, Frame)
 
 MILLIMETRE = 0.001
 _ENCODINGS = {"16UC1": ("u2", MILLIMETRE), "32FC1": ("f4", 1.0)}
@@ -52,9 +52,9 @@ def depth_file(record: Path) -> Path:
     return record.with_suffix(".depth.tiff")
 
 
-def write_with_depth(record: Path, picture: View | AnyFrame) -> None:
+def write_with_depth(record: Path, picture: View | Frame) -> None:
     """`folders.write_picture`, with any depth in a file of its own."""
-    if isinstance(picture, BareFrame) or picture.depth is None:
+    if picture.depth is None:
         depth_file(record).unlink(missing_ok=True)  # of a picture that was never finished
     else:
         write_atomically(depth_file(record), cv2.imencode(".tiff", picture.depth)[1].tobytes())
@@ -64,7 +64,7 @@ def write_with_depth(record: Path, picture: View | AnyFrame) -> None:
 
 def with_stored_depth(record: Path, picture: Picture) -> Picture:
     """The picture that was read from this record, with what `write_with_depth` put beside it."""
-    if isinstance(picture, Frame | View) and depth_file(record).is_file():
+    if depth_file(record).is_file():
         return replace(picture, depth=read_depth(depth_file(record)))
     return picture
 

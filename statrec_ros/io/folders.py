@@ -1,19 +1,18 @@
 """Folders of JSON records, in which a view or a frame has a PNG file beside its record."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, View
+from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.io.files import naturally_sorted, write_atomically
 from statrec_ros.io.images import read_image, write_image
 from statrec_ros.io.records import INVALID, from_plain, to_plain
 
 T = TypeVar("T")
-Picture = TypeVar("Picture", View, Frame, BareFrame)
+Picture = TypeVar("Picture", View, Frame)
 
 
 def numbered_records(folder: Path) -> list[Path]:
@@ -36,7 +35,7 @@ def read_record(path: Path, kind: type[T], remedy: str = "Restore or remove the 
         raise InputError(f"Cannot read {path}: {error}", remedy) from error
 
 
-def write_picture(path: Path, picture: View | AnyFrame) -> None:
+def write_picture(path: Path, picture: View | Frame) -> None:
     """The record is written last, so a picture that has one is whole."""
     write_image(path.with_suffix(".png"), picture.image)
     write_record(path, replace(picture, image=picture.image[:0]))
@@ -45,10 +44,3 @@ def write_picture(path: Path, picture: View | AnyFrame) -> None:
 def read_picture(path: Path, kind: type[Picture]) -> Picture:
     """Read what `write_picture` wrote."""
     return replace(read_record(path, kind), image=read_image(path.with_suffix(".png")))
-
-
-def read_frame(path: Path) -> AnyFrame:
-    """Read a frame that was written with or without its calibration."""
-    with suppress(InputError):
-        return read_picture(path, BareFrame)
-    return read_picture(path, Frame)

@@ -10,12 +10,9 @@ from statrec_ros.io import archives
 from statrec_ros.io.files import has_content, safe_name
 from statrec_ros.io.image_sizes import check_header
 from statrec_ros.io.outputs import CHOOSE_ANOTHER, NO_INPUTS, Inputs, OutputKind
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.model import Model
 
 SUFFIX = ".statrec"
-
-Model = ObjectModel | ImageModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +24,6 @@ class ModelFile:
     digest: str
 
 
-def name_of(model: Model) -> str:
-    """The model's class."""
-    return model.name if isinstance(model, ImageModel) else model.part.name
-
-
-def faults_of(model: Model) -> str:
-    """Why the model failed its verdict. Empty if it passed, or has none."""
-    return model.verdict.faults if isinstance(model, ObjectModel) and model.verdict else ""
-
-
 def model_path(folder: Path, name: str) -> Path:
     """Where a folder of models keeps that class."""
     return folder / f"{safe_name(name)}{SUFFIX}"
@@ -46,7 +33,7 @@ def require_model_path(path: Path, name: str, inputs: Inputs = NO_INPUTS) -> Non
     """Refuse a path at which saving this class would destroy anything but its earlier models."""
     if has_content(path) and not inputs.find(path):
         try:
-            other = name_of(load_model(path).model)
+            other = load_model(path).name
         except InputError as error:
             previous = archives.previous_of(path)
             restore = f"copy {previous} over it, or " if load_good_model(previous) else ""
@@ -58,23 +45,35 @@ def require_model_path(path: Path, name: str, inputs: Inputs = NO_INPUTS) -> Non
         if other != name:
             cause = f"{path} would be overwritten, and it is the model of '{other}', not '{name}'"
             raise InputError(cause, CHOOSE_ANOTHER)
-    kind = OutputKind(f"a model of '{name}'", lambda file: name_of(load_model(file).model) == name)
+    kind = OutputKind(f"a model of '{name}'", lambda file: load_model(file).name == name)
     archives.require_savable(path, kind, inputs)
 
 
-def save_model(model: Model, path: Path) -> None:
-    """Write it atomically, and keep the one before, unless it would displace the last good one."""
+def save_model(model: Model, path: Path | str) -> None:
+    """Write a model's file atomically, and keep the one before as `NAME.statrec.previous`.
+
+    Raises:
+        InputError: If that would destroy anything but an earlier model of the same class.
+    """
+    require_model_path(path := Path(path), model.name)
     displaces = not load_good_model(path) and load_good_model(archives.previous_of(path))
     archives.save(model, path, keep=not displaces)
 
 
-def load_model(path: Path) -> ModelFile:
-    """Read a file that `save_model` wrote."""
+def load_model(path: Path | str) -> Model:
+    """Return the model in a file that this or any earlier release has written.
+
+    Raises:
+        InputError: If the file is missing or damaged, or holds something else.
+    """
+    return read_model_file(Path(path)).model
+
+
+def read_model_file(path: Path) -> ModelFile:
+    """Return the model in a file, with that file's hash."""
     content = archives.read(path)
-    model = archives.unpack(content, path, ObjectModel, ImageModel)
-    for example in (
-        model.verdict.examples if isinstance(model, ObjectModel) and model.verdict else ()
-    ):
+    model = archives.unpack(content, path, Model)
+    for example in model.verdict.examples if model.verdict else ():
         check_header(BytesIO(example.jpeg.astype("u1").tobytes()), f"A picture in {path}")
     return ModelFile(model, path, hashlib.sha256(content).hexdigest()[:12])
 
@@ -82,7 +81,7 @@ def load_model(path: Path) -> ModelFile:
 def load_good_model(path: Path) -> ModelFile | None:
     """The file, if it can be read and its model has not failed."""
     try:
-        file = load_model(path)
+        file = read_model_file(path)
     except InputError:
         return None
-    return None if faults_of(file.model) else file
+    return None if file.model.faults else file

@@ -11,7 +11,7 @@ from typing import Final
 import yaml
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import Pose, quaternion_of
+from statrec_ros.geometry.poses import Pose, to_quaternion
 from statrec_ros.io.outputs import OutputKind, first_line_of, head_of
 
 COLUMNS = ("frame_id", "x", "y", "z", "qx", "qy", "qz", "qw")
@@ -23,7 +23,7 @@ _FORMULA = re.compile(r"[=+\-@\s]")  # what a spreadsheet computes, or skips bef
 def plan_text(frame_id: str, poses: Sequence[Pose], suffix: str = ".json") -> str:
     """The content of a file with this suffix."""
     entries = [
-        {"position": pose[:3, 3].tolist(), "orientation": quaternion_of(pose).tolist()}
+        {"position": pose[:3, 3].tolist(), "orientation": to_quaternion(pose).tolist()}
         for pose in poses
     ]
     plan = {"frame_id": frame_id, "poses": entries}

@@ -1,13 +1,15 @@
-"""Trees of dataclasses as JSON values and back, guided by their type hints."""
+"""Records as JSON values and back, under the schema's keys and with their types checked."""
 
 from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
+from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from statrec_ros.errors import InputError
+from statrec_ros.io.schema import RECORDS
 
 INVALID = (ValueError, TypeError, LookupError, RecursionError, InputError)
 """What reading a damaged record raises. Dataclasses refuse their fields with the first or last."""
@@ -16,8 +18,10 @@ INVALID = (ValueError, TypeError, LookupError, RecursionError, InputError)
 def to_plain(value: Any, put_array: Callable[[Any], Any] = np.ndarray.tolist) -> Any:
     """`value` as dicts, lists and scalars, with `put_array(array)` in place of each array."""
     if is_dataclass(value):
-        stored = (f.name for f in fields(value) if f.metadata.get("stored", True))
-        return {name: to_plain(getattr(value, name), put_array) for name in stored}
+        keys = RECORDS[type(value)]
+        return {key: to_plain(getattr(value, name), put_array) for key, name in keys.items()}
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, tuple):
         return [to_plain(item, put_array) for item in value]
     if isinstance(value, np.ndarray):
@@ -41,10 +45,12 @@ def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array
             raise ValueError(f"found {count} values in place of {len(kinds)}")
         return tuple(from_plain(*pair, get_array) for pair in zip(kinds, plain, strict=True))
     if is_dataclass(hint) and isinstance(hint, type):
-        hints, names = get_type_hints(hint), {entry.name for entry in fields(hint)}
-        optional = {entry.name for entry in fields(hint) if entry.default is not MISSING}
-        _check_names(set(_checked(plain, dict)), names, optional)
-        return hint(**{name: _field(name, hints[name], plain[name], get_array) for name in plain})
+        hints, names = get_type_hints(hint), RECORDS[hint]
+        needed = {f.name for f in fields(hint) if f.default is f.default_factory is MISSING}
+        _check_keys(set(_checked(plain, dict)), {key: names[key] in needed for key in names})
+        return hint(**{names[k]: _field(k, hints[names[k]], plain[k], get_array) for k in plain})
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return hint(plain)
     if hint in (bool, int, float, str):
         return _checked(float(plain) if (hint, type(plain)) == (float, int) else plain, hint)
     return get_array(plain)
@@ -57,9 +63,9 @@ def _field(name: str, hint: Any, plain: Any, get_array: Callable[[Any], Any]) ->
         raise ValueError(f"in '{name}', {error}") from error
 
 
-def _check_names(given: set[str], names: set[str], optional: set[str]) -> None:
-    faults = [f"'{name}' is missing" for name in sorted(names - given - optional)]
-    faults += [f"'{name}' is unknown" for name in sorted(given - names)]
+def _check_keys(given: set[str], needed: dict[str, bool]) -> None:
+    faults = [f"'{key}' is missing" for key in sorted(needed.keys() - given) if needed[key]]
+    faults += [f"'{key}' is unknown" for key in sorted(given - needed.keys())]
     if faults:
         raise ValueError(" and ".join(faults))
 

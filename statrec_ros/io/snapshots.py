@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from statrec_ros.appearance.background import StaticBackground
-from statrec_ros.geometry.frames import AnyFrame
+from statrec_ros.appearance.observation import StaticBackground
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.io import folders
 from statrec_ros.io.backgrounds import save_background
 from statrec_ros.io.depths import write_with_depth
@@ -15,7 +15,7 @@ _SETTINGS, _BACKGROUND = "snapshot.json", "background"
 
 def write_snapshot(
     folder: Path,
-    frames: Iterable[AnyFrame],
+    frames: Iterable[Frame],
     settings: LocalizerSettings,
     background: StaticBackground | None,
 ) -> None:

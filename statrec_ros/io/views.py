@@ -9,48 +9,17 @@ from itertools import count
 from pathlib import Path
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import UNMOVED, Place, Pose, from_place
 from statrec_ros.io import folders
 from statrec_ros.io.depths import depth_file, with_stored_depth, write_with_depth
 from statrec_ros.io.files import DRAFT, writing
 from statrec_ros.io.outputs import OutputKind
-from statrec_ros.io.units import require_radians
-from statrec_ros.recognition.teaching.admission import MOST_VIEWS
+from statrec_ros.training.training_set import CaptureSpec, TrainingSet
+from statrec_ros.training.view_checks import MAX_VIEWS
 
-
-@dataclass(frozen=True)
-class Lesson:
-    """What was taught: the part, its place in a TF frame, and the kind of images.
-
-    Without a place, the views' object frame is the TF frame itself. `side` counts the ways in which
-    the part has lain.
-    """
-
-    part: Brief
-    frame: str
-    pose: Place | None
-    rectified: bool
-    side: int = 1
-
-    def __post_init__(self) -> None:
-        if self.pose:
-            require_radians(self.pose[3:])
-
-    @property
-    def frame_from_object(self) -> Pose:
-        """Of the frame that the views' poses refer to."""
-        return from_place(self.pose or UNMOVED)
-
-    @property
-    def box(self) -> Part | None:
-        """The part, if both its size and its place were given."""
-        return self.part.part if self.pose else None
-
-
-_LESSON = OutputKind("the record of a lesson", lambda path: bool(folders.read_record(path, Lesson)))
+_LESSON = OutputKind(
+    "the record of a lesson", lambda path: bool(folders.read_record(path, CaptureSpec))
+)
 _VIEW = OutputKind("the record of a view", lambda path: bool(folders.read_record(path, View)))
 
 
@@ -87,15 +56,23 @@ class ViewsFolder:
         sides = map(self.side, sorted({int(match[1]) for match in named if match} - {1}))
         return [side for side in sides if side.exists and side.records]
 
-    def lesson(self) -> Lesson:
+    def lesson(self) -> CaptureSpec:
         """What the views show."""
         if not self.exists:
             raise InputError(f"There are no views in {self.path}", "Collect some first.")
-        return folders.read_record(self._lesson_file, Lesson, "Correct the file, or restore it.")
+        return folders.read_record(
+            self._lesson_file, CaptureSpec, "Correct the file, or restore it."
+        )
 
     def views(self) -> list[View]:
         """All views, in the order of their capture."""
         return [with_stored_depth(r, folders.read_picture(r, View)) for r in self.records]
+
+    def training_set(self) -> TrainingSet:
+        """Return all that the folder holds."""
+        with self.reading():
+            spec, views = self.lesson(), self.views()
+            return TrainingSet(spec, views, {s.path.name: s.views() for s in self.later_sides()})
 
     def versions(self) -> set[tuple[Path, int, int]]:
         """Return each record's path, inode and time. No record is ever changed in place."""
@@ -133,7 +110,7 @@ class ViewsFolder:
         with writing(self._lesson_file):
             return here.rename(next(path for path in siblings if not os.path.lexists(path)))
 
-    def begin(self, lesson: Lesson) -> None:
+    def begin(self, lesson: CaptureSpec) -> None:
         """Start a lesson in a folder that is new or empty, or whose lesson has no views."""
         here = self.path.resolve()
         with writing(here / self._lesson_file.name):
@@ -145,8 +122,8 @@ class ViewsFolder:
     def add(self, view: View) -> None:
         """Put a view safely on disk."""
         records = self.records
-        if len(records) >= MOST_VIEWS:
-            raise InputError(f"{self.path} is full, at {MOST_VIEWS} views", "Train on these.")
+        if len(records) >= MAX_VIEWS:
+            raise InputError(f"{self.path} is full, at {MAX_VIEWS} views", "Train on these.")
         name = f"{int(records[-1].stem) + 1 if records else 0:06d}"
         write_with_depth(self.path / f"{name}.json", replace(view, name=name))
 

@@ -10,9 +10,8 @@ from vision_msgs.msg import Detection2D, Detection3D, ObjectHypothesisWithPose
 
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, quaternion_of, rigid
-from statrec_ros.io.results import object_pose
-from statrec_ros.recognition.detection import Detection, ImageDetection, Rival
+from statrec_ros.geometry.poses import Pose, rigid, to_quaternion
+from statrec_ros.localization.detection import Detection, ImagePose, Rival, object_pose
 
 
 def time_message(stamp_ns: int) -> Time:
@@ -34,7 +33,7 @@ def pose_message(pose: Pose) -> geometry.Pose:
     """A position and an orientation."""
     return geometry.Pose(
         position=geometry.Point(**xyzw(pose[:3, 3])),
-        orientation=geometry.Quaternion(**xyzw(quaternion_of(pose))),
+        orientation=geometry.Quaternion(**xyzw(to_quaternion(pose))),
     )
 
 
@@ -70,16 +69,16 @@ def detection_message(stamp: Header, found: Detection, part: Part) -> Detection3
     return message
 
 
-def image_detection_message(stamp: Header, found: ImageDetection) -> Detection2D:
+def image_detection_message(stamp: Header, found: Detection, pose: ImagePose) -> Detection2D:
     """The box lies about the reported pixel. Its hypothesis has no pose, since that is metric."""
     message = Detection2D(header=stamp, results=[_scored(found)], id=str(found.instance))
-    centre = message.bbox.center
-    (centre.position.x, centre.position.y), centre.theta = found.pixel, found.angle
-    message.bbox.size_x, message.bbox.size_y = found.size
+    center = message.bbox.center
+    (center.position.x, center.position.y), center.theta = found.pixel, pose.angle
+    message.bbox.size_x, message.bbox.size_y = pose.size
     return message
 
 
-def _scored(candidate: Detection | Rival | ImageDetection) -> ObjectHypothesisWithPose:
+def _scored(candidate: Detection | Rival) -> ObjectHypothesisWithPose:
     message = ObjectHypothesisWithPose()
     message.hypothesis.class_id, message.hypothesis.score = candidate.label, float(candidate.score)
     return message

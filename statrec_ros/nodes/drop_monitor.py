@@ -20,7 +20,7 @@ class DropMonitor:
 
     def add(self, drop: Dropped | None) -> None:
         """Record why a frame was dropped, or None for one that was used."""
-        self._outcomes.append((time.monotonic(), drop.bare() if drop else None))
+        self._outcomes.append((time.monotonic(), drop.without_traceback() if drop else None))
 
     @property
     def problem(self) -> Dropped | None:

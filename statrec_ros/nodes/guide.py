@@ -61,7 +61,7 @@ class Guide:
         try:
             self.plan = self._plan(collector)
         except InputError as error:
-            self.problem = error.bare()
+            self.problem = error.without_traceback()
         stamp = self._header(collector)
         self._pictures.show_markers(lambda: teaching_markers(stamp, self.plan))
         if self.plan and self._next_views.get_subscription_count():

@@ -24,10 +24,9 @@ from statrec_ros.settings import (
     LocalizerSettings,
     ServingSettings,
 )
-from statrec_ros.tasks import Crew, RunAll, run_serially
+from statrec_ros.tasks import RunAll, ThreadPool, run_serially
 from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.serving import WatchedModels
-from statrec_ros.workflows.setup_guard import SetupGuard
 from statrec_ros.workflows.shots import Shot
 from statrec_ros.workflows.threads import thread_count
 
@@ -47,7 +46,7 @@ class LocalizerNode(CellNode):
         self._search_executor: MultiThreadedExecutor | None = None
         self._models = WatchedModels(Path(settings.models_dir).expanduser(), self._start_run_all())
         self._outputs = LocalizerOutputs(self, settings.publish_tf)
-        self._mailbox, self._ledger, self._guard = Mailbox(), Ledger(), SetupGuard()
+        self._mailbox, self._ledger = Mailbox(), Ledger()
         self._reloads_asked, self._reloads_done = 1, 0
         self._camera = CameraInput(
             self,
@@ -95,7 +94,7 @@ class LocalizerNode(CellNode):
             self._camera.reception.warning,
             ledger.recent_drops.warning,
             *models.problems,
-            self._guard.advice,
+            *(ledger.last.warnings if ledger.last else ()),
             ledger.fallback,
             ledger.tally.shift_problem,
             models.advice,
@@ -107,7 +106,7 @@ class LocalizerNode(CellNode):
             return run_serially
         self._search_executor = MultiThreadedExecutor(self._threads, context=self.context)
         self.start_worker(self._search_executor.spin)
-        return Crew(self._search_executor.create_task, self._threads)
+        return ThreadPool(self._search_executor.create_task, self._threads)
 
     def _on_shot(self, shot: Shot) -> None:
         self._background.see(shot)
@@ -127,7 +126,7 @@ class LocalizerNode(CellNode):
             )
             raise self._problem or (late if self._reloads_done else LOADING)
         result = recent[-1]
-        return any(found.pickable for found in result.found), result_line(result)
+        return any(found.pickable for found in result.detections), result_line(result)
 
     async def _reload(self) -> Reply:
         self._reloads_asked = ticket = self._reloads_asked + 1
@@ -194,16 +193,15 @@ class LocalizerNode(CellNode):
                 f"The frame is {age:.2f} s old",
                 "Check that the camera and this node share a clock, or raise max_age.",
             )
-        frame, models = shot.picture(), self._models
-        if searcher := models.searcher:
+        frame, models = shot.frame(), self._models
+        if localizer := models.localizer:
             with dropping("refused"):
-                parts = models.library.parts
-                result = self._guard.search(searcher.search, frame, parts, models.settings)
+                result = localizer.process(frame)
             self._outputs.publish(result, shot.message.header.frame_id)
             self._ledger.add(result, self._age_of(shot))
             if fault := self._ledger.depths.problem:
                 self.get_logger().warning(fault, throttle_duration_sec=WARNING_REPEAT)
-            if not any(found.pickable for found in result.found):
+            if not any(found.pickable for found in result.detections):
                 why = describe_result(result)
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
         self._ledger.recent_drops.add(None)

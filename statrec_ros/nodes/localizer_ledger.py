@@ -1,7 +1,7 @@
 """What the localizer's diagnostics say of the frames so far."""
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.results import Result
+from statrec_ros.localization.detection import Result
 from statrec_ros.nodes.drop_monitor import DropMonitor
 from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
@@ -70,7 +70,7 @@ def _figures(result: Result) -> dict[str, object]:
     """What diagnostics say of a frame. Blur is measured at the best detection, or in the middle."""
     image, middle = result.frame.image, tuple(side / 2 for side in result.frame.image.shape[1::-1])
     brightness, clipped = exposure_of(image)
-    blur = blur_around(result.found[0].pixel if result.found else middle, image)
+    blur = blur_around(result.detections[0].pixel if result.detections else middle, image)
     return {
         "frame_seconds": f"{result.seconds:.6f}",
         "search_seconds": f"{result.search_seconds:.6f}",

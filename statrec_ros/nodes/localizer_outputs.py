@@ -10,7 +10,8 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo, Visio
 
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.results import Result, result_line
+from statrec_ros.io.results import result_line
+from statrec_ros.localization.detection import Detection, Result
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.conversions import (
     detection_message,
@@ -21,7 +22,6 @@ from statrec_ros.nodes.conversions import (
 )
 from statrec_ros.nodes.markers import detection_markers
 from statrec_ros.nodes.pictures import Pictures
-from statrec_ros.recognition.detection import Detection
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.workflows.library import Library
 
@@ -71,7 +71,7 @@ class LocalizerOutputs:
 
     def publish(self, result: Result, optical_frame: str) -> None:
         """Publish a frame's result, poses first."""
-        frame, detections, parts = result.frame, result.detections, self._parts
+        frame, detections, parts = result.frame, result.metric, self._parts
         stamp = header(frame.stamp_ns, frame.frame_id)
         pickable = [found for found in detections if found.pickable]
         if best := self._best.publish(stamp, pickable):
@@ -87,7 +87,11 @@ class LocalizerOutputs:
             ]
             self._tf.publish(TFMessage(transforms=frames))
         seen = header(frame.stamp_ns, optical_frame)
-        boxes = [image_detection_message(seen, found) for found in result.image_detections]
+        boxes = [
+            image_detection_message(seen, d, d.image_pose)
+            for d in result.detections
+            if d.image_pose
+        ]
         self._in_image.publish(Detection2DArray(header=seen, detections=boxes))
         if self._line.get_subscription_count():
             self._line.publish(String(data=result_line(result)))

@@ -10,9 +10,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.io.results import object_pose
+from statrec_ros.localization.detection import Detection, object_pose
 from statrec_ros.nodes.conversions import box_pose_message, xyzw
-from statrec_ros.recognition.detection import Detection
 from statrec_ros.report.guidance import COVERED, MISSING, NEXT
 from statrec_ros.report.overlay import AXIS_COLOURS, GOOD, Colour, axes_of, caption_of, colour_of
 from statrec_ros.workflows.guidance import Plan

@@ -18,7 +18,7 @@ from rclpy.parameter import Parameter
 
 from statrec_ros.errors import InputError
 from statrec_ros.nodes.spellings import spelling_of
-from statrec_ros.settings.base import S, Settings, is_text, limits_of, not_text
+from statrec_ros.settings import S, Settings, describe_limits, is_text, not_text_error
 
 
 class Parameters:
@@ -40,7 +40,7 @@ class Parameters:
         changes = {parameter.name: _value_of(parameter) for parameter in parameters}
         for name in self._names & changes.keys():
             if _is_misread(changes[name]):
-                raise not_text(name, changes[name])
+                raise not_text_error(name, changes[name])
         values = {name: v for name, v in (self._values | changes).items() if v is not None}
         self._groups = {kind: kind.parse(values) for kind in self._kinds}
         self._values = values
@@ -59,7 +59,7 @@ def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
     default = list(entry.default) if isinstance(entry.default, tuple) else entry.default
     descriptor = ParameterDescriptor(
         description=entry.metadata["description"],
-        additional_constraints=limits_of(entry),
+        additional_constraints=describe_limits(entry),
         read_only=not live,
         dynamic_typing=True,
     )
@@ -71,7 +71,7 @@ def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
     try:
         parameter = node.declare_parameter(entry.name, default, descriptor)
     except InvalidParameterValueException as error:
-        raise InputError(f"{entry.name} is out of range", limits_of(entry)) from error
+        raise InputError(f"{entry.name} is out of range", describe_limits(entry)) from error
     value = _value_of(parameter)
     if _is_name(entry) and _is_misread(value):
         return Parameter(entry.name, value=spelling_of(entry.name, value, sys.argv) or value)

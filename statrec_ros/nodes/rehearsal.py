@@ -15,7 +15,7 @@ from statrec_ros.geometry.poses import Pose, from_quaternion
 from statrec_ros.io.files import safe_name
 from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.io.models import load_model, name_of
+from statrec_ros.io.models import read_model_file
 from statrec_ros.nodes.base import LATCHED, Reply
 from statrec_ros.nodes.rig import Rig
 from statrec_ros.nodes.view_collector import IMAGE_QUEUE
@@ -72,8 +72,8 @@ class Rehearsal:
     def await_models(self) -> None:
         """Wait until the localizer has, by itself, picked up all that were trained."""
         rig = self._rig
-        for file in (load_model(Path(message.data)) for message in self._ready):
-            name = name_of(file.model)
+        for file in (read_model_file(Path(message.data)) for message in self._ready):
+            name = file.model.name
             rig.await_status("localizer", f"model/{name}", file.digest, COMPILING)
             topic = f"/localizer/objects/{safe_name(name)}/pose"
             self._poses[name] = rig.listen(PoseStamped, topic)

@@ -32,7 +32,7 @@ class StaticTfAudit:
                 self._transforms.keep_static_of(self._latched)
                 node.destroy_subscription(self._subscription)
                 self._subscription = None
-        elif self._transforms.has_static_rivals:
+        elif self._transforms.has_static_conflicts:
             self._latched, self._messages, self._started = TransformBuffer(), 0, time.monotonic()
             self._subscription = node.create_subscription(
                 TFMessage, "/tf_static", self._add, STATIC_TF

@@ -3,22 +3,20 @@
 import threading
 import traceback
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from std_msgs.msg import Float32, String
 
 from statrec_ros.errors import Cancelled, InputError
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.models import faults_of, load_model, model_path
+from statrec_ros.io.models import model_path, read_model_file
 from statrec_ros.io.views import ViewsFolder
+from statrec_ros.model import Model
 from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
-from statrec_ros.recognition.model import ObjectModel
 from statrec_ros.report.announcement import announce
 from statrec_ros.settings import TrainerNodeSettings
-from statrec_ros.workflows.course import Course
 from statrec_ros.workflows.library import failure_of
-from statrec_ros.workflows.teaching import teach, train_and_save
+from statrec_ros.workflows.teaching import train_and_save
 
 EARLY_FAILURE = 0.5  # s for which ~/train waits, so that its reply tells of unfit views
 
@@ -74,27 +72,29 @@ class TrainerNode(CellNode):
         try:
             path = model_path(Path(settings.models_dir).expanduser(), settings.name)
             model = self._make_model(settings, path)
-            return self._present(model, path), 1 if faults_of(model) else 0
+            return self._present(model, path), 1 if model.faults else 0
         except Cancelled:
             message = f"The training of '{settings.name}' was cancelled."
             self.get_logger().info(message)
             return Status(message), 0
         except InputError as error:
-            return Status("", error.bare()), 2
+            return Status("", error.without_traceback()), 2
         except Exception as error:
             self.get_logger().error(traceback.format_exc())
             return Status("", InputError(f"Training failed: {error!r}", "Please report it.")), 2
 
-    def _present(self, model: ObjectModel, path: Path) -> Status:
+    def _present(self, model: Model, path: Path) -> Status:
         """Report a saved model. Only one that has passed its verdict is announced as ready."""
         report = "\n".join(announce(model, path))  # some lines are there to be pasted
         self.get_logger().info(report)
-        if faults_of(model):
-            return Status("", failure_of(load_model(path), "It is not served"), {"report": report})
+        if model.faults:
+            return Status(
+                "", failure_of(read_model_file(path), "It is not served"), {"report": report}
+            )
         self._ready.publish(String(data=str(path)))
         return Status(report)
 
-    def _make_model(self, settings: TrainerNodeSettings, path: Path) -> ObjectModel:
+    def _make_model(self, settings: TrainerNodeSettings, path: Path) -> Model:
         def report(fraction: float, step: str) -> None:
             if self._cancelled.is_set() or self.stopping.is_set():
                 raise Cancelled
@@ -103,12 +103,8 @@ class TrainerNode(CellNode):
             self._status = Status(f"Training '{settings.name}': {step}.", values=values)
 
         folder = ViewsFolder(Path(settings.views_dir).expanduser() / safe_name(settings.name))
-        with folder.reading():
-            course = Course.of(folder)
-        course = course.about(replace(course.lesson.part, name=settings.name))
-        return train_and_save(
-            partial(teach, course, path, self.get_logger().warning), settings.name, path, report
-        )
+        data = folder.training_set().renamed(settings.name)
+        return train_and_save(data, path, report, self.get_logger().warning)
 
 
 def main() -> None:

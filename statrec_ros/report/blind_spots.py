@@ -6,8 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats
-from statrec_ros.geometry.directions import BEYOND_TAUGHT, angles, sphere, thinned
-from statrec_ros.geometry.symmetry import direction_angles
+from statrec_ros.geometry.directions import (
+    MAX_EXTRAPOLATION,
+    fibonacci_sphere,
+    pairwise_angles,
+    thin_out,
+)
+from statrec_ros.geometry.part import direction_angles
 
 SAMPLES = 2000  # over the sphere: 4.5 degrees apart
 SAME_GAP = np.radians(50.0)  # blind directions that are closer are named once
@@ -41,28 +46,28 @@ class BlindSpots:
 
     def are_blind(self, directions: Floats) -> Flags:
         """Which of these directions (N, 3) are."""
-        return np.asarray(self._to_nearest(directions) > BEYOND_TAUGHT)
+        return np.asarray(self._to_nearest(directions) > MAX_EXTRAPOLATION)
 
     @cached_property
     def covered(self) -> float:
         """The share of the directions above the table that are not blind."""
-        return 1 - float(self.are_blind(sphere(SAMPLES)[: SAMPLES // 2]).mean())
+        return 1 - float(self.are_blind(fibonacci_sphere(SAMPLES)[: SAMPLES // 2]).mean())
 
     @property
     def floor(self) -> float:
         """The elevation in degrees below which all directions are blind."""
-        return float(bearings(self.taught)[:, 1].min() - np.degrees(BEYOND_TAUGHT))
+        return float(bearings(self.taught)[:, 1].min() - np.degrees(MAX_EXTRAPOLATION))
 
     @cached_property
     def gaps(self) -> Floats:
         """The middles (G, 3) of the widest blind spots that lie no lower than the lowest view."""
-        samples = sphere(SAMPLES)
-        wide = self._to_nearest(samples) > BEYOND_TAUGHT + LEAST_GAP
+        samples = fibonacci_sphere(SAMPLES)
+        wide = self._to_nearest(samples) > MAX_EXTRAPOLATION + LEAST_GAP
         blind = samples[(samples[:, 2] >= self.taught[:, 2].min()) & wide]
         if not len(blind):
             return blind
         blind = blind[np.argsort(-self._to_nearest(blind))]
-        return np.asarray(blind[thinned(angles(blind, blind), SAME_GAP)[:NAMED_GAPS]])
+        return np.asarray(blind[thin_out(pairwise_angles(blind, blind), SAME_GAP)[:NAMED_GAPS]])
 
     def describe(self) -> str:
         """What is covered, and what is not."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.recognition.examination.verdict import Trial
+from statrec_ros.model.verdict import Trial
 from statrec_ros.report.blind_spots import BlindSpots, bearings, in_words
 from statrec_ros.report.page import Html, legend, tag
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.recognition.examination.asymmetry import overlooked_symmetry
-from statrec_ros.recognition.examination.scoring import Errors, errors_of
-from statrec_ros.recognition.examination.verdict import Confusion, Trial, Verdict
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.model import Model
+from statrec_ros.model.verdict import Confusion, Trial, Verdict
 from statrec_ros.report.blind_spots import BlindSpots, in_words
 from statrec_ros.report.numbers import describe_miss
+from statrec_ros.training.evaluation import Errors, errors_of
+from statrec_ros.training.validation import overlooked_symmetry
 
 NAMED_VIEWS = 3  # at most, in a sentence; the page shows all
 _CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
@@ -48,12 +48,12 @@ def headline(verdict: Verdict | None) -> str:
     return "PASSED, but on taught views only." if verdict.not_held_out else "PASSED."
 
 
-def blind_spots(model: ObjectModel) -> BlindSpots:
+def blind_spots(model: Model) -> BlindSpots:
     """Those of all the views that the model has learned from."""
-    return BlindSpots(model.points.octaves[0].directions, model.part.symmetry)
+    return BlindSpots(model.octaves[0].directions, model.part.symmetry)
 
 
-def findings(model: ObjectModel) -> Iterator[Finding]:
+def findings(model: Model) -> Iterator[Finding]:
     """All that there is to say. Without a verdict, that is what the model itself shows."""
     if verdict := model.verdict:
         if verdict.wrong or verdict.finds_few:
@@ -104,7 +104,7 @@ def _trials(verdict: Verdict) -> Iterator[Finding]:
         yield Finding("Seldom pickable", text, warns=True)
 
 
-def _symmetry(model: ObjectModel) -> Finding:
+def _symmetry(model: Model) -> Finding:
     order, trials = model.part.symmetry, model.verdict.trials if model.verdict else ()
     if (overlooked := overlooked_symmetry(trials, model.part)) is not None:
         text = (

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.geometry.dome import twist_of
 from statrec_ros.geometry.poses import Pose, inverse, rigid
 from statrec_ros.report.overlay import DOUBTFUL, GOOD, Colour
+from statrec_ros.training.view_sphere import camera_roll
 from statrec_ros.workflows.guidance import Plan
 
 COVERED, MISSING = GOOD, DOUBTFUL
@@ -23,7 +23,7 @@ def draw_plan(canvas: Image, plan: Plan, frame_from_camera: Pose) -> None:
     pen = _Pen(canvas, _PANEL, left=False)
     frame_from_centre = plan.frame_from_object @ rigid(np.eye(3), plan.part.center)
     here = inverse(frame_from_centre) @ frame_from_camera
-    places = _places(np.vstack([plan.wanted, here[:3, 3]]), twist_of(here))
+    places = _places(np.vstack([plan.wanted, here[:3, 3]]), camera_roll(here))
     missing, camera = np.isin(np.arange(len(plan.wanted)), plan.tour), places[-1]
     size = min(32 / np.sqrt(len(plan.wanted)), 5)
     pen.dot(_MIDDLE, _RADIUS + 5, _GREY, filled=False)

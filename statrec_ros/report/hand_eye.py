@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from statrec_ros.geometry.mount import DECIMALS, Mount
-from statrec_ros.geometry.poses import angle_between, distance_between, place_of
-from statrec_ros.recognition.robot.hand_eye import HandEye
+from statrec_ros.geometry.poses import angle_between, distance_between, to_xyz_rpy
+from statrec_ros.geometry.transform_link import DECIMALS, Mount
+from statrec_ros.model.hand_eye import HandEye
 from statrec_ros.report.numbers import describe_miss, fixed
 
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
@@ -60,7 +60,7 @@ def _correction(hand_eye: HandEye) -> list[str]:
 
 
 def _to_paste(mount: Mount) -> list[str]:
-    place = place_of(mount.parent_from_child)
+    place = to_xyz_rpy(mount.parent_from_child)
     xyz, rpy = fixed(place[:3], DECIMALS), fixed(place[3:], DECIMALS)
     return [f"  {mount.publisher_command}", f'  <origin xyz="{xyz}" rpy="{rpy}"/>']
 

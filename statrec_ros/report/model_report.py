@@ -10,14 +10,12 @@ import numpy as np
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import UNMOVED, from_place, transform
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, from_xyz_rpy, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera
-from statrec_ros.io.models import ModelFile, name_of
-from statrec_ros.points.learning.firmness import firmness
-from statrec_ros.points.states import LEAST_WEIGHT, SPACING, States
-from statrec_ros.recognition.examination.examples import views_of
-from statrec_ros.recognition.examination.verdict import Trial, Verdict
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.io.models import ModelFile
+from statrec_ros.model import Model
+from statrec_ros.model.verdict import Trial, Verdict
+from statrec_ros.point_mixture.states import MIN_WEIGHT, STATE_SPACING, States, state_reliability
 from statrec_ros.report.charts import SKY, convergence_chart, coverage_map
 from statrec_ros.report.findings import blind_spots, findings, headline
 from statrec_ros.report.hand_eye import describe_hand_eye
@@ -25,16 +23,17 @@ from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_dots, draw_view
 from statrec_ros.report.page import Html, gallery, legend, lines, page, section, tag
 from statrec_ros.report.scores import describe_trial
 from statrec_ros.report.summaries import describe_file, describe_site, describe_verdict
+from statrec_ros.training.validation import views_of
 
 OVERLAY_SIDE = 480  # px to which a test view is enlarged, so that single states show
-SHOWN_WEIGHT = 3 * LEAST_WEIGHT  # fainter states would only blur an overlay
+SHOWN_WEIGHT = 3 * MIN_WEIGHT  # fainter states would only blur an overlay
 _FOUND, _WRONG = (255, 200, 0), (60, 60, 255)  # BGR
 _DOT = 2  # px; the radius of a state in an overlay
 
 
 def describe_model(file: ModelFile) -> list[str]:
     """The lines that `statrec inspect` prints."""
-    if not isinstance(model := file.model, ObjectModel):
+    if not (model := file.model).is_posed:
         return describe_file(file)
     found = [*describe_site(model), *describe_hand_eye(model.hand_eye)]
     return [*describe_file(file), *found, *describe_verdict(model)]
@@ -44,17 +43,17 @@ def model_page(file: ModelFile) -> bytes:
     """Whatever of all that a model of its kind has."""
     model, about = file.model, describe_file(file)
     sections: list[Html] = []
-    if isinstance(model, ObjectModel):
+    if model.is_posed:
         sections += _posed_sections(model)
         about += describe_site(model)
-    elif flat := model.mixture:
-        sections.append(_states(flat.points.octaves[0], flat.part, flat.metric))
+    elif model.octaves:
+        sections.append(_states(model.octaves[0], model.part, model.is_metric))
     sections.append(section("The file", "", lines(about)))
-    return page(f"Model of {name_of(model)}", sections)
+    return page(f"Model of {model.name}", sections)
 
 
-def _posed_sections(model: ObjectModel) -> Iterator[Html]:
-    states, verdict = model.points.octaves[0], model.verdict or Verdict(())
+def _posed_sections(model: Model) -> Iterator[Html]:
+    states, verdict = model.octaves[0], model.verdict or Verdict(())
     yield _verdict(model)
     if hand_eye := describe_hand_eye(model.hand_eye):
         yield section("The robot's calibration", "", lines(hand_eye), wide=True)
@@ -77,7 +76,7 @@ def _posed_sections(model: ObjectModel) -> Iterator[Html]:
         )
 
 
-def _verdict(model: ObjectModel) -> Html:
+def _verdict(model: Model) -> Html:
     kind = "doubtful" if not model.verdict else "good" if model.verdict.passed else "bad"
     rows = (
         tag("div", tag("dt", f.topic), tag("dd", f.sentence), class_="warns" if f.warns else "")
@@ -93,13 +92,15 @@ def _states(states: States, part: Part, metric: bool) -> Html:
     def placed(points: Floats) -> list[list[float]]:
         return list(((points - part.center) / part.diameter).round(4).tolist())
 
-    reach = states.tangents * SPACING * states.resolution / 2
-    frames = {"object frame": replace(part, origin=UNMOVED)} if part.origin != UNMOVED else {}
+    reach = states.tangents * STATE_SPACING * states.resolution / 2
+    frames = (
+        {"object frame": replace(part, origin=ZERO_XYZ_RPY)} if part.origin != ZERO_XYZ_RPY else {}
+    )
     frames["reported frame"] = part
     scene = {
         "starts": placed(states.means - reach),
         "ends": placed(states.means + reach),
-        "firmness": firmness(states).clip(0, 1).round(2).tolist(),
+        "firmness": state_reliability(states).clip(0, 1).round(2).tolist(),
         "corners": placed(part.corners),
         "frames": [
             {"name": name, "points": placed(axes_of(each))} for name, each in frames.items()
@@ -116,13 +117,13 @@ def _states(states: States, part: Part, metric: bool) -> Html:
     )
 
 
-def _overlay(view: View, trial: Trial, model: ObjectModel) -> tuple[Image, str]:
+def _overlay(view: View, trial: Trial, model: Model) -> tuple[Image, str]:
     """A trial's view, enlarged, with the model where it was found."""
-    view, part, states = _enlarged(view), model.part, model.points.octaves[0]
+    view, part, states = _enlarged(view), model.part, model.octaves[0]
     caption = f"View {trial.view}: {describe_trial(trial, part)}"
     if trial.outcome is None:
         return view.image, caption
-    pose = view.camera_from_object @ from_place(trial.outcome.miss)
+    pose = view.camera_from_object @ from_xyz_rpy(trial.outcome.miss)
     canvas = draw_view(View(view.image, view.camera, pose), part, "")
     shown = states.rates(part.direction_to_camera(pose)) > SHOWN_WEIGHT
     colour = _WRONG if trial.wrong else _FOUND if trial.found else DOUBTFUL

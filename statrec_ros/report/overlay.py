@@ -8,11 +8,10 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, transform
-from statrec_ros.io.results import Result, seen_pose
-from statrec_ros.recognition.detection import Detection, ImageDetection
+from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.localization.detection import Detection, ImagePose, Result, object_pose
 
 Colour = tuple[int, int, int]
 GOOD: Colour = (80, 220, 80)  # BGR
@@ -26,12 +25,12 @@ _FAR_OUTSIDE = 1e5  # px; with those bits, it still fits the 32 that OpenCV draw
 def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
     """The frame in BGR with each detection's box: green if it is pickable, else orange."""
     frame, canvas = result.frame, canvas_of(result.frame.image)
-    for found in result.found:
-        if isinstance(found, ImageDetection):
-            _draw_in_image(canvas, found)
-        elif isinstance(frame, Frame):
+    for found in result.detections:
+        if found.image_pose:
+            _draw_in_image(canvas, found, found.image_pose)
+        else:
             part, colour = parts[found.label], colour_of(found)
-            pose = seen_pose(frame, found, part)
+            pose = inverse(frame.camera_pose) @ object_pose(found, part)
             _draw_part(canvas, frame.camera, pose, part, colour, caption_of(found))
     return canvas
 
@@ -45,16 +44,16 @@ def draw_view(view: View, part: Part, caption: str) -> Image:
 
 def draw_dots(canvas: Image, pixels: Floats, radius: int, colour: Colour) -> None:
     """A disc at each of the pixels (N, 2)."""
-    for centre in (pixels * 2**_SHIFT).round().astype(int).tolist():
-        cv2.circle(canvas, centre, radius * 2**_SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
+    for center in (pixels * 2**_SHIFT).round().astype(int).tolist():
+        cv2.circle(canvas, center, radius * 2**_SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
 
 
-def colour_of(found: Detection | ImageDetection) -> Colour:
+def colour_of(found: Detection) -> Colour:
     """How a detection is shown."""
     return GOOD if found.pickable else DOUBTFUL
 
 
-def caption_of(found: Detection | ImageDetection) -> str:
+def caption_of(found: Detection) -> str:
     """What is written beside a detection."""
     return f"{found.label} {found.score:.3f}"
 
@@ -85,13 +84,13 @@ def _draw_part(
     _draw_caption(canvas, pixels[:8], colour, text)
 
 
-def _draw_in_image(canvas: Image, found: ImageDetection) -> None:
+def _draw_in_image(canvas: Image, found: Detection, pose: ImagePose) -> None:
     """The box, and the taught image's x axis."""
-    outline = cv2.boxPoints((found.pixel, found.size, -np.degrees(found.angle))).astype(float)
+    outline = cv2.boxPoints((found.pixel, pose.size, -np.degrees(pose.angle))).astype(float)
     _draw_lines(canvas, np.stack([outline, np.roll(outline, 1, axis=0)], axis=1), colour_of(found))
-    axis = np.array([np.cos(found.angle), -np.sin(found.angle)]) * found.size[0] / 2
+    axis = np.array([np.cos(pose.angle), -np.sin(pose.angle)]) * pose.size[0] / 2
     _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), AXIS_COLOURS[0])
-    turn = "" if found.turn is None else f" turn {np.degrees(found.turn):.0f}"
+    turn = "" if pose.turn is None else f" turn {np.degrees(pose.turn):.0f}"
     _draw_caption(canvas, outline, colour_of(found), caption_of(found) + turn)
 
 

@@ -1,7 +1,6 @@
 """A frame's result in words."""
 
-from statrec_ros.io.results import Result
-from statrec_ros.recognition.reasons import Reason
+from statrec_ros.localization.detection import Reason, Result
 
 _MOVING = "as it is while the arm moves, or from far away."
 EXPLANATIONS = {
@@ -14,12 +13,12 @@ EXPLANATIONS = {
 
 def describe_result(result: Result) -> str:
     """How many parts can be picked, or else what came nearest."""
-    if pickable := sum(found.pickable for found in result.found):
-        return f"{pickable} of {len(result.found)} detections are pickable."
+    if pickable := sum(found.pickable for found in result.detections):
+        return f"{pickable} of {len(result.detections)} detections are pickable."
     if result.fault:
         return str(result.fault)
-    if result.found:
-        best = result.found[0]
+    if result.detections:
+        best = result.detections[0]
         assert best.reason
         return (
             f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}. "

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from statrec_ros.geometry.part import Part
 from statrec_ros.io.outputs import OutputKind, has_json_keys, head_of
-from statrec_ros.recognition.examination.scoring import Errors, badness, errors_at, errors_of
-from statrec_ros.recognition.examination.verdict import Trial
+from statrec_ros.model.verdict import Trial
 from statrec_ros.report.findings import describe_counts, describe_errors
 from statrec_ros.report.numbers import describe_miss
+from statrec_ros.training.evaluation import Errors, errors_at, errors_of, severity
 from statrec_ros.workflows.evaluation import Evaluation
 
 WORST_VIEWS = 5  # that are printed; the JSON has all
@@ -41,7 +41,7 @@ def describe_evaluation(evaluation: Evaluation, part: Part) -> Iterator[str]:
         yield f"{kind} at the reported frame: {describe_errors(errors)}."
         yield f"Covariance: {_honesty(errors)}"
     yield "Worst views:"
-    worst = sorted(evaluation.trials, key=lambda trial: badness(trial, part), reverse=True)
+    worst = sorted(evaluation.trials, key=lambda trial: severity(trial, part), reverse=True)
     for trial in worst[:WORST_VIEWS]:
         yield f"  {trial.view}: {describe_trial(trial, part)}"
 

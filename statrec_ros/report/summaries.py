@@ -1,9 +1,8 @@
 """Models in words."""
 
 from statrec_ros.geometry.part import CONTINUOUS, Part
-from statrec_ros.io.models import Model, ModelFile, name_of
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.io.models import ModelFile
+from statrec_ros.model import Model
 from statrec_ros.report.findings import findings, headline
 from statrec_ros.report.numbers import fixed, numbers
 
@@ -12,10 +11,10 @@ FOUND_DECIMALS = 4  # of metres and radians; a box is found to a tenth of a mill
 
 def learned(model: Model) -> str:
     """What training has made, and which views it could not use."""
-    text = f"Learned '{name_of(model)}' from {model.view_count} views."
-    if isinstance(model, ImageModel):
-        if model.mixture and model.mixture.part.symmetry != 1:
-            text += f" Its edges show that its symmetry is {_symmetry(model.mixture.part)}."
+    text = f"Learned '{model.name}' from {model.view_count} views."
+    if not model.is_posed:
+        if model.part.symmetry != 1:
+            text += f" Its edges show that its symmetry is {_symmetry(model.part)}."
         return text
     if model.set_aside:
         text += (
@@ -29,12 +28,12 @@ def learned(model: Model) -> str:
     return text
 
 
-def _mixture_of(model: ImageModel) -> list[str]:
-    if model.mixture is None:
+def _mixture_of(model: Model) -> list[str]:
+    if not model.octaves:
         return []
-    kind, states = "crisp" if model.mixture.crisp else "shaded", model.mixture.points.octaves[0]
+    kind, states = "crisp" if model.crisp else "shaded", model.octaves[0]
     lines = [f"A {kind} part, with {len(states.means)} edge states"]
-    if model.part:
+    if model.is_metric:
         lines += [describe_box(model.part), "Metric poses, given the table's plane"]
     return lines
 
@@ -42,9 +41,13 @@ def _mixture_of(model: ImageModel) -> list[str]:
 def describe_file(file: ModelFile) -> list[str]:
     """What kind of model it is, and what it was taught from."""
     model, title = file.model, f"Model {file.path}, hash {file.digest}"
-    if isinstance(model, ImageModel):
+    if not model.is_posed:
         kind = (
-            "turntable" if model.turns else "upright, from boxes" if model.individuals else "flat"
+            "turntable"
+            if model.has_turntable_angle
+            else "upright, from boxes"
+            if model.has_individuals
+            else "flat"
         )
         least, most = model.appearance.scale_range
         searched = f"Poses in the image ({kind}), at scales from {least:.2f} to {most:.2f}"
@@ -56,14 +59,14 @@ def describe_file(file: ModelFile) -> list[str]:
     return [title, learned(model), describe_box(model.part), *moved, taught]
 
 
-def describe_site(model: ObjectModel) -> list[str]:
+def describe_site(model: Model) -> list[str]:
     """What was found in place of being given, as the flags that would give it."""
-    site, part = model.site, model.part
+    site, part = model.found_placement, model.part
     if site is None:
         return []
     size, center, place, table = (
         fixed(values, FOUND_DECIMALS)
-        for values in (part.size, part.center, site.place, model.footing.height)
+        for values in (part.size, part.center, site.place, model.support_plane.height)
     )
     lines = [f"Found the box: --size {size} --center {center}"] if site.found_box else []
     if site.found_frame:
@@ -71,7 +74,7 @@ def describe_site(model: ObjectModel) -> list[str]:
     return [*lines, f"The table is at z = {table} in the object frame."]
 
 
-def describe_verdict(model: ObjectModel) -> list[str]:
+def describe_verdict(model: Model) -> list[str]:
     """The lines that training ends with."""
     lines = [f"  {finding.topic}: {finding.text}" for finding in findings(model)]
     return [f"Verdict: {headline(model.verdict)}", *lines]

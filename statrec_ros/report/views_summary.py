@@ -7,19 +7,20 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.directions import angles, thinned
+from statrec_ros.geometry.directions import pairwise_angles, thin_out
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.io.folders import read_picture
-from statrec_ros.io.views import Lesson, ViewsFolder
-from statrec_ros.points.learning.rounds import NODE_SPACING
-from statrec_ros.recognition.teaching.admission import LEAST_VIEWS, showing_the_box
-from statrec_ros.recognition.teaching.registration import LEAST_WITNESSES
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.point_mixture.learning import NODE_SPACING
 from statrec_ros.report.blind_spots import BlindSpots, bearings
 from statrec_ros.report.numbers import numbers
 from statrec_ros.report.overlay import draw_view
 from statrec_ros.report.summaries import describe_box
+from statrec_ros.training.registration import LEAST_WITNESSES
+from statrec_ros.training.training_set import CaptureSpec
+from statrec_ros.training.view_checks import MIN_VIEWS, showing_the_box
 from statrec_ros.workflows.guessing import provisional
 
 AMPLE_DIRECTIONS = 30  # with fewer, most parts are missed from some sides
@@ -31,7 +32,7 @@ SAMPLES = 6  # views that a page shows
 class Holdings:
     """The views of one side, without their pixels but for a few."""
 
-    lesson: Lesson
+    lesson: CaptureSpec
     views: list[View]
     samples: list[View]
     damage: list[str]
@@ -69,7 +70,7 @@ class Holdings:
         """Why training would refuse the views, as far as their poses tell."""
         if too_few := lack_of_views(len(self.views), self.lesson):
             return [*self.damage, too_few]
-        if len(self.views) < LEAST_VIEWS:  # of a later side, which only training can judge
+        if len(self.views) < MIN_VIEWS:  # of a later side, which only training can judge
             return self.damage
         if self.part is None:
             return [
@@ -91,14 +92,14 @@ class Holdings:
             yield draw_view(view, box, "") if box else view.image, f"View {view.name}"
 
 
-def lack_of_views(count: int, lesson: Lesson) -> str:
+def lack_of_views(count: int, lesson: CaptureSpec) -> str:
     """That so many are too few to train on. Empty if they may do."""
-    least = LEAST_VIEWS if lesson.side == 1 else LEAST_WITNESSES
+    least = MIN_VIEWS if lesson.side == 1 else LEAST_WITNESSES
     needed = f"Training needs at least {least} views, and there are {count}."
     return f"{needed} Collect about fifty." if count < least else ""
 
 
-def describe_lesson(lesson: Lesson) -> list[str]:
+def describe_lesson(lesson: CaptureSpec) -> list[str]:
     """What was said about the part."""
     if lesson.side > 1:
         return ["Training will find how the part lies, from where these views overlap the others"]
@@ -130,7 +131,7 @@ def describe_coverage(holdings: Holdings) -> Iterator[str]:
             "Advice: every camera is below the part. Unless the frame's z points down, the images' "
             "frame is not an optical one, with x right, y down and z forward."
         )
-    if LEAST_VIEWS <= sides < AMPLE_DIRECTIONS:
+    if MIN_VIEWS <= sides < AMPLE_DIRECTIONS:
         yield "Advice: these are few directions. About fifty give a better model."
     diameter = holdings.views[0].camera.fx * part.diameter / np.median(distances)
     if holdings.lesson.box and diameter < SMALL_DIAMETER:
@@ -144,4 +145,4 @@ def describe_readiness(obstacles: list[str], command: str) -> list[str]:
 
 
 def _different(directions: Floats) -> int:
-    return len(thinned(angles(directions, directions), NODE_SPACING))
+    return len(thin_out(pairwise_angles(directions, directions), NODE_SPACING))

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats
-from statrec_ros.geometry.directions import look_from
+from statrec_ros.geometry.directions import look_at_rotations
 from statrec_ros.geometry.poses import from_rpy
-from statrec_ros.geometry.vectors import unit
-from statrec_ros.points.orthographic.views import Corners, CornerView, Projection
+from statrec_ros.geometry.vectors import unit_vectors
+from statrec_ros.point_mixture.orthographic.learning import Corners, CornerView, Projection
 from statrec_ros.simulation.solids import Solid
 
 SIGMA = 0.0003  # m; about half a pixel of the cell's camera
@@ -20,14 +20,14 @@ TOUCHING = 1e-6  # m; a face that is no farther in front of a vertex does not hi
 
 def corner_view(solid: Solid, rng: np.random.Generator) -> CornerView:
     """The solid from a random direction above its table, at a random roll and place."""
-    direction = unit(rng.normal(size=(1, 3)))
+    direction = unit_vectors(rng.normal(size=(1, 3)))
     direction[:, 2] = abs(direction[:, 2])
     roll = from_rpy((0, 0, 0), 0, 0, rng.uniform(0, 2 * np.pi))[:3, :3]
-    rotation, offset = roll @ look_from(direction)[0], rng.uniform(-PLAY, PLAY, 2)
+    rotation, offset = roll @ look_at_rotations(direction)[0], rng.uniform(-PLAY, PLAY, 2)
     found = visible(solid, rotation) & (rng.random(len(solid.vertices)) > MISSED)
     points = rng.normal(solid.vertices[found] @ rotation[:2].T + offset, SIGMA)
-    strays = rng.uniform(-FIELD / 2, FIELD / 2, (STRAYS, 2))
-    corners = Corners(rng.permutation(np.concatenate([points, strays])), SIGMA, FIELD**2)
+    outliers = rng.uniform(-FIELD / 2, FIELD / 2, (STRAYS, 2))
+    corners = Corners(rng.permutation(np.concatenate([points, outliers])), SIGMA, FIELD**2)
     return corners, Projection(rotation[:2], offset)
 
 

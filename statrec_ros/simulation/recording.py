@@ -14,9 +14,8 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.poses import Pose, from_rpy, inverse, quaternion_of, rigid
+from statrec_ros.geometry.poses import Pose, apply_step, from_rpy, inverse, rigid, to_quaternion
 from statrec_ros.io.bags import typestore
 from statrec_ros.simulation.cell import BASE_FRAME
 
@@ -77,7 +76,7 @@ def static_link(parent: str, child: str, pose: Pose, stamp_ns: int = START_NS) -
 def shaken(frames: Sequence[Frame], sigmas: tuple[float, float], seed: int = 0) -> list[Frame]:
     """The frames as an arm reports them that is off by so many metres and radians on each axis."""
     errors = np.random.default_rng(seed).normal(size=(len(frames), 6)) * np.repeat(sigmas, 3)
-    hands = (_hand_of(f) @ stepped(np.eye(4), e) for f, e in zip(frames, errors, strict=True))
+    hands = (_hand_of(f) @ apply_step(np.eye(4), e) for f, e in zip(frames, errors, strict=True))
     return [
         replace(frame, target_from_camera=hand @ TOOL_FROM_CAMERA)
         for frame, hand in zip(frames, hands, strict=True)
@@ -132,7 +131,7 @@ def _exposure(stamp_ns: int, frame: Frame) -> Iterator[Event]:
 
 def _tf(stamp_ns: int, parent: str, child: str, pose: Pose) -> Any:
     position = _new("geometry_msgs/Vector3", *pose[:3, 3])
-    orientation = _new("geometry_msgs/Quaternion", *quaternion_of(pose))
+    orientation = _new("geometry_msgs/Quaternion", *to_quaternion(pose))
     transform = _new("geometry_msgs/Transform", position, orientation)
     stamped = _new("geometry_msgs/TransformStamped", _header(stamp_ns, parent), child, transform)
     return _new("tf2_msgs/TFMessage", [stamped])

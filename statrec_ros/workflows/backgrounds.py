@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from statrec_ros.appearance.background import learn_static
+from statrec_ros.appearance.observation import learn_static
 from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
 from statrec_ros.io.archives import require_savable

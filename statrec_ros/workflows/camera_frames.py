@@ -27,7 +27,7 @@ class CameraFrame:
             other
             for other, pose in self._attached.items()
             if angle_between(pose, inverse(OPTICAL_FROM_LINK)) < PARALLEL
-            and buffer.hangs_from(other, name)
+            and buffer.is_descendant(other, name)
         ]
 
     def require_optical(self) -> None:

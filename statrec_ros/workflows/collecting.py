@@ -11,9 +11,10 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.folders import read_picture
 from statrec_ros.io.locks import FolderLock
-from statrec_ros.io.views import Lesson, ViewsFolder
-from statrec_ros.recognition.teaching.admission import LEAST_VIEWS
+from statrec_ros.io.views import ViewsFolder
 from statrec_ros.settings import SelectionSettings
+from statrec_ros.training.training_set import CaptureSpec
+from statrec_ros.training.view_checks import MIN_VIEWS
 from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.guessing import provisional
 from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, MISTAKES, likeness
@@ -36,7 +37,7 @@ class Collector:
     def __init__(
         self,
         path: Path,
-        lesson: Lesson,
+        lesson: CaptureSpec,
         settings: SelectionSettings,
         pairer: Pairer,
         notify: Callable[[str], object],
@@ -111,7 +112,7 @@ class Collector:
             raise unstored
         if drops.counts:
             example = self.moved or drops.commonest()
-            mistaken = example.reason in MISTAKES and len(self.directions) < LEAST_VIEWS
+            mistaken = example.reason in MISTAKES and len(self.directions) < MIN_VIEWS
             if mistaken or self.moved or not self.directions:
                 made = f"{count or 'None'} of the images on {topic} made a view ({drops})"
                 raise InputError(f"{made}. {example.cause}", example.remedy)

@@ -19,7 +19,7 @@ class Dropped(InputError):
         super().__init__(cause, remedy)
         self.reason = reason
 
-    def bare(self) -> "Dropped":
+    def without_traceback(self) -> "Dropped":
         """With its reason."""
         return Dropped(self.reason, self.cause, self.remedy)
 
@@ -43,7 +43,7 @@ class Drops:
     def add(self, drop: Dropped) -> None:
         """Count one."""
         self.counts[drop.reason] += 1
-        self._last[drop.reason] = drop.bare()
+        self._last[drop.reason] = drop.without_traceback()
 
     def commonest(self) -> Dropped:
         """An example of the most frequent reason."""

@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, inverse, transform, turn_of
-from statrec_ros.geometry.symmetry import nearest_equivalent, same_pose
+from statrec_ros.geometry.part import Part, nearest_equivalent, same_pose
+from statrec_ros.geometry.poses import Pose, apply_step, inverse, to_rotvec, transform
 from statrec_ros.io.bop import Case
-from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.examination.scoring import is_on_part, object_pose, trial_of
-from statrec_ros.recognition.examination.verdict import Trial
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.model import ObjectModel
+from statrec_ros.localization.detection import Detection, object_pose
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
+from statrec_ros.model.verdict import Trial
+from statrec_ros.training.evaluation import is_on_part, trial_of
 
 LEAST_AGREEING = 3  # views; the spread of fewer poses about their own median says nothing
 MOST_CANDIDATES = 50  # for the resting pose; each is compared with all others
@@ -43,7 +41,7 @@ class _Searched:
 
 
 def evaluate(
-    cases: Iterable[Case], localizer: Localizer, models: Sequence[ObjectModel], name: str,
+    cases: Iterable[Case], localizer: Localizer, models: Sequence[Model], name: str,
     spread: bool = False,
 ) -> Evaluation:  # fmt: skip
     """Score the class `name` among the localizer's models.
@@ -83,11 +81,11 @@ def _search(case: Case, localizer: Localizer) -> _Searched:
 
 def _owner(found: Detection, seen_as: Part, views: Sequence[View], part: Part) -> View | None:
     """The nearest of the instances that a detection covers."""
-    centre = transform(object_pose(found, seen_as), np.array(seen_as.center))
+    center = transform(object_pose(found, seen_as), np.array(seen_as.center))
 
     def distance(view: View) -> float:
         own = transform(view.camera_from_object, np.array(part.center))
-        return float(np.linalg.norm(own - centre))
+        return float(np.linalg.norm(own - center))
 
     covered = (view for view in views if is_on_part(found, seen_as, view, part))
     return min(covered, key=distance, default=None)
@@ -124,5 +122,5 @@ def resting_pose(poses: Sequence[Pose], part: Part) -> Pose:
         )
     first = group[0]
     equals = (nearest_equivalent(pose, first, part) for pose in group)
-    steps = [[*(p - first)[:3, 3], *turn_of(p[:3, :3] @ first[:3, :3].T)] for p in equals]
-    return stepped(first, np.median(steps, axis=0))
+    steps = [[*(p - first)[:3, 3], *to_rotvec(p[:3, :3] @ first[:3, :3].T)] for p in equals]
+    return apply_step(first, np.median(steps, axis=0))

@@ -10,16 +10,20 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.directions import angles, thinned
-from statrec_ros.geometry.dome import STRETCH, Dome, dome_of, twist_of
-from statrec_ros.geometry.focus import field_at
+from statrec_ros.geometry.directions import field_of_view_at, pairwise_angles, thin_out
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
-from statrec_ros.geometry.tours import short_tour
-from statrec_ros.io.views import Lesson
-from statrec_ros.points.learning.rounds import NODE_SPACING
-from statrec_ros.recognition.teaching.admission import LEAST_DIAMETER, LEAST_VIEWS
+from statrec_ros.point_mixture.learning import NODE_SPACING
 from statrec_ros.settings import GuidanceSettings
+from statrec_ros.training.training_set import CaptureSpec
+from statrec_ros.training.view_checks import MIN_DIAMETER, MIN_VIEWS
+from statrec_ros.training.view_sphere import (
+    DISTANCE_VARIATION,
+    ViewSphere,
+    camera_roll,
+    make_view_sphere,
+    short_tour,
+)
 from statrec_ros.workflows.guessing import USUAL_SHARE, provisional, usual_box
 from statrec_ros.workflows.selection import USUAL_DISTANCE
 
@@ -58,7 +62,7 @@ class Plan:
 
 
 def plan_views(
-    lesson: Lesson,
+    lesson: CaptureSpec,
     settings: GuidanceSettings,
     taken: Sequence[Pose] = (),
     here: Pose | None = None,
@@ -86,23 +90,23 @@ def plan_views(
         distance = _fitting_distance(asked, so_far, part, camera)
     missing = np.flatnonzero(~dome.covered_by(directions, min_view_angle))
     stops = np.vstack([_directions_of([start]), dome.directions[missing]])
-    tour = missing[short_tour(angles(stops, stops))[1:] - 1]
+    tour = missing[short_tour(pairwise_angles(stops, stops))[1:] - 1]
     twist = _mean_twist(dome, views or [start])
     poses = [frame_from_centre @ dome.camera(number, distance, twist) for number in tour]
     return Plan(part, frame_from_object, dome.directions, directions, tour, poses, distance)
 
 
-def _box_of(lesson: Lesson, taken: Sequence[Pose], camera: Camera) -> Part | None:
+def _box_of(lesson: CaptureSpec, taken: Sequence[Pose], camera: Camera) -> Part | None:
     if taken or not lesson.pose:
         return provisional(lesson, [inverse(lesson.frame_from_object) @ p for p in taken], camera)
-    field = field_at(np.array([0, 0, USUAL_DISTANCE]), [np.eye(4)], camera)
+    field = field_of_view_at(np.array([0, 0, USUAL_DISTANCE]), [np.eye(4)], camera)
     return usual_box(lesson.part, np.array(lesson.part.center), field)
 
 
 @lru_cache(maxsize=4)
-def _trainable_dome(count: int, min_elevation: float) -> Dome:
-    dome = dome_of(count, min_elevation)
-    if len(thinned(angles(dome.directions, dome.directions), NODE_SPACING)) < LEAST_VIEWS:
+def _trainable_dome(count: int, min_elevation: float) -> ViewSphere:
+    dome = make_view_sphere(count, min_elevation)
+    if len(thin_out(pairwise_angles(dome.directions, dome.directions), NODE_SPACING)) < MIN_VIEWS:
         raise InputError(
             f"Above a min_elevation of {min_elevation:g} rad, the views are too alike to train on",
             "Lower it. It is in radians: 0.35 is 20 degrees.",
@@ -115,16 +119,16 @@ def _directions_of(views: Sequence[Pose]) -> Floats:
     return np.asarray(positions / np.linalg.norm(positions, axis=1, keepdims=True).clip(1e-9))
 
 
-def _mean_distance(dome: Dome, views: Sequence[Pose]) -> float:
+def _mean_distance(dome: ViewSphere, views: Sequence[Pose]) -> float:
     """That of the dome on which the views lie, so that following a plan does not change it."""
     distances = [np.linalg.norm(view[:3, 3]) for view in views]
-    stretches = dome.stretches[dome.nearest(_directions_of(views))]
-    return float(np.median(distances / stretches)) if views else 0.0
+    distance_factors = dome.distance_factors[dome.nearest(_directions_of(views))]
+    return float(np.median(distances / distance_factors)) if views else 0.0
 
 
-def _mean_twist(dome: Dome, views: Sequence[Pose]) -> float:
+def _mean_twist(dome: ViewSphere, views: Sequence[Pose]) -> float:
     """Likewise, how the wrist holds the camera."""
-    twists = [twist_of(view) for view in views] - dome.rolls[dome.nearest(_directions_of(views))]
+    twists = [camera_roll(view) for view in views] - dome.rolls[dome.nearest(_directions_of(views))]
     return float(np.angle(np.exp(1j * twists).sum()))
 
 
@@ -132,10 +136,10 @@ def _fitting_distance(asked: float, so_far: float, part: Part, camera: Camera | 
     """The dome's mean distance, at which every view shows the whole box, and large enough."""
     lens = camera or USUAL_CAMERA
     focal, side = min(lens.fx, lens.fy), min(lens.width, lens.height)
-    nearest = part.diameter / 2 / math.sin(_half_angle(lens)) / (1 - STRETCH)
+    nearest = part.diameter / 2 / math.sin(_half_angle(lens)) / (1 - DISTANCE_VARIATION)
     ample, farthest = (
-        part.diameter * focal / pixels / (1 + STRETCH)
-        for pixels in (AMPLE_DIAMETER, LEAST_DIAMETER)
+        part.diameter * focal / pixels / (1 + DISTANCE_VARIATION)
+        for pixels in (AMPLE_DIAMETER, MIN_DIAMETER)
     )
     if nearest > MAX_SIDE:
         raise InputError(
@@ -146,7 +150,7 @@ def _fitting_distance(asked: float, so_far: float, part: Part, camera: Camera | 
         suiting = max(part.diameter * focal / (USUAL_SHARE * side), FOCUS)
         return max(min(so_far or suiting, ample), nearest)
     if camera is None:
-        nearest, farthest = part.diameter / 2 / (1 - STRETCH), math.inf
+        nearest, farthest = part.diameter / 2 / (1 - DISTANCE_VARIATION), math.inf
     if not nearest <= asked <= farthest:
         fault = "does not fit into the image" if asked < nearest else "is too small to learn"
         bound = f"at least {nearest + 5e-4:.3f}" if asked < nearest else f"up to {ample:.3f}"

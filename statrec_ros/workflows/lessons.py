@@ -3,21 +3,20 @@
 import numpy as np
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.geometry.poses import UNMOVED
-from statrec_ros.io.views import Lesson
+from statrec_ros.geometry.part import CONTINUOUS, PartSpec
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY
 from statrec_ros.settings import PartSettings
+from statrec_ros.training.training_set import CaptureSpec
 
 
-def brief_of(name: str, settings: PartSettings) -> Brief:
+def brief_of(name: str, settings: PartSettings) -> PartSpec:
     """What the settings say about the part."""
     if not (settings.symmetry == "continuous" or settings.symmetry.isdecimal()):
         raise InputError(
             f"The symmetry is '{settings.symmetry}'", "Give a whole number or 'continuous'."
         )
     order = CONTINUOUS if settings.symmetry == "continuous" else int(settings.symmetry)
-    return Brief(name, settings.size if any(settings.size) else None, settings.center, order)
+    return PartSpec(name, settings.size if any(settings.size) else None, settings.center, order)
 
 
 def reference_frame(settings: PartSettings) -> str:
@@ -25,7 +24,7 @@ def reference_frame(settings: PartSettings) -> str:
     return settings.object_frame or settings.fixed_frame
 
 
-def lesson_of(name: str, settings: PartSettings, rectified: bool) -> Lesson:
+def lesson_of(name: str, settings: PartSettings, rectified: bool) -> CaptureSpec:
     """The part and its place. On a later side, the model so far will say where it lies."""
     brief, frame = brief_of(name, settings), reference_frame(settings)
     if (settings.object_frame and settings.object_pose) or not frame:
@@ -38,7 +37,7 @@ def lesson_of(name: str, settings: PartSettings, rectified: bool) -> Lesson:
             f"The object pose is {list(settings.object_pose)}", "Give x, y, z, roll, pitch and yaw."
         )
     if settings.side > 1:
-        return Lesson(Brief(name), frame, None, rectified, settings.side)
-    x, y, z, roll, pitch, yaw = settings.object_pose or UNMOVED
+        return CaptureSpec(PartSpec(name), frame, None, rectified, settings.side)
+    x, y, z, roll, pitch, yaw = settings.object_pose or ZERO_XYZ_RPY
     placed = settings.object_frame or settings.object_pose
-    return Lesson(brief, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)
+    return CaptureSpec(brief, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
-from statrec_ros.io.models import SUFFIX, Model, ModelFile, faults_of, load_model, name_of
-from statrec_ros.recognition.known import MOST_CLASSES
+from statrec_ros.io.models import SUFFIX, ModelFile, read_model_file
+from statrec_ros.localization.localizer import MAX_CLASSES
+from statrec_ros.model import Model
 
 
 def model_files(sources: Iterable[Path]) -> list[Path]:
@@ -19,7 +20,7 @@ def model_files(sources: Iterable[Path]) -> list[Path]:
 def failure_of(file: ModelFile, consequence: str) -> InputError:
     """That the file's model has failed its verdict, and what follows from that."""
     return InputError(
-        f"The model in {file.path} failed its verdict: {faults_of(file.model)}. {consequence}",
+        f"The model in {file.path} failed its verdict: {file.model.faults}. {consequence}",
         "See why with 'statrec inspect', then add views or teach the part again.",
     )
 
@@ -43,26 +44,26 @@ class Library:
         A file that is refused does not keep the others from serving. With `stand_in`, a model that
         has failed its verdict is refused too, and what that gives for its path serves instead.
         """
-        if len(paths) > MOST_CLASSES:
-            error = InputError(f"There are {len(paths)} models", f"Load up to {MOST_CLASSES}.")
+        if len(paths) > MAX_CLASSES:
+            error = InputError(f"There are {len(paths)} models", f"Load up to {MAX_CLASSES}.")
             return cls({}, (error,))
         files: dict[str, ModelFile] = {}
         refused, wanted = [], set(filter(None, classes))
         for path in paths:
             try:
-                file = load_model(path)
-                if stand_in and faults_of(file.model):
+                file = read_model_file(path)
+                if stand_in and file.model.faults:
                     good = stand_in(path)
-                    if not wanted or name_of(file.model) in wanted:
+                    if not wanted or file.model.name in wanted:
                         refused.append(failure_of(file, _serving_instead(good)))
                     if not good:
                         continue
                     file = good
-                name = name_of(file.model)
+                name = file.model.name
                 if (first := files.setdefault(name, file)) is not file:
                     raise InputError(f"{first.path} and {path} are both '{name}'", "Remove one.")
             except InputError as error:
-                refused.append(error.bare())
+                refused.append(error.without_traceback())
             except Exception as error:
                 remedy = "Copy the file again, or train the part again."
                 refused.append(InputError(f"Cannot load {path}: {error!r}", remedy))
@@ -94,13 +95,13 @@ class Library:
     @property
     def warnings(self) -> list[InputError]:
         """Of the models that are used although they have failed their verdict."""
-        failed = (file for file in self.files.values() if faults_of(file.model))
+        failed = (file for file in self.files.values() if file.model.faults)
         return [failure_of(file, "It is used here, but no node will serve it") for file in failed]
 
     @property
     def parts(self) -> dict[str, Part]:
         """The box of each class that has metric poses."""
-        return {model.part.name: model.part for model in self.models if model.part}
+        return {model.part.name: model.part for model in self.models if model.is_metric}
 
     @property
     def metric(self) -> bool:

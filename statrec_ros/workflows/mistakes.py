@@ -10,7 +10,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import from_rpy, inverse, transform
-from statrec_ros.geometry.virtual_camera import VirtualCamera, centred_view
+from statrec_ros.geometry.virtual_camera import VirtualCamera, centered_view
 from statrec_ros.workflows.camera_frames import OPTICAL_FROM_LINK
 from statrec_ros.workflows.drops import SETUP_FAULTS, Dropped
 from statrec_ros.workflows.view_quality import box_outline, in_sight
@@ -34,8 +34,8 @@ def require_in_sight(view: View, part: Part, frame: str, fixed: bool) -> None:
 
     `frame` is the image's, and `fixed` says that nothing in TF can move it against the part.
     """
-    x, y, z = centre = transform(view.camera_from_object, np.array(part.center))
-    distance = np.linalg.norm(centre)
+    x, y, z = center = transform(view.camera_from_object, np.array(part.center))
+    distance = np.linalg.norm(center)
     if distance > MAX_DISTANCE:
         raise Dropped(
             "wrong_units",
@@ -68,7 +68,7 @@ def require_in_sight(view: View, part: Part, frame: str, fixed: bool) -> None:
 
 def likeness(first: View, second: View, part: Part) -> float:
     """How alike the box's edges are in two views from nearly the same direction, up to 1."""
-    one, other = (centred_view(view, part, SIDE, SIDE) for view in (first, second))
+    one, other = (centered_view(view, part, SIDE, SIDE) for view in (first, second))
     turn = one.camera_from_object @ inverse(other.camera_from_object)
     roll = np.arctan2(turn[1, 0] - turn[0, 1], turn[0, 0] + turn[1, 1])
     rolled = VirtualCamera(other.camera, from_rpy((0, 0, 0), 0, 0, roll)[:3, :3])

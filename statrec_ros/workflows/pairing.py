@@ -11,9 +11,9 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import Calibration, OtherHalf
-from statrec_ros.geometry.kinematics import Kinematics
-from statrec_ros.geometry.poses import Pose, inverse, turn_of
+from statrec_ros.geometry.camera import AlternateCalibration, Calibration
+from statrec_ros.geometry.frames import Kinematics
+from statrec_ros.geometry.poses import Pose, inverse, to_rotvec
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import TransformConflict, TransformError, TransformPending
 from statrec_ros.io.camera_info import calibration_of
@@ -82,7 +82,7 @@ class Pairer:
                 add_transform(self.transforms, stamped, static)
                 self._refused_transforms.pop(stamped.child_frame_id, None)
             except TransformError as error:
-                self._refused_transforms[stamped.child_frame_id] = error.bare()
+                self._refused_transforms[stamped.child_frame_id] = error.without_traceback()
 
     def release(self, now: float) -> list[Shot]:
         """The images that need wait no longer, paired or dropped, in the order of their arrival."""
@@ -105,7 +105,7 @@ class Pairer:
                 may_come = pending or drop.reason in ("no_camera_info", "unknown_baseline")
                 if may_come and room and now < arrival + self.settings.tf_timeout:
                     break
-                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.bare())
+                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.without_traceback())
             self._waiting.popleft()
             shots.append(shot)
         return shots
@@ -136,12 +136,14 @@ class Pairer:
         message, settings = shot.message, self.settings
         camera_frame = self._camera_frame(frame_of(message))
         camera_frame.require_optical()
-        calibration, other_half = self._calibrations(self._infos.of(message), camera_frame)
+        calibration, alternate_calibration = self._calibrations(
+            self._infos.of(message), camera_frame
+        )
         shot = replace(
             shot,
             frame_id=self._frame_of(shot),
             calibration=calibration,
-            other_half=other_half,
+            alternate_calibration=alternate_calibration,
             target_from_camera=calibration.optical_from_camera,
         )
         if settings.plane_frame:
@@ -179,7 +181,9 @@ class Pairer:
             self._camera_frames = {key: CameraFrame(self.transforms, name)}
         return self._camera_frames[key]
 
-    def _calibrations(self, info: Any, frame: CameraFrame) -> tuple[Calibration, OtherHalf | None]:
+    def _calibrations(
+        self, info: Any, frame: CameraFrame
+    ) -> tuple[Calibration, AlternateCalibration | None]:
         """The half of the CameraInfo that applies, and the other if that might."""
         settings, rectified = self.settings, self.rectified
         frame.require_own(info)
@@ -190,7 +194,7 @@ class Pairer:
         if settings.rectified == "auto":
             with suppress(InputError):  # an unfit half is no alternative
                 other = calibration_of(info, not rectified, baseline, settings.off_center)
-                return used, used.other_half(other, not rectified)
+                return used, used.alternate_calibration(other, not rectified)
         return used, None
 
     def _plane(self, message: Any, optical_from_camera: Pose) -> Pose:
@@ -211,7 +215,7 @@ def _twist(pose: Pose, kinematics: Kinematics) -> Floats | None:
     for seconds in STAMP_ERRORS:
         if (then := kinematics.camera_at(-seconds)) is not None:
             step = inverse(pose) @ then
-            twists.append(np.concatenate([step[:3, 3], turn_of(step[:3, :3])]) / -seconds)
+            twists.append(np.concatenate([step[:3, 3], to_rotvec(step[:3, :3])]) / -seconds)
     return max(twists, key=_speed, default=None)
 
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.focus import field_at
+from statrec_ros.geometry.directions import field_of_view_at
 from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.part import Part, PartSpec
 from statrec_ros.geometry.poses import Pose, inverse, transform
-from statrec_ros.io.views import Lesson
 from statrec_ros.settings import SelectionSettings
+from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.workflows.drops import Dropped, dropping
 from statrec_ros.workflows.guessing import usual_box
 from statrec_ros.workflows.mistakes import FIXED_CAMERA, require_in_sight
@@ -31,7 +30,7 @@ class Selector:
     guess, since early views of something else would then keep out all later ones.
     """
 
-    def __init__(self, lesson: Lesson, settings: SelectionSettings, pairer: Pairer) -> None:
+    def __init__(self, lesson: CaptureSpec, settings: SelectionSettings, pairer: Pairer) -> None:
         self._lesson, self._settings, self._pairer = lesson, settings, pairer
         self.part, self.frame_from_object = lesson.box, lesson.frame_from_object
 
@@ -39,7 +38,7 @@ class Selector:
         """The frame as a view, good or not."""
         assert frame.target_from_camera is not None
         pose = inverse(frame.target_from_camera) @ self.frame_from_object
-        extras = frame.name, frame.camera_from_plane, frame.depth, None, frame.other_half
+        extras = frame.name, frame.camera_from_plane, frame.depth, None, frame.alternate_calibration
         return View(frame.image, frame.camera, pose, *extras)
 
     def direction_of(self, view: View) -> Floats:
@@ -54,7 +53,9 @@ class Selector:
         if self.part:
             distance = max(math.dist(pose[:3, 3], self.part.center), self.part.diameter)
         ahead = transform(pose, np.array([0, 0, distance]))
-        return usual_box(Brief(self._lesson.part.name), ahead, field_at(ahead, [pose], view.camera))
+        return usual_box(
+            PartSpec(self._lesson.part.name), ahead, field_of_view_at(ahead, [pose], view.camera)
+        )
 
     def select(self, shot: Shot, taken: Sequence[Floats]) -> View:
         """The shot as a view, given the directions so far. Raises `Dropped` if it is no good."""

@@ -1,24 +1,25 @@
-"""A searcher that follows a folder of models and a background file."""
+"""A localizer that follows a folder of models and a background file."""
 
 import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from statrec_ros.appearance.background import StaticBackground
+from statrec_ros.appearance.observation import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.io.archives import previous_of
 from statrec_ros.io.backgrounds import load_background
 from statrec_ros.io.models import ModelFile, load_good_model
-from statrec_ros.recognition.depth.range_search import taught_without_depth
+from statrec_ros.localization.depth_search import taught_without_depth
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.localization.setup_monitor import SetupGuard
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import RunAll
 from statrec_ros.workflows.library import Library, model_files
-from statrec_ros.workflows.searching import Searcher
 
 
 class WatchedModels:
-    """`searcher` serves `library`, and is None while there are no models.
+    """`localizer` serves `library`, and is None while there are no models.
 
     A model that has failed its verdict is never served. `problems` are all that the last load met.
     `failure` is set if that load gave nothing to serve, until a later one does.
@@ -28,24 +29,23 @@ class WatchedModels:
         self.folder, self._run_all = folder, run_all
         self.library, self.settings = Library({}), LocalizerSettings()
         self.background: StaticBackground | None = None
-        self.searcher: Searcher | None = None
+        self.localizer: Localizer | None = None
         self.problems: list[InputError] = []
         self.failure: InputError | None = None
         self._seen: object = None
+        self._guard = SetupGuard()
 
     @property
     def advice(self) -> InputError | None:
-        """Why some of the served classes get no metric pose, if so."""
-        if self.settings.depth == "only" and (unfit := taught_without_depth(self.library.models)):
-            return unfit
-        return searcher.problem if (searcher := self.searcher) else None
+        """Why some of the served classes are not searched for, if so."""
+        return taught_without_depth(self.library.models) if self.settings.depth == "only" else None
 
     def refresh(
         self, settings: LocalizerSettings, serving: ServingSettings, force: bool = False
     ) -> bool:
         """Load anew if files or settings have changed, and say whether that was so.
 
-        If the searcher refuses the settings, the one before goes on.
+        If the localizer refuses the settings, the one before goes on.
         """
         paths = model_files([self.folder]) if os.path.isdir(self.folder) else []
         scene = Path(os.path.expanduser(serving.background)) if serving.background else None
@@ -61,15 +61,17 @@ class WatchedModels:
         try:
             background = load_background(scene) if scene else None
         except InputError as error:
-            problems.append(error.bare())
+            problems.append(error.without_traceback())
         try:
-            self.searcher = (
-                Searcher(models, settings, self._run_all, background) if models else None
+            self.localizer = (
+                Localizer(models, settings, self._run_all, background, guard=self._guard)
+                if models
+                else None
             )
             self.library, self.settings, self.background = library, settings, background
             self.problems, self.failure = problems, None if models else problems[0]
         except InputError as error:
-            self.fail(error.bare(), *problems)
+            self.fail(error.without_traceback(), *problems)
         return True
 
     def fail(self, failure: InputError, *problems: InputError) -> None:

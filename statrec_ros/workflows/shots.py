@@ -7,9 +7,8 @@ from typing import Any
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import Calibration, Camera, OtherHalf
-from statrec_ros.geometry.frames import AnyFrame, BareFrame, Frame, depth_misfit
-from statrec_ros.geometry.kinematics import Kinematics
+from statrec_ros.geometry.camera import AlternateCalibration, Calibration, Camera
+from statrec_ros.geometry.frames import UNCALIBRATED, Frame, Kinematics, depth_misfit
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.io.depths import decode_depth
 from statrec_ros.io.images import ImageDecoder
@@ -26,7 +25,7 @@ class Shot:
     frame_id: str
     decoder: ImageDecoder
     calibration: Calibration | None = None
-    other_half: OtherHalf | None = None
+    alternate_calibration: AlternateCalibration | None = None
     target_from_camera: Pose | None = None
     camera_twist: Floats | None = None
     kinematics: Kinematics | None = None
@@ -50,16 +49,16 @@ class Shot:
             self.check(image)
         return image
 
-    def picture(self) -> AnyFrame:
+    def frame(self) -> Frame:
         """The decoded frame, with its calibration if it has one. Raises `Dropped` if unfit."""
         if self.drop:
-            raise self.drop.bare()
+            raise self.drop.without_traceback()
         origin = self.name, self.stamp_ns, self.frame_id
         if not self.calibration:
-            return BareFrame(self.image, *origin)
+            return Frame(self.image, UNCALIBRATED, *origin)
         require_size(self.image, camera := self.calibration.camera)
         placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
-        context = self.depth_fault, self.other_half, self.kinematics
+        context = self.depth_fault, self.alternate_calibration, self.kinematics
         return self._with_depth(Frame(self.image, camera, *origin, *placing, None, *context))
 
     def _with_depth(self, frame: Frame) -> Frame:
@@ -70,12 +69,6 @@ class Shot:
         except InputError as error:
             return replace(frame, depth_fault=str(error))
         return replace(frame, depth_fault=misfit) if (misfit := depth_misfit(deep)) else deep
-
-    def frame(self) -> Frame:
-        """`picture`, of a pairer that is `metric`."""
-        frame = self.picture()
-        assert isinstance(frame, Frame)
-        return frame
 
 
 def require_size(image: Image, camera: Camera) -> None:

@@ -4,9 +4,8 @@ import math
 from collections import Counter, deque
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.frames import Frame, depth_misfit
-from statrec_ros.io.results import Result
-from statrec_ros.recognition.detection import DepthUse, Shift
+from statrec_ros.geometry.frames import depth_misfit
+from statrec_ros.localization.detection import DepthUse, Result, Shift
 
 RECENT_FRAMES = 5  # as many as a snapshot holds
 FALLBACK = InputError(
@@ -30,17 +29,19 @@ class Tally:
         self.frames = self.answers = self.fallbacks = self.faulty = self._by_axes = 0
         self.fault: InputError | None = None
         self.shift: Shift | None = None
+        self.warnings: Counter[str] = Counter()
         self.recent: deque[Result] = deque(maxlen=RECENT_FRAMES)
 
     def add(self, result: Result) -> None:
         """Count one."""
         self.frames += 1
-        self.answers += len(result.found)
+        self.answers += len(result.detections)
         self.fallbacks += result.background == "fallback"
         self.faulty, self.fault = self.faulty + bool(result.fault), result.fault or self.fault
-        self._by_axes += sum(found.search == "axes" for found in result.detections)
-        if result.detections:
-            self.shift = next(filter(None, (found.shift for found in result.detections)), None)
+        self._by_axes += sum(found.proposer == "axes" for found in result.metric)
+        if result.metric:
+            self.shift = next(filter(None, (found.shift for found in result.metric)), None)
+        self.warnings.update(map(str, result.warnings))
         self.recent.append(result)
 
     @property
@@ -79,17 +80,17 @@ class DepthTally:
 
     def add(self, result: Result) -> None:
         """Count one."""
-        frame, uses = result.frame, [found.depth for found in result.detections]
-        unfit = (frame.depth_fault or depth_misfit(frame)) if isinstance(frame, Frame) else ""
+        frame, uses = result.frame, [found.depth for found in result.metric]
+        unfit = frame.depth_fault or depth_misfit(frame)
         self.counts.update(f"depth/{use.value}" for use in uses if use is not DepthUse.NONE)
         self.counts.update(["depth/unfit"] * bool(unfit))
         self.problem = unfit or (str(DISAGREEMENT) if DepthUse.DISAGREES in uses else "")
         self.fault = self.problem or self.fault
-        for found in result.detections:
+        for found in result.metric:
             self.scale = found.depth_scale if found.depth is DepthUse.USED else self.scale
-        if isinstance(frame, Frame) and frame.camera_from_plane is not None:
+        if frame.camera_from_plane is not None:
             self.counts.update(
-                "plane/resting" if found.resting else "plane/free" for found in result.detections
+                "plane/resting" if found.resting else "plane/free" for found in result.metric
             )
 
     def __str__(self) -> str:

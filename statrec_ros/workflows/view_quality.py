@@ -41,8 +41,8 @@ def exposure_of(image: Image) -> tuple[float, float]:
 
 def blur_around(pixel: tuple[float, ...], image: Image) -> float:
     """`blur_within` a square about that pixel, which is small enough not to be shrunk."""
-    centre = np.clip(pixel, 0, np.array(image.shape[1::-1]) - 1)
-    corners = centre + np.array([[-1], [1]]) * (BOX_PIXELS / 2 - 1)
+    center = np.clip(pixel, 0, np.array(image.shape[1::-1]) - 1)
+    corners = center + np.array([[-1], [1]]) * (BOX_PIXELS / 2 - 1)
     return blur_within(corners.astype(np.float32), image)
 
 

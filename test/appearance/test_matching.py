@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from statrec_ros.appearance.density import Likelihood
 from statrec_ros.appearance.filters import filter_bank
 from statrec_ros.appearance.matching import best_matches, follow
 from statrec_ros.appearance.model import Options
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.placement import Likelihood
-from statrec_ros.appearance.scan import lattice_placements
-from statrec_ros.appearance.search import Target, lattice_search
+from statrec_ros.appearance.search import Target, lattice_placements, lattice_search
 from statrec_ros.appearance.teaching import train_flat, train_turntable
 from statrec_ros.errors import InputError
 from statrec_ros.tasks import run_serially, thread_pool

@@ -7,14 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statrec_ros.appearance.hull import carve_voxels, part_mask
+from statrec_ros.appearance.density import Likelihood
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.placement import Likelihood
 from statrec_ros.appearance.posed import (
     DIAMETER_PX,
     PosedAppearance,
-    carved,
+    carve_visual_hull,
+    carve_voxels,
     log_ratio,
+    part_mask,
     placement_from_pose,
     pose_from_placement,
     propose,
@@ -23,7 +24,7 @@ from statrec_ros.appearance.posed import (
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse, transform
-from statrec_ros.geometry.virtual_camera import centred_view
+from statrec_ros.geometry.virtual_camera import centered_view
 from statrec_ros.io.archives import pack, unpack
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ELBOW
@@ -36,7 +37,7 @@ def views():
 
 @pytest.fixture(scope="module")
 def appearance(views):
-    return train_posed(views, ELBOW.part, carved(views, ELBOW.part).surface)
+    return train_posed(views, ELBOW.part, carve_visual_hull(views, ELBOW.part).surface)
 
 
 def moved(yaw):
@@ -62,7 +63,7 @@ def test_placements_and_poses_are_inverses_and_agree_with_the_projection(positio
 
 
 def test_the_support_holds_the_part_and_neither_table_nor_shadow(views):
-    centered = [centred_view(view, ELBOW.part, DIAMETER_PX, 144) for view in views]
+    centered = [centered_view(view, ELBOW.part, DIAMETER_PX, 144) for view in views]
     surface = carve_voxels(centered, ELBOW.part)
     for view in centered[::6]:
         truth = np.zeros((144, 144), np.uint8)
@@ -106,8 +107,8 @@ def test_a_model_survives_its_file(appearance):
 
 def test_bad_input_is_refused(views, appearance):
     with pytest.raises(InputError, match="only 1 directions"):
-        carved(views[:1] * 20, ELBOW.part)
+        carve_visual_hull(views[:1] * 20, ELBOW.part)
     with pytest.raises(InputError, match="stands out"):
-        carved([replace(view, image=0 * view.image) for view in views], ELBOW.part)
+        carve_visual_hull([replace(view, image=0 * view.image) for view in views], ELBOW.part)
     with pytest.raises(InputError, match="distances"):
         propose([appearance], Observation(views[0].image), CAMERA, [(0.0, 1.0)])

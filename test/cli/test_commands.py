@@ -22,7 +22,7 @@ def test_from_a_bag_to_poses_in_the_base_frame(
     assert statrec("collect", "teach", "--out", "views", *part) == 0
     assert len(ViewsFolder(tmp_path / "views").records) == 48
     assert statrec("train", "views", "--name", "coudé 1", "--out", "models/a.statrec") == 0
-    assert load_model(tmp_path / "models/a.statrec").model.part.size == ELBOW.part.size
+    assert load_model(tmp_path / "models/a.statrec").part.size == ELBOW.part.size
 
     flags = ["--no-tracking", "--overlays", "pictures", "--frame", "base_link"]
     lines = localize(short_bag, "models", *flags)

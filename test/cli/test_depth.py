@@ -24,7 +24,7 @@ def test_a_part_is_taught_with_depth_and_plane_and_found_in_depth_alone(
     )
     flags = ["--name", "elbow", "--out", "elbow.statrec", "--plane-frame", "table", *part]
     assert statrec("train", "teach", *flags) == 0
-    assert load_model(Path("elbow.statrec")).model.footing.measured
+    assert load_model(Path("elbow.statrec")).support_plane.measured
     dark, shallow = localize("run", "elbow.statrec", "--depth", "only", "--frame", "base_link")
     (found,) = dark["detections"]
     assert_near(from_quaternion(found["position"], found["orientation"]), TRUTH)

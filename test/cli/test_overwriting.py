@@ -9,13 +9,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from statrec_ros.recognition.teaching.site import Site
+from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.cli import train as train_command
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.io.videos import CODECS
-from statrec_ros.recognition.teaching.site import Site
 from statrec_ros.report.announcement import announce
-from statrec_ros.workflows.searching import Searcher
 
 EVERY_RESULT = ("--out", "a.jsonl", "--csv", "a.csv", "--video", "a.mp4", "--overlays", "seen")
 
@@ -209,7 +209,7 @@ def test_a_model_of_another_name_is_not_replaced(
 
 
 def test_training_replaces_only_its_own_page(elbow_file, badge_file):
-    model = replace(load_model(elbow_file).model, site=Site("base_link", (0.0,) * 6, True, True))
+    model = replace(load_model(elbow_file), site=Site("base_link", (0.0,) * 6, True, True))
     path, page = Path("a.statrec"), Path("a.statrec.html")
     save_model(model, path)
     page.write_text("my notes")
@@ -225,7 +225,7 @@ def test_training_replaces_only_its_own_page(elbow_file, badge_file):
 def test_a_failed_verdict_gives_status_1(statrec, part, short_bag, failed_elbow, monkeypatch):
     monkeypatch.setattr(train_command, "teach", lambda *_: failed_elbow)
     assert statrec("train", short_bag, *part, "--name", "elbow", "--out", "a.statrec") == 1
-    assert not load_model(Path("a.statrec")).model.verdict.passed
+    assert not load_model(Path("a.statrec")).verdict.passed
 
 
 def test_collecting_leaves_a_folder_that_only_looks_like_views(leaves_all, part, short_bag):

@@ -7,15 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from statrec_ros.recognition.teaching.site import Site
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_quaternion
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.teaching.inheritance import flat_with_frame_of, with_frame_of
-from statrec_ros.recognition.teaching.site import Site
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.recording import tour, write_bag
 from statrec_ros.simulation.solids import RAMP, prism, solid_of
+from statrec_ros.training.registration import flat_with_frame_of, with_frame_of
 
 OUTLINE = np.array([(0, 0), (90, 0), (90, 20), (32, 26), (20, 62), (0, 62)])
 PLANE = ("--plane-frame", "base_link")
@@ -49,9 +49,9 @@ def pose(statrec, localize):
 @pytest.mark.parametrize("origin", [GRASP, ()])
 def test_a_flat_part_keeps_its_frame_however_it_lies(statrec, pose, origin, capsys):
     assert statrec("set-origin", MODEL, *origin) == 0
-    before, stored = pose(), load_model(MODEL).model.part.origin
+    before, stored = pose(), load_model(MODEL).part.origin
     assert statrec(*training("bag")) == 0
-    assert load_model(MODEL).model.part.origin == stored
+    assert load_model(MODEL).part.origin == stored
     assert statrec(*training(filmed("turned", yaw=2.2))) == 0
     assert "stays the earlier model's" in capsys.readouterr().err
     assert distance_between(pose(), before) < 0.001 and angle_between(pose(), before) < 0.02
@@ -83,11 +83,11 @@ def test_an_emptied_model_gets_the_frame_of_the_previous_one(statrec, pose):
     previous = Path(shutil.copy(MODEL, "shim.statrec.previous"))
     MODEL.write_bytes(b"")
     assert statrec(*training("bag")) == 0
-    assert load_model(MODEL).model.part.origin == load_model(previous).model.part.origin != (0,) * 6
+    assert load_model(MODEL).part.origin == load_model(previous).part.origin != (0,) * 6
 
 
 def test_a_found_frame_replaces_only_one_that_was_never_served(elbow_file, failed_elbow):
-    given, views = load_model(elbow_file).model, teaching_views(RAMP, 6)
+    given, views = load_model(elbow_file), teaching_views(RAMP, 6)
     found = replace(given, site=Site("base_link", (0.0,) * 6, True, True))
     with pytest.raises(InputError, match="not found in these views, so its origin cannot be kept"):
         with_frame_of(found, found, views)
@@ -97,7 +97,7 @@ def test_a_found_frame_replaces_only_one_that_was_never_served(elbow_file, faile
 
 def test_flat_and_posed_models_do_not_share_frames(statrec, pose, elbow_file):
     assert statrec("set-origin", MODEL, *GRASP) == 0
-    flat, posed = load_model(MODEL).model, load_model(elbow_file).model
+    flat, posed = load_model(MODEL), load_model(elbow_file)
     for inherit, earlier, model in (with_frame_of, flat, posed), (flat_with_frame_of, posed, flat):
         with pytest.raises(InputError, match="another kind"):
             inherit(earlier, model, [])

@@ -48,11 +48,11 @@ def test_it_is_absolute_and_keeps_what_is_not_given(statrec, model, capsys):
     taught, previous = model.read_bytes(), Path("elbow.statrec.previous")
     for _ in range(2):
         assert statrec("set-origin", model, *FLAGS) == 0
-        assert load_model(model).model.part.origin == (*POSITION, *RPY)
+        assert load_model(model).part.origin == (*POSITION, *RPY)
         assert previous.read_bytes() == taught
     assert "85.9 degrees" in capsys.readouterr().out
     assert statrec("set-origin", model, "--position", 0, 0, 0) == 0
-    assert load_model(model).model.part.origin == (0, 0, 0, *RPY)
+    assert load_model(model).part.origin == (0, 0, 0, *RPY)
     assert statrec("set-origin", model, "--rpy", 0, 0, 0) == 0
     assert model.read_bytes() == taught
 

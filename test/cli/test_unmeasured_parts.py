@@ -8,11 +8,11 @@ import pytest
 
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.teaching import registration
 from statrec_ros.simulation.cell import WORKPLACE, take_frame, teaching_poses
 from statrec_ros.simulation.faults import calibrated_as
 from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, rectangle, solid_of
+from statrec_ros.training import registration
 
 GRASP = from_rpy((0.02, -0.01, 0.023), 0.0, 0.0, 0.5)
 ON_ITS_SIDE = np.pi / 2
@@ -57,10 +57,10 @@ def assert_grasped(localize, assert_near, tmp_path_factory):
 
 
 def test_the_found_frame_is_upright_in_the_middle_of_the_part(taught, assert_grasped):
-    model = load_model(taught / "ramp.statrec").model
+    model = load_model(taught / "ramp.statrec")
     assert model.verdict.passed
-    assert model.site.place == pytest.approx((*WORKPLACE, 0.023, 0, 0, 0.3), abs=0.002)
-    assert model.footing.height == pytest.approx(-0.023, abs=0.0005)
+    assert model.found_placement.place == pytest.approx((*WORKPLACE, 0.023, 0, 0, 0.3), abs=0.002)
+    assert model.support_plane.height == pytest.approx(-0.023, abs=0.0005)
     assert_grasped(taught / "ramp.statrec")
 
 
@@ -82,16 +82,16 @@ def test_another_side_is_added(statrec, train, taught, assert_grasped):
     bag = filmed(Path("side"), RAMP, 1.0, ON_ITS_SIDE)
     assert statrec("collect", bag, "--out", "views", "--side", 2) == 0
     assert statrec(*train("views")) == 0
-    model = load_model(Path("ramp.statrec")).model
+    model = load_model(Path("ramp.statrec"))
     assert model.view_count == 72 and model.verdict.passed
-    assert model.part.origin == load_model(taught / "ramp.statrec").model.part.origin
+    assert model.part.origin == load_model(taught / "ramp.statrec").part.origin
     assert_grasped("ramp.statrec")
     assert_grasped("ramp.statrec", ON_ITS_SIDE)
 
 
 def test_a_few_views_of_the_moved_part_are_added(statrec, train, taught):
     assert statrec(*train(taught / "views", "--add", filmed(Path("few"), RAMP, 2.0, count=6))) == 0
-    assert load_model(Path("ramp.statrec")).model.view_count == 42
+    assert load_model(Path("ramp.statrec")).view_count == 42
 
 
 def test_a_side_without_overlap_is_refused(refused, train, taught):

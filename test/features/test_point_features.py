@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
 
-from statrec_ros.features.colour import colour_bins, palette_of
-from statrec_ros.features.edges import find_edges
-from statrec_ros.features.nearest import REACH, edge_distances
+from statrec_ros.features.edges import canny_pixels, find_edges
+from statrec_ros.features.lookup import REACH, edge_distances
 from statrec_ros.features.points import CELL
-from statrec_ros.features.pyramid import Level
-from statrec_ros.features.ridges import canny_pixels
-from statrec_ros.features.tint import tinted
+from statrec_ros.features.pyramid import (
+    PyramidLevel,
+    color_bins,
+    filter_by_color,
+    histogram_of_colors,
+)
 from statrec_ros.geometry.camera import Camera
 
 SIDE = 96
@@ -46,7 +48,7 @@ def test_edge_points_lie_on_the_edge_with_its_normal(angle, x):
 def test_weights_add_up_to_the_contours_length(angle):
     radius = 25 + angle
     disc = ndtr((radius - np.hypot(X - 48 - np.cos(angle), Y - 48)) / 0.7)
-    features = Level.of(gray(disc), CAMERA).features
+    features = PyramidLevel.of(gray(disc), CAMERA).features
     assert features.is_edge.all()
     assert features.weights.sum() == pytest.approx(2 * np.pi * radius, rel=0.03)
 
@@ -56,7 +58,7 @@ def test_corners_lie_where_their_arms_cross():
     for angle in np.arange(0.1, 6.2, 0.3):
         apex = (48 + np.sin(5 * angle), 48.3)
         image = gray(beyond(angle, apex) * beyond(angle + np.pi / 2, apex))
-        features = Level.of(image, CAMERA).features
+        features = PyramidLevel.of(image, CAMERA).features
         found += [np.linalg.norm(corner - apex) for corner in features.points[~features.is_edge]]
     assert len(found) >= 15
     assert max(found) < 0.4
@@ -65,25 +67,27 @@ def test_corners_lie_where_their_arms_cross():
 def test_a_soft_shadow_and_noise_hardly_count():
     shadow = 0.4 * beyond(np.pi, (25, 0), blur=4)
     noise = np.random.default_rng(0).normal(0, 0.015, X.shape)
-    features = Level.of(gray(beyond(0, (70, 0)) - shadow + noise), CAMERA).features
+    features = PyramidLevel.of(gray(beyond(0, (70, 0)) - shadow + noise), CAMERA).features
     assert (
         features.weights @ (np.abs(features.points[:, 0] - 70) > 1) < 0.03 * features.weights.sum()
     )
 
 
 def test_an_image_that_is_out_of_focus_keeps_its_edges():
-    assert Level.of(gray(beyond(0.3, (48, 48), blur=2.5)), CAMERA).features.weights.sum() > 80
+    assert (
+        PyramidLevel.of(gray(beyond(0.3, (48, 48), blur=2.5)), CAMERA).features.weights.sum() > 80
+    )
 
 
 def test_a_blank_image_has_no_features():
-    assert len(Level.of(gray(0 * X), CAMERA).features.points) == 0
+    assert len(PyramidLevel.of(gray(0 * X), CAMERA).features.points) == 0
 
 
 @given(st.integers(0, 1000))
 def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
     rng = np.random.default_rng(seed)
     image = gray(cv2.GaussianBlur(rng.normal(size=X.shape), (0, 0), 4) > 0)
-    features = Level.of(image, CAMERA).features
+    features = PyramidLevel.of(image, CAMERA).features
     features = features.subset(rng.random(len(features.points)) < 0.5)
     columns, rows = np.clip(features.points // CELL, 0, SIDE // CELL - 1).astype(int).T
     index = np.arange(len(rows))
@@ -94,7 +98,7 @@ def test_each_cell_lists_its_own_points_also_in_a_subset(seed):
 
 @given(ANGLES, st.floats(-8, 8))
 def test_the_table_finds_a_parallel_edge_and_no_crossing_one(angle, offset):
-    level = Level.of(gray(beyond(angle, (48, 48))), CAMERA)
+    level = PyramidLevel.of(gray(beyond(angle, (48, 48))), CAMERA)
     nx, ny = np.cos(angle), np.sin(angle)
     pixels = np.array([(48 + offset * nx, 48 + offset * ny)] * 2)
     parallel, crossing = edge_distances(level.nearest, pixels, np.array([(-nx, -ny), (ny, -nx)]))
@@ -122,9 +126,12 @@ def test_a_color_histogram_keeps_only_the_edges_of_its_color():
     image = np.full((SIDE, SIDE, 3), 120, np.uint8)
     cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
     cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
-    level, red = Level.of(image, CAMERA), palette_of(colour_bins(image[44:52, 20:30]))
-    points = tinted(level, red, 0.1).features.points
+    level, red = (
+        PyramidLevel.of(image, CAMERA),
+        histogram_of_colors(color_bins(image[44:52, 20:30])),
+    )
+    points = filter_by_color(level, red, 0.1).features.points
     assert len(points) > 70
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
-    colorless = Level.of(np.dstack([image[..., 2]] * 3), CAMERA)
-    assert tinted(colorless, red, 0.1) is colorless
+    colorless = PyramidLevel.of(np.dstack([image[..., 2]] * 3), CAMERA)
+    assert filter_by_color(colorless, red, 0.1) is colorless

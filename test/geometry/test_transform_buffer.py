@@ -148,9 +148,9 @@ def test_a_later_calibration_replaces_the_first_but_a_placeholder_does_not():
 def test_a_conflict_ends_with_its_publisher():
     buffer = mounted(("tool", 0.05), ("link", 0.022))
     buffer.keep_static_of(mounted(("tool", 0.05), ("link", 0.022)))
-    assert buffer.has_static_rivals
+    assert buffer.has_static_conflicts
     buffer.keep_static_of(mounted(("tool", 0.05)))
-    assert not buffer.has_static_rivals and x_of(buffer) == 0.05
+    assert not buffer.has_static_conflicts and x_of(buffer) == 0.05
 
 
 def test_a_moving_frame_may_change_its_parent():

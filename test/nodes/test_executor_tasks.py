@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from rclpy.executors import MultiThreadedExecutor
 
-from statrec_ros.tasks import LINGER, Crew
+from statrec_ros.tasks import LINGER, ThreadPool
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def executor(rig):
 
 
 def test_results_keep_their_order(executor):
-    run_all = Crew(executor.create_task, 3)
+    run_all = ThreadPool(executor.create_task, 3)
     for count in range(60):
         assert run_all([partial(pow, n, 2) for n in range(count)]) == [n * n for n in range(count)]
 
@@ -31,7 +31,7 @@ def test_all_threads_work_at_once(executor):
         meeting.wait()
         return threading.get_ident()
 
-    run_all = Crew(executor.create_task, 3)
+    run_all = ThreadPool(executor.create_task, 3)
     for turn in range(50):
         time.sleep(turn / 25 * LINGER)  # also just as the lent threads leave
         assert len(set(run_all([meet] * 3))) == 3
@@ -41,5 +41,5 @@ def test_the_first_exception_is_raised_after_all_have_run(executor):
     ran = []
     tasks = [partial(int, "x"), partial(divmod, 1, 0), partial(ran.append, 1)]
     with pytest.raises(ValueError, match="'x'"):
-        Crew(executor.create_task, 3)(tasks)
+        ThreadPool(executor.create_task, 3)(tasks)
     assert ran == [1]

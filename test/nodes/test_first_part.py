@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from std_msgs.msg import String
 
-from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.part import PartSpec
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
-from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.io.views import ViewsFolder
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.rehearsal import COMPILING
-from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.simulation.cell import (
     WORKPLACE,
     looking_at,
@@ -28,6 +28,7 @@ from statrec_ros.simulation.cell import (
 from statrec_ros.simulation.faults import calibrated_as
 from statrec_ros.simulation.recording import START_NS, TOOL_FROM_CAMERA, tour, write_bag
 from statrec_ros.simulation.solids import RAMP
+from statrec_ros.training.training_set import CaptureSpec
 
 WRONG = TOOL_FROM_CAMERA @ from_rpy((0.0012, -0.0012, 0.001), 0.005, 0.005, -0.005)
 ON_ITS_SIDE = np.pi / 2
@@ -103,7 +104,9 @@ def test_from_a_new_part_to_fused_poses_of_two_sides(rig, tmp_path, show, assert
 
 def test_a_model_that_fails_its_verdict_is_saved_but_not_announced(rig, tmp_path):
     folder = ViewsFolder(tmp_path / "part")
-    folder.begin(Lesson(replace(Brief.of(RAMP.part), symmetry=4), "part", (0.0,) * 6, False))
+    folder.begin(
+        CaptureSpec(replace(PartSpec.of(RAMP.part), symmetry=4), "part", (0.0,) * 6, False)
+    )
     for view in teaching_views(RAMP, 20):
         folder.add(view)
     rig.start("trainer", views_dir=tmp_path, models_dir=tmp_path)
@@ -113,4 +116,4 @@ def test_a_model_that_fails_its_verdict_is_saved_but_not_announced(rig, tmp_path
     status = rig.next_status("trainer")
     assert "failed its verdict" in status["message"] and "Verdict: FAILED" in status["report"]
     assert status["level"] == "ERROR"
-    assert not (ready or load_model(tmp_path / "part.statrec").model.verdict.passed)
+    assert not (ready or load_model(tmp_path / "part.statrec").verdict.passed)

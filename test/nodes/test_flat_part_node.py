@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
+from statrec_ros.recognition.images.model import ImageModel
 from vision_msgs.msg import LabelInfo
 
 from statrec_ros.geometry.poses import angle_between, distance_between, inverse
 from statrec_ros.io.models import save_model
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.recording import fixture, tour, write_bag
 from statrec_ros.simulation.solids import prism, solid_of

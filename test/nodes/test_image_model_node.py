@@ -29,11 +29,11 @@ def test_a_fixed_camera_without_calibration_or_tf(
         seen = rig.wait("the part", lambda: boxes and boxes[-1].detections)[0]
         line = rig.wait("its line", lambda: [m.data for m in lines if "badge" in m.data])[0]
         snapshot = Path(rig.call("/localizer/snapshot")[1])
-    centre, found = seen.bbox.center, json.loads(line)["detections"][0]
+    center, found = seen.bbox.center, json.loads(line)["detections"][0]
     assert seen.header.frame_id == "optical"
     assert seen.results[0].hypothesis.class_id == "badge"
     for pose in (
-        (centre.position.x, centre.position.y, np.degrees(centre.theta)),
+        (center.position.x, center.position.y, np.degrees(center.theta)),
         (*found["pixel"], found["angle_deg"]),
     ):
         assert pose == pytest.approx((150, 120, 30), abs=1.5)

@@ -66,4 +66,4 @@ def test_train_from_bag(rig, tmp_path, elbow_settings):
     with launched("train_from_bag", name="elbow", rate=20, **folders, **elbow_settings) as process:
         process.wait(COMPILING)
     assert len(ViewsFolder(tmp_path / "elbow").records) == 30
-    assert load_model(tmp_path / "elbow.statrec").model.part.size == ELBOW.part.size
+    assert load_model(tmp_path / "elbow.statrec").part.size == ELBOW.part.size

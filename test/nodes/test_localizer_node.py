@@ -13,9 +13,9 @@ from statrec_ros.cli.main import main
 from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model, save_model
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.simulation import recording
 from statrec_ros.simulation.cell import take_frame
 from statrec_ros.simulation.faults import altered, late, lost
@@ -46,7 +46,7 @@ def command_line_pose(source, models, out, *flags):
 def test_library_command_line_node_and_snapshot_give_the_same_pose(
     rig, start, tmp_path, elbow_file, assert_near
 ):
-    (expected,) = Localizer([load_model(elbow_file).model]).localize(FRAME)
+    (expected,) = Localizer([load_model(elbow_file)]).localize(FRAME)
     assert_near(expected.pose, TRUTH)
     arrays = start(target_frame="base_link", threads=2, snapshots_dir=tmp_path)
     bag, out = tmp_path / "bag", tmp_path / "out.jsonl"
@@ -72,7 +72,7 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
 def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_path, elbow_file):
     frame = take_frame([(ELBOW, TRUTH)], with_depth=True)
     planed = replace(frame, camera_from_plane=inverse(frame.target_from_camera))
-    (expected,) = Localizer([load_model(elbow_file).model]).localize(planed)
+    (expected,) = Localizer([load_model(elbow_file)]).localize(planed)
     arrays = start(target_frame="base_link", plane_frame="base_link", snapshots_dir=tmp_path)
 
     def play(number, shown):

@@ -6,12 +6,13 @@ import sys
 from dataclasses import replace
 
 from statrec_ros.cli.main import main
-from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.part import PartSpec
 from statrec_ros.io.locks import FolderLock
-from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.io.views import ViewsFolder
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import RAMP
+from statrec_ros.training.training_set import CaptureSpec
 
 
 def test_the_collector_waits_for_its_folder_and_frees_it(
@@ -46,7 +47,9 @@ def test_the_trainer_exits_with_2_at_another_model_and_1_at_a_failed_verdict(
     rig, tmp_path, elbow_file
 ):
     folder = ViewsFolder(tmp_path / "part")
-    folder.begin(Lesson(replace(Brief.of(RAMP.part), symmetry=4), "part", (0.0,) * 6, False))
+    folder.begin(
+        CaptureSpec(replace(PartSpec.of(RAMP.part), symmetry=4), "part", (0.0,) * 6, False)
+    )
     for view in teaching_views(RAMP, 20):
         folder.add(view)
     command = [sys.executable, "-m", "statrec_ros.nodes.trainer", "--ros-args", "-p", "once:=true"]

@@ -9,12 +9,13 @@ from std_msgs.msg import Float32
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
-from statrec_ros.geometry.brief import Brief
+from statrec_ros.geometry.part import PartSpec
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.views import Lesson, ViewsFolder
+from statrec_ros.io.views import ViewsFolder
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.training.training_set import CaptureSpec
 
 
 def test_the_collector_keeps_the_views_that_the_command_keeps(
@@ -67,7 +68,7 @@ def test_the_trainer_survives_bad_views_and_can_be_cancelled(rig, tmp_path):
     assert not success and "no views" in message
 
     folder = ViewsFolder(tmp_path / "elbow")
-    folder.begin(Lesson(Brief.of(ELBOW.part), "part", (0.0,) * 6, False))
+    folder.begin(CaptureSpec(PartSpec.of(ELBOW.part), "part", (0.0,) * 6, False))
     for view in teaching_views(ELBOW, 100):
         folder.add(view)
     assert rig.call("/trainer/train")[0]

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import pytest
-
 from statrec_ros.recognition import localizer as posed
 from statrec_ros.recognition.flat import localizer as flat
 from statrec_ros.recognition.images.localizer import ImageLocalizer
+from statrec_ros.workflows.searching import Searcher
+
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.searching import Searcher
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame
@@ -11,7 +12,6 @@ from statrec_ros.simulation.cell import looking_at
 from statrec_ros.simulation.render import render
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.searching import Searcher
 
 
 @pytest.mark.parametrize("pitch", [(0.125, 0.125), (0.097, 0.07)], ids=["apart", "packed"])
@@ -21,7 +21,7 @@ def test_all_posed_parts_of_a_large_tray_are_found(elbow_file, pitch):
     above = looking_at((0, 0, 0), azimuth=0, elevation=1.4, distance=1.2)
     image = render(camera, above, [(ELBOW, ELBOW.resting(*place)) for place in places])
     settings = LocalizerSettings(distance_range=(1.0, 1.5))
-    searcher = Searcher([load_model(elbow_file).model], settings, run_serially)
+    searcher = Searcher([load_model(elbow_file)], settings, run_serially)
     found = searcher.search(Frame(image, camera, target_from_camera=above)).detections
     misses = np.linalg.norm([each.pose[:2, 3] - places for each in found], axis=2)
     assert len(found) == 64 and misses.min(axis=0).max() < 0.01

@@ -4,23 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from statrec_ros.recognition.depth import range_search
+from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.points import em, states
-from statrec_ros.recognition.depth import range_search
-from statrec_ros.recognition.depth.range_teaching import learn_ranges
-from statrec_ros.recognition.depth.scale import DepthScale, Scale
-from statrec_ros.recognition.detection import DepthUse
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.teaching.footing import learn_footing
+from statrec_ros.localization.depth_scale import DepthScale, Scale
+from statrec_ros.localization.detection import DepthUse
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.point_mixture import em, states
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.render import degraded
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
 from statrec_ros.tasks import ignore_progress, run_serially, thread_pool
-from statrec_ros.workflows.searching import Searcher
+from statrec_ros.training.support import learn_footing, learn_ranges
 
 TRUTHS = [ELBOW.resting(0.47 + 0.012 * k, 0.05 - 0.015 * k, 0.9 * k) for k in range(8)]
 FRAMES = [
@@ -35,7 +34,7 @@ FRAMES = [
 @pytest.fixture(scope="module")
 def model(elbow_file):
     """Taught without depth."""
-    return load_model(elbow_file).model
+    return load_model(elbow_file)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +43,7 @@ def taught_with(model):
 
     def changed(change):
         given = [replace(view, depth=change(view.depth)) for view in views]
-        ranges = learn_ranges(given, model.points.octaves[0], model.part, ignore_progress)
+        ranges = learn_ranges(given, model.octaves[0], model.part, ignore_progress)
         return replace(model, ranges=ranges)
 
     return changed
@@ -80,7 +79,7 @@ def by_image(model):
 
 
 def test_the_resting_height_is_the_parts_and_not_the_boxs(model):
-    assert model.footing.height == pytest.approx(ELBOW.vertices[:, 2].min(), abs=2e-4)
+    assert model.support_plane.height == pytest.approx(ELBOW.vertices[:, 2].min(), abs=2e-4)
 
 
 @pytest.mark.parametrize(("below", "measured"), [(0.0, True), (0.05, False)])
@@ -90,7 +89,7 @@ def test_the_taught_plane_gives_it_unless_the_part_stood_on_a_pedestal(model, be
         replace(view, camera_from_plane=view.camera_from_object @ table)
         for view in teaching_views(ELBOW, 2)
     ]
-    footing = learn_footing(views, model.points.octaves[0], model.part)
+    footing = learn_footing(views, model.octaves[0], model.part)
     assert footing.measured == measured
     assert footing.height == pytest.approx(-0.015, abs=1e-9 if measured else 2e-4)
 
@@ -192,9 +191,11 @@ def test_it_finds_each_instance_and_no_stranger_on_any_number_of_threads(deep_mo
     placements = [(ELBOW, t) for t in truths] + [(s, s.resting(*at)) for s, at in others]
     frame = take_frame(placements, looking_at(elevation=1.2, distance=0.5), with_depth=True)
     localizer = Localizer([deep_model], settings := LocalizerSettings(depth="only"))
-    compiled = [len(kernel.signatures) for kernel in (em._expect, states.rates)]
+    compiled = [len(kernel.signatures) for kernel in (em._expect, states.interpolate_weights)]
     found = localizer.localize(frame)
-    assert compiled == [len(kernel.signatures) for kernel in (em._expect, states.rates)]
+    assert compiled == [
+        len(kernel.signatures) for kernel in (em._expect, states.interpolate_weights)
+    ]
     for each, truth in zip(sorted(found, key=lambda d: d.pose[0, 3]), truths, strict=True):
         assert_near(each.pose, truth)
     assert [d.instance for d in localizer.localize(frame)] == [d.instance for d in found]

@@ -5,19 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statrec_ros.geometry.directions import angles
+from statrec_ros.geometry.directions import pairwise_angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import from_rpy, inverse
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.recognition.examination.asymmetry import asymmetry
-from statrec_ros.recognition.examination.examining import examine, held_out
-from statrec_ros.recognition.examination.scoring import errors_of
-from statrec_ros.recognition.examination.verdict import MOST_ASYMMETRY
-from statrec_ros.recognition.training import train
+from statrec_ros.model.verdict import MOST_ASYMMETRY
 from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW
+from statrec_ros.training.evaluation import errors_of
+from statrec_ros.training.pipeline import train
+from statrec_ros.training.validation import asymmetry, examine, held_out
 
 
 @pytest.fixture(scope="module")
@@ -53,12 +52,12 @@ def test_held_out_views_are_spread(count, seed):
     )
     assert 3 <= len(set(held)) == len(held) <= (count + 2) / 5
     even = np.sqrt(np.pi / len(held))  # the spacing of so many over the taught cap
-    assert angles(every, some).min(axis=1).max() < 1.5 * even
+    assert pairwise_angles(every, some).min(axis=1).max() < 1.5 * even
 
 
 def test_a_good_model_passes_and_its_verdict_is_saved(elbow, tmp_path):
     save_model(elbow, tmp_path / "m.statrec")
-    verdict = load_model(tmp_path / "m.statrec").model.verdict
+    verdict = load_model(tmp_path / "m.statrec").verdict
     assert verdict.passed and verdict.trials == elbow.verdict.trials and not verdict.not_held_out
     assert errors_of(verdict.trials, np.eye(4)).position[0] < 0.0005
     assert len(pack(elbow)) - len(pack(replace(elbow, verdict=None))) < 100_000
@@ -115,5 +114,5 @@ def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elb
 
 
 def test_the_model_keeps_a_likelihood_that_rises_in_each_round(elbow):
-    history = np.array(elbow.points.octaves[0].history)
+    history = np.array(elbow.octaves[0].history)
     assert history.shape == (3, 6) and (np.diff(history) > 0).all()

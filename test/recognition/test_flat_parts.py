@@ -8,34 +8,39 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-
-from statrec_ros.errors import InputError
-from statrec_ros.geometry.afar import Similarity, camera_for, pose_of, similarity_of
-from statrec_ros.geometry.frames import BareFrame
-from statrec_ros.geometry.overhead import Overhead
-from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.geometry.poses import (
-    angle_between,
-    from_place,
-    from_rpy,
-    inverse,
-    transform,
-    turn_of,
-)
-from statrec_ros.io.models import save_model
 from statrec_ros.recognition.flat.localizer import FlatLocalizer
 from statrec_ros.recognition.flat.model import Gauge
 from statrec_ros.recognition.flat.table_localizer import TableLocalizer
 from statrec_ros.recognition.images.methods import by_density
 from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.reasons import Reason
 from statrec_ros.recognition.search import rounds
+from statrec_ros.workflows.searching import Searcher
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.geometry.poses import (
+    angle_between,
+    from_rpy,
+    from_xyz_rpy,
+    inverse,
+    to_rotvec,
+    transform,
+)
+from statrec_ros.geometry.virtual_camera import (
+    OverheadCamera,
+    Similarity,
+    pose_from_similarity,
+    similarity_from_pose,
+    weak_perspective_camera,
+)
+from statrec_ros.io.models import save_model
+from statrec_ros.localization.detection import Reason
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of
 from statrec_ros.tasks import run_serially
 from statrec_ros.workflows import searching
-from statrec_ros.workflows.searching import Searcher
 
 OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
 THICKNESS = 0.002
@@ -71,7 +76,7 @@ def shim():
 
 
 def found_in(image, *models):
-    return FlatLocalizer([m.mixture for m in models], UNTRACKED).localize(BareFrame(image))
+    return FlatLocalizer([m.mixture for m in models], UNTRACKED).localize(Frame(image))
 
 
 def assert_at(found, x, y, degrees, scale):
@@ -82,14 +87,14 @@ def assert_at(found, x, y, degrees, scale):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_far_camera_sees_a_similarity(seed):
-    rng, camera = np.random.default_rng(seed), camera_for((480, 640))
+    rng, camera = np.random.default_rng(seed), weak_perspective_camera((480, 640))
     seen = Similarity(tuple(rng.uniform(0, 480, 2)), rng.uniform(-3, 3), rng.uniform(1e3, 1e4))
     point = tuple(rng.normal(0, 0.01, 3))
-    pose = pose_of(seen, point, camera)
+    pose = pose_from_similarity(seen, point, camera)
     pixels = camera.project(transform(pose, np.add(point, [(0, 0, 0), (0.01, 0.02, 0)])))
     turn = cv2.getRotationMatrix2D((0, 0), np.degrees(seen.angle), seen.magnification)[:, :2]
     assert pixels == pytest.approx(np.array([seen.pixel, seen.pixel + turn @ (0.01, -0.02)]))
-    assert np.hstack(similarity_of(pose, point, camera)) == pytest.approx(np.hstack(seen))
+    assert np.hstack(similarity_from_pose(pose, point, camera)) == pytest.approx(np.hstack(seen))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -162,7 +167,7 @@ def metric():
 @pytest.mark.parametrize("elevation", [1.5, 1.0, 0.6])
 def test_the_overhead_view_keeps_lengths_on_the_table(elevation):
     camera_from_plane = inverse(looking_at((0, 0, 0), elevation=elevation))
-    overhead, image = Overhead.of(CAMERA, camera_from_plane), np.zeros((480, 640), np.float32)
+    overhead, image = OverheadCamera.of(CAMERA, camera_from_plane), np.zeros((480, 640), np.float32)
     points = np.array([(-0.05, 0.0, 0.0), (0.05, 0.03, 0.0)])
     for pixel in CAMERA.project(transform(camera_from_plane, points)):
         cv2.circle(image, np.round(16 * pixel).astype(int).tolist(), 48, 1, -1, cv2.LINE_8, 4)
@@ -183,7 +188,7 @@ def test_a_resting_part_gets_a_metric_pose_with_an_honest_covariance(metric, see
     truth = SHIM.resting(*(WORKPLACE + rng.uniform(-0.04, 0.04, 2)), rng.uniform(-3, 3))
     view = {"elevation": rng.uniform(0.8, 1.55), "distance": rng.uniform(0.33, 0.5)}
     (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, **view))
-    error = np.r_[(found.pose - truth)[:3, 3], turn_of(found.pose[:3, :3] @ truth[:3, :3].T)]
+    error = np.r_[(found.pose - truth)[:3, 3], to_rotvec(found.pose[:3, :3] @ truth[:3, :3].T)]
     assert np.linalg.norm(error[:3]) < 0.001 and angle_between(found.pose, truth) < 0.01
     assert error @ np.linalg.solve(found.covariance, error) < 22.5  # 99.9% for six parameters
     assert found.pickable and found.resting
@@ -223,7 +228,7 @@ def test_a_metric_part_without_a_plane_says_why_it_has_no_pose(metric):
 def test_a_metric_part_that_is_found_by_its_appearance_is_not_pickable(badge, with_badge):
     model = ImageModel.flat("badge", [badge], gauge=Gauge(0.001, THICKNESS))
     searcher = Searcher([model], LocalizerSettings(method="appearance"), run_serially)
-    found = searcher.search(BareFrame(with_badge(drawn([], (160, 200)), (100, 80)))).found
+    found = searcher.search(Frame(with_badge(drawn([], (160, 200)), (100, 80)))).found
     assert {each.reason for each in found} == {Reason.NO_PLANE}
     assert "auto or points" in searcher.problem.remedy
 
@@ -235,8 +240,8 @@ def test_views_of_a_flat_part_are_fused_and_its_reported_frame_moves(metric):
         frame = on_table(truth, elevation=1.1, azimuth=1.2 * step)
         (found,) = localizer.localize(replace(frame, stamp_ns=step * 10**9))
     assert found.views == 3 and found.resting and found.pickable
-    assert found.pose == pytest.approx(truth @ from_place(grasp), abs=0.005)
-    assert found.pose[:3, 3] == pytest.approx((truth @ from_place(grasp))[:3, 3], abs=0.001)
+    assert found.pose == pytest.approx(truth @ from_xyz_rpy(grasp), abs=0.005)
+    assert found.pose[:3, 3] == pytest.approx((truth @ from_xyz_rpy(grasp))[:3, 3], abs=0.001)
 
 
 NO_LATE_KERNELS = """
@@ -256,7 +261,7 @@ def loaded():
     kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
     return Counter(each.__name__ for each in kernels for _ in each.signatures)
 
-search = Searcher([load_model(Path(sys.argv[1])).model], LocalizerSettings(), run_serially).search
+search = Searcher([load_model(Path(sys.argv[1]))], LocalizerSettings(), run_serially).search
 poses = SHIM.resting(*WORKPLACE), from_rpy((*WORKPLACE, 0.01), 0.2, 0.0, 0.0)
 ready, frames = loaded(), [on_table(pose, elevation=1.55) for pose in poses]
 frames += [replace(frames[0], camera_from_plane=None)] * 2
@@ -310,7 +315,7 @@ def test_a_part_swapped_end_for_end_on_the_table_gets_a_new_id(tracked):
 def tray():
     """14 by 14 flat parts."""
     row = np.hstack([drawn([(55, 55, 47 * step, 0.7)], (PITCH, PITCH)) for step in range(14)])
-    return BareFrame(np.vstack([row] * 14))
+    return Frame(np.vstack([row] * 14))
 
 
 def test_all_flat_parts_of_a_large_tray_are_found(shim, tray):

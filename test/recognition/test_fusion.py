@@ -4,11 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from statrec_ros.geometry.estimates import Estimate, step_between, stepped
-from statrec_ros.geometry.poses import distance_between, from_rpy, inverse
-from statrec_ros.io.models import load_model
-from statrec_ros.recognition.localizer import Localizer
 from statrec_ros.recognition.tracking.fusion import (
     MODEL_SHARE,
     MOST_LAG,
@@ -18,6 +13,17 @@ from statrec_ros.recognition.tracking.fusion import (
 )
 from statrec_ros.recognition.tracking.glimpses import Glimpse
 from statrec_ros.recognition.tracking.shifts import Mark, ShiftWatch
+
+from statrec_ros.geometry.poses import (
+    PoseEstimate,
+    apply_step,
+    distance_between,
+    from_rpy,
+    inverse,
+    step_between,
+)
+from statrec_ros.io.models import load_model
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW
@@ -32,10 +38,10 @@ SEEDS = st.integers(0, 10_000)
 
 
 def glimpse(rng, camera, truth=HERE, fault=EXACT, seconds=0, hand_eye=HAND_EYE, noise=0.5):
-    seen = stepped(
+    seen = apply_step(
         inverse(camera) @ truth, noise * rng.normal(0, SIGMAS).clip(-2 * SIGMAS, 2 * SIGMAS)
     )
-    estimate = Estimate(seen, np.diag(SIGMAS**2)).seen_from(camera @ fault)
+    estimate = PoseEstimate(seen, np.diag(SIGMAS**2)).transformed(camera @ fault)
     return Glimpse(ELBOW.part, estimate, camera @ fault, hand_eye, np.zeros(6), int(seconds * 1e9))
 
 
@@ -80,7 +86,7 @@ def test_a_consensus_serves_the_next_frames_as_well(seed):
 
 def test_the_lever_matches_finite_differences():
     seen = glimpse(np.random.default_rng(0), CAMERAS[1], noise=0)
-    faults = [stepped(EXACT, 1e-7 * step) for step in np.eye(6)]
+    faults = [apply_step(EXACT, 1e-7 * step) for step in np.eye(6)]
     moved = [glimpse(np.random.default_rng(0), CAMERAS[1], fault=f, noise=0) for f in faults]
     expected = np.array([step_between(HERE, each.estimate.pose) for each in moved]).T / 1e-7
     assert seen.lever == pytest.approx(expected, abs=1e-6)
@@ -89,7 +95,7 @@ def test_the_lever_matches_finite_differences():
 @given(SEEDS)
 def test_a_robot_as_good_as_stated_still_fuses(seed):
     rng = np.random.default_rng(seed)
-    fault = stepped(EXACT, rng.uniform(-2, 2, 6) * HAND_EYE)
+    fault = apply_step(EXACT, rng.uniform(-2, 2, 6) * HAND_EYE)
     assert through(glimpse(rng, c, fault=fault) for c in CAMERAS[:3])[-1][1] == 3
 
 
@@ -161,7 +167,7 @@ def test_a_right_robot_is_not_blamed(truth_at, seed, frames):
 
 @pytest.fixture(scope="module")
 def run(elbow_file):
-    model = load_model(elbow_file).model
+    model = load_model(elbow_file)
 
     def localized(frames, stamps=None, **settings):
         localizer = Localizer([model], LocalizerSettings(**settings))
@@ -193,7 +199,7 @@ def test_the_hand_eye_term_is_that_of_a_sampled_robot(run, frames):
     (exact,), (found,) = (run(frames[:1], hand_eye_uncertainty=s) for s in ((0, 0), (0.001, 0.004)))
     faults = np.random.default_rng(0).normal(0, np.repeat([0.001, 0.004], 3), (4000, 6))
     seen = inverse(CAMERAS[0]) @ HERE
-    errors = [step_between(HERE, CAMERAS[0] @ stepped(EXACT, fault) @ seen) for fault in faults]
+    errors = [step_between(HERE, CAMERAS[0] @ apply_step(EXACT, fault) @ seen) for fault in faults]
     ratios = np.linalg.solve(found.covariance - exact.covariance, np.cov(np.transpose(errors)))
     assert np.linalg.eigvals(ratios) == pytest.approx(1, 0.15)
 

@@ -4,17 +4,22 @@ import numpy as np
 import pytest
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.mount import Mount
-from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
+from statrec_ros.geometry.poses import (
+    angle_between,
+    apply_step,
+    distance_between,
+    from_rpy,
+    inverse,
+)
+from statrec_ros.geometry.transform_link import Mount
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.robot import correction
-from statrec_ros.recognition.teaching.study import Study, with_robot_corrected
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.recording import TOOL_FROM_CAMERA
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.tasks import ignore_progress
+from statrec_ros.training import pose_correction
+from statrec_ros.training.reconstruction import Reconstruction, with_robot_corrected
 
 TRUE = Mount("tool0", "camera", TOOL_FROM_CAMERA, np.eye(4))
 ERROR = from_rpy((0.004, -0.003, 0.002), 0.012, -0.01, 0.015)
@@ -39,13 +44,15 @@ def miscalibrated(views, error=ERROR):
 def noisy(views, share=1.0):
     errors = np.random.default_rng(0).normal(size=(len(views), 6)) * NOISE * share
     return [
-        replace(view, camera_from_object=stepped(np.eye(4), error) @ view.camera_from_object)
+        replace(view, camera_from_object=apply_step(np.eye(4), error) @ view.camera_from_object)
         for view, error in zip(views, errors, strict=True)
     ]
 
 
 def corrected(views):
-    return with_robot_corrected(Study.of(views, ELBOW.part, ignore_progress), ignore_progress)
+    return with_robot_corrected(
+        Reconstruction.of(views, ELBOW.part, ignore_progress), ignore_progress
+    )
 
 
 def worst_miss(study, views):
@@ -54,7 +61,7 @@ def worst_miss(study, views):
 
 
 def test_a_perfect_robot_is_left_alone(elbow_file):
-    hand_eye = load_model(elbow_file).model.hand_eye
+    hand_eye = load_model(elbow_file).hand_eye
     assert not hand_eye.significant
     assert np.array_equal(hand_eye.correction, np.eye(4))
     assert hand_eye.given is None
@@ -62,7 +69,7 @@ def test_a_perfect_robot_is_left_alone(elbow_file):
 
 
 def test_the_error_is_found_also_beyond_the_views_that_are_adjusted_together(views, monkeypatch):
-    monkeypatch.setattr(correction, "MOST_VIEWS", 28)
+    monkeypatch.setattr(pose_correction, "MOST_VIEWS", 28)
     study, hand_eye = corrected(miscalibrated(views))
     assert hand_eye.significant
     assert hand_eye.undetermined == ()

@@ -9,25 +9,24 @@ from scipy.spatial.transform import Rotation
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.estimates import stepped
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.part import CONTINUOUS
+from statrec_ros.geometry.part import CONTINUOUS, nearest_equivalent
 from statrec_ros.geometry.poses import (
     angle_between,
+    apply_step,
     distance_between,
-    from_place,
     from_rpy,
+    from_xyz_rpy,
     inverse,
 )
-from statrec_ros.geometry.symmetry import nearest_equivalent
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.training import train
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame, teaching_views
 from statrec_ros.simulation.render import render
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, prism, solid_of
 from statrec_ros.tasks import thread_pool
+from statrec_ros.training.pipeline import train
 
 UNTRACKED = LocalizerSettings(tracking=False)
 HERE = ELBOW.resting(0.5, 0.01, 0.7)
@@ -36,7 +35,7 @@ FRAME = take_frame([(ELBOW, HERE)])
 
 @pytest.fixture(scope="module")
 def elbow(elbow_file):
-    return load_model(elbow_file).model
+    return load_model(elbow_file)
 
 
 @pytest.fixture(scope="module")
@@ -257,11 +256,11 @@ def test_the_reported_frame_carries_pose_covariance_and_pixel(elbow):
     (plain,), (found,) = (
         Localizer([model], UNTRACKED).localize(FRAME) for model in (elbow, with_origin(elbow))
     )
-    assert found.pose == pytest.approx(plain.pose @ from_place(GRASP), abs=1e-9)
+    assert found.pose == pytest.approx(plain.pose @ from_xyz_rpy(GRASP), abs=1e-9)
     seen = (inverse(looking_at()) @ found.pose)[None, :3, 3]
     assert found.pixel == pytest.approx(FRAME.camera.project(seen)[0])
     steps = np.random.default_rng(0).multivariate_normal(np.zeros(6), plain.covariance, 4000)
-    places = [(stepped(plain.pose, step) @ from_place(GRASP))[:3, 3] for step in steps]
+    places = [(apply_step(plain.pose, step) @ from_xyz_rpy(GRASP))[:3, 3] for step in steps]
     sampled = np.cov(np.c_[places, steps[:, 3:]].T)
     assert np.linalg.eigvals(np.linalg.solve(found.covariance, sampled)) == pytest.approx(1, 0.15)
 

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, rigid
-from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.examination.scoring import errors_of, trial_of
+from statrec_ros.localization.detection import Detection
 from statrec_ros.simulation.cell import CAMERA
+from statrec_ros.training.evaluation import errors_of, trial_of
 from statrec_ros.workflows.evaluation import resting_pose
 
 PART = Part("p", (0.1, 0.06, 0.04), center=(0.3, -0.1, 0.02))
@@ -56,6 +56,6 @@ def test_what_is_found_wrong_or_something_else():
 def test_the_resting_pose_ignores_strays_and_symmetric_turns():
     rng, part = np.random.default_rng(0), replace(PART, symmetry=2)
     good = [turned((0, 0, np.pi * k)) @ turned(rng.normal(0, 0.001, 3)) for k in range(9)]
-    strays = [turned(rng.normal(0, 1, 3)) for _ in range(12)]
-    resting = resting_pose([TRUTH @ pose for pose in strays + good], part)
+    outliers = [turned(rng.normal(0, 1, 3)) for _ in range(12)]
+    resting = resting_pose([TRUTH @ pose for pose in outliers + good], part)
     assert resting == pytest.approx(TRUTH, abs=0.002)

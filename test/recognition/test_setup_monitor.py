@@ -9,13 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from statrec_ros.geometry.estimates import Estimate, stepped
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.geometry.poses import from_rpy, inverse, rigid
-from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.reasons import Reason
-from statrec_ros.recognition.setup.monitor import SetupMonitor
+from statrec_ros.geometry.poses import PoseEstimate, apply_step, from_rpy, inverse, rigid
+from statrec_ros.localization.detection import Detection, Reason
+from statrec_ros.localization.setup_monitor import SetupMonitor
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at
 from statrec_ros.simulation.solids import ELBOW
@@ -48,8 +46,8 @@ def diagnoses(rng, views, part=ELBOW.part, seconds=1.0):
         given_camera, detections = camera @ error, []
         for truth in truths:
             spin = from_rpy((0, 0, 0), 0, 0, rng.uniform(0, 6) * (part.symmetry == CONTINUOUS))
-            seen = stepped(inverse(camera) @ truth @ spin, rng.normal(0, SIGMAS))
-            estimate = Estimate(seen, np.diag(SIGMAS**2)).seen_from(given_camera)
+            seen = apply_step(inverse(camera) @ truth @ spin, rng.normal(0, SIGMAS))
+            estimate = PoseEstimate(seen, np.diag(SIGMAS**2)).transformed(given_camera)
             pixel = tuple(CAMERA.project(seen[None, :3, 3])[0])
             row = estimate.pose, estimate.covariance, pixel, 0, "axes"
             detections.append(Detection(part.name, 1.0, None, *row))

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.brief import Brief
-from statrec_ros.geometry.focus import focus_of
+from statrec_ros.geometry.directions import fixation_point
 from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import PartSpec
 from statrec_ros.geometry.poses import from_rpy, inverse, transform
-from statrec_ros.recognition.teaching.survey import reframed, survey
 from statrec_ros.simulation.cell import (
     CAMERA,
     looking_at,
@@ -19,6 +18,7 @@ from statrec_ros.simulation.cell import (
     teaching_views,
 )
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, solid_of
+from statrec_ros.training.bounding_box import estimate_box, reframed
 
 COUNT = 30
 
@@ -42,37 +42,39 @@ def assert_fits(found, solid, given_from_solid):
 
 
 @given(st.integers(0, 10**6), st.integers(0, 3))
-def test_the_focus_is_where_most_cameras_look(seed, strays):
+def test_the_focus_is_where_most_cameras_look(seed, outliers):
     rng = np.random.default_rng(seed)
     target = rng.uniform(-1, 1, 3)
     aimed = [looking_at(target, k, rng.uniform(0.3, 1.4), rng.uniform(0.2, 0.6)) for k in range(15)]
-    others = [looking_at(np.add(target, (0.3, 0.2, 0)), rng.uniform(0, 6)) for _ in range(strays)]
-    assert np.linalg.norm(focus_of(aimed + others) - target) < (0.015 if strays else 1e-9)
+    others = [looking_at(np.add(target, (0.3, 0.2, 0)), rng.uniform(0, 6)) for _ in range(outliers)]
+    assert np.linalg.norm(fixation_point(aimed + others) - target) < (0.015 if outliers else 1e-9)
 
 
 def test_cameras_that_look_alike_or_apart_have_no_focus():
-    assert focus_of([]) is None
-    assert focus_of([looking_at((x, 0, 0)) for x in (0, 0.1, 0.2)]) is None
-    assert focus_of([looking_at(azimuth=k, distance=-0.4) for k in range(6)]) is None
+    assert fixation_point([]) is None
+    assert fixation_point([looking_at((x, 0, 0)) for x in (0, 0.1, 0.2)]) is None
+    assert fixation_point([looking_at(azimuth=k, distance=-0.4) for k in range(6)]) is None
 
 
 @pytest.mark.parametrize("tilt", [0.0, 0.5])
 def test_the_box_and_an_upright_frame_are_found(ramp_views, tilt):
     base_from_ramp = from_rpy((0.6, -0.2, 0.1), tilt, 0.0, 0.4)
-    found = survey(reframed(ramp_views, inverse(base_from_ramp)), Brief("ramp"), placed=False)
+    found = estimate_box(
+        reframed(ramp_views, inverse(base_from_ramp)), PartSpec("ramp"), placed=False
+    )
     assert_fits(found, RAMP, base_from_ramp)
     assert np.allclose(found.given_from_object, base_from_ramp, atol=0.005)
 
 
 def test_a_given_frame_stays_though_it_is_at_a_corner(ramp_views):
     ramp_from_corner = from_rpy(RAMP.vertices.min(axis=0), 0.0, 0.0, 0.0)
-    found = survey(reframed(ramp_views, ramp_from_corner), Brief("ramp"), placed=True)
+    found = estimate_box(reframed(ramp_views, ramp_from_corner), PartSpec("ramp"), placed=True)
     assert np.array_equal(found.given_from_object, np.eye(4))
     assert_fits(found, RAMP, inverse(ramp_from_corner))
 
 
 def test_a_given_size_stays_and_turns_the_frame(ramp_views):
-    found = survey(ramp_views, Brief("ramp", (0.058, 0.094, 0.054)), placed=False)
+    found = estimate_box(ramp_views, PartSpec("ramp", (0.058, 0.094, 0.054)), placed=False)
     assert found.part.size == (0.058, 0.094, 0.054)
     assert_fits(found, RAMP, np.eye(4))
 
@@ -81,7 +83,7 @@ def test_the_origin_lies_on_a_symmetry_axis_that_is_not_the_middle_of_the_outlin
     corners = [(40 * np.cos(a), 40 * np.sin(a)) for a in np.radians([0, 120, 240])]
     wedge = solid_of("wedge", prism(corners, 0, 30), albedo=0.85)
     placed = wedge.resting(0.5, 0.0, 0.3)
-    found = survey(views_of((wedge, placed)), Brief("wedge", symmetry=3), placed=False)
+    found = estimate_box(views_of((wedge, placed)), PartSpec("wedge", symmetry=3), placed=False)
     axis = transform(placed, wedge.vertices).mean(axis=0)
     assert np.linalg.norm(found.given_from_object[:3, 3] - axis) < 0.0005
 
@@ -89,12 +91,12 @@ def test_the_origin_lies_on_a_symmetry_axis_that_is_not_the_middle_of_the_outlin
 def test_a_neighbour_stays_out_of_the_box():
     placed = ELBOW.resting(0.5, 0.0)
     views = views_of((ELBOW, placed), (RAMP, RAMP.resting(0.5, 0.1)))
-    assert_fits(survey(views, Brief("elbow"), placed=False), ELBOW, placed)
+    assert_fits(estimate_box(views, PartSpec("elbow"), placed=False), ELBOW, placed)
 
 
 def test_views_of_no_part_are_refused(ramp_views):
     with pytest.raises(InputError, match=r"agree on nothing|no end in sight|stands out"):
-        survey(views_of(), Brief("nothing"), placed=False)
+        estimate_box(views_of(), PartSpec("nothing"), placed=False)
     still = [replace(view, camera_from_object=np.eye(4)) for view in ramp_views]
     with pytest.raises(InputError, match="do not converge"):
-        survey(still, Brief("ramp"), placed=False)
+        estimate_box(still, PartSpec("ramp"), placed=False)

@@ -6,19 +6,18 @@ from itertools import count
 import cv2
 import numpy as np
 import pytest
+from statrec_ros.recognition.images.model import ImageModel
+from statrec_ros.recognition.tracking.change_detection import Patch, has_changed
+from statrec_ros.workflows.searching import Searcher
 
-from statrec_ros.geometry.frames import BareFrame
 from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.localizer import Localizer
-from statrec_ros.recognition.tracking.change_detection import Patch, has_changed
-from statrec_ros.recognition.training import train
+from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ELBOW, prism, rectangle, solid_of
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.searching import Searcher
+from statrec_ros.training.pipeline import train
 
 BODY = prism(rectangle(0, 0, 90, 44), 0, 18) + prism(rectangle(30, 8, 60, 36), 18, 34)
 LEFT = solid_of("left", BODY + prism(rectangle(5, 5, 19, 19), 18, 28), 0.85)
@@ -100,7 +99,7 @@ def showing(image, x, degrees):
     affine = cv2.getRotationMatrix2D((54.5, 44.5), degrees, 1)
     affine[:, 2] += (x - 54.5, 120 - 44.5)
     noise = np.random.default_rng(round(x + degrees)).normal(20, 1.5, (240, 320))
-    return BareFrame(np.uint8(cv2.warpAffine(image, affine, (320, 240)) + noise))
+    return Frame(np.uint8(cv2.warpAffine(image, affine, (320, 240)) + noise))
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +149,7 @@ def test_a_small_hole_is_a_change_but_motion_noise_and_exposure_are_not(noise):
 def mixed(elbow_file, badge_file, with_badge):
     """Models for two localizers, and a frame that shows a part of each."""
     frame = take_frame([(ELBOW, ELBOW.resting(*WORKPLACE))])
-    models = [load_model(path).model for path in (elbow_file, badge_file)]
+    models = [load_model(path) for path in (elbow_file, badge_file)]
     return models, replace(frame, image=with_badge(frame.image, (90, 80)))
 
 

@@ -8,10 +8,10 @@ from statrec_ros.errors import Cancelled, InputError
 from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.geometry.poses import from_rpy, rigid, transform
 from statrec_ros.io.models import load_model
-from statrec_ros.points.learning.firmness import FIRM, firmness
-from statrec_ros.recognition.training import train
+from statrec_ros.point_mixture.states import RELIABLE, state_reliability
 from statrec_ros.simulation.cell import CAMERA, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW, Solid
+from statrec_ros.training.pipeline import train
 
 PART = ELBOW.part
 
@@ -31,8 +31,8 @@ def to_nearest_edge(points):
 
 
 def firm_errors(model):
-    states = model.points.octaves[0]
-    return to_nearest_edge(states.means[firmness(states) > FIRM])
+    states = model.octaves[0]
+    return to_nearest_edge(states.means[state_reliability(states) > RELIABLE])
 
 
 def moved(view, pose):
@@ -40,10 +40,10 @@ def moved(view, pose):
 
 
 def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
-    model = load_model(elbow_file).model
+    model = load_model(elbow_file)
     assert len(firm_errors(model)) > 150
     assert np.median(firm_errors(model)) < 1e-4
-    states = model.points.octaves[0]
+    states = model.octaves[0]
     corners = states.means[~states.is_edge]
     assert len(corners) >= 5
     assert np.linalg.norm(corners[:, None] - ELBOW.vertices, axis=2).min(axis=1).max() < 1e-3
@@ -52,7 +52,7 @@ def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
 
 
 def test_weights_follow_what_shows_from_each_direction(elbow_file):
-    states = load_model(elbow_file).model.points.octaves[0]
+    states = load_model(elbow_file).octaves[0]
     low, high = ELBOW.vertices.min(axis=0), ELBOW.vertices.max(axis=0)
     foot = (np.abs(states.means[:, 1:] - low[1:]).max(axis=1) < 1e-3) & (
         states.means[:, 0] < high[0] - 0.01
@@ -87,7 +87,7 @@ def test_a_colourless_part_on_a_colourless_table_gets_no_palette(views):
     tinted = [
         replace(view, image=np.uint8(view.image[..., None] * [0.93, 0.97, 1])) for view in views
     ]
-    assert train(tinted, PART).points.palette is None
+    assert train(tinted, PART).palette is None
 
 
 def test_an_inexact_robot_is_corrected(views):

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from statrec_ros.geometry.mount import Mount
 from statrec_ros.geometry.poses import from_rpy
-from statrec_ros.recognition.robot.hand_eye import AXES, HandEye
+from statrec_ros.geometry.transform_link import Mount
+from statrec_ros.model.hand_eye import AXES, HandEye
 from statrec_ros.report.hand_eye import describe_hand_eye
 
 CORRECTION = from_rpy((0.002, 0, 0), 0, np.radians(0.5), 0)

@@ -5,13 +5,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from statrec_ros.geometry.directions import BEYOND_TAUGHT, sphere
+from statrec_ros.geometry.directions import MAX_EXTRAPOLATION, fibonacci_sphere
 from statrec_ros.io.models import load_model
-from statrec_ros.recognition.examination.examining import examine
 from statrec_ros.report.blind_spots import BlindSpots
 from statrec_ros.report.model_report import model_page
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.training.validation import examine
 
 NAME = '</title><script>alert("é")</script><img src=x>'
 
@@ -53,7 +53,7 @@ def test_the_scene_has_the_states_and_both_frames(file):
     (canvas,) = Page(model_page(file)).all("canvas")
     scene, scale = json.loads(canvas["data-scene"]), ELBOW.part.diameter
     means = np.mean([scene["starts"], scene["ends"]], axis=0) * scale
-    assert means == pytest.approx(file.model.points.octaves[0].means, abs=1e-4)
+    assert means == pytest.approx(file.model.octaves[0].means, abs=1e-4)
     heights = {frame["name"]: frame["points"][0][2] * scale for frame in scene["frames"]}
     assert heights == pytest.approx({"object frame": 0, "reported frame": 0.2}, abs=1e-4)
 
@@ -67,11 +67,11 @@ def test_a_failed_verdict_with_a_damaged_picture_still_gives_a_page(file, failed
 
 def test_one_view_covers_its_cap():
     spots = BlindSpots(np.array([[0.0, 0.6, 0.8]]), symmetry=1)
-    assert spots.covered == pytest.approx(1 - np.cos(BEYOND_TAUGHT), abs=0.004)
+    assert spots.covered == pytest.approx(1 - np.cos(MAX_EXTRAPOLATION), abs=0.004)
 
 
 def test_a_side_that_was_not_taught_is_blind_unless_symmetry_makes_up_for_it():
-    directions = sphere(400)[:150]
+    directions = fibonacci_sphere(400)[:150]
     half = directions[directions[:, 0] > 0]
     assert "from the -x side" in BlindSpots(half, 1).describe()
     assert not len(BlindSpots(half, 2).gaps)

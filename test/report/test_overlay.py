@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 from statrec_ros.geometry.poses import inverse, transform
-from statrec_ros.io.results import Result
-from statrec_ros.recognition.detection import Detection
-from statrec_ros.recognition.reasons import Reason
+from statrec_ros.localization.detection import Detection, Reason, Result
 from statrec_ros.report.overlay import DOUBTFUL, GOOD, draw_result
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW

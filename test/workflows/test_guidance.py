@@ -8,15 +8,14 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.brief import Brief
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import from_rpy, inverse, place_of, transform
-from statrec_ros.geometry.tours import short_tour
-from statrec_ros.io.views import Lesson
+from statrec_ros.geometry.part import Part, PartSpec
+from statrec_ros.geometry.poses import from_rpy, inverse, to_xyz_rpy, transform
 from statrec_ros.report.guidance import COVERED, MISSING, NEXT, draw_plan
 from statrec_ros.settings import GuidanceSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at
+from statrec_ros.training.training_set import CaptureSpec
+from statrec_ros.training.view_sphere import short_tour
 from statrec_ros.workflows.guidance import plan_views
 
 PART = Part("block", (0.1, 0.07, 0.04), (0.01, -0.02, 0.02))
@@ -26,7 +25,7 @@ DEFAULT = GuidanceSettings()
 
 
 def lesson_with(part, place=PLACE):
-    return Lesson(Brief.of(part), "base_link", place_of(place), False)
+    return CaptureSpec(PartSpec.of(part), "base_link", to_xyz_rpy(place), False)
 
 
 LESSON = lesson_with(PART)
@@ -59,10 +58,10 @@ def test_every_view_shows_the_whole_box_large_enough(scale, focal, middle, first
     camera = Camera(800, 600, focal, focal, 800 * middle, 300)
     taken = [looking_at(CENTRE, distance=first_distance)]
     for pose in plan_views(lesson_with(part), GuidanceSettings(20), taken, camera=camera).poses:
-        centre = transform(inverse(pose), CENTRE)
+        center = transform(inverse(pose), CENTRE)
         pixels = camera.project(transform(inverse(pose) @ PLACE, part.corners))
-        assert centre[:2] == pytest.approx([0, 0], abs=1e-9)
-        assert part.diameter * focal / centre[2] > 99.9
+        assert center[:2] == pytest.approx([0, 0], abs=1e-9)
+        assert part.diameter * focal / center[2] > 99.9
         assert (pixels >= 0).all() and (pixels < (800, 600)).all()
 
 
@@ -94,7 +93,10 @@ def test_following_the_plan_ends_it_and_does_not_move_it(min_view_angle):
 
 @pytest.mark.parametrize("asked", [0.0, 0.25])
 def test_without_size_and_place_the_plan_surrounds_where_the_first_views_meet(asked):
-    lesson, settings = Lesson(Brief("block"), "base_link", None, False), GuidanceSettings(50, asked)
+    lesson, settings = (
+        CaptureSpec(PartSpec("block"), "base_link", None, False),
+        GuidanceSettings(50, asked),
+    )
     taken = [looking_at(CENTRE, 0.0, distance=0.7)]
     assert plan_views(lesson, settings) is plan_views(lesson, settings, taken) is None
     taken.append(looking_at(CENTRE, 1.0, distance=0.7))

@@ -196,7 +196,7 @@ def test_images_are_freed_without_the_cycle_collector(replay, events, fault):
         images = [weakref.ref(shot.message) for shot in shots]
         while shots:
             with suppress(Dropped):
-                shots.pop().picture()
+                shots.pop().frame()
         assert [image() for image in images] == [None] * 6
     finally:
         gc.enable()

@@ -6,7 +6,7 @@ import pytest
 
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, model_path, save_model
-from statrec_ros.recognition.known import MOST_CLASSES
+from statrec_ros.localization.classes import MOST_CLASSES
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import run_serially
 from statrec_ros.workflows.library import Library
@@ -21,7 +21,7 @@ def watched(tmp_path):
 
 
 def renamed(file, name):
-    model = load_model(file).model
+    model = load_model(file)
     return replace(model, part=replace(model.part, name=name))
 
 
@@ -59,7 +59,7 @@ def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_fil
     watched.refresh(*SETTINGS)
     assert list(watched.library.parts) == ["../6 é"]
     (previous,) = tmp_path.glob("*.previous")
-    assert load_model(previous).model.part.name == "old"
+    assert load_model(previous).part.name == "old"
 
 
 def test_too_many_classes_are_refused_unread(tmp_path):
@@ -92,7 +92,7 @@ def test_a_failed_model_is_saved_and_the_last_good_one_served(watched, elbow_fil
     good = digest_served(watched)
     for _ in range(3):
         save_model(failed_elbow, path)
-        assert not load_model(path).model.verdict.passed
+        assert not load_model(path).verdict.passed
         restarted = WatchedModels(watched.folder, run_serially)
         assert digest_served(watched) == digest_served(watched, force=True) == good
         assert digest_served(restarted) == good

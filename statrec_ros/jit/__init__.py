@@ -1,0 +1,1 @@
+"""Just-in-time compilation: the only user of numba's private API."""

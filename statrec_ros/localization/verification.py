@@ -1,0 +1,264 @@
+"""What speaks for a fitted pose and against it, in measures that compare across parts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.features.lookup import PackedFeatures
+from statrec_ros.features.points import cell_index
+from statrec_ros.features.pyramid import color_likelihood_at
+from statrec_ros.geometry.silhouette import (
+    CELLS,
+    SIDE,
+    Silhouette,
+    cell_centers,
+    covers,
+    dilate,
+    outline_band,
+)
+from statrec_ros.jit.decorators import inline_kernel, kernel
+from statrec_ros.jit.fast_math import array_sum, line_orientation, quantile
+from statrec_ros.point_mixture.pose_assignment import Assignment
+from statrec_ros.point_mixture.pose_refinement import mean_squared_residual
+
+BORDER = 3  # px; no edge is found nearer to the image's border
+RIM = 2  # cells of a silhouette by which the hull may be off
+OWN_SHARE = 0.3  # of a feature's responsibility, from which it is the part's
+LINE_DIRECTIONS = 12
+LINE_PITCH = 2.5  # cells between lines that count as different
+LINE_LENGTH = 1.5  # cells of edge from which a line counts in full
+MIN_EXPECTED = 5.0  # features; keeps the measures finite for a part that is out of sight
+RELIABLE = 0.6  # of the heaviest states' weight, from which a state should show in any light
+ABSENT = 0.25  # of its weight, below which it does not
+EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
+ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
+TINY = 1e-9
+_LINE_NORMALS = np.exp(1j * np.pi * np.arange(LINE_DIRECTIONS) / LINE_DIRECTIONS)
+
+
+class EdgeStatistics(NamedTuple):
+    """The verification features of a fit. Only states within the image are expected to show."""
+
+    log_ratio_per_feature: float  # the point mixture's log ratio, for each expected feature
+    coverage: float  # the share of those features that is there
+    lines: float  # distinct line elements found; one straight edge is one coincidence, however long
+    completeness: float  # their share of the expected ones
+    residual: float  # px^2; the mean squared offset of edges from their states
+    interior_outliers: float  # foreign edges inside the part, for each expected feature
+    closure: float  # the share of the matched contours that is the part's; clutter's run on
+    unexplained_contours: (
+        float  # box diagonals of strong foreign contours wholly inside, as on a lookalike
+    )
+    missing_contours: float  # box diagonals of the part's inner edges that are missing
+    missing_share: float  # the share of the inner edges that is missing, as on a mere outline
+    color: float  # how well the inside's colors suit the part, less those around it; 0 in gray
+
+
+class Surroundings(NamedTuple):
+    """Where a fit lies. `scale` times one of its level's pixels is a pixel of the frame."""
+
+    outline: Silhouette  # in the frame
+    others: Silhouette  # of the parts that have been found so far
+    color_likelihood: Image  # the level's
+    scale: float
+    size: tuple[int, int]  # the level's height and width
+
+
+@kernel
+def edge_statistics(
+    scene: PackedFeatures, match: Assignment, log_ratio: float, around: Surroundings
+) -> tuple[EdgeStatistics, Floats]:
+    """Also the frame's pixels (N, 2) of the features that are the part's."""
+    cell, inner = around.outline.grids[0, 2] / around.scale, dilate(around.outline, -RIM)
+    expected, found = _expected_and_found(match, around)
+    own, inside = _features_at(scene, match, inner, around.scale)
+    total = array_sum(expected) + MIN_EXPECTED
+    lines, all_lines = _line_elements(match, found, expected, cell)
+    foreign, unexplained_contours = _foreign_lengths(scene, match, own, inside, around)
+    explained = np.empty((len(own), 2))
+    for i, k in enumerate(own):
+        explained[i, 0] = around.scale * scene.features.points[k, 0]
+        explained[i, 1] = around.scale * scene.features.points[k, 1]
+    return EdgeStatistics(
+        log_ratio_per_feature=(log_ratio + array_sum(match.expected)) / total - 1,
+        coverage=array_sum(found) / total,
+        lines=lines,
+        completeness=lines / (all_lines + 1),
+        residual=mean_squared_residual(match),
+        interior_outliers=foreign / total,
+        closure=_closure(scene, own),
+        unexplained_contours=unexplained_contours / (CELLS * cell),
+        missing_contours=_missing_contours(match, found, expected, inner, around.scale)
+        / (CELLS * cell),
+        missing_share=_missing_share(match, found, expected, inner, around.scale),
+        color=_color_contrast(around) if around.color_likelihood.size else 0.0,
+    ), explained
+
+
+@kernel
+def _expected_and_found(match: Assignment, around: Surroundings) -> tuple[Floats, Floats]:
+    """The features that each state should show, and how many of those it does."""
+    expected, found = np.zeros(len(match.found)), np.zeros(len(match.found))
+    for state in range(len(found)):
+        x, y = match.pixels[0, state], match.pixels[1, state]
+        if BORDER < x < around.size[1] - BORDER and BORDER < y < around.size[0] - BORDER:
+            expected[state] = match.expected[state]
+            found[state] = min(match.found[state], match.expected[state])
+            if covers(around.others, around.scale * x, around.scale * y):
+                expected[state] -= EXCUSED * (expected[state] - found[state])
+    return expected, found
+
+
+@inline_kernel
+def _is_own(match: Assignment, k: int) -> bool:
+    return bool(match.totals[k] > OWN_SHARE / (1 - OWN_SHARE))
+
+
+@kernel
+def _features_at(
+    scene: PackedFeatures, match: Assignment, inner: Silhouette, scale: float
+) -> tuple[Integers, Integers]:
+    """Those that are the part's, and those that lie well inside it."""
+    features, (rows, columns) = scene.features, scene.features.starts.shape
+    x = inner.grids[0, 0] / scale
+    y = inner.grids[0, 1] / scale
+    side = SIDE * inner.grids[0, 2] / scale
+    left, right = cell_index(x, columns - 1), cell_index(x + side, columns - 1) + 1
+    own, inside = np.empty(len(match.totals), np.int32), np.empty(len(match.totals), np.int32)
+    owned = enclosed = 0
+    for row in range(cell_index(y, rows), cell_index(y + side, rows) + 1):
+        for k in range(features.starts[row, left], features.starts[row, right]):
+            own[owned] = inside[enclosed] = k
+            owned += _is_own(match, k)
+            enclosed += covers(inner, scale * features.points[k, 0], scale * features.points[k, 1])
+    return own[:owned], inside[:enclosed]
+
+
+@kernel
+def _line_elements(
+    match: Assignment, found: Floats, expected: Floats, cell: float
+) -> tuple[float, float]:
+    """How many cells of a coarse Hough space the found edges fill, and the expected ones."""
+    lengths = np.zeros((2, LINE_DIRECTIONS, SIDE))
+    x = array_sum(match.pixels[0]) / len(found)
+    y = array_sum(match.pixels[1]) / len(found)
+    for state in range(len(found)):
+        if not expected[state]:
+            continue
+        turn = line_orientation(match.normals[0, state], match.normals[1, state])
+        direction = int(turn * LINE_DIRECTIONS + 0.5) % LINE_DIRECTIONS
+        normal = _LINE_NORMALS[direction]
+        offset = (match.pixels[0, state] - x) * normal.real + (
+            match.pixels[1, state] - y
+        ) * normal.imag
+        line = round(offset / (LINE_PITCH * cell)) % SIDE
+        lengths[0, direction, line] += found[state]
+        lengths[1, direction, line] += expected[state]
+    lines, all_lines = 0.0, 0.0
+    for direction in range(LINE_DIRECTIONS):
+        for line in range(SIDE):
+            lines += min(lengths[0, direction, line] / (LINE_LENGTH * cell), 1.0)
+            all_lines += min(lengths[1, direction, line] / (LINE_LENGTH * cell), 1.0)
+    return lines, all_lines
+
+
+@kernel
+def _color_contrast(around: Surroundings) -> float:
+    contrast = 0.0
+    for sign, area in (
+        (1, dilate(around.outline, -1)),
+        (-1, outline_band(around.outline, 1, RIM + 1)),
+    ):
+        pixels = cell_centers(area)
+        for k in range(len(pixels)):
+            x, y = pixels[k, 0] / around.scale, pixels[k, 1] / around.scale
+            contrast += sign * color_likelihood_at(around.color_likelihood, x, y) / len(pixels)
+    return contrast
+
+
+@kernel
+def _by_segment(scene: PackedFeatures, chosen: Integers) -> Floats:
+    """The weight of the chosen features on each segment of contour."""
+    weights = np.zeros(len(scene.segment_weights))
+    for k in chosen:
+        weights[scene.features.segments[k]] += scene.features.weights[k]
+    return weights
+
+
+@kernel
+def _foreign_lengths(
+    scene: PackedFeatures, match: Assignment, own: Integers, inside: Integers, around: Surroundings
+) -> tuple[float, float]:
+    """Of all foreign edges inside, and of the strong ones that do not run out of the part.
+
+    Edges much fainter than the part's own count less: they may be its grain or its shading.
+    """
+    features, enclosed = scene.features, _by_segment(scene, inside)
+    steep, foreign, unexplained_contours, directions = (
+        quantile(features.magnitudes[own], 0.6),
+        0.0,
+        0.0,
+        0j,
+    )
+    for k in inside:
+        x, y = around.scale * features.points[k, 0], around.scale * features.points[k, 1]
+        if not (_is_own(match, k) or covers(around.others, x, y)):
+            strength, segment = (
+                min(features.magnitudes[k] / (0.5 * steep), 1.0),
+                features.segments[k],
+            )
+            foreign += features.weights[k] * strength
+            if enclosed[segment] > scene.segment_weights[segment] - 1e-6:
+                length = features.weights[k] * strength**4
+                unexplained_contours += length
+                directions += length * complex(features.normals[k, 0], features.normals[k, 1])
+    return foreign, _closed_length(unexplained_contours, directions)
+
+
+@kernel
+def _missing_contours(
+    match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
+) -> float:
+    """The length of the reliable inner edges that are missing."""
+    reliable, length, directions = (
+        RELIABLE * quantile(match.expected.astype(np.float64), 0.9),
+        0.0,
+        0j,
+    )
+    for state in range(len(found)):
+        missing = expected[state] > reliable and found[state] < ABSENT * expected[state]
+        if missing and covers(
+            inner, scale * match.pixels[0, state], scale * match.pixels[1, state]
+        ):
+            normal = complex(match.normals[0, state], match.normals[1, state])
+            length = length + expected[state]
+            directions = directions + expected[state] * normal * normal
+    return _closed_length(length, directions)
+
+
+@kernel
+def _missing_share(
+    match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
+) -> float:
+    missing, due = 0.0, MIN_EXPECTED
+    for state in range(len(found)):
+        if covers(inner, scale * match.pixels[0, state], scale * match.pixels[1, state]):
+            missing, due = missing + expected[state] - found[state], due + expected[state]
+    return missing / due
+
+
+@inline_kernel
+def _closed_length(length: float, directions: complex) -> float:
+    """The length of edges whose summed directions cancel: round a hole, not along a crease."""
+    return max(length - ONE_SIDED * abs(directions), 0.0)
+
+
+@kernel
+def _closure(scene: PackedFeatures, own: Integers) -> float:
+    features, matched, closed, weight = scene.features, _by_segment(scene, own), 0.0, TINY
+    for k in own:
+        segment = features.segments[k]
+        closed += features.weights[k] * matched[segment] / scene.segment_weights[segment]
+        weight += features.weights[k]
+    return closed / weight

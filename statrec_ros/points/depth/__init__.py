@@ -1,1 +1,0 @@
-"""The same mixture in range images: its training, search and fit."""

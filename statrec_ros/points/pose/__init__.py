@@ -1,1 +1,0 @@
-"""EM for one pose under the perspective camera, and what the fit says about it."""

@@ -1,1 +1,0 @@
-"""From views to a model, and from a frame to detections."""

@@ -1,1 +1,0 @@
-"""Whether a refined pose is the part, and how exact it is."""

@@ -1,1 +1,0 @@
-"""What registered depth adds to the images, or finds without them."""

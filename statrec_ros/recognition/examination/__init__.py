@@ -1,1 +1,0 @@
-"""The verdict on a model, from views that it has not seen."""

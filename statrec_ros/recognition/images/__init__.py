@@ -1,1 +1,0 @@
-"""Classes that are taught without 3-D poses, and found by their appearance."""

@@ -1,1 +1,0 @@
-"""Faults of the set-up that only motion reveals: resting parts then jump with the arm."""

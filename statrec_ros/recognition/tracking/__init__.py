@@ -1,1 +1,0 @@
-"""What is carried from frame to frame: ids, poses, and the views of a resting part."""

@@ -1,0 +1,125 @@
+"""Detections against a part's known pose, modulo its symmetry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.directions import fibonacci_sphere
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.part import Part, nearest_equivalent
+from statrec_ros.geometry.poses import (
+    Pose,
+    XyzRpy,
+    angle_between,
+    distance_between,
+    from_xyz_rpy,
+    inverse,
+    to_rotvec,
+    to_xyz_rpy,
+    transform,
+)
+from statrec_ros.localization.detection import Detection, object_pose
+from statrec_ros.model import Model
+from statrec_ros.model.verdict import Outcome, Trial
+
+# A pose is safe if a gripper would still get the part. These are the field's usual bounds.
+MOST_SHIFT = 0.1  # of the part's diameter, by which its surface is displaced, on average
+MOST_TURN = np.radians(10.0)
+# Within these, a pose is the true one, though inexact: px, a share of its distance, and rad.
+ROUGH_PIXELS, ROUGH_DISTANCE, ROUGH_TURN = 20.0, 0.15, np.radians(20.0)
+SAME_SPOT = 0.5  # box diagonals across the line of sight; a detection beyond is of something else
+CHI2_95 = 7.815  # of three numbers
+_SPANS = fibonacci_sphere(64)  # along which a part's diameter is measured
+
+
+def frame_of(view: View) -> Frame:
+    """The view as a localizer gets it: without the part's pose."""
+    plane, depth = view.camera_from_plane, view.depth
+    return Frame(view.image, view.camera, view.name, camera_from_plane=plane, depth=depth)
+
+
+def is_on_part(found: Detection, seen_as: Part, view: View, part: Part) -> bool:
+    """Whether a detection of the class `seen_as` covers the view's part, at whatever distance."""
+    ray = transform(object_pose(found, seen_as), np.array(seen_as.center))
+    center = transform(view.camera_from_object, np.array(part.center))
+    across = np.linalg.norm(np.cross(ray, center)) / np.linalg.norm(ray)
+    return bool(across < SAME_SPOT * part.diameter)
+
+
+def trial_of(view: View, detections: Sequence[Detection], model: Model) -> Trial:
+    """How the best detection of the view's part compares with the view's pose."""
+    part = model.part
+    x, y, z = part.direction_to_camera(view.camera_from_object).tolist()
+    own = (found for found in detections if found.label == part.name)
+    found = next((found for found in own if is_on_part(found, part, view, part)), None)
+    return Trial(view.name, (x, y, z), _outcome(found, view, model) if found else None)
+
+
+def _outcome(found: Detection, view: View, model: Model) -> Outcome:
+    pose = object_pose(found, model.part)
+    truth = nearest_equivalent(view.camera_from_object, pose, model.part)
+    got, wanted = transform(pose, model.hull), transform(truth, model.hull)
+    shift, turn = _mean_distance(got, wanted), angle_between(pose, truth)
+    in_place = shift < MOST_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max()
+    roughly = (
+        _mean_distance(view.camera.project(got), view.camera.project(wanted)) < ROUGH_PIXELS
+        and shift < ROUGH_DISTANCE * np.linalg.norm(wanted.mean(axis=0))
+        and turn < ROUGH_TURN
+    )
+    reported = truth @ model.part.object_from_reported
+    return Outcome(
+        near=bool(in_place or roughly),
+        safe=bool(in_place and turn < MOST_TURN),
+        pickable=found.pickable,
+        miss=to_xyz_rpy(inverse(truth) @ pose),
+        chi2=(
+            _chi2(found.pose[:3, 3] - reported[:3, 3], found.covariance[:3, :3]),
+            _chi2(to_rotvec(found.pose[:3, :3] @ reported[:3, :3].T), found.covariance[3:, 3:]),
+        ),
+    )
+
+
+def _mean_distance(first: Floats, second: Floats) -> float:
+    return float(np.linalg.norm(first - second, axis=1).mean())
+
+
+def _chi2(error: Floats, covariance: Floats) -> float:
+    return float(error @ np.linalg.solve(covariance, error))
+
+
+def errors_at(origin: Pose, miss: XyzRpy) -> tuple[float, float]:
+    """The metres and radians by which a frame on the part is off, given its object frame's miss."""
+    found = from_xyz_rpy(miss) @ origin
+    return distance_between(found, origin), angle_between(found, origin)
+
+
+def severity(trial: Trial, part: Part) -> tuple[bool, bool, float]:
+    """A key that ranks wrong poses above misses, and those above the largest errors."""
+    miss = trial.outcome.miss if trial.outcome else None
+    length, angle = errors_at(part.object_from_reported, miss) if miss else (0.0, 0.0)
+    return trial.wrong, not trial.found, length + angle * part.diameter / 2
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The errors of the poses that were found. Each pair is the median and the 95th percentile."""
+
+    position: tuple[float, float]  # m
+    angle: tuple[float, float]  # rad
+    covered: tuple[float, float]  # shares of positions and of angles within their 95% regions
+    chi2: tuple[float, float]  # their median squared Mahalanobis distances; 2.4 is honest
+
+
+def errors_of(trials: Sequence[Trial], origin: Pose) -> Errors | None:
+    """At a frame with this pose in the object frame. None if the part was never found."""
+    outcomes = [trial.outcome for trial in trials if trial.outcome and trial.found]
+    if not outcomes:
+        return None
+    errors = [errors_at(origin, outcome.miss) for outcome in outcomes]
+    chi2 = np.array([outcome.chi2 for outcome in outcomes])
+    most = np.quantile(errors, 0.95, axis=0, method="higher")  # of few views, the worst
+    position, angle = np.transpose([np.median(errors, axis=0), most])
+    pairs = position, angle, np.mean(chi2 < CHI2_95, axis=0), np.median(chi2, axis=0)
+    return Errors(*((float(first), float(second)) for first, second in pairs))

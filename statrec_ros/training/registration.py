@@ -1,0 +1,171 @@
+"""Where a known part lies in new views, so that its sides join and its reported frame stays."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from statrec_ros.errors import InputError
+from statrec_ros.geometry.directions import MAX_EXTRAPOLATION, pairwise_angles, thin_out
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.part import Part, direction_angles, nearest_equivalent, same_pose
+from statrec_ros.geometry.poses import (
+    ZERO_XYZ_RPY,
+    Pose,
+    apply_step,
+    from_rpy,
+    inverse,
+    rigid,
+    step_between,
+    to_xyz_rpy,
+    transform,
+)
+from statrec_ros.localization.detection import Detection
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
+from statrec_ros.point_mixture.learning import NODE_SPACING
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import Progress, ignore_progress
+
+LEAST_WITNESSES = 3  # views from different directions; two may share a mirror-like mistake
+LEAST_SHARE = 0.6  # of the views from taught directions; a look-alike side fits only from some
+CLEAR_MAJORITY = 2.0  # times the witnesses of any other pose in the same place
+MAX_SCALE_ERROR = 0.03  # a flat part that looks larger or smaller by more is of another size
+MAX_FRAMES = 5  # of a flat part that are tried; all show it, and the first is the plainest
+SEARCHED = LocalizerSettings(tracking=False, depth="off")
+
+SAME_FRAME = 1.0  # px at the box's corners; less is the registration's own error
+_NOT_FOUND = "is not found in these views", "Teach the same side of the part"
+_OTHER_KIND = "is of another kind", "Teach it as before"
+
+
+def register(
+    model: Model, views: Sequence[View], progress: Progress = ignore_progress
+) -> Pose | None:
+    """`given_from_object`: the model's pose in the frame that the views' poses refer to.
+
+    None if too few of them show a side that it knows, or if they disagree.
+    """
+    if len(views) < LEAST_WITNESSES:
+        return None
+    part = replace(model.part, origin=ZERO_XYZ_RPY)
+    localizer, views = Localizer([replace(model, part=part)], SEARCHED), _spread(views)
+    found: list[Detection] = []
+    for index, view in enumerate(views):
+        progress(index / len(views), "Finding the known sides")
+        frame = Frame(view.image, view.camera, target_from_camera=inverse(view.camera_from_object))
+        found += [each for each in localizer.localize(frame) if each.score > SEARCHED.min_score]
+    groups = [[each for each in found if same_pose(each.pose, one.pose, part)] for one in found]
+    witnesses = max(groups, key=len, default=[])
+    rivals = [len(group) for one, group in zip(found, groups, strict=True) if one not in witnesses]
+    if len(witnesses) < max(LEAST_WITNESSES, CLEAR_MAJORITY * max(rivals, default=0)):
+        return None
+    pose = _mean(witnesses, part)
+    return pose if len(witnesses) >= LEAST_SHARE * _familiar(model, views, pose) else None
+
+
+def _spread(views: Sequence[View]) -> list[View]:
+    axes = np.array([view.camera_from_object[2, :3] for view in views])
+    return [views[index] for index in thin_out(pairwise_angles(axes, axes), NODE_SPACING)]
+
+
+def _mean(witnesses: Sequence[Detection], part: Part) -> Pose:
+    """By least squares, each weighted by its precision."""
+    first = min(witnesses, key=lambda each: np.linalg.slogdet(each.covariance)[1]).pose
+    steps = [step_between(first, nearest_equivalent(w.pose, first, part)) for w in witnesses]
+    precisions = np.linalg.inv([each.covariance for each in witnesses])
+    pull = np.einsum("nij,nj->i", precisions, steps)
+    return apply_step(first, np.linalg.solve(precisions.sum(axis=0), pull))
+
+
+def _familiar(model: Model, views: Sequence[View], given_from_object: Pose) -> int:
+    """How many of the views would look at the part from well within its taught directions."""
+    part, taught = model.part, model.octaves[0].directions
+    seen = [part.direction_to_camera(view.camera_from_object @ given_from_object) for view in views]
+    gaps = direction_angles(np.array(seen), taught, part.symmetry).min(axis=1)
+    return int(np.sum(gaps < MAX_EXTRAPOLATION / 2))
+
+
+def register_flat(old: Model, new: Model, frames: Sequence[Frame]) -> Pose | None:
+    """Return `new_from_old` between their object frames, or None if no frame surely shows both."""
+    models = [replace(model, part=replace(model.part, origin=ZERO_XYZ_RPY)) for model in (old, new)]
+    searches = [(model, Localizer([model], SEARCHED)) for model in models]
+    for frame in frames[:MAX_FRAMES]:
+        plane_from_old, plane_from_new = (
+            _resting_pose(model, localizer, frame, new.part.size[2])
+            for model, localizer in searches
+        )
+        if plane_from_old is not None and plane_from_new is not None:
+            return inverse(plane_from_new) @ plane_from_old
+    return None
+
+
+def _resting_pose(model: Model, localizer: Localizer, frame: Frame, height: float) -> Pose | None:
+    """Return `plane_from_object` of the frame's only instance, level with its face at `height`.
+
+    The plane fixes tilt and distance far better than the image of a flat part does.
+    """
+    assert frame.camera_from_plane is not None
+    plane_from_camera = inverse(frame.camera_from_plane)
+    seen = Frame(frame.image, frame.camera, camera_from_plane=frame.camera_from_plane)
+    found = [each for each in localizer.process(seen).metric if each.score > SEARCHED.min_score]
+    if len(found) != 1:
+        return None
+    pose, eye, face = plane_from_camera @ found[0].pose, plane_from_camera[:3, 3], model.face_center
+    ray = transform(pose, np.array(face)) - eye
+    scale = (height - eye[2]) / ray[2]
+    if abs(scale - 1) > MAX_SCALE_ERROR:
+        return None
+    yaw = math.atan2(pose[1, 0] - pose[0, 1], pose[0, 0] + pose[1, 1])
+    rotation = from_rpy((0, 0, 0), 0, 0, yaw)[:3, :3]
+    return rigid(rotation, eye + scale * ray - rotation @ face)
+
+
+def with_frame_of(earlier: Model | None, model: Model, views: Sequence[View]) -> Model:
+    """Return `model`, which has learned from `views`, reporting the frame that `earlier` did.
+
+    A frame that the user gives with the views outranks the earlier one, unless that was moved.
+    """
+    if not (earlier and earlier.is_metric):
+        return model
+    found = model.found_placement
+    if not (earlier.has_moved_origin or (found and found.found_frame)):
+        return model
+    if not earlier.is_posed:
+        raise _lost(earlier.part, *_OTHER_KIND)
+    if (new_from_old := register(earlier, views)) is None:
+        if earlier.faults and not earlier.has_moved_origin:
+            return model  # no node has ever reported that frame
+        raise _lost(earlier.part, *_NOT_FOUND)
+    return _with_origin(model, earlier.part, new_from_old, model.octaves[0].resolution)
+
+
+def with_flat_frame_of(earlier: Model | None, model: Model, frames: Sequence[Frame]) -> Model:
+    """Return `model`, which has learned from `frames`, reporting the frame that `earlier` did.
+
+    One that reports pixels has no frame, so it may not replace a model whose origin was moved.
+    """
+    if not (earlier and earlier.is_metric and (model.is_metric or earlier.has_moved_origin)):
+        return model
+    if earlier.is_posed or not model.is_metric:
+        raise _lost(earlier.part, *_OTHER_KIND)
+    if (new_from_old := register_flat(earlier, model, frames)) is None:
+        raise _lost(earlier.part, *_NOT_FOUND)
+    return _with_origin(model, earlier.part, new_from_old, model.resolution)
+
+
+def _with_origin(new: Model, old: Part, new_from_old: Pose, resolution: float) -> Model:
+    new_from_old = nearest_equivalent(new_from_old, np.eye(4), old)
+    shift = np.linalg.norm(transform(new_from_old, old.corners) - old.corners, axis=1).max()
+    same = shift < SAME_FRAME * resolution
+    carried = to_xyz_rpy(new_from_old @ old.object_from_reported)
+    return replace(new, part=replace(new.part, origin=old.origin if same else carried))
+
+
+def _lost(part: Part, why: str, remedy: str) -> InputError:
+    origin = "origin" if part.origin == ZERO_XYZ_RPY else "moved origin"
+    return InputError(
+        f"The earlier model of '{part.name}' {why}, so its {origin} cannot be kept",
+        f"{remedy}, or remove that model and set the origin and the robot's grasps again.",
+    )
