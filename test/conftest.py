@@ -55,9 +55,11 @@ def elbow_file(tmp_path_factory):
     """A trained model of the elbow, alone in its folder."""
     from statrec_ros.io.models import save_model
     from statrec_ros.training.pipeline import train
+    from statrec_ros.training.training_set import TrainingSet
 
     path = tmp_path_factory.mktemp("models") / "elbow.statrec"
-    save_model(train(teaching_views(ELBOW), ELBOW.part), path)
+    training_set = TrainingSet.of(teaching_views(ELBOW), ELBOW.part)
+    save_model(train(training_set, "elbow", verdict=False), path)
     return path
 
 
