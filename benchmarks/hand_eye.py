@@ -11,15 +11,21 @@ from typing import Any
 import numpy as np
 
 from benchmarks.data import statrec
+from benchmarks.faults import calibrated_as
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, apply_step, from_quaternion, from_rpy, inverse
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.io.bop import Scene
-from statrec_ros.simulation.cell import BASE_FRAME
-from statrec_ros.simulation.faults import calibrated_as
-from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, fixture, shaken, tour, write_bag
+from statrec_ros.simulation.cell import (
+    BASE_FRAME,
+    TOOL_FROM_CAMERA,
+    fixture,
+    shaken,
+    tour,
+    write_bag,
+)
 
 SETS = ("machined", "gantry")
 BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0, 0, 0.4)

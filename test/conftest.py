@@ -10,8 +10,7 @@ from hypothesis import settings
 
 from statrec_ros.geometry.poses import angle_between, distance_between
 from statrec_ros.nodes.transport import use_default_middleware
-from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, teaching_views
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, teaching_views, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.workflows.threads import limit_library_threads
 

@@ -24,12 +24,14 @@ from statrec_ros.cli.main import main
 from statrec_ros.settings import NODE_SETTINGS
 from statrec_ros.simulation.cell import (
     WORKPLACE,
+    fixture,
     looking_at,
     take_frame,
     teaching_frames,
     teaching_poses,
+    tour,
+    write_bag,
 )
-from statrec_ros.simulation.recording import fixture, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW, prism, solid_of
 
 ROOT = Path(__file__).parent.parent
@@ -283,8 +285,8 @@ def check_topic(words, request):
 def graph(folder, models):
     """The types of the running nodes' topics and services."""
     pytest.importorskip("rclpy")
-    from statrec_ros.nodes.rehearsal import COMPILING
-    from statrec_ros.nodes.rig import open_rig
+    from statrec_ros.demo.rig import open_rig
+    from statrec_ros.demo.scenario import COMPILING
 
     with open_rig(folder()) as rig:
         rig.start("view_collector", views_dir=folder())

@@ -14,7 +14,7 @@ from statrec_ros.io.bop import Scene
 from statrec_ros.localization.detection import Result
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.simulation.render import degraded
+from statrec_ros.simulation.solids import degraded
 
 ALL, L_PIECE = Run("machined/plain", depth=True), Run("machined/plain", ("l_piece",), depth=True)
 LEAST_ADD, MOST_MM = 90.0, 0.4

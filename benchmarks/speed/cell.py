@@ -12,8 +12,15 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, teaching_poses
-from statrec_ros.simulation.render import TABLE_GREY, Placement, render
-from statrec_ros.simulation.solids import Solid, prism, rectangle, solid_of
+from statrec_ros.simulation.solids import (
+    TABLE_GREY,
+    Placement,
+    Solid,
+    prism,
+    rectangle,
+    render,
+    solid_of,
+)
 from statrec_ros.training.pipeline import train
 
 SIZES = {480: 640, 720: 1280, 1080: 1920}  # widths by height

@@ -13,8 +13,7 @@ import numpy as np
 
 from benchmarks.speed.cell import Cell, solid
 from benchmarks.tables import figure, header, row
-from statrec_ros.simulation.cell import WORKPLACE
-from statrec_ros.simulation.recording import film, tour, write_bag
+from statrec_ros.simulation.cell import WORKPLACE, film, tour, write_bag
 
 REPEATS = 5
 

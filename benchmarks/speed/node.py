@@ -16,11 +16,11 @@ from vision_msgs.msg import Detection3DArray
 
 from benchmarks.speed.commands import REPEATS, megabytes
 from statrec_ros.arrays import Floats
+from statrec_ros.demo.rig import Rig, open_rig
+from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.models import model_path, save_model
-from statrec_ros.nodes.rehearsal import COMPILING
-from statrec_ros.nodes.rig import Rig, open_rig
-from statrec_ros.simulation.recording import FRAME_NS, INFO_TOPIC, START_NS, Event, film, write_bag
+from statrec_ros.simulation.cell import FRAME_NS, INFO_TOPIC, START_NS, Event, film, write_bag
 
 PERIOD_NS = 100_000_000  # between images, so that no frame waits for another
 IDLE = 10.0  # s

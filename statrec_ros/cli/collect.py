@@ -9,7 +9,7 @@ from statrec_ros.cli.flags import add_flags, overridden
 from statrec_ros.cli.sources import add_bag_flags, bag_camera, reading_bag
 from statrec_ros.errors import InputError
 from statrec_ros.io.outputs import Inputs
-from statrec_ros.report.views_summary import lack_of_views
+from statrec_ros.report.inspection import lack_of_views
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops

@@ -14,7 +14,7 @@ from statrec_ros.geometry.poses import Pose, angle_between, distance_between
 from statrec_ros.io.files import write_atomically
 from statrec_ros.io.models import model_path, require_model_path
 from statrec_ros.io.outputs import require_replaceable
-from statrec_ros.report.overlay_files import overlay_of, overlay_png
+from statrec_ros.report.overlay import overlay_of, overlay_png
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW, RAMP, Solid
 
@@ -46,8 +46,8 @@ def run(options: Namespace) -> int:
 
     use_default_middleware()
     require_ros()
-    from statrec_ros.nodes.rehearsal import Rehearsal
-    from statrec_ros.nodes.rig import open_rig
+    from statrec_ros.demo.rig import open_rig
+    from statrec_ros.demo.scenario import DemoScenario
 
     out, good = options.out.resolve(), True
     scenes = {number: _scene(number) for number in range(1, len(SCENES) + 1)}
@@ -58,7 +58,7 @@ def run(options: Namespace) -> int:
     logs = out / "logs" / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
     with open_rig(logs) as rig, TemporaryDirectory() as bags:
         say("Starting the view collector, the trainer and the localizer.")
-        cell = Rehearsal(rig, out, Path(bags))
+        cell = DemoScenario(rig, out, Path(bags))
         for solid in SOLIDS:
             say(f"Showing '{solid.name}' to the hand camera.")
             cell.show(solid)

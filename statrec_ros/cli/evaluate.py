@@ -22,7 +22,7 @@ from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
-from statrec_ros.report.scores import SCORES, describe_evaluation, evaluation_json
+from statrec_ros.report.summaries import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
 from statrec_ros.training.evaluation import frame_of
 from statrec_ros.workflows.bag_camera import BagCamera

@@ -13,10 +13,8 @@ from statrec_ros.io.files import write_atomically
 from statrec_ros.io.outputs import require_replaceable
 from statrec_ros.io.sources import Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.report.bag_summary import bag_contents
-from statrec_ros.report.contents import views_contents
-from statrec_ros.report.model_report import describe_model, model_page
-from statrec_ros.report.page import PAGE
+from statrec_ros.report.inspection import bag_contents, views_contents
+from statrec_ros.report.page import PAGE, describe_model, model_page
 
 
 def add_arguments(parser: ArgumentParser) -> None:

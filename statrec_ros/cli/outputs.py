@@ -18,8 +18,7 @@ from statrec_ros.io.sequences import image_files
 from statrec_ros.io.staging import StagedText, commit, salvage
 from statrec_ros.io.videos import StagedVideo
 from statrec_ros.localization.detection import Result
-from statrec_ros.report.overlay import draw_result
-from statrec_ros.report.overlay_files import StagedOverlays
+from statrec_ros.report.overlay import StagedOverlays, draw_result
 from statrec_ros.workflows.drops import Dropped
 
 RESULT_LINES = OutputKind(

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     """Run the command."""
     require_ros()
-    from statrec_ros.nodes.player import open_player, require_rate
+    from statrec_ros.nodes.replay import open_player, require_rate
 
     require_rate(options.rate)
     with reading_bag(options.bag) as bag, open_player(options.prefix, options.clock) as player:

@@ -12,7 +12,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import XyzRpy, require_radians
 from statrec_ros.io.models import read_model_file, save_model
-from statrec_ros.report.numbers import numbers
+from statrec_ros.report.findings import numbers
 from statrec_ros.workflows.library import failure_of
 
 MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther

@@ -15,7 +15,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.models import require_model_path
 from statrec_ros.io.sources import POSED, Kind, kind_of
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.report.announcement import announce
+from statrec_ros.report.page import report_training
 from statrec_ros.settings import PartSettings
 from statrec_ros.training.training_set import TrainingSet
 from statrec_ros.workflows.lessons import brief_of
@@ -59,7 +59,7 @@ def run(options: Namespace) -> int:
     data = image_set(options) if is_image_lesson(options) else _course(options)
     with progress_bar() as progress:
         model = train_and_save(data, options.out, progress, say)
-    for line in announce(model, options.out):
+    for line in report_training(model, options.out):
         say(line)
     return 1 if model.faults else 0
 

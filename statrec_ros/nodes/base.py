@@ -7,28 +7,48 @@ millisecond a message, which a fast /tf or /clock cannot afford. Long work has a
 import gc
 import math
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from array import array
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields
 from inspect import isawaitable
-from typing import Any
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, cast
 
 import rclpy
+import yaml
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from statrec_ros.errors import InputError
-from statrec_ros.nodes.parameters import Parameters
-from statrec_ros.settings import NODE_SETTINGS
+from statrec_ros.settings import (
+    NODE_SETTINGS,
+    S,
+    Settings,
+    describe_limits,
+    is_text,
+    not_text_error,
+)
 from statrec_ros.workflows.threads import limit_library_threads
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -37,6 +57,11 @@ EXIT_GRACE = 1.0  # s that a worker thread gets to end
 
 Reply = tuple[bool, str]
 """A Trigger's `success` and `message`."""
+
+_TRUTH_VALUES = {
+    **dict.fromkeys(("y", "yes", "true", "on"), True),
+    **dict.fromkeys(("n", "no", "false", "off"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -214,3 +239,113 @@ def _start_ros() -> None:
             f"ROS refuses the arguments: {error}",
             "Check them and the parameter file. A list must not mix 0 and 0.5: write 0.0.",
         ) from error
+
+
+class Parameters:
+    """Declares a node's groups, and gives their current values."""
+
+    def __init__(self, node: Node, liveness: Mapping[type[Settings], bool]) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._kinds = list(liveness)
+        self._values: dict[str, Any] = {}
+        self._groups: dict[type[Settings], Settings] = {}
+        self._names = {f.name for kind in liveness for f in fields(kind) if _is_name(f)}
+        self._update([_declare(node, f, liveness[kind]) for kind in liveness for f in fields(kind)])
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def __getitem__(self, kind: type[S]) -> S:
+        return cast(S, self._groups[kind])
+
+    def _update(self, parameters: Sequence[Parameter]) -> None:
+        changes = {parameter.name: _value_of(parameter) for parameter in parameters}
+        for name in self._names & changes.keys():
+            if _is_misread(changes[name]):
+                raise not_text_error(name, changes[name])
+        values = {name: v for name, v in (self._values | changes).items() if v is not None}
+        self._groups = {kind: kind.parse(values) for kind in self._kinds}
+        self._values = values
+
+    def _on_set(self, parameters: Sequence[Parameter]) -> SetParametersResult:
+        try:
+            self._update(parameters)
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.on_change()
+        return SetParametersResult(successful=True)
+
+
+def _declare(node: Node, entry: Field[Any], live: bool) -> Parameter:
+    """Types are left to `Settings.parse`, since ROS would refuse 1 for 1.0."""
+    default = list(entry.default) if isinstance(entry.default, tuple) else entry.default
+    descriptor = ParameterDescriptor(
+        description=entry.metadata["description"],
+        additional_constraints=describe_limits(entry),
+        read_only=not live,
+        dynamic_typing=True,
+    )
+    if bounds := entry.metadata["bounds"]:
+        if isinstance(default, float):
+            descriptor.floating_point_range = [_range(FloatingPointRange, *bounds)]
+        elif isinstance(default, int):
+            descriptor.integer_range = [_range(IntegerRange, *bounds)]
+    try:
+        parameter = node.declare_parameter(entry.name, default, descriptor)
+    except InvalidParameterValueException as error:
+        raise InputError(f"{entry.name} is out of range", describe_limits(entry)) from error
+    value = _value_of(parameter)
+    if _is_name(entry) and _is_misread(value):
+        return Parameter(entry.name, value=spelling_of(entry.name, value, sys.argv) or value)
+    return parameter
+
+
+def _value_of(parameter: Parameter) -> Any:
+    return list(parameter.value) if isinstance(parameter.value, array) else parameter.value
+
+
+def _is_name(entry: Field[Any]) -> bool:
+    """Whether a setting is text whose spelling matters: neither a choice nor a count."""
+    return is_text(entry) and not (entry.metadata["choices"] or str(entry.default).isdigit())
+
+
+def _is_misread(value: object) -> bool:
+    """Whether a name has come as numbers or truth values."""
+    return any(isinstance(x, int | float) for x in (value if isinstance(value, list) else [value]))
+
+
+def _range(kind: type, least: float, most: float) -> Any:
+    return kind(from_value=least, to_value=most)
+
+
+def spelling_of(name: str, value: object, arguments: Sequence[str]) -> Any:
+    """Return the text, or list of texts, that ROS read as `value`, or None if that is unclear."""
+    texts = [text for text in _assignments(name, arguments) if _as_ros_reads(text) == value]
+    return texts[0] if texts and texts.count(texts[0]) == len(texts) else None
+
+
+def _assignments(name: str, arguments: Sequence[str]) -> Iterator[Any]:
+    """Yield all that the arguments and their files assign to the parameter, of whichever node."""
+    for flag, argument in pairwise(arguments):
+        target, _, text = argument.partition(":=")
+        with suppress(OSError, yaml.YAMLError):
+            if flag == "--params-file":
+                yield from _entries(name, yaml.load(Path(argument).read_bytes(), yaml.BaseLoader))
+            elif flag in ("-p", "--param") and target.rpartition(":")[2] == name:
+                yield yaml.load(text, yaml.BaseLoader)
+
+
+def _entries(name: str, tree: object) -> Iterator[Any]:
+    if isinstance(tree, dict):
+        for key, branch in tree.items():
+            yield from [branch] if key == name else _entries(name, branch)
+
+
+def _as_ros_reads(text: Any) -> object:
+    if isinstance(text, list):
+        return list(map(_as_ros_reads, text))
+    if not isinstance(text, str):
+        return None
+    with suppress(ValueError):
+        return int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
+    with suppress(ValueError):
+        return float(text)
+    return _TRUTH_VALUES.get(text.lower(), text)

@@ -1,39 +1,198 @@
 """The `localizer` node: the poses of the taught parts in the newest frame."""
 
 import gc
+import threading
 import time
 import traceback
+from concurrent.futures import Future
 from datetime import datetime
 from pathlib import Path
 
 from rclpy.executors import MultiThreadedExecutor
+from rclpy.parameter import Parameter
 
 from statrec_ros.errors import InputError
+from statrec_ros.io.files import safe_name
+from statrec_ros.io.images import decode_image
 from statrec_ros.io.results import result_line
 from statrec_ros.io.snapshots import write_snapshot
-from statrec_ros.nodes.background_service import BackgroundService
+from statrec_ros.localization.detection import Result
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
-from statrec_ros.nodes.camera_input import CameraInput
-from statrec_ros.nodes.localizer_ledger import Ledger
-from statrec_ros.nodes.localizer_outputs import LocalizerOutputs
-from statrec_ros.nodes.mailbox import Mailbox
-from statrec_ros.report.results import describe_result
+from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
+from statrec_ros.nodes.outputs import LocalizerOutputs
+from statrec_ros.report.overlay import describe_result
 from statrec_ros.settings import (
+    BACKGROUNDS_DIR,
     CameraSettings,
     LocalizerNodeSettings,
     LocalizerSettings,
     ServingSettings,
 )
 from statrec_ros.tasks import RunAll, ThreadPool, run_serially
-from statrec_ros.workflows.drops import Dropped, dropping
+from statrec_ros.workflows.backgrounds import learn_and_save_background
+from statrec_ros.workflows.drops import Dropped, Drops, dropping
 from statrec_ros.workflows.serving import WatchedModels
 from statrec_ros.workflows.shots import Shot
+from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.threads import thread_count
+from statrec_ros.workflows.view_quality import blur_around, exposure_of
+
+RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
+
+IMAGES = 15  # enough for each pixel's median and spread
+GATHERING, LEARNING = 10.0, 120.0  # s; after the first, a slow camera's images have to do
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
 IMAGE_QUEUE = 5  # only the newest is searched, but an older one may be the newest that has its TF
 LOADING = InputError("Loading the models", "The first start also compiles the kernels.")
+
+
+class Mailbox:
+    """Holds the newest shot only. `skipped` counts those that a newer one has replaced."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self._newest: Shot | None = None
+        self._filled = threading.Condition()
+        self._idle, self._busy_until = threading.Event(), 0.0
+
+    def put(self, shot: Shot) -> None:
+        """From a callback."""
+        with self._filled:
+            self.skipped += self._newest is not None
+            self._newest = shot
+            if self._idle.is_set():
+                self._idle.clear()
+                self._busy_until = time.monotonic() + RIGHT_OF_WAY
+            self._filled.notify()
+
+    def take(self, seconds: float) -> Shot | None:
+        """From the frame thread, which waits that long for one."""
+        with self._filled:
+            if not self._newest:
+                self._idle.set()
+            self._filled.wait_for(lambda: self._newest, seconds)
+            shot, self._newest = self._newest, None
+        return shot
+
+    def give_way(self) -> None:
+        """Wait for a search that has just begun."""
+        if (left := self._busy_until - time.monotonic()) > 0:
+            self._idle.wait(left)
+
+
+class LocalizerDiagnostics:
+    """The frame thread writes it, and callbacks read it."""
+
+    def __init__(self) -> None:
+        self.tally, self.depths, self._drops = Tally(), DepthTally(), Drops()
+        self.recent_drops = DropMonitor()
+        self._latency = 0.0
+
+    def add(self, result: Result, latency: float) -> None:
+        """Count a frame, whose result was published this many seconds after its stamp."""
+        self._latency = latency
+        self.depths.add(result)
+        self.tally.add(result)
+
+    def drop(self, drop: Dropped) -> None:
+        """Count a frame that was not searched."""
+        self._drops.add(drop)
+        self.recent_drops.add(drop)
+
+    @property
+    def last(self) -> Result | None:
+        """The result of the last frame that was searched."""
+        return self.tally.recent[-1] if self.tally.recent else None
+
+    @property
+    def fallback(self) -> InputError | None:
+        """That the last frame did not match the static background, if so."""
+        return FALLBACK if self.last and self.last.background == "fallback" else None
+
+    @property
+    def ignored_depth(self) -> InputError | None:
+        """Why the last frame's depth was ignored, if it was."""
+        fault = self.depths.problem
+        return InputError(fault, "Until then, poses come from the image alone.") if fault else None
+
+    @property
+    def values(self) -> dict[str, object]:
+        """The counts, and the last frame's figures."""
+        values: dict[str, object] = {
+            "frames": self.tally.frames,
+            **self._drops.by_name(),
+            **self.depths.counts.copy(),
+        }
+        if self.depths.scale != 1:
+            values["depth/scale"] = f"{self.depths.scale:.4f}"
+        if self.depths.problem:
+            values["depth/fault"] = self.depths.problem
+        if shift := self.tally.shift:
+            values["shift_metres"] = f"{shift.distance:.4f}"
+            values["shift_radians"] = f"{shift.angle:.4f}"
+        if last := self.last:
+            values |= _figures(last) | {
+                "latency_seconds": f"{self._latency:.3f}",
+                "axes_share": f"{self.tally.axes_share:.3f}",
+            }
+        return values
+
+
+def _figures(result: Result) -> dict[str, object]:
+    """What diagnostics say of a frame. Blur is measured at the best detection, or in the middle."""
+    image, middle = result.frame.image, tuple(side / 2 for side in result.frame.image.shape[1::-1])
+    brightness, clipped = exposure_of(image)
+    blur = blur_around(result.detections[0].pixel if result.detections else middle, image)
+    return {
+        "frame_seconds": f"{result.seconds:.6f}",
+        "search_seconds": f"{result.search_seconds:.6f}",
+        "exposure_mean": f"{brightness:.3f}",
+        "exposure_clipped": f"{clipped:.3f}",
+        "blur_pixels": f"{blur:.1f}",
+        "background": result.background or "none",
+    }
+
+
+class BackgroundService:
+    """Learns from the next images, saves the file, and sets the node's `background` to it."""
+
+    def __init__(self, node: CellNode) -> None:
+        self._node = node
+        self._shots: list[Shot] | None = None
+        node.offer("~/learn_background", self._learn)
+
+    def see(self, shot: Shot) -> None:
+        """Take an image, whether or not it has a calibration and TF."""
+        if self._shots is not None and len(self._shots) < IMAGES:
+            self._shots.append(shot)
+
+    async def _learn(self) -> Reply:
+        if self._shots is not None:
+            raise InputError("A background is being learned", "Wait for it.")
+        node, outcome = self._node, Future[None]()
+        own = f"{BACKGROUNDS_DIR}/{safe_name(node.get_fully_qualified_name()[1:])}"
+        path = Path(node.settings[ServingSettings].background or own).expanduser()
+        shots = self._shots = []
+        try:
+            await node.until(lambda: len(shots) == IMAGES, GATHERING)
+            node.start_worker(lambda: _work(shots.copy(), path, outcome))
+            if not await node.until(outcome.done, LEARNING):
+                return False, "The background is still being learned."
+        finally:
+            self._shots = None
+        outcome.result()
+        node.set_parameters([Parameter("background", value=str(path))])
+        return True, str(path)
+
+
+def _work(shots: list[Shot], path: Path, outcome: Future[None]) -> None:
+    try:
+        learn_and_save_background([decode_image(shot.message) for shot in shots], path)
+        outcome.set_result(None)
+    except InputError as error:
+        outcome.set_exception(error)
 
 
 class LocalizerNode(CellNode):
@@ -46,7 +205,7 @@ class LocalizerNode(CellNode):
         self._search_executor: MultiThreadedExecutor | None = None
         self._models = WatchedModels(Path(settings.models_dir).expanduser(), self._start_run_all())
         self._outputs = LocalizerOutputs(self, settings.publish_tf)
-        self._mailbox, self._ledger = Mailbox(), Ledger()
+        self._mailbox, self._statistics = Mailbox(), LocalizerDiagnostics()
         self._reloads_asked, self._reloads_done = 1, 0
         self._camera = CameraInput(
             self,
@@ -63,11 +222,11 @@ class LocalizerNode(CellNode):
         self.start_worker(self._work)
 
     def status(self) -> Status:
-        ledger = self._ledger
+        ledger = self._statistics
         values: dict[str, object] = {
             "threads": self._threads,
             "skipped": self._mailbox.skipped,
-            **self._camera.reception.values,
+            **self._camera.monitor.values,
             **ledger.values,
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
@@ -81,17 +240,17 @@ class LocalizerNode(CellNode):
     @property
     def _problem(self) -> InputError | None:
         """What keeps the node from giving poses."""
-        camera = self._camera.reception.problem or self._ledger.recent_drops.problem
-        last = self._ledger.last
+        camera = self._camera.monitor.problem or self._statistics.recent_drops.problem
+        last = self._statistics.last
         return all_of(self._models.failure, camera, last.fault if last else None)
 
     @property
     def _warning(self) -> InputError | None:
         """What makes its poses fewer or worse."""
-        ledger, models = self._ledger, self._models
+        ledger, models = self._statistics, self._models
         return first_of(
             None if self._reloads_done else LOADING,
-            self._camera.reception.warning,
+            self._camera.monitor.warning,
             ledger.recent_drops.warning,
             *models.problems,
             *(ledger.last.warnings if ledger.last else ()),
@@ -111,12 +270,12 @@ class LocalizerNode(CellNode):
     def _on_shot(self, shot: Shot) -> None:
         self._background.see(shot)
         if shot.drop:
-            self._ledger.drop(shot.drop)
+            self._statistics.drop(shot.drop)
         else:
             self._mailbox.put(shot)
 
     async def _localize(self) -> Reply:
-        asked_ns, recent = self.get_clock().now().nanoseconds, self._ledger.tally.recent
+        asked_ns, recent = self.get_clock().now().nanoseconds, self._statistics.tally.recent
         if not await self.until(
             lambda: recent and recent[-1].frame.stamp_ns > asked_ns, LOCALIZE_TIMEOUT
         ):
@@ -136,7 +295,7 @@ class LocalizerNode(CellNode):
         return not problems, " ".join([self._serving(), *map(str, problems)])
 
     def _snapshot(self) -> Reply:
-        if not (frames := [result.frame for result in self._ledger.tally.recent.copy()]):
+        if not (frames := [result.frame for result in self._statistics.tally.recent.copy()]):
             raise self._problem or InputError("No frame has been searched yet", "Try again later.")
         folder = Path(self._own.snapshots_dir, f"{datetime.now():%Y%m%d-%H%M%S-%f}").expanduser()
         write_snapshot(folder, frames, self._models.settings, self._models.background)
@@ -157,11 +316,11 @@ class LocalizerNode(CellNode):
                 if shot := self._mailbox.take(WATCH_PERIOD):
                     self._search(shot)
             except Dropped as drop:
-                self._ledger.drop(drop)
+                self._statistics.drop(drop)
             except Exception as error:
                 self._log_traceback()
                 cause = f"The search failed: {error!r}"
-                self._ledger.drop(Dropped("failed", cause, "Please report it."))
+                self._statistics.drop(Dropped("failed", cause, "Please report it."))
             self.announce()
         if self._search_executor:
             self._search_executor.shutdown(timeout_sec=0)
@@ -198,13 +357,13 @@ class LocalizerNode(CellNode):
             with dropping("refused"):
                 result = localizer.process(frame)
             self._outputs.publish(result, shot.message.header.frame_id)
-            self._ledger.add(result, self._age_of(shot))
-            if fault := self._ledger.depths.problem:
+            self._statistics.add(result, self._age_of(shot))
+            if fault := self._statistics.depths.problem:
                 self.get_logger().warning(fault, throttle_duration_sec=WARNING_REPEAT)
             if not any(found.pickable for found in result.detections):
                 why = describe_result(result)
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
-        self._ledger.recent_drops.add(None)
+        self._statistics.recent_drops.add(None)
 
     def _age_of(self, shot: Shot) -> float:
         return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9

@@ -1,6 +1,9 @@
-"""A subscription that fits its publishers' quality of service, unless parameters override it."""
+"""Subscriptions that match their publishers' quality of service, and count lost messages."""
 
+import os
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
@@ -8,12 +11,14 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from statrec_ros.errors import InputError
-from statrec_ros.nodes.distributions import (
-    HAS_MESSAGE_INFO,
-    SubscriptionEventCallbacks,
-    UnsupportedEventTypeError,
-)
-from statrec_ros.nodes.losses import LossCounter
+
+IS_HUMBLE = not find_spec("rclpy.event_handler")
+HAS_MESSAGE_INFO = not IS_HUMBLE
+"""Whether a subscription's callback may take the message's info, with its sequence number."""
+
+_events = import_module("rclpy.qos_event" if IS_HUMBLE else "rclpy.event_handler")
+SubscriptionEventCallbacks = _events.SubscriptionEventCallbacks
+UnsupportedEventTypeError = _events.UnsupportedEventTypeError
 
 STATIC_TF = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # as in tf2
 TF_DEPTH = 1000  # messages: a few seconds of a fast arm's
@@ -30,6 +35,15 @@ _POLICIES: dict[str, dict[Any, Any]] = {
     },
     "depth": {},
 }
+
+
+def stay_on_loopback() -> None:
+    """Keep the ROS traffic of this process and its children on this host."""
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if IS_HUMBLE:
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    else:
+        os.environ.pop("ROS_LOCALHOST_ONLY", None)  # deprecated, and warned of
 
 
 class MatchedSubscription:
@@ -140,3 +154,43 @@ def _declare_overrides(node: Node, topic: str) -> dict[str, Any]:
         elif value != "auto":
             raise InputError(f"{name} is {value!r}", valid)
     return overrides
+
+
+class LossCounter:
+    """Counts what the middleware reports as lost, and the gaps in the sequence numbers.
+
+    Only the gaps show a message that arrived and was pushed out of a full queue. A sequence number
+    does not name its publisher, so they count only while `publishers` gives the same single one.
+    `before_first` is how many messages that one had sent before the first that came.
+    """
+
+    def __init__(self, publishers: Callable[[], set[bytes]]) -> None:
+        self._publishers, self._known = publishers, set[bytes]()
+        self._reported = self._gaps = self.before_first = 0
+        self._last: int | None = None
+
+    @property
+    def lost(self) -> int:
+        """How many messages were lost at least. Both counts may hold the same message."""
+        return max(self._reported, self._gaps)
+
+    def report(self, count: int) -> None:
+        """Add messages that the middleware knows to be lost."""
+        self._reported += count
+
+    def receive(self, sequence_number: int) -> None:
+        """Record a message that has come."""
+        missing = sequence_number - 1 - (self._last or 0)
+        if missing or self._last is None:
+            self.refresh()
+        if missing > 0 and len(self._known) == 1:
+            if self._last is None:
+                self.before_first = sequence_number - 1
+            else:
+                self._gaps += missing
+        self._last = sequence_number if len(self._known) < 2 else None
+
+    def refresh(self) -> None:
+        """Begin a new sequence if other publishers have come. A queue outlasts its publisher."""
+        if (present := self._publishers()) and present != self._known:
+            self._known, self._last = present, None if self._known else self._last

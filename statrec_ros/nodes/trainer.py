@@ -13,7 +13,7 @@ from statrec_ros.io.models import model_path, read_model_file
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.model import Model
 from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
-from statrec_ros.report.announcement import announce
+from statrec_ros.report.page import report_training
 from statrec_ros.settings import TrainerNodeSettings
 from statrec_ros.workflows.library import failure_of
 from statrec_ros.workflows.teaching import train_and_save
@@ -85,7 +85,7 @@ class TrainerNode(CellNode):
 
     def _present(self, model: Model, path: Path) -> Status:
         """Report a saved model. Only one that has passed its verdict is announced as ready."""
-        report = "\n".join(announce(model, path))  # some lines are there to be pasted
+        report = "\n".join(report_training(model, path))  # some lines are there to be pasted
         self.get_logger().info(report)
         if model.faults:
             return Status(

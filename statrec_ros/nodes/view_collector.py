@@ -1,24 +1,31 @@
-"""The `view_collector` node: keeps the good views of a part while the arm shows it round."""
+"""The `view_collector` node: keeps the good views of a part, and suggests the next ones."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from geometry_msgs.msg import PoseArray
+from std_msgs.msg import Header
+
+from statrec_ros.arrays import Image
 from statrec_ros.errors import InputError
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.files import safe_name
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
-from statrec_ros.nodes.camera_input import CameraInput
-from statrec_ros.nodes.drop_monitor import DropMonitor
-from statrec_ros.nodes.guide import Guide
+from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
+from statrec_ros.nodes.outputs import DebugPublisher, header, pose_message, teaching_markers
 from statrec_ros.nodes.replay import Replay, replay_options
+from statrec_ros.report.overlay import canvas_of, draw_advice, draw_plan, draw_view
 from statrec_ros.settings import (
     CameraSettings,
     CollectorNodeSettings,
+    GuidanceSettings,
     PartSettings,
     SelectionSettings,
 )
 from statrec_ros.workflows.collecting import Collector
 from statrec_ros.workflows.drops import Dropped, Drops
+from statrec_ros.workflows.guidance import AIM_FIRST, Plan, plan_views
 from statrec_ros.workflows.lessons import lesson_of, reference_frame
 from statrec_ros.workflows.shots import Shot
 
@@ -30,6 +37,91 @@ REPLAY_CHECK = 0.1  # s between looks at whether a replay has ended
 ORDINARY = ("moving", "not_new")  # reasons that are part of any teaching
 
 
+class GuidancePublisher:
+    """Holds the newest `plan`. While the parameters allow none, `problem` says why."""
+
+    def __init__(self, node: CellNode) -> None:
+        self._node, self._pictures = node, DebugPublisher(node)
+        self._next_views = node.create_publisher(PoseArray, "~/next_views", 1)
+        self._shot: Shot | None = None  # the newest that has a calibration and a pose
+        self._planned_for: object = None
+        self.plan: Plan | None = None
+        self.problem: InputError | None = None
+
+    @property
+    def advice(self) -> str:
+        """What the user should do next."""
+        return str(self.plan or self.problem or AIM_FIRST)
+
+    @property
+    def values(self) -> dict[str, object]:
+        """What diagnostics say of the coverage."""
+        if not (plan := self.plan):
+            return {}
+        return {
+            "coverage": f"{plan.covered / len(plan.wanted):.2f}",
+            "directions/covered": plan.covered,
+            "directions/missing": len(plan.tour),
+            "view_distance": f"{plan.distance:.3f}",
+        }
+
+    def follow(self, collector: Collector, shot: Shot, caption: str) -> None:
+        """Show a shot. The plan is made anew if the shot has changed what it depends on."""
+        self._shot = self._shot if shot.drop else shot
+        if self._planned_for != self._basis(collector):
+            self.replan(collector)
+        self._pictures.show_image(
+            shot.message.header, lambda: self._picture(collector, shot.frame(), caption)
+        )
+
+    def replan(self, collector: Collector) -> None:
+        """Plan from where the camera was last, and publish. No plan is not an empty one."""
+        self._planned_for, self.plan, self.problem = self._basis(collector), None, None
+        try:
+            self.plan = self._plan(collector)
+        except InputError as error:
+            self.problem = error.without_traceback()
+        stamp = self._header(collector)
+        self._pictures.show_markers(lambda: teaching_markers(stamp, self.plan))
+        if self.plan and self._next_views.get_subscription_count():
+            poses = [pose_message(pose) for pose in self.plan.poses]
+            self._next_views.publish(PoseArray(header=stamp, poses=poses))
+
+    def _basis(self, collector: Collector) -> object:
+        settings = self._node.settings[GuidanceSettings]
+        return collector, len(collector.directions), settings, self._shot is None
+
+    def _last_shot(self, collector: Collector) -> Shot | None:
+        """Unless it was paired with the frame of another lesson."""
+        shot = self._shot
+        return shot if shot and shot.frame_id == collector.lesson.frame.lstrip("/") else None
+
+    def _plan(self, collector: Collector) -> Plan | None:
+        settings, shot = self._node.settings, self._last_shot(collector)
+        return plan_views(
+            collector.lesson,
+            settings[GuidanceSettings],
+            collector.cameras,
+            shot.target_from_camera if shot else None,
+            shot.calibration.camera if shot and shot.calibration else None,
+            settings[SelectionSettings].min_view_angle,
+        )
+
+    def _header(self, collector: Collector) -> Header:
+        shot, now = self._last_shot(collector), self._node.get_clock().now().nanoseconds
+        return header(shot.stamp_ns if shot else now, collector.lesson.frame.lstrip("/"))
+
+    def _picture(self, collector: Collector, frame: Frame, caption: str) -> Image:
+        if part := self.plan.part if self.plan else collector.selector.part:
+            picture = draw_view(collector.selector.view_of(frame), part, caption)
+        else:
+            picture = canvas_of(frame.image)
+            draw_advice(picture, f"{AIM_FIRST} {caption}")
+        if self.plan and frame.target_from_camera is not None:
+            draw_plan(picture, self.plan, frame.target_from_camera)
+        return picture
+
+
 class ViewCollectorNode(CellNode):
     """Begins a new lesson whenever the part's name, folder, box or place changes.
 
@@ -38,7 +130,11 @@ class ViewCollectorNode(CellNode):
 
     def __init__(self) -> None:
         super().__init__("view_collector")
-        self._guide, self._drops, self._recent_drops = Guide(self), Drops(), DropMonitor()
+        self._guide, self._drops, self._recent_drops = (
+            GuidancePublisher(self),
+            Drops(),
+            DropMonitor(),
+        )
         self._last_drop: Dropped | None = None
         self._last_shot: tuple[float, Shot] | None = None
         self._requests = 0
@@ -57,25 +153,25 @@ class ViewCollectorNode(CellNode):
             self.every(REPLAY_CHECK, lambda: self._end_with(replay))
 
     def status(self) -> Status:
-        reception, recent = self._camera.reception, self._recent_drops
+        monitor, recent = self._camera.monitor, self._recent_drops
         try:
             collector = self._collector()
         except InputError as error:
-            return Status("", all_of(error, reception.problem), reception.values)
+            return Status("", all_of(error, monitor.problem), monitor.values)
         drop, folder = self._last_drop, collector.folder.path
         values: dict[str, object] = {"views": len(collector.directions), "folder": folder}
-        values |= self._guide.values | reception.values | self._drops.by_name()
+        values |= self._guide.values | monitor.values | self._drops.by_name()
         if collector.depth_fault:
             values["depth/fault"] = collector.depth_fault
-        warning = first_of(reception.warning, recent.warning, self._guide.problem)
+        warning = first_of(monitor.warning, recent.warning, self._guide.problem)
         message = " ".join(
             map(str, filter(None, (self._tally(collector), self._guide.advice, drop)))
         )
-        return Status(message, reception.problem or recent.problem, values, warning)
+        return Status(message, monitor.problem or recent.problem, values, warning)
 
     def _tally(self, collector: Collector) -> str:
         """Return the number of views, and that of the images that never got here."""
-        lost = self._camera.reception.lost
+        lost = self._camera.monitor.lost
         return _count(collector) + (f" Images lost on the way: {lost}." if lost else "")
 
     def _aim(self) -> None:
@@ -134,7 +230,7 @@ class ViewCollectorNode(CellNode):
             if replay.failure:
                 raise replay.failure
             for line in self._collector().account(
-                replay.topic, self._camera.reception.images, self._drops
+                replay.topic, self._camera.monitor.images, self._drops
             ):
                 self.get_logger().info(line)
         except InputError as error:
@@ -155,7 +251,7 @@ class ViewCollectorNode(CellNode):
             self._replan()
             return True, _count(collector)
         silence = InputError(f"No image came on {self._camera.topic}", "Check the camera.")
-        raise self._camera.reception.problem or self._last_drop or silence
+        raise self._camera.monitor.problem or self._last_drop or silence
 
     def _undo(self) -> Reply:
         collector = self._collector()

@@ -12,9 +12,9 @@ from statrec_ros.simulation.solids import Solid
 
 SIGMA = 0.0003  # m; about half a pixel of the cell's camera
 MISSED = 0.1  # of the visible corners
-STRAYS = 2  # corners an image that belong to nothing
+OUTLIERS = 2  # corners an image that belong to nothing
 FIELD = 0.15  # m; the image's side
-PLAY = 0.02  # m by which the solid is off the image's centre, along each axis
+MAX_OFFSET = 0.02  # m by which the solid is off the image's centre, along each axis
 TOUCHING = 1e-6  # m; a face that is no farther in front of a vertex does not hide it
 
 
@@ -23,10 +23,13 @@ def corner_view(solid: Solid, rng: np.random.Generator) -> CornerView:
     direction = unit_vectors(rng.normal(size=(1, 3)))
     direction[:, 2] = abs(direction[:, 2])
     roll = from_rpy((0, 0, 0), 0, 0, rng.uniform(0, 2 * np.pi))[:3, :3]
-    rotation, offset = roll @ look_at_rotations(direction)[0], rng.uniform(-PLAY, PLAY, 2)
+    rotation, offset = (
+        roll @ look_at_rotations(direction)[0],
+        rng.uniform(-MAX_OFFSET, MAX_OFFSET, 2),
+    )
     found = visible(solid, rotation) & (rng.random(len(solid.vertices)) > MISSED)
     points = rng.normal(solid.vertices[found] @ rotation[:2].T + offset, SIGMA)
-    outliers = rng.uniform(-FIELD / 2, FIELD / 2, (STRAYS, 2))
+    outliers = rng.uniform(-FIELD / 2, FIELD / 2, (OUTLIERS, 2))
     corners = Corners(rng.permutation(np.concatenate([points, outliers])), SIGMA, FIELD**2)
     return corners, Projection(rotation[:2], offset)
 

@@ -1,15 +1,28 @@
-"""The cell's parts: polyhedra of 8 to 10 cm, with the object frame in the middle of their box."""
+"""The cell's parts, polyhedra of 8 to 10 cm, and a depth-buffer renderer for them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Flags, Floats, Image
+from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, from_rpy, transform
+from statrec_ros.geometry.poses import Pose, from_rpy, inverse, transform
 
 BOX_MARGIN = 0.004  # m on each side, as a user would leave
+
+LIGHT = (0.45, 0.25, 0.86)  # towards the lamp, in the base frame
+AMBIENT = 0.5  # share of the light that comes from all sides
+SAMPLES = 4  # along each side of a pixel
+TABLE_GREY, TABLE_GRAIN, TEXEL = 62.0, 2.5, 0.002  # grey levels, grey levels, m
+SHADOW_DEPTH, SHADOW_BLUR = 0.25, 3.0  # share of the light, px
+LENS_BLUR, NOISE = 0.6, 1.2  # px, grey levels
+DEPTH_NOISE, DEPTH_STEP = 0.002, 0.01  # m
+HOLES, FLYING = 0.1, 0.5  # of all pixels, and of those at a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,3 +94,136 @@ CROSS = solid_of(
     albedo=0.85,
     symmetry=2,
 )
+
+Placement = tuple[Solid, Pose]
+"""A solid and its `base_from_object`."""
+
+
+def render(
+    camera: Camera,
+    base_from_camera: Pose,
+    placements: Sequence[Placement],
+    seed: int = 0,
+    light: tuple[float, float, float] = LIGHT,
+) -> Image:
+    """What a pinhole camera above the table sees. The solids must lie in front of it."""
+    camera_from_base, lamp = inverse(base_from_camera), np.array(light) / np.linalg.norm(light)
+    faces = [
+        (transform(pose, face), solid.albedo) for solid, pose in placements for face in solid.faces
+    ]
+    image = _table(camera, camera_from_base)
+    image *= 1 - SHADOW_DEPTH * _shadow(camera, camera_from_base, [f for f, _ in faces], lamp)
+    if faces:
+        lit = [(transform(camera_from_base, f), albedo * _shade(f, lamp)) for f, albedo in faces]
+        _draw(image, camera, lit)
+    noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
+    exposed = cv2.GaussianBlur(image, (0, 0), LENS_BLUR) + NOISE * noise
+    return np.asarray(exposed.round().clip(0, 255), np.uint8)
+
+
+def render_depth(camera: Camera, base_from_camera: Pose, placements: Sequence[Placement]) -> Floats:
+    """The exact depth at the centres of that camera's pixels, and NaN above the horizon."""
+    x = (np.arange(camera.width) - camera.cx) / camera.fx
+    y = (np.arange(camera.height) - camera.cy) / camera.fy
+    table = -base_from_camera[2, :3] / base_from_camera[2, 3]
+    nearness = table[0] * x + table[1] * y[:, None] + table[2]
+    faces = [
+        (transform(inverse(base_from_camera) @ pose, face), 0.0)
+        for solid, pose in placements
+        for face in solid.faces
+    ]
+    _rasterize(faces, x, y, np.empty_like(nearness), nearness)
+    return (1 / np.where(nearness > 0, nearness, np.nan)).astype(np.float32)
+
+
+def degraded(depth: Floats, seed: int, bias: float = 0.02) -> Floats:
+    """Depth as a cheap sensor gives it: biased, noisy, with holes, and pixels that fly at steps."""
+    rng, square = np.random.default_rng(seed), np.ones((3, 3), np.uint8)
+    near, far = (extreme(np.nan_to_num(depth), square) for extreme in (cv2.erode, cv2.dilate))
+    flying = (far - near > DEPTH_STEP) & (rng.random(depth.shape) < FLYING)
+    mixed = np.where(flying, near + (far - near) * rng.random(depth.shape), depth)
+    noisy = (1 + bias) * mixed + rng.normal(0, DEPTH_NOISE, depth.shape)
+    return np.where(rng.random(depth.shape) < HOLES, np.nan, noisy).astype(np.float32)
+
+
+@lru_cache(maxsize=1)
+def _grain() -> Floats:
+    noise = np.random.default_rng(0).standard_normal((512, 512), np.float32)
+    grain = cv2.GaussianBlur(noise, (0, 0), sigmaX=9, sigmaY=3)
+    return np.asarray(TABLE_GREY + TABLE_GRAIN * grain / grain.std(), np.float32)
+
+
+def _table(camera: Camera, camera_from_base: Pose) -> Floats:
+    homography = camera.matrix @ camera_from_base[:3, [0, 1, 3]] @ np.diag([TEXEL, TEXEL, 1])
+    size = (camera.width, camera.height)
+    table = cv2.warpPerspective(_grain(), homography, size, borderMode=cv2.BORDER_REFLECT)
+    return np.asarray(table, np.float32)
+
+
+def _shadow(camera: Camera, camera_from_base: Pose, faces: list[Floats], lamp: Floats) -> Floats:
+    """How much of each table pixel is in shadow, from 0 to 1."""
+    shadow = np.zeros((camera.height, camera.width), np.float32)
+    for face in faces:
+        on_table = face - face[:, 2:] * lamp / lamp[2]
+        pixels = camera.project(transform(camera_from_base, on_table))
+        cv2.fillPoly(shadow, [pixels.round().astype(np.int32)], (1.0,))
+    return np.asarray(cv2.GaussianBlur(shadow, (0, 0), SHADOW_BLUR), np.float32)
+
+
+def _normal(face: Floats) -> Floats:
+    area = np.cross(face, np.roll(face, -1, axis=0)).sum(axis=0)
+    return area / np.linalg.norm(area)
+
+
+def _shade(face: Floats, lamp: Floats) -> float:
+    """Lambert's law, with light that wraps round so that faces turned from the lamp differ too."""
+    return float(255 * (AMBIENT + (1 - AMBIENT) * (1 + _normal(face) @ lamp) ** 2 / 4))
+
+
+def _draw(image: Floats, camera: Camera, faces: list[tuple[Floats, float]]) -> None:
+    """Paint faces, given in the camera's frame with their grey levels, over `image`."""
+    pixels, size = camera.project(np.concatenate([f for f, _ in faces])), image.shape[::-1]
+    left, top = np.floor(pixels.min(axis=0)).clip(0, size).astype(int)
+    right, bottom = np.ceil(pixels.max(axis=0) + 1).clip(0, size).astype(int)
+    window = image[top:bottom, left:right]
+    if not window.size:
+        return
+    fine = window.repeat(SAMPLES, axis=0).repeat(SAMPLES, axis=1)
+    # The rays through the samples are (x, y, 1).
+    x = (left + (np.arange(fine.shape[1]) + 0.5) / SAMPLES - 0.5 - camera.cx) / camera.fx
+    y = (top + (np.arange(fine.shape[0]) + 0.5) / SAMPLES - 0.5 - camera.cy) / camera.fy
+    _rasterize(faces, x, y, fine, np.zeros_like(fine))
+    window[:] = cv2.resize(fine, window.shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _rasterize(
+    faces: list[tuple[Floats, float]], x: Floats, y: Floats, greys: Floats, inverse_depth: Floats
+) -> None:
+    """Keep the nearest face along each of the rays (x, y, 1)."""
+    for face, plane, grey in _facing_the_camera(faces):
+        outline = face[:, :2] / face[:, 2:]
+        columns, rows = (
+            slice(*np.searchsorted(samples, [side.min(), side.max()]))
+            for samples, side in zip((x, y), outline.T, strict=True)
+        )
+        nearness = plane[0] * x[columns] + plane[1] * y[rows, None] + plane[2]
+        seen = _inside(outline, x[columns], y[rows]) & (nearness > inverse_depth[rows, columns])
+        np.copyto(inverse_depth[rows, columns], nearness, where=seen)
+        greys[rows, columns][seen] = grey
+
+
+def _facing_the_camera(faces: list[tuple[Floats, float]]) -> Iterator[tuple[Floats, Floats, float]]:
+    """The faces that show their outside, each with the p for which p . point = 1 on its plane."""
+    for face, grey in faces:
+        normal = _normal(face)
+        if (offset := normal @ face[0]) < 0:
+            yield face, normal / offset, grey
+
+
+def _inside(outline: Floats, x: Floats, y: Floats) -> Flags:
+    """The even-odd rule on a grid. OpenCV's polygons are half a sample too large."""
+    inside = np.zeros((len(y), len(x)), bool)
+    for (x0, y0), (x1, y1) in zip(outline, np.roll(outline, 1, axis=0), strict=True):
+        rows = (y >= y0) != (y >= y1)
+        inside[rows] ^= x < x0 + (y[rows, None] - y0) / (y1 - y0) * (x1 - x0)
+    return inside

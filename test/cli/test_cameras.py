@@ -7,13 +7,20 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from benchmarks.faults import altered, restamped
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import from_quaternion, rigid
-from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
-from statrec_ros.simulation.faults import altered, restamped
-from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, film, tour, write_bag
-from statrec_ros.simulation.render import render
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.cell import (
+    CAMERA,
+    IMAGE_TOPIC,
+    INFO_TOPIC,
+    film,
+    looking_at,
+    take_frame,
+    tour,
+    write_bag,
+)
+from statrec_ros.simulation.solids import ELBOW, render
 
 TRUTH = ELBOW.resting(0.54, 0.07, 1.1)
 SCENE = [(ELBOW, TRUTH)]

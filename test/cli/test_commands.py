@@ -10,8 +10,7 @@ from scipy.linalg import block_diag
 from statrec_ros.geometry.poses import from_quaternion
 from statrec_ros.io.models import load_model
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.simulation.cell import WORKPLACE, teaching_frames
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 

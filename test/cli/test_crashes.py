@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import tour, write_bag
 
 # With its default action, the limit's signal kills; ignored, it makes the write fail.
 ENDINGS = [("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 2)]

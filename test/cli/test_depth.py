@@ -6,8 +6,7 @@ import pytest
 
 from statrec_ros.geometry.poses import from_quaternion
 from statrec_ros.io.models import load_model
-from statrec_ros.simulation.cell import take_frame, teaching_frames
-from statrec_ros.simulation.recording import fixture, tour, write_bag
+from statrec_ros.simulation.cell import fixture, take_frame, teaching_frames, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)

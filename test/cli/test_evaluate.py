@@ -9,8 +9,14 @@ from statrec_ros.recognition.teaching.site import Site
 
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, inverse, to_xyz_rpy
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame, teaching_poses
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import (
+    CAMERA,
+    looking_at,
+    take_frame,
+    teaching_poses,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.51, 0.01, 1.0)

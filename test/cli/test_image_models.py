@@ -9,8 +9,15 @@ from statrec_ros.appearance.matching import best_matches
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.teaching import train_flat
 from statrec_ros.geometry.poses import from_quaternion, inverse
-from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
-from statrec_ros.simulation.recording import fixture, tour, write_bag
+from statrec_ros.simulation.cell import (
+    CAMERA,
+    WORKPLACE,
+    fixture,
+    looking_at,
+    take_frame,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW, prism, solid_of
 
 TABLE = take_frame([]).image[:240, :320]

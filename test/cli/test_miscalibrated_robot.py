@@ -2,10 +2,16 @@ import re
 
 import numpy as np
 
+from benchmarks.faults import calibrated_as
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
-from statrec_ros.simulation.cell import WORKPLACE, teaching_frames
-from statrec_ros.simulation.faults import calibrated_as
-from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, shaken, tour, write_bag
+from statrec_ros.simulation.cell import (
+    TOOL_FROM_CAMERA,
+    WORKPLACE,
+    shaken,
+    teaching_frames,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 
 WRONG = TOOL_FROM_CAMERA @ from_rpy((0.0012, -0.0012, 0.001), 0.006, 0.005, -0.004)

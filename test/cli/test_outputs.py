@@ -9,8 +9,7 @@ import pytest
 from statrec_ros.geometry.poses import inverse, rigid
 from statrec_ros.io import videos
 from statrec_ros.io.bop_results import object_ids
-from statrec_ros.simulation.cell import WORKPLACE
-from statrec_ros.simulation.recording import STOP_NS
+from statrec_ros.simulation.cell import STOP_NS, WORKPLACE
 from statrec_ros.simulation.solids import ELBOW
 
 

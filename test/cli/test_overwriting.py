@@ -15,7 +15,7 @@ from statrec_ros.workflows.searching import Searcher
 from statrec_ros.cli import train as train_command
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.io.videos import CODECS
-from statrec_ros.report.announcement import announce
+from statrec_ros.report.page import report_training
 
 EVERY_RESULT = ("--out", "a.jsonl", "--csv", "a.csv", "--video", "a.mp4", "--overlays", "seen")
 
@@ -213,12 +213,12 @@ def test_training_replaces_only_its_own_page(elbow_file, badge_file):
     path, page = Path("a.statrec"), Path("a.statrec.html")
     save_model(model, path)
     page.write_text("my notes")
-    assert "page was not written" in " ".join(announce(model, path))
+    assert "page was not written" in " ".join(report_training(model, path))
     assert page.read_text() == "my notes"
     page.unlink()
-    announce(model, path)
+    report_training(model, path)
     assert "elbow" in page.read_text()
-    announce(load_model(Path(shutil.copy(badge_file, path))).model, path)
+    report_training(load_model(Path(shutil.copy(badge_file, path))).model, path)
     assert "elbow" not in page.read_text()
 
 

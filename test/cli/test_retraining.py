@@ -12,8 +12,14 @@ from statrec_ros.recognition.teaching.site import Site
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_quaternion
 from statrec_ros.io.models import load_model
-from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import (
+    WORKPLACE,
+    looking_at,
+    take_frame,
+    teaching_views,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import RAMP, prism, solid_of
 from statrec_ros.training.registration import flat_with_frame_of, with_frame_of
 

@@ -9,8 +9,7 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.geometry.poses import from_quaternion, rigid
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.report.overlay import GOOD
-from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, tour, write_bag
 from statrec_ros.simulation.solids import prism, solid_of
 
 POSITION, RPY = (0.03, -0.02, 0.019), (0.2, -0.3, 1.5)

@@ -9,24 +9,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.faults import altered, calibrated_as, restamped
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import from_quaternion, from_rpy, inverse, rigid
-from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_frames, teaching_poses
-from statrec_ros.simulation.faults import altered, calibrated_as, restamped
-from statrec_ros.simulation.recording import (
+from statrec_ros.simulation.cell import (
+    CAMERA,
     IMAGE_TOPIC,
     INFO_TOPIC,
     OPTICAL_FRAME,
     START_NS,
     STOP_NS,
     TOOL_FROM_CAMERA,
+    WORKPLACE,
     hand_eye,
     static_link,
+    teaching_frames,
+    teaching_poses,
     tour,
     write_bag,
 )
-from statrec_ros.simulation.render import render
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.solids import ELBOW, render
 
 TRUTH, COUNT = ELBOW.resting(*WORKPLACE), 10
 LINK_FROM_OPTICAL = from_rpy((0, 0, 0), -np.pi / 2, 0, -np.pi / 2)

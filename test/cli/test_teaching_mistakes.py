@@ -6,11 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.faults import altered
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.simulation.cell import WORKPLACE, take_frame, teaching_frames, teaching_poses
-from statrec_ros.simulation.faults import altered
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import (
+    WORKPLACE,
+    take_frame,
+    teaching_frames,
+    teaching_poses,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 
 TRAIN = ["train", "bag", "--name", "elbow", "--out", "elbow.statrec"]

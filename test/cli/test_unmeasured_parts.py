@@ -6,11 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.faults import calibrated_as
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
-from statrec_ros.simulation.cell import WORKPLACE, take_frame, teaching_poses
-from statrec_ros.simulation.faults import calibrated_as
-from statrec_ros.simulation.recording import TOOL_FROM_CAMERA, tour, write_bag
+from statrec_ros.simulation.cell import (
+    TOOL_FROM_CAMERA,
+    WORKPLACE,
+    take_frame,
+    teaching_poses,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, rectangle, solid_of
 from statrec_ros.training import registration
 

@@ -10,8 +10,7 @@ from scipy.spatial import cKDTree
 from statrec_ros.features.range_image import RangeImage, find_range_edges
 from statrec_ros.geometry.poses import transform
 from statrec_ros.simulation.cell import CAMERA, DISTANCE, WORKPLACE, looking_at
-from statrec_ros.simulation.render import render_depth
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.solids import ELBOW, render_depth
 
 PLACED = ELBOW.resting(*WORKPLACE)
 

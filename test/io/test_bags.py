@@ -17,7 +17,7 @@ from rosbags.convert import convert
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, open_bag, storage_files, typestore
 from statrec_ros.io.images import decode_image
-from statrec_ros.simulation.recording import IMAGE_TOPIC, tour, write_bag
+from statrec_ros.simulation.cell import IMAGE_TOPIC, tour, write_bag
 
 
 def content(path):

@@ -11,8 +11,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.depths import decode_depth
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.simulation.cell import teaching_views
-from statrec_ros.simulation.recording import depth_image
+from statrec_ros.simulation.cell import depth_image, teaching_views
 from statrec_ros.simulation.solids import ELBOW
 
 METRES = np.array([[0.5, np.nan, 1.25], [np.nan, 65.535, 0.001]])

@@ -8,12 +8,11 @@ import pytest
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage
 
+from statrec_ros.demo.rig import open_rig
 from statrec_ros.io.bags import typestore
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.conversions import header
-from statrec_ros.nodes.rig import open_rig
-from statrec_ros.simulation.cell import CAMERA
-from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC, camera_info
+from statrec_ros.nodes.outputs import header
+from statrec_ros.simulation.cell import CAMERA, IMAGE_TOPIC, INFO_TOPIC, camera_info
 
 
 @pytest.fixture

@@ -11,22 +11,25 @@ import numpy as np
 import pytest
 from std_msgs.msg import String
 
+from benchmarks.faults import calibrated_as
+from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.part import PartSpec
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
 from statrec_ros.io.models import load_model
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING
 from statrec_ros.simulation.cell import (
+    START_NS,
+    TOOL_FROM_CAMERA,
     WORKPLACE,
     looking_at,
     take_frame,
     teaching_poses,
     teaching_views,
+    tour,
+    write_bag,
 )
-from statrec_ros.simulation.faults import calibrated_as
-from statrec_ros.simulation.recording import START_NS, TOOL_FROM_CAMERA, tour, write_bag
 from statrec_ros.simulation.solids import RAMP
 from statrec_ros.training.training_set import CaptureSpec
 

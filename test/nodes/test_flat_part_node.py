@@ -5,12 +5,11 @@ from geometry_msgs.msg import PoseStamped
 from statrec_ros.recognition.images.model import ImageModel
 from vision_msgs.msg import LabelInfo
 
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.geometry.poses import angle_between, distance_between, inverse
 from statrec_ros.io.models import save_model
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame
-from statrec_ros.simulation.recording import fixture, tour, write_bag
+from statrec_ros.simulation.cell import WORKPLACE, fixture, looking_at, take_frame, tour, write_bag
 from statrec_ros.simulation.solids import prism, solid_of
 
 SHIM = solid_of("shim", prism([(0, 0), (90, 0), (80, 25), (30, 30), (10, 60)], 0, 1), albedo=0.9)

@@ -5,11 +5,10 @@ import numpy as np
 from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo
 
+from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING
-from statrec_ros.simulation.cell import looking_at, take_frame
-from statrec_ros.simulation.recording import START_NS, tour, write_bag
+from statrec_ros.simulation.cell import START_NS, looking_at, take_frame, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.5, 0.01, 0.7)

@@ -16,16 +16,23 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from statrec_ros.cli.main import main
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.geometry.poses import from_quaternion, from_rpy, inverse, rigid, transform
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.conversions import header, transform_message
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.report.guidance import COVERED, MISSING
-from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame
-from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
+from statrec_ros.nodes.outputs import header, transform_message
+from statrec_ros.report.overlay import COVERED, MISSING
+from statrec_ros.simulation.cell import (
+    START_NS,
+    STOP_NS,
+    WORKPLACE,
+    looking_at,
+    take_frame,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.training.pipeline import train
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from statrec_ros.nodes.drop_monitor import DropMonitor
-from statrec_ros.nodes.rehearsal import COMPILING
+from statrec_ros.demo.scenario import COMPILING
+from statrec_ros.nodes.camera_input import DropMonitor
 from statrec_ros.simulation.cell import take_frame
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.workflows.drops import Dropped

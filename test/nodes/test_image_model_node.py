@@ -7,7 +7,7 @@ from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
 
 from statrec_ros.cli.main import main
-from statrec_ros.nodes.rehearsal import COMPILING
+from statrec_ros.demo.scenario import COMPILING
 
 
 def test_a_fixed_camera_without_calibration_or_tf(

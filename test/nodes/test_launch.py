@@ -10,11 +10,17 @@ import pytest
 from ament_index_python import get_packages_with_prefixes
 from geometry_msgs.msg import PoseStamped
 
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.io.models import load_model
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.simulation.cell import WORKPLACE, teaching_frames
-from statrec_ros.simulation.recording import DEPTH_TOPIC, IMAGE_TOPIC, tour, write_bag
+from statrec_ros.simulation.cell import (
+    DEPTH_TOPIC,
+    IMAGE_TOPIC,
+    WORKPLACE,
+    teaching_frames,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 
 ROS2 = shutil.which("ros2")

@@ -9,17 +9,16 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
 
+from benchmarks.faults import altered, late, lost
 from statrec_ros.cli.main import main
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.simulation import recording
-from statrec_ros.simulation.cell import take_frame
-from statrec_ros.simulation.faults import altered, late, lost
-from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
+from statrec_ros.simulation import cell
+from statrec_ros.simulation.cell import IMAGE_NS, START_NS, STOP_NS, take_frame, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)
@@ -76,7 +75,7 @@ def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_pat
     arrays = start(target_frame="base_link", plane_frame="base_link", snapshots_dir=tmp_path)
 
     def play(number, shown):
-        events = late(recording.DEPTH_TOPIC, 0.02)(tour([shown], START_NS + number * 10**9))
+        events = late(cell.DEPTH_TOPIC, 0.02)(tour([shown], START_NS + number * 10**9))
         write_bag(tmp_path / f"bag{number}", events)
         rig.play(tmp_path / f"bag{number}")
         (found,) = rig.wait("detections", lambda: arrays[number:])[0].detections
@@ -111,7 +110,7 @@ def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_p
 
     play(0, FRAME, lost("/tf"))
     rig.await_status("localizer", "message", "No TF for the image's stamp")
-    play(1, FRAME, altered(recording.INFO_TOPIC, lambda info: info.k.fill(0)))
+    play(1, FRAME, altered(cell.INFO_TOPIC, lambda info: info.k.fill(0)))
     rig.await_status("localizer", "message", "not calibrated")
     play(2, take_frame([]))
     assert rig.wait("an empty result", lambda: arrays)[0].detections == [] and not poses

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from sensor_msgs.msg import Image
 
-from statrec_ros.nodes.conversions import header, image_message
-from statrec_ros.nodes.distributions import HAS_MESSAGE_INFO
-from statrec_ros.nodes.losses import LossCounter
+from statrec_ros.nodes.outputs import header, image_message
+from statrec_ros.nodes.subscriptions import HAS_MESSAGE_INFO, LossCounter
 from statrec_ros.nodes.view_collector import IMAGE_QUEUE
-from statrec_ros.simulation.recording import IMAGE_TOPIC
+from statrec_ros.simulation.cell import IMAGE_TOPIC
 
 SLOW_START = ["sh", "-c", 'sleep 4; exec "$@"', "sh"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from statrec_ros.io.files import safe_name
-from statrec_ros.nodes.spellings import spelling_of
+from statrec_ros.nodes.base import spelling_of
 
 
 def appending(*arguments):

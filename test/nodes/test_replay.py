@@ -8,12 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.faults import late, lost
 from statrec_ros.cli.main import main
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.replay import PRIVATE
-from statrec_ros.simulation.cell import teaching_frames
-from statrec_ros.simulation.faults import late, lost
-from statrec_ros.simulation.recording import DEPTH_TOPIC, IMAGE_TOPIC, tour, write_bag
+from statrec_ros.simulation.cell import DEPTH_TOPIC, IMAGE_TOPIC, teaching_frames, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from statrec_ros.cli.main import main
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.nodes.replay import PRIVATE
-from statrec_ros.simulation.recording import START_NS, hand_eye, tour, write_bag
+from statrec_ros.simulation.cell import START_NS, hand_eye, tour, write_bag
 
 
 def test_another_robots_tf_is_not_replayed(rig, tmp_path, short_tour, short_bag):

@@ -7,18 +7,12 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import LabelInfo
 
+from benchmarks.faults import calibrated_as
+from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.poses import rigid
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.conversions import header, transform_message
-from statrec_ros.nodes.rehearsal import COMPILING
-from statrec_ros.simulation.faults import calibrated_as
-from statrec_ros.simulation.recording import (
-    OPTICAL_FRAME,
-    START_NS,
-    TOOL_FROM_CAMERA,
-    tour,
-    write_bag,
-)
+from statrec_ros.nodes.outputs import header, transform_message
+from statrec_ros.simulation.cell import OPTICAL_FRAME, START_NS, TOOL_FROM_CAMERA, tour, write_bag
 
 WRONG = TOOL_FROM_CAMERA @ rigid(np.eye(3), (0.015, 0, 0))
 

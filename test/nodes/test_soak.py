@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 
+from benchmarks.faults import altered, late, lost, restamped
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.simulation.cell import looking_at, take_frame
-from statrec_ros.simulation.faults import altered, late, lost, restamped
-from statrec_ros.simulation.recording import (
+from statrec_ros.simulation.cell import (
     FRAME_NS,
     IMAGE_TOPIC,
     INFO_TOPIC,
     START_NS,
     film,
+    looking_at,
+    take_frame,
     write_bag,
 )
 from statrec_ros.simulation.solids import ELBOW

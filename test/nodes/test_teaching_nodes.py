@@ -12,8 +12,7 @@ from statrec_ros.cli.main import main
 from statrec_ros.geometry.part import PartSpec
 from statrec_ros.io.files import safe_name
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.simulation.cell import teaching_views
-from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
+from statrec_ros.simulation.cell import START_NS, STOP_NS, teaching_views, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.training.training_set import CaptureSpec
 

@@ -9,9 +9,9 @@ import pytest
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
-from statrec_ros.nodes.conversions import header, image_message
+from statrec_ros.nodes.outputs import header, image_message
 from statrec_ros.nodes.transport import PROFILE_VARIABLES
-from statrec_ros.simulation.recording import IMAGE_TOPIC
+from statrec_ros.simulation.cell import IMAGE_TOPIC
 
 FULL_HD = image_message(header(1, "optical"), np.zeros((1080, 1920, 3), np.uint8))
 # A driver in a process of its own, since Fast DDS reads its profile once.

@@ -9,12 +9,11 @@ from pathlib import Path
 from geometry_msgs.msg import PoseStamped
 from vision_msgs.msg import LabelInfo
 
+from statrec_ros.demo.rig import open_rig
+from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.geometry.poses import distance_between
 from statrec_ros.nodes.base import LATCHED
-from statrec_ros.nodes.rehearsal import COMPILING, pose_of
-from statrec_ros.nodes.rig import open_rig
-from statrec_ros.simulation.cell import take_frame
-from statrec_ros.simulation.recording import START_NS, STOP_NS, tour, write_bag
+from statrec_ros.simulation.cell import START_NS, STOP_NS, take_frame, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 
 HERE, THERE = "192.0.2.1", "192.0.2.2"  # on a link that has only these two ends

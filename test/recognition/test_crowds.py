@@ -9,8 +9,7 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.models import load_model
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at
-from statrec_ros.simulation.render import render
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.solids import ELBOW, render
 from statrec_ros.tasks import run_serially
 
 

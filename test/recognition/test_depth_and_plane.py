@@ -16,8 +16,7 @@ from statrec_ros.localization.localizer import Localizer
 from statrec_ros.point_mixture import em, states
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
-from statrec_ros.simulation.render import degraded
-from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, degraded
 from statrec_ros.tasks import ignore_progress, run_serially, thread_pool
 from statrec_ros.training.support import learn_footing, learn_ranges
 

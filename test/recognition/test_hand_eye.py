@@ -14,8 +14,14 @@ from statrec_ros.geometry.poses import (
 )
 from statrec_ros.geometry.transform_link import Mount
 from statrec_ros.io.models import load_model
-from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
-from statrec_ros.simulation.recording import TOOL_FROM_CAMERA
+from statrec_ros.simulation.cell import (
+    CAMERA,
+    TOOL_FROM_CAMERA,
+    WORKPLACE,
+    looking_at,
+    take_frame,
+    teaching_views,
+)
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.tasks import ignore_progress
 from statrec_ros.training import pose_correction

@@ -23,8 +23,7 @@ from statrec_ros.io.models import load_model
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame, teaching_views
-from statrec_ros.simulation.render import render
-from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, prism, solid_of
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, prism, render, solid_of
 from statrec_ros.tasks import thread_pool
 from statrec_ros.training.pipeline import train
 

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.geometry.transform_link import Mount
 from statrec_ros.model.hand_eye import AXES, HandEye
-from statrec_ros.report.hand_eye import describe_hand_eye
+from statrec_ros.report.summaries import describe_hand_eye
 
 CORRECTION = from_rpy((0.002, 0, 0), 0, np.radians(0.5), 0)
 FOUND = HandEye(CORRECTION, 1e-8 * np.eye(6), True, (), (5e-4, 2e-3))

@@ -7,8 +7,8 @@ import pytest
 
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION, fibonacci_sphere
 from statrec_ros.io.models import load_model
-from statrec_ros.report.blind_spots import BlindSpots
-from statrec_ros.report.model_report import model_page
+from statrec_ros.report.findings import BlindSpots
+from statrec_ros.report.page import model_page
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.training.validation import examine

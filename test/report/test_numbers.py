@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statrec_ros.report.numbers import fixed, numbers
+from statrec_ros.report.findings import fixed, numbers
 
 
 def test_no_exponent_and_no_negative_zero():

@@ -7,21 +7,15 @@ import numpy as np
 import pytest
 from rosbags import rosbag2
 
+from benchmarks.faults import calibrated_as, lost
 from statrec_ros.cli.main import main
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag, typestore
 from statrec_ros.io.views import ViewsFolder
-from statrec_ros.report.bag_inventory import inventory
+from statrec_ros.report.inspection import inventory
 from statrec_ros.settings import CameraSettings
-from statrec_ros.simulation.faults import calibrated_as, lost
-from statrec_ros.simulation.recording import (
-    IMAGE_TOPIC,
-    INFO_TOPIC,
-    TOOL_FROM_CAMERA,
-    tour,
-    write_bag,
-)
+from statrec_ros.simulation.cell import IMAGE_TOPIC, INFO_TOPIC, TOOL_FROM_CAMERA, tour, write_bag
 from statrec_ros.workflows.bag_camera import BagCamera
 
 IR, DEPTH = "/wrist/ir", "/wrist/depth"

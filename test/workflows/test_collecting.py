@@ -9,8 +9,7 @@ from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
-from statrec_ros.simulation.cell import take_frame, teaching_views
-from statrec_ros.simulation.recording import tour, write_bag
+from statrec_ros.simulation.cell import take_frame, teaching_views, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.workflows.bag_camera import BagCamera
 from statrec_ros.workflows.collecting import Collector

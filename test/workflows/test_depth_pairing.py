@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
+from benchmarks.faults import altered, late, restamped
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import open_bag
 from statrec_ros.settings import CameraSettings
-from statrec_ros.simulation.cell import teaching_frames
-from statrec_ros.simulation.faults import altered, late, restamped
-from statrec_ros.simulation.recording import (
+from statrec_ros.simulation.cell import (
     DEPTH_TOPIC,
     IMAGE_TOPIC,
     INFO_TOPIC,
     film,
+    teaching_frames,
     tour,
     write_bag,
 )

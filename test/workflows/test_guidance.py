@@ -11,7 +11,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.part import Part, PartSpec
 from statrec_ros.geometry.poses import from_rpy, inverse, to_xyz_rpy, transform
-from statrec_ros.report.guidance import COVERED, MISSING, NEXT, draw_plan
+from statrec_ros.report.overlay import COVERED, MISSING, NEXT, draw_plan
 from statrec_ros.settings import GuidanceSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at
 from statrec_ros.training.training_set import CaptureSpec

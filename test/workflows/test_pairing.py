@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.faults import altered, late, lost, restamped
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import from_rpy
 from statrec_ros.io.bags import open_bag, typestore
 from statrec_ros.settings import CameraSettings
-from statrec_ros.simulation.cell import looking_at, take_frame
-from statrec_ros.simulation.faults import altered, late, lost, restamped
-from statrec_ros.simulation.recording import (
+from statrec_ros.simulation.cell import (
     FRAME_NS,
     IMAGE_TOPIC,
     INFO_TOPIC,
@@ -22,6 +21,8 @@ from statrec_ros.simulation.recording import (
     STOP_NS,
     film,
     fixture,
+    looking_at,
+    take_frame,
     tour,
     write_bag,
 )

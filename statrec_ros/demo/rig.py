@@ -1,4 +1,4 @@
-"""The real nodes as processes on this host alone, and a client to them: for the demo and tests."""
+"""The real nodes as processes on this host alone, and a client to them."""
 
 import json
 import os
@@ -24,11 +24,11 @@ from std_srvs.srv import Trigger
 from statrec_ros.errors import InputError
 from statrec_ros.io.bags import open_bag
 from statrec_ros.nodes.base import Reply
-from statrec_ros.nodes.distributions import stay_on_loopback
-from statrec_ros.nodes.player import Player
+from statrec_ros.nodes.replay import Player
+from statrec_ros.nodes.subscriptions import stay_on_loopback
 from statrec_ros.nodes.transport import PROFILE_VARIABLES, prefer_image_profile
 from statrec_ros.settings import NODE_SETTINGS, CameraSettings
-from statrec_ros.simulation.recording import IMAGE_TOPIC, INFO_TOPIC
+from statrec_ros.simulation.cell import IMAGE_TOPIC, INFO_TOPIC
 from statrec_ros.tasks import Progress, ignore_progress
 
 T = TypeVar("T")

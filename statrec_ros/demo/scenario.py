@@ -9,6 +9,7 @@ from sensor_msgs import msg as sensor
 from std_msgs.msg import String
 
 from statrec_ros.arrays import Image
+from statrec_ros.demo.rig import Rig
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, from_quaternion
@@ -17,17 +18,24 @@ from statrec_ros.io.images import decode_image
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import read_model_file
 from statrec_ros.nodes.base import LATCHED, Reply
-from statrec_ros.nodes.rig import Rig
 from statrec_ros.nodes.view_collector import IMAGE_QUEUE
-from statrec_ros.simulation.cell import BASE_FRAME, WORKPLACE, teaching_frames
-from statrec_ros.simulation.recording import IMAGE_NS, START_NS, STOP_NS, tour, write_bag
+from statrec_ros.simulation.cell import (
+    BASE_FRAME,
+    IMAGE_NS,
+    START_NS,
+    STOP_NS,
+    WORKPLACE,
+    teaching_frames,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import Solid
 
 TEACHING_RATE = 3.0  # times as fast as the arm would move
 COMPILING = 600.0  # s that a slow machine may need for the kernels
 
 
-class Rehearsal:
+class DemoScenario:
     """Keeps views and models in `out`, and the bags that stand in for the robot in `bags`."""
 
     def __init__(self, rig: Rig, out: Path, bags: Path) -> None:

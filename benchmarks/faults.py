@@ -7,7 +7,7 @@ from typing import Any
 
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.simulation.recording import Event, hand_eye
+from statrec_ros.simulation.cell import Event, hand_eye
 
 Fault = Callable[[Iterable[Event]], list[Event]]
 """It leaves its input as it is, and gives the events in the order of their arrival."""
