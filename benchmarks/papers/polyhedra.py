@@ -37,7 +37,7 @@ from statrec_ros.point_mixture.training_views import extract_view_features
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.corners import corner_view
 from statrec_ros.simulation.solids import RAMP
-from statrec_ros.training.reconstruction import LARGEST_DIAMETER
+from statrec_ros.training.reconstruction import MAX_DIAMETER
 
 VIEWS, TRIALS = 25, 100
 TOLERANCE = 0.5  # mm between a corner and its state
@@ -73,7 +73,7 @@ def machined_corners(data: Path, out: Path, seed: int) -> Rows:
     for (name, described), model in zip(sets.objects(PAIR).items(), sets.models(PAIR), strict=True):
         part = Part(name, tuple(described["size_m"]))
         views = Scene(data / PAIR.group / f"teach_{name}").views(described["id"])
-        sightings = [extract_view_features(view, part, None, LARGEST_DIAMETER) for view in views]
+        sightings = [extract_view_features(view, part, None, MAX_DIAMETER) for view in views]
         states = model.octaves[0]
         learned = {
             f"{len(some)} views": learn(along_rays(some)).means

@@ -139,7 +139,7 @@ class AppearanceScorer(Scorer[AppearanceFit]):
         return first.known is second.known and bool(cosines.min() > np.cos(SAME_ANGLE))
 
     def may_be_rival(self, hypothesis: AppearanceHypothesis) -> bool:
-        if hypothesis.known.model.has_individuals:  # which have no firm outline
+        if hypothesis.known.model.has_individuals:  # which have no fixed outline
             return True
         pixels, (height, width) = hypothesis.fit.pixels, self.frame.image.shape[:2]
         return bool(np.all((pixels >= 0) & (pixels < (width, height)), 1).mean() >= MIN_INSIDE)
@@ -153,8 +153,8 @@ class AppearanceScorer(Scorer[AppearanceFit]):
         """
         groups, parts = super().conflict_groups(hypotheses), list[AppearanceFit]()
         for group in groups:
-            fit, firm = group[0].fit, not group[0].known.model.has_individuals
-            taken = sum(part.evidence_under(fit) for part in parts) if firm else 0.0
+            fit, reliable = group[0].fit, not group[0].known.model.has_individuals
+            taken = sum(part.evidence_under(fit) for part in parts) if reliable else 0.0
             group[0] = replace(group[0], log_odds=(fit.margin - taken) / fit.scale)
             parts += [fit] * (fit.margin > taken)
         return groups

@@ -44,7 +44,7 @@ def refine_with_depth(
 
 
 def _symmetric(measurement: LinearMeasurement, part: Part, pose: Pose) -> LinearMeasurement:
-    """A round part's turn shows in no depth, though noisy planes seem to tell it."""
+    """A round part's spin shows in no depth, though noisy planes seem to tell it."""
     if part.symmetry != CONTINUOUS:
         return measurement
     return measurement.marginalized(np.concatenate([np.zeros(3), pose[:3, 2]]))

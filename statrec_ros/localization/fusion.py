@@ -2,9 +2,9 @@
 
 An image tells a part's distance ten times worse than its direction, so views from other sides
 correct mostly that. They count as measurements of the pose in the newest camera's frame. The
-result therefore goes through the newest TF alone, and keeps all of the hand-position error.
+result therefore goes through the newest TF alone, and keeps all of the hand-eye error.
 
-Besides the images' errors, the robot's come between two views: that of the hand-position transform,
+Besides the images' errors, the robot's come between two views: that of the hand-eye transform,
 which is the same in every frame, the arm's own, which is not, and the stamps'.
 """
 
@@ -30,9 +30,7 @@ from statrec_ros.geometry.poses import (
 from statrec_ros.geometry.vectors import Triple, transform_point
 from statrec_ros.localization.hypothesis import non_maximum_suppression
 
-ARM_SHARE = (
-    1 / 3
-)  # of the hand-position term's standard deviations, by which each pose of the arm errs
+ARM_SHARE = 1 / 3  # of the hand-eye term's standard deviations, by which each pose of the arm errs
 JITTER = 0.5  # of an image's covariance, by which two frames from one place may differ
 STANDSTILL = (0.002, 0.005)  # m and rad within which a camera has not moved
 MIN_SEPARATION = math.radians(10.0)  # views that are nearer to each other share their errors
@@ -58,7 +56,7 @@ class PoseMeasurement:
     stamp_ns: int
     position: list[float] = field(init=False)  # the camera's position,
     axes: list[float] = field(init=False)  # its rotation's nine numbers,
-    center: Triple = field(init=False)  # and the centre of the part's box
+    center: Triple = field(init=False)  # and the center of the part's box
 
     def __post_init__(self) -> None:
         self.position = self.target_from_camera[:3, 3].tolist()
@@ -90,7 +88,7 @@ class PoseMeasurement:
 
     @property
     def timing_error(self) -> float:
-        """Metres by which the stamp's error moves the part's corners."""
+        """Meters by which the stamp's error moves the part's corners."""
         x, y, z, *angle = self.drift.tolist()
         return math.hypot(x, y, z, math.hypot(*angle) * self.part.diameter / 2)
 

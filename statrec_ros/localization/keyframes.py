@@ -21,7 +21,7 @@ ANCHORS = 2  # parts that are looked for in the next keyframe, in case one is ta
 TIME_OFFSETS = np.linspace(-2.0, 2.0, 81)  # s that are tried, in steps of the stamps' uncertainty
 
 ITERATIONS = (3, 9)  # from every start, and then from the best ones
-FINALISTS = 3
+CANDIDATES = 3
 OUTLIER = 20.0  # chi-square from which a motion counts for less, since its part may have moved
 PRIOR_SHARE = 0.5  # of a motion's weight, that the nearness to the holder has among the starts
 ANGLE_DAMPING = 1.0  # 1/rad^2; it only holds a rotation that the motions leave open
@@ -162,7 +162,7 @@ def fit_mount(
     """
     problem = _Problem(motions, holder_of, reach)
     mounts = _axis_aligned_rotations()
-    for count, kept in zip(ITERATIONS, (FINALISTS, 1), strict=True):
+    for count, kept in zip(ITERATIONS, (CANDIDATES, 1), strict=True):
         for _ in range(count):
             mounts = problem.improved(mounts)
         mounts = mounts[np.argsort(problem.costs(mounts))[:kept]]

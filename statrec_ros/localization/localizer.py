@@ -18,7 +18,7 @@ from statrec_ros.localization.recipes import WITHOUT_PLANE, Recipe, recipe_for
 from statrec_ros.localization.search import MAX_INSTANCES
 from statrec_ros.localization.setup_monitor import SetupGuard
 from statrec_ros.localization.tracking import PROCESS_IDS, Ids
-from statrec_ros.localization.warm_up import Setting
+from statrec_ros.localization.warm_up import WarmUpOptions
 from statrec_ros.model import Model, PoseSpace
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
@@ -63,7 +63,7 @@ class Localizer:
         by_recipe: dict[Recipe, list[Model]] = {}
         for model in models:
             by_recipe.setdefault(recipe_for(model, models, settings), []).append(model)
-        rest = Setting(settings, background is not None), run_all, ids
+        rest = WarmUpOptions(settings, background is not None), run_all, ids
         self._pipelines = [Pipeline(recipe, some, *rest) for recipe, some in by_recipe.items()]
         on_plane = [model for model in models if model.pose_space is PoseSpace.PLANE]
         self._no_plane = _no_plane(on_plane, settings.method) if on_plane else None

@@ -22,7 +22,7 @@ from statrec_ros.localization.recipes import Recipe
 from statrec_ros.localization.reporting import MIN_RIVAL_SCORE, image_detection, metric_detection
 from statrec_ros.localization.search import Search
 from statrec_ros.localization.tracking import Ids, Tracker
-from statrec_ros.localization.warm_up import Setting
+from statrec_ros.localization.warm_up import WarmUpOptions
 from statrec_ros.model import Model
 from statrec_ros.tasks import RunAll, run_and_flatten
 
@@ -51,7 +51,12 @@ class Pipeline:
     """Finds the classes that share a recipe, and remembers their tracks."""
 
     def __init__(
-        self, recipe: Recipe, models: Sequence[Model], setting: Setting, run_all: RunAll, ids: Ids
+        self,
+        recipe: Recipe,
+        models: Sequence[Model],
+        setting: WarmUpOptions,
+        run_all: RunAll,
+        ids: Ids,
     ) -> None:
         self._recipe, self._settings, self._run_all = recipe, setting.settings, run_all
         weights = [self._settings.priors.get(model.name, 1.0) for model in models]

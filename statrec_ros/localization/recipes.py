@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
     space: Space
     proposers: tuple[type[Proposer[Any]], ...]
     scorer: type[Scorer[Any]]
-    warm_up: Callable[[Sequence[KnownClass], warm_up.Setting], None]
+    warm_up: Callable[[Sequence[KnownClass], warm_up.WarmUpOptions], None]
     crowd: int = 8  # parts, whose candidates may have displaced all of another's
 
 

@@ -165,7 +165,7 @@ def _time_offset(motions: Sequence[Motion], given: float) -> Fault:
 
 def _calibration_faults(camera: Camera, other: AlternateCalibration | None) -> Iterator[Fault]:
     if other:
-        finding = describe_other_half(other)
+        finding = describe_alternate_calibration(other)
         yield Fault(
             Reason.WRONG_CALIBRATION,
             finding.cause,
@@ -207,7 +207,7 @@ def _radial_distortion(motions: Sequence[Motion]) -> Fault:
     )
 
 
-def describe_other_half(other: AlternateCalibration) -> InputError:
+def describe_alternate_calibration(other: AlternateCalibration) -> InputError:
     """Return the finding that this half of CameraInfo is the one that fits the images."""
     kind = "rectified" if other.rectified else "not rectified"
     return InputError(

@@ -66,7 +66,7 @@ class SetupMonitor:
         self.diagnosis: Diagnosis | None = None
         self._motions: deque[Motion] = deque(maxlen=WINDOW)
         self._last: Keyframe | None = None
-        self._refutations = self._examined = 0
+        self._refutations = self._checked_ns = 0
 
     def observe(
         self,
@@ -81,7 +81,7 @@ class SetupMonitor:
             return
         if self._is_too_soon(frame):
             return
-        keyframe, self._examined = Keyframe.of(frame, sure, parts), frame.stamp_ns
+        keyframe, self._checked_ns = Keyframe.of(frame, sure, parts), frame.stamp_ns
         if self._last and self._follow_changes(self._last, keyframe):
             self.diagnosis = _diagnose(self._motions, settings)
         motion = Motion.between(self._last, keyframe) if self._last else None
@@ -95,9 +95,9 @@ class SetupMonitor:
             self._judge(motion, settings)
 
     def _is_too_soon(self, frame: Frame) -> bool:
-        """Whether the last look was a moment ago and from about here, as for most of a video."""
+        """Whether the last check was a moment ago and from about here, as for most of a video."""
         last, camera = self._last, frame.camera_pose
-        recent = 0 < frame.stamp_ns - self._examined < KEYFRAME_NS
+        recent = 0 < frame.stamp_ns - self._checked_ns < KEYFRAME_NS
         return bool(recent and last and _is_near(last.target_from_camera, camera, *STANDSTILL))
 
     def _judge(self, newest: Motion, settings: LocalizerSettings) -> None:

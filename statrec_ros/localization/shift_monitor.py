@@ -18,10 +18,10 @@ from statrec_ros.geometry.poses import CHI2_GATES, angle_between
 from statrec_ros.localization.detection import Shift
 from statrec_ros.localization.fusion import Differences, PoseMeasurement, has_moved
 
-MIN_MOTION = math.radians(20.0)  # of the camera, over which a wrong hand-position transform shows
+MIN_MOTION = math.radians(20.0)  # of the camera, over which a wrong hand-eye transform shows
 WINDOW = 16  # that are remembered, of all parts together
 MAX_ROTATION = math.radians(5.0)  # a part that has rotated by more has been handled
-# What a wrong robot may have: m and rad of the hand-position transform, and stamp_uncertainty.
+# What a wrong robot may have: m and rad of the hand-eye transform, and stamp_uncertainty.
 FAULTS = np.array([0.005] * 3 + [0.02] * 3 + [4.0])
 MIN_EXPLAINED = 8.0  # chi squared that the other motions must explain, and at least half of all
 MIN_INLIER_SHARE = 0.35  # of the motions; fewer may be predicted by chance

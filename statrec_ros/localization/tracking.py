@@ -1,4 +1,4 @@
-"""What one frame hands to the next: where the parts were, and what they are called."""
+"""Tracks of parts from frame to frame, and the change detection that ends them."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Any
 
+import cv2
 import numpy as np
 
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part, canonical_pose, nearest_equivalent
 from statrec_ros.geometry.poses import Pose, angle_between, inverse, transform
 from statrec_ros.geometry.transform_link import Mount, same_mount
-from statrec_ros.localization.change_detection import Patch, has_changed
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import Shift
 from statrec_ros.localization.fusion import Viewpoints
@@ -37,6 +38,14 @@ PROCESS_IDS: Ids = count()
 Gap = Callable[[Part, Pose, Pose], float]
 """How far apart two poses of a part are, in box diagonals."""
 
+MARGIN = 1.1  # times the box; a twin may jut out of it
+MISALIGNMENT = 0.5  # px that two fits of one part leave
+MAX_PARALLAX = 3.0  # px; with more, a misplaced hole would pass for another viewpoint
+PADDING = 5  # px around the box, for both of these
+NOISE_FACTOR = 6.0  # times the median difference, which makes four standard deviations
+THRESHOLD_RANGE = (6.0, 24.0)  # levels: a faint edge's step, and a difference that is never noise
+MAX_CHANGED = 8  # pixels; the smallest hole that edges can show has more
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -45,6 +54,24 @@ class History:
     monitor: ShiftMonitor
     anchor: Anchor = field(default_factory=Anchor)
     viewpoints: Viewpoints = field(default_factory=Viewpoints)
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A smoothed copy of the image at a part's box, and the box's `corners` (N, 2) in it."""
+
+    image: Image
+    corners: Floats
+
+    @classmethod
+    def around(cls, image: Image, corners: Floats) -> "Patch":
+        """Cut out the box that has these corners (N, 2) in the image."""
+        center, size = corners.mean(axis=0), np.array(image.shape[1::-1])
+        corners = center + MARGIN * (corners - center)
+        start = np.clip(corners.min(axis=0) - PADDING, 0, size - 1).astype(int)
+        end = np.clip(corners.max(axis=0) + PADDING, start + 1, size).astype(int)
+        window = image[start[1] : end[1], start[0] : end[0]]
+        return cls(cv2.GaussianBlur(window, (3, 3), 0), corners - start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,3 +234,39 @@ def _patch_of(
     pose = nearest_equivalent(hypothesis.pose, inverse(frame.camera_pose) @ track.pose, part)
     rays = transform(pose, part.corners) @ camera.matrix.T
     return Patch.around(image, rays[:, :2] / rays[:, 2:])
+
+
+def has_changed(before: Patch, now: Patch, parallax: float = 0.0) -> bool:
+    """Return whether the patches differ once the boxes are aligned and the exposures are equal.
+
+    The alignment is affine. What it leaves at the corners adds to the known `parallax`, in px.
+    """
+    corners = np.column_stack([now.corners, np.ones(len(now.corners))])
+    before_from_now = np.linalg.lstsq(corners, before.corners, None)[0]
+    parallax += float(np.abs(corners @ before_from_now - before.corners).max())
+    if parallax > MAX_PARALLAX or before.image.ndim != now.image.ndim:
+        return True
+    inside = np.zeros(now.image.shape[:2], np.uint8)
+    cv2.fillConvexPoly(inside, cv2.convexHull(now.corners.astype(np.int32)), (1,))
+    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, inside.shape[::-1]
+    aligned = cv2.warpAffine(
+        before.image, before_from_now.T, size, None, flags, cv2.BORDER_REPLICATE
+    )
+    gain = (sum(cv2.mean(now.image, inside)) + 1) / (sum(cv2.mean(aligned, inside)) + 1)
+    expected = cv2.convertScaleAbs(aligned, alpha=gain)
+    changed = _differing(expected, now.image, MISALIGNMENT + parallax)
+    return bool(np.count_nonzero(np.atleast_3d(changed).any(axis=2) & inside) > MAX_CHANGED)
+
+
+def _differing(first: Image, second: Image, shift: float) -> Image:
+    """Return where images differ by more than noise and a `shift` of their edges, in px, explain.
+
+    An edge that only one of them has explains nothing.
+    """
+    radius = math.ceil(shift)
+    square = np.ones((2 * radius + 1,) * 2, np.uint8)
+    contrast = cv2.min(*(cv2.morphologyEx(x, cv2.MORPH_GRADIENT, square) for x in (first, second)))
+    difference = cv2.absdiff(first, second)
+    threshold = np.clip(NOISE_FACTOR * np.median(difference[::4, ::4]), *THRESHOLD_RANGE)
+    explained = cv2.convertScaleAbs(contrast, alpha=shift / (radius + 1), beta=float(threshold))
+    return np.asarray(difference > explained)

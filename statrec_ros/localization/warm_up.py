@@ -46,18 +46,18 @@ SIDE = 160  # px of a sketch
 DIAMETER = 140  # px of the box in it
 
 
-class Setting(NamedTuple):
+class WarmUpOptions(NamedTuple):
     """What the frames will be searched with."""
 
     settings: LocalizerSettings
     has_background: bool
 
 
-def posed(classes: Sequence[KnownClass], setting: Setting) -> None:
+def posed(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
     """Take a sketch of a 3-D part through every step, whether or not an earlier one finds it."""
     _derive_tables(classes)
     for known in {known.model.palette is None: known for known in classes}.values():
-        frame, pose = sketch_of(known)
+        frame, pose = synthetic_image(known)
         for image in (np.dstack([frame.image // 2, frame.image, frame.image]), frame.image):
             scorer = _exercise(
                 EdgeScorer, TemplateProposer, known, replace(frame, image=image), pose, setting
@@ -67,7 +67,7 @@ def posed(classes: Sequence[KnownClass], setting: Setting) -> None:
         _scan(known)
 
 
-def filters(classes: Sequence[KnownClass], setting: Setting) -> None:
+def filters(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
     """Also build each class's bank of wavelet filters."""
     posed(classes, setting)
     for known in classes:
@@ -75,23 +75,23 @@ def filters(classes: Sequence[KnownClass], setting: Setting) -> None:
     _scan(classes[0])
 
 
-def flat(classes: Sequence[KnownClass], setting: Setting) -> None:
+def flat(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
     """Take a sketch of a flat part through every step."""
     _derive_tables(classes)
     for known in (known.free_to_tilt for known in classes if known.model.is_metric):
         _ = known.octaves, known.aspects
-    frame, pose = sketch_of(classes[0])
+    frame, pose = synthetic_image(classes[0])
     _exercise(FlatScorer, FlatTemplateProposer, classes[0], frame, pose, setting)
     similarity_from_pose(pose, classes[0].model.reference, frame.camera)
     rotation_to_z(np.ones(3))
 
 
-def appearance(classes: Sequence[KnownClass], setting: Setting) -> None:
+def appearance(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
     """Search a black image."""
     local_maxima([classes[0].model.appearance], Observation(np.zeros((64, 64), np.uint8)))
 
 
-def depth(classes: Sequence[KnownClass], setting: Setting) -> None:
+def depth(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
     """Search one class's own range edges, or raise if no class has any."""
     taught = [known for known in classes if known.model.ranges]
     if not taught and (refusal := taught_without_depth(known.model for known in classes)):
@@ -106,7 +106,7 @@ def depth(classes: Sequence[KnownClass], setting: Setting) -> None:
     search.scorer.verify([candidates], DepthProposer.name, search)
 
 
-def sketch_of(known: KnownClass) -> tuple[Frame, Pose]:
+def synthetic_image(known: KnownClass) -> tuple[Frame, Pose]:
     """Return a frame with the first aspect's edges drawn in, and the pose that they show."""
     part, distance, rotation = (
         known.part,
@@ -134,7 +134,7 @@ def _exercise(
     known: KnownClass,
     frame: Frame,
     pose: Pose,
-    setting: Setting,
+    setting: WarmUpOptions,
 ) -> EdgeScorer:
     scorer = kind(frame, FrameFeatures(frame, None, DepthScale(0.0)), [known], run_serially)
     search, found = Search(scorer), scorer.fit(known, pose, AxisProposer.name)
@@ -156,7 +156,7 @@ def _exercise(
 
 def _scan(known: KnownClass) -> None:
     """With one pose only: a whole bank of filters takes a second, and `auto` seldom needs it."""
-    density, image = known.model.appearance, sketch_of(known)[0].image
+    density, image = known.model.appearance, synthetic_image(known)[0].image
     basis = density.basis
     single = replace(basis, directions=basis.directions[:1], mixing=basis.mixing[:1])
     scan(Likelihood(replace(density, basis=single, upright=True), Observation(image)), 1.0)

@@ -17,7 +17,7 @@ AXES = ("aim_x", "aim_y", "distance", "orbit_x", "orbit_y", "roll")
 class HandEye:
     """How far the camera of the newest views was from where their poses put it.
 
-    `covariance` is for a shift along the camera's axes and a turn about them. It leaves out the
+    `covariance` is for a shift along the camera's axes and a rotation about them. It leaves out the
     `undetermined` axes, which are among `AXES`, and along which nothing is corrected.
     """
 

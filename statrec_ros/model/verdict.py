@@ -6,8 +6,8 @@ from statrec_ros.arrays import Image
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import XyzRpy
 
-LEAST_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
-MOST_ASYMMETRY = 0.085  # box diagonals; shadows give a round part up to 0.075
+MIN_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
+MAX_ASYMMETRY = 0.085  # box diagonals; shadows give a round part up to 0.075
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Verdict:
     @property
     def finds_few(self) -> bool:
         """Whether the part was missed too often."""
-        return sum(trial.found for trial in self.trials) < LEAST_FOUND * len(self.trials)
+        return sum(trial.found for trial in self.trials) < MIN_FOUND * len(self.trials)
 
     @property
     def faults(self) -> str:
@@ -103,8 +103,8 @@ class Verdict:
         if self.finds_few:
             found = sum(trial.found for trial in self.trials)
             faults.append(f"it found the part in only {found} of {count} {kind} views")
-        if self.asymmetry > MOST_ASYMMETRY:
-            faults.append("the part lacks the symmetry that was given, so poses would be turned")
+        if self.asymmetry > MAX_ASYMMETRY:
+            faults.append("the part lacks the symmetry that was given, so poses would be rotated")
         return ", and ".join(faults)
 
     @property

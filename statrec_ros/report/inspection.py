@@ -33,7 +33,7 @@ from statrec_ros.report.overlay import draw_view
 from statrec_ros.report.page import SKY, coverage_map, gallery, lines, page, section
 from statrec_ros.report.summaries import describe_box
 from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
-from statrec_ros.training.registration import LEAST_WITNESSES
+from statrec_ros.training.registration import MIN_INLIERS
 from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.training.view_checks import MIN_VIEWS, showing_the_box
 from statrec_ros.workflows.bag_camera import BagCamera
@@ -122,7 +122,7 @@ class ViewsSummary:
 
 def lack_of_views(count: int, lesson: CaptureSpec) -> str:
     """That so many are too few to train on. Empty if they may do."""
-    least = MIN_VIEWS if lesson.side == 1 else LEAST_WITNESSES
+    least = MIN_VIEWS if lesson.side == 1 else MIN_INLIERS
     needed = f"Training needs at least {least} views, and there are {count}."
     return f"{needed} Collect about fifty." if count < least else ""
 

@@ -39,16 +39,16 @@ from statrec_ros.training.symmetry import symmetry_axis
 from statrec_ros.training.view_checks import MIN_STATES
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
-WIDEST = 1.2  # of the cameras' distance, so that a wide lens does not put them inside the field
-FIELD_PIXELS = 800  # across it; a larger image is surveyed at a coarser octave
+MAX_FIELD = 1.2  # of the cameras' distance, so that a wide lens does not put them inside the field
+FIELD_PIXELS = 800  # across it; a larger image is searched at a coarser octave
 MARGIN = 0.04  # of the part's diagonal, on every side: edges fade before a corner or a rounding
 THIN_MARGIN = (0.2, 3.0)  # but no more than this share of a thin side, or these pixels
-ON_AXIS = 2.0  # px from the symmetry axis, within which a given centre is taken to lie on it
+ON_AXIS = 2.0  # px from the symmetry axis, within which a given center is taken to lie on it
 UP = np.array([0.0, 0.0, 1.0])
 
 GIVE_SIZE = "Give a box with --size and its place, or teach the part alone on a plain table."
 GAP = 12.0  # px between two structures, seen from above, up to which they are one part
-LEAST_SIDE = 20.0  # px of the box that a hull starts from
+MIN_SIDE = 20.0  # px of the box that a hull starts from
 GROWTH = 1.4  # of the box's sides, from one carving to the next
 CARVINGS = 10  # enough to grow tenfold
 TOUCHING = 0.03  # of the box's diagonal
@@ -63,32 +63,32 @@ class BoxEstimate(NamedTuple):
 
 
 def estimate_box(
-    views: Sequence[View], brief: PartSpec, placed: bool, progress: Progress = ignore_progress
+    views: Sequence[View], spec: PartSpec, placed: bool, progress: Progress = ignore_progress
 ) -> BoxEstimate:
     """Estimate what the spec leaves open, with the views' poses taken as they are.
 
     If the part is `placed`, the views' object frame stays. Otherwise that is any frame in which
     the part rests, and the new one has z up from the table and x along the box's longer side.
     """
-    if placed and brief.part:
-        return BoxEstimate(brief.part, np.eye(4))
-    field = _field(views, brief, placed)
+    if placed and spec.part:
+        return BoxEstimate(spec.part, np.eye(4))
+    field = _field(views, spec, placed)
     views = view_checks.well_apart(view_checks.showing_the_box(views, field), field)
-    sightings = [extract_view_features(view, field, None, FIELD_PIXELS) for view in views]
-    states = learn_states(sightings, field, lambda done, _: progress(done, "Finding the part"))
+    features = [extract_view_features(view, field, None, FIELD_PIXELS) for view in views]
+    states = learn_states(features, field, lambda done, _: progress(done, "Finding the part"))
     view_checks.check_states(states)
-    firm = states.subset(state_reliability(states) > RELIABLE)
-    table = support_plane_along(UP, firm) if placed else _table(views, firm)
+    reliable = states.subset(state_reliability(states) > RELIABLE)
+    table = support_plane_along(UP, reliable) if placed else _table(views, reliable)
     level = inverse(table)
     aim = transform(level, np.array(field.center))
-    points = extent(reframed(views, table), firm.transformed(level), aim, field.diameter)
-    frame = np.eye(4) if placed else table @ _squared(points, brief)
+    points = extent(reframed(views, table), reliable.transformed(level), aim, field.diameter)
+    frame = np.eye(4) if placed else table @ _squared(points, spec)
     points, states = transform(inverse(frame) @ table, points), states.transformed(inverse(frame))
-    part = _box(points, states, brief, placed)
+    part = _box(points, states, spec, placed)
     if placed:
         return BoxEstimate(part, frame)
-    shift = rigid(np.eye(3), np.subtract(part.center, brief.center))
-    return BoxEstimate(brief.with_box(brief.size or part.size, brief.center), frame @ shift)
+    shift = rigid(np.eye(3), np.subtract(part.center, spec.center))
+    return BoxEstimate(spec.with_box(spec.size or part.size, spec.center), frame @ shift)
 
 
 def reframed(views: Sequence[View], given_from_object: Pose) -> list[View]:
@@ -96,11 +96,11 @@ def reframed(views: Sequence[View], given_from_object: Pose) -> list[View]:
     return [replace(v, camera_from_object=v.camera_from_object @ given_from_object) for v in views]
 
 
-def _field(views: Sequence[View], brief: PartSpec, placed: bool) -> Part:
+def _field(views: Sequence[View], spec: PartSpec, placed: bool) -> Part:
     """A box around all that the views have in common."""
     view_checks.check_count(views)
     cameras, camera = [inverse(view.camera_from_object) for view in views], views[0].camera
-    aim = look_at_point(cameras, camera, np.array(brief.center) if placed else None)
+    aim = look_at_point(cameras, camera, np.array(spec.center) if placed else None)
     if aim is None:
         raise InputError(
             "The views do not converge on any place",
@@ -110,20 +110,20 @@ def _field(views: Sequence[View], brief: PartSpec, placed: bool) -> Part:
     diameter = FIELD * float(np.hypot(*field_of_view_at(aim, cameras, camera)))
     if diameter > MAX_SIDE:
         raise InputError(
-            f"The views span {diameter:.0f} m where they meet, so some length is in millimetres",
-            "Give the arm's TF and the hand-eye transform in metres.",
+            f"The views span {diameter:.0f} m where they meet, so some length is in millimeters",
+            "Give the arm's TF and the hand-eye transform in meters.",
         )
-    if placed and (miss := math.dist(aim, brief.center)) > diameter:
+    if placed and (miss := math.dist(aim, spec.center)) > diameter:
         raise InputError(
             f"The views meet {miss:.2f} m from where the part is said to be",
-            "Give its place in metres, and check the fixed frame: 'base' is not 'base_link'. If "
+            "Give its place in meters, and check the fixed frame: 'base' is not 'base_link'. If "
             "the object frame is meant to be that far from the part, give the box's center too.",
         )
     distance = np.median([np.linalg.norm(pose[:3, 3] - aim) for pose in cameras])
-    return PartSpec(brief.name).with_box([min(diameter, WIDEST * distance) / np.sqrt(3)] * 3, aim)
+    return PartSpec(spec.name).with_box([min(diameter, MAX_FIELD * distance) / np.sqrt(3)] * 3, aim)
 
 
-def _table(views: Sequence[View], firm: States) -> Pose:
+def _table(views: Sequence[View], reliable: States) -> Pose:
     """Parallel to the views' plane if they know one; the part may stand on a pedestal."""
     ups = [
         (inverse(view.camera_from_object) @ view.camera_from_plane)[:3, 2]
@@ -131,51 +131,51 @@ def _table(views: Sequence[View], firm: States) -> Pose:
         if view.camera_from_plane is not None
     ]
     return (
-        support_plane_along(unit_vectors(np.median(ups, axis=0)), firm)
+        support_plane_along(unit_vectors(np.median(ups, axis=0)), reliable)
         if ups
-        else fit_support_plane(firm)
+        else fit_support_plane(reliable)
     )
 
 
-def _squared(points: Floats, brief: PartSpec) -> Pose:
-    """The turn about z, by up to a quarter, to the tightest rectangle around the points.
+def _squared(points: Floats, spec: PartSpec) -> Pose:
+    """The rotation about z, by up to a quarter, to the tightest rectangle around the points.
 
     Those on the table are left out, since a shadow's edge may be among them.
     """
     raised = points[points[:, 2] != 0]
     corners = cv2.boxPoints(cv2.minAreaRect(raised[:, :2].astype(np.float32) * 1000))  # in mm
     sides = sorted(np.diff(corners[:3], axis=0), key=np.linalg.norm)
-    x, y = sides[0] if brief.size and brief.size[0] < brief.size[1] else sides[1]
+    x, y = sides[0] if spec.size and spec.size[0] < spec.size[1] else sides[1]
     return from_rpy((0, 0, 0), 0, 0, (np.arctan2(y, x) + np.pi / 2) % np.pi - np.pi / 2)
 
 
-def _box(points: Floats, states: States, brief: PartSpec, placed: bool) -> Part:
-    """Around the points, and centred on the symmetry axis if there is one."""
+def _box(points: Floats, states: States, spec: PartSpec, placed: bool) -> Part:
+    """Around the points, and centered on the symmetry axis if there is one."""
     low, high = points.min(axis=0), points.max(axis=0)
     sides, center = high - low, (low + high) / 2
     most = np.maximum(THIN_MARGIN[0] * sides, THIN_MARGIN[1] * states.resolution)
     margins = 2 * np.minimum(MARGIN * np.linalg.norm(sides), most)
-    loose = brief.with_box(sides + margins, center)
+    loose = spec.with_box(sides + margins, center)
     if (axis := symmetry_axis(states.subset(segment_part(states, loose)), loose)) is not None:
-        given = placed and math.dist(axis, brief.center[:2]) < ON_AXIS * states.resolution
-        center[:2] = brief.center[:2] if given else axis
+        given = placed and math.dist(axis, spec.center[:2]) < ON_AXIS * states.resolution
+        center[:2] = spec.center[:2] if given else axis
     size = 2 * np.abs(points - center).max(axis=0) + margins
-    return brief.with_box(size.round(4), center.round(5))
+    return spec.with_box(size.round(4), center.round(5))
 
 
-def extent(views: Sequence[View], firm: States, aim: Floats, reach: float) -> Floats:
+def extent(views: Sequence[View], reliable: States, aim: Floats, reach: float) -> Floats:
     """Points (N, 3) that span the part which stands nearest to `aim`, within `reach` of it."""
-    points = firm.means / firm.resolution
+    points = reliable.means / reliable.resolution
     groups = _in_groups(points[points[:, 2] > TABLE_TOLERANCE]) or _in_groups(points)
-    own = _structure(groups, aim / firm.resolution) * firm.resolution
+    own = _structure(groups, aim / reliable.resolution) * reliable.resolution
     if len(own):
         edges = _with_feet(own)
-        hull = _hull(views, _box_around(edges, firm.resolution))
+        hull = _hull(views, _box_around(edges, reliable.resolution))
         if np.median([_area(edges, view) / _area(hull, view) for view in views]) > EXPLAINED:
-            return np.vstack([edges, _base(firm, edges, hull)])
-        if 2 * len(own) > sum(map(len, groups)):  # or else they may well be the neighbours'
-            return np.vstack([edges, _grown_hull(views, edges, firm.resolution, reach)])
-    return _grown_hull(views, _with_feet(aim[None]), firm.resolution, reach)
+            return np.vstack([edges, _base(reliable, edges, hull)])
+        if 2 * len(own) > sum(map(len, groups)):  # or else they may well be the neighbors'
+            return np.vstack([edges, _grown_hull(views, edges, reliable.resolution, reach)])
+    return _grown_hull(views, _with_feet(aim[None]), reliable.resolution, reach)
 
 
 def _structure(groups: list[Floats], aim: Floats) -> Floats:
@@ -191,11 +191,12 @@ def _structure(groups: list[Floats], aim: Floats) -> Floats:
     return own if is_part else np.empty((0, 3))
 
 
-def _base(firm: States, edges: Floats, hull: Floats) -> Floats:
+def _base(reliable: States, edges: Floats, hull: Floats) -> Floats:
     """The states on the table that border on the hull, as a base does that juts out a little."""
-    low = firm.means[firm.means[:, 2] <= TABLE_TOLERANCE * firm.resolution]
+    low = reliable.means[reliable.means[:, 2] <= TABLE_TOLERANCE * reliable.resolution]
     to_edges, to_hull = (
-        scipy.spatial.cKDTree(points).query(low)[0] / firm.resolution for points in (edges, hull)
+        scipy.spatial.cKDTree(points).query(low)[0] / reliable.resolution
+        for points in (edges, hull)
     )
     return np.asarray(low[(to_edges < 2 * GAP) & (to_hull < TABLE_TOLERANCE)] * [1, 1, 0])
 
@@ -237,7 +238,7 @@ def _grown_hull(views: Sequence[View], start: Floats, resolution: float, reach: 
 def _box_around(points: Floats, resolution: float) -> Part:
     """With room at the sides and above, and standing on the table."""
     low, high = points.min(axis=0), points.max(axis=0)
-    rim = (GROWTH * np.maximum(high - low, LEAST_SIDE * resolution) - (high - low)) / 2
+    rim = (GROWTH * np.maximum(high - low, MIN_SIDE * resolution) - (high - low)) / 2
     low, high = low - rim, high + rim
     low[2], high[2] = 0, max(high[2], rim[2])
     return Part("the part", tuple(high - low), tuple((low + high) / 2))

@@ -168,8 +168,8 @@ def _epipolar_profile(view: ViewFeatures, part: Part, axis: Floats, inward: Floa
 class ViewConsistency:
     """For each view and its nearest neighbors, the share of features from the same states."""
 
-    neighbors: Integers  # (V, NEIGHBOURS)
-    shares: Floats  # (V, NEIGHBOURS)
+    neighbors: Integers  # (V, NEIGHBORS)
+    shares: Floats  # (V, NEIGHBORS)
 
     @classmethod
     def of(cls, views: Sequence[ViewFeatures], states: States, part: Part) -> "ViewConsistency":

@@ -25,10 +25,10 @@ from statrec_ros.model import Model
 from statrec_ros.model.verdict import Outcome, Trial
 
 # A pose is safe if a gripper would still get the part. These are the field's usual bounds.
-MOST_SHIFT = 0.1  # of the part's diameter, by which its surface is displaced, on average
-MOST_TURN = np.radians(10.0)
+MAX_SHIFT = 0.1  # of the part's diameter, by which its surface is displaced, on average
+MAX_ROTATION = np.radians(10.0)
 # Within these, a pose is the true one, though inexact: px, a share of its distance, and rad.
-ROUGH_PIXELS, ROUGH_DISTANCE, ROUGH_TURN = 20.0, 0.15, np.radians(20.0)
+ROUGH_PIXELS, ROUGH_DISTANCE, ROUGH_ROTATION = 20.0, 0.15, np.radians(20.0)
 SAME_SPOT = 0.5  # box diagonals across the line of sight; a detection beyond is of something else
 CHI2_95 = 7.815  # of three numbers
 _SPANS = fibonacci_sphere(64)  # along which a part's diameter is measured
@@ -61,17 +61,17 @@ def _outcome(found: Detection, view: View, model: Model) -> Outcome:
     pose = object_pose(found, model.part)
     truth = nearest_equivalent(view.camera_from_object, pose, model.part)
     got, wanted = transform(pose, model.hull), transform(truth, model.hull)
-    shift, turn = _mean_distance(got, wanted), angle_between(pose, truth)
-    in_place = shift < MOST_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max()
+    shift, angle = _mean_distance(got, wanted), angle_between(pose, truth)
+    in_place = shift < MAX_SHIFT * np.ptp(model.hull @ _SPANS.T, axis=0).max()
     roughly = (
         _mean_distance(view.camera.project(got), view.camera.project(wanted)) < ROUGH_PIXELS
         and shift < ROUGH_DISTANCE * np.linalg.norm(wanted.mean(axis=0))
-        and turn < ROUGH_TURN
+        and angle < ROUGH_ROTATION
     )
     reported = truth @ model.part.object_from_reported
     return Outcome(
         near=bool(in_place or roughly),
-        safe=bool(in_place and turn < MOST_TURN),
+        safe=bool(in_place and angle < MAX_ROTATION),
         pickable=found.pickable,
         miss=to_xyz_rpy(inverse(truth) @ pose),
         chi2=(
@@ -90,7 +90,7 @@ def _chi2(error: Floats, covariance: Floats) -> float:
 
 
 def errors_at(origin: Pose, miss: XyzRpy) -> tuple[float, float]:
-    """The metres and radians by which a frame on the part is off, given its object frame's miss."""
+    """The meters and radians by which a frame on the part is off, given its object frame's miss."""
     found = from_xyz_rpy(miss) @ origin
     return distance_between(found, origin), angle_between(found, origin)
 

@@ -41,11 +41,11 @@ from statrec_ros.training.symmetry import detect_symmetry
 from statrec_ros.training.training_set import ImageSet
 
 MAX_THICKNESS = 0.15  # of the camera's height; the search for flat parts reaches no higher
-TURNS = 6  # views at the least; turned copies average out how the pixel grid shifts an edge
-MOST_VIEWS = 24  # more lightings than that, evenly chosen, change the weights no more
-LARGEST = 2 * SEARCH_DIAMETER  # px on the box's diagonal, in the finest octave
+MIN_ROTATIONS = 6  # rotated copies average out how the pixel grid shifts an edge
+MAX_VIEWS = 24  # more lightings than that, evenly chosen, change the weights no more
+MAX_DIAMETER = 2 * SEARCH_DIAMETER  # px on the box's diagonal, in the finest octave
 RIM = 2  # px beyond the mask in which an edge is still the part's
-LEAST_EDGES = 1.2  # box diagonals, which is half of a square's outline; fewer fix no pose
+MIN_EDGE_LENGTH = 1.2  # box diagonals, which is half of a square's outline; fewer fix no pose
 CRISP = 0.95  # of the slope lies on edges; a stamped part has 0.99, a photograph under 0.9
 STRONG = 0.3  # of the steepest edges' slope; a fainter edge is lost in clutter or in dim light
 EDGE_WIDTH = 5  # px
@@ -104,11 +104,13 @@ def _with_mixture(
 ) -> Model:
     """The model with the mixture of the part within `mask`, unless that shows too few edges."""
     face = _Face.of(model.name, mask, gauge or NOMINAL)
-    octaves = _mixture(face, [face.view(images[0], turn) for turn in _turns(TURNS)])
+    octaves = _mixture(
+        face, [face.view(images[0], angle) for angle in _rotation_angles(MIN_ROTATIONS)]
+    )
     if octaves and len(images) > 1:
-        chosen = np.linspace(0, len(images), np.clip(len(images), TURNS, MOST_VIEWS), False)
-        pairs = zip(chosen.astype(int), _turns(len(chosen)), strict=True)
-        views = [_refitted(face.view(images[i], turn), octaves, face.part) for i, turn in pairs]
+        chosen = np.linspace(0, len(images), np.clip(len(images), MIN_ROTATIONS, MAX_VIEWS), False)
+        pairs = zip(chosen.astype(int), _rotation_angles(len(chosen)), strict=True)
+        views = [_refitted(face.view(images[i], angle), octaves, face.part) for i, angle in pairs]
         octaves = _mixture(face, views)
     if not octaves:
         if gauge:
@@ -132,7 +134,7 @@ def _with_mixture(
 
 @dataclass(frozen=True, eq=False)
 class _Face:
-    """The part's upper face in the aligned images. The box's centre is the object's origin."""
+    """The part's upper face in the aligned images. The box's center is the object's origin."""
 
     part: Part
     mask: Flags
@@ -161,32 +163,32 @@ class _Face:
         pixels = points[:, :2] * [1, -1] / self.gauge.resolution + self.middle
         return np.asarray(scipy.ndimage.map_coordinates(self.mask, pixels.T[::-1], order=0))
 
-    def view(self, image: Floats, turn: float) -> View:
-        """The image, turned about the face's middle, as the far camera would have taken it."""
+    def view(self, image: Floats, angle: float) -> View:
+        """The image, rotated about the face's middle, as the far camera would have taken it."""
         side = math.ceil(self.part.diameter / self.gauge.resolution) + 2 * MARGIN
         camera = weak_perspective_camera((side, side))
-        affine = cv2.getRotationMatrix2D(tuple(self.middle), math.degrees(turn), 1.0)
+        affine = cv2.getRotationMatrix2D(tuple(self.middle), math.degrees(angle), 1.0)
         affine[:, 2] = affine[:, 2] + (camera.cx, camera.cy) - self.middle
-        turned = cv2.warpAffine(
+        rotated = cv2.warpAffine(
             image, affine, (side, side), None, cv2.INTER_LANCZOS4, cv2.BORDER_REPLICATE
         )
-        seen = Similarity((camera.cx, camera.cy), turn, 1 / self.gauge.resolution)
+        seen = Similarity((camera.cx, camera.cy), angle, 1 / self.gauge.resolution)
         pose = pose_from_similarity(seen, (0.0, 0.0, self.gauge.height / 2), camera)
-        return View(turned.round().clip(0, 255).astype(np.uint8), camera, pose)
+        return View(rotated.round().clip(0, 255).astype(np.uint8), camera, pose)
 
 
-def _turns(count: int) -> list[float]:
+def _rotation_angles(count: int) -> list[float]:
     """Spread over the quarter turn after which the pixel grid repeats."""
     return [np.pi / 2 * index / count for index in range(count)]
 
 
 def _mixture(face: _Face, views: Sequence[View]) -> tuple[States, ...]:
     """At the finest octave, and at the next if the part may be searched for there."""
-    part, octaves, largest = face.part, list[States](), float(LARGEST)
+    part, octaves, largest = face.part, list[States](), float(MAX_DIAMETER)
     while not octaves or largest > SEARCH_DIAMETER / 3:
-        sightings = [extract_view_features(view, part, None, largest) for view in views]
-        states = learn_flat_states(sightings, face.gauge.height / 2, face.holds)
-        if states.weights.sum() * states.resolution < LEAST_EDGES * part.diameter:
+        features = [extract_view_features(view, part, None, largest) for view in views]
+        states = learn_flat_states(features, face.gauge.height / 2, face.holds)
+        if states.weights.sum() * states.resolution < MIN_EDGE_LENGTH * part.diameter:
             break
         octaves.append(states)
         largest = 0.51 * part.diameter / states.resolution

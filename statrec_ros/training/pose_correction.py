@@ -25,35 +25,37 @@ from statrec_ros.training.bundle_adjustment import (
     has_view_offsets,
     view_constraints,
 )
-from statrec_ros.training.robot_errors import FIRST_NOISE, RobotErrors, concluded
+from statrec_ros.training.robot_errors import FIRST_NOISE, RobotErrors, to_hand_eye
 
 OCTAVES = 3
-MOST_ROUNDS = 3  # of learning states, at each octave
+MAX_ROUNDS = 3  # of learning states, at each octave
 SETTLED = 0.5  # px; states that were learned from poses within this of the new ones are sharp
 BLURS = (1.5, 1.0, 0.7, 0.5, 0.3, 0.3)  # px, for the steps of a round
 # The cost grows with the states, and with the square of the views.
-MOST_VIEWS, MOST_STATES = 120, 3000  # other views are fitted singly
-GLANCE_VIEWS, GLANCE_STATES = 48, 800
-GLANCE_ALIKE = 4.0  # a glance trusts the edges more, as the states hide some of any error from it
-MOST_MOUNTS = 8  # the views of still older ones share one error
+MAX_VIEWS, MAX_STATES = 120, 3000  # other views are fitted singly
+QUICK_VIEWS, QUICK_STATES = 48, 800
+QUICK_CORRELATION = 4.0  # trusts the edges more, as the states hide some of any error
+MAX_MOUNTS = 8  # the views of still older ones share one error
 
 
 def estimate_quickly(
-    views: Sequence[View], sightings: Sequence[ViewFeatures], states: States, part: Part
+    views: Sequence[View], features: Sequence[ViewFeatures], states: States, part: Part
 ) -> tuple[RobotErrors, HandEye]:
     """One quick step on some of the views. It finds errors only if the states are sharp."""
     mounts, errors = _unknown(views, part)
-    chosen = _spread(len(views), GLANCE_VIEWS)
-    some, edges = [sightings[view] for view in chosen], _edges(states, GLANCE_STATES)
-    bundle = BundleEquations.of(some, edges, part, BLURS[-1], GLANCE_ALIKE)
-    return concluded(errors.of_views(chosen), bundle, mounts)
+    chosen = _spread(len(views), QUICK_VIEWS)
+    some, edges = [features[view] for view in chosen], _edges(states, QUICK_STATES)
+    bundle = BundleEquations.of(some, edges, part, BLURS[-1], QUICK_CORRELATION)
+    return to_hand_eye(errors.of_views(chosen), bundle, mounts)
 
 
-def seem_misaimed(views: Sequence[View], sightings: Sequence[ViewFeatures], part: Part) -> bool:
+def has_pointing_errors(
+    views: Sequence[View], features: Sequence[ViewFeatures], part: Part
+) -> bool:
     """A quick test on some of the views, which needs no states."""
-    chosen = _spread(len(views), GLANCE_VIEWS)
+    chosen = _spread(len(views), QUICK_VIEWS)
     mounts = _unknown(views, part)[1].mounts[chosen]
-    return has_view_offsets([sightings[view] for view in chosen], mounts, part)
+    return has_view_offsets([features[view] for view in chosen], mounts, part)
 
 
 def correct(
@@ -63,18 +65,18 @@ def correct(
     (mounts, errors), diameters = _unknown(views, part), _diameters(views, part, largest)
     errors.doubts[:, AXES.index("distance")] = 0  # until the end: coarse edges lie too far out
     aims = estimate_view_offsets(
-        _Octave.of(views, errors, part, palette, diameters[0]).sightings, errors.mounts, part
+        _Octave.of(views, errors, part, palette, diameters[0]).features, errors.mounts, part
     )
     errors = replace(errors, offsets=np.pad(aims, ((0, 0), (0, 4))))
     for index, diameter in enumerate(diameters):
-        for attempt in range(MOST_ROUNDS):
-            done = (index + attempt / MOST_ROUNDS) / len(diameters)
+        for attempt in range(MAX_ROUNDS):
+            done = (index + attempt / MAX_ROUNDS) / len(diameters)
             octave, before = _Octave.of(views, errors, part, palette, diameter), errors.offsets
             errors, states = octave.adjusted(errors, _standing(progress, done))
             if errors.shift_from(before) < SETTLED * states.resolution:
                 break
     bundle = octave.bundle(errors, states, BLURS[-1])
-    final, hand_eye = concluded(errors.of_views(octave.chosen), bundle, mounts)
+    final, hand_eye = to_hand_eye(errors.of_views(octave.chosen), bundle, mounts)
     errors = octave.stepped(errors, final, bundle, BLURS[-1])[0]
     return errors, replace(hand_eye, given=octave.given, true_from_given=errors.steps)
 
@@ -85,7 +87,7 @@ class _Octave:
 
     part: Part
     given: Floats  # (V, 4, 4) `camera_from_object`
-    sightings: list[ViewFeatures]
+    features: list[ViewFeatures]
     chosen: Integers
 
     @classmethod
@@ -94,16 +96,16 @@ class _Octave:
         largest: float,
     ) -> "_Octave":  # fmt: skip
         given = np.array([view.camera_from_object for view in views])
-        sightings = [
+        features = [
             extract_view_features(replace(view, camera_from_object=pose), part, palette, largest)
             for view, pose in zip(views, errors.steps @ given, strict=True)
         ]
-        return cls(part, given, sightings, _spread(len(views), MOST_VIEWS))
+        return cls(part, given, features, _spread(len(views), MAX_VIEWS))
 
     def adjusted(self, errors: RobotErrors, progress: Progress) -> tuple[RobotErrors, States]:
         """Learn states, then move them with the views. The noise stays a generous guess."""
         learned = learn_states(self._posed(errors, self.chosen), self.part, progress)
-        states = _edges(learned, MOST_STATES)
+        states = _edges(learned, MAX_STATES)
         for blur in BLURS:
             bundle, some = self.bundle(errors, states, blur), errors.of_views(self.chosen)
             fitted = replace(some.fitted(bundle, some.offsets), noise=FIRST_NOISE)
@@ -121,14 +123,14 @@ class _Octave:
         errors = replace(fitted, mounts=before.mounts, offsets=before.offsets.copy())
         errors.offsets[self.chosen] = fitted.offsets
         others = np.setdiff1d(np.arange(len(self.given)), self.chosen)
-        for view, sighting in zip(others, self._posed(before, others), strict=True):
-            found = view_constraints(sighting, states, self.part, blur)
+        for view, each_view in zip(others, self._posed(before, others), strict=True):
+            found = view_constraints(each_view, states, self.part, blur)
             errors.offsets[view] = errors.offset_fitted(view, found)
         return errors, states
 
     def _posed(self, errors: RobotErrors, views: Integers) -> list[ViewFeatures]:
         poses = errors.steps @ self.given
-        return [replace(self.sightings[view], camera_from_object=poses[view]) for view in views]
+        return [replace(self.features[view], camera_from_object=poses[view]) for view in views]
 
 
 def _standing(progress: Progress, done: float) -> Progress:
@@ -142,15 +144,15 @@ def _unknown(views: Sequence[View], part: Part) -> tuple[list[Mount | None], Rob
     numbers = np.zeros(len(views), int)
     for index, view in reversed(list(enumerate(views))):
         known = [same_mount(mount, view.mount) for mount in mounts]
-        if not any(known) and len(mounts) < MOST_MOUNTS:
+        if not any(known) and len(mounts) < MAX_MOUNTS:
             mounts.append(view.mount)
         numbers[index] = known.index(True) if any(known) else len(mounts) - 1
     return mounts, RobotErrors.unknown(numbers, _distance(views, part))
 
 
 def _distance(views: Sequence[View], part: Part) -> float:
-    centres = [transform(view.camera_from_object, np.array(part.center)) for view in views]
-    return float(np.median(centres, axis=0)[2])
+    centers = [transform(view.camera_from_object, np.array(part.center)) for view in views]
+    return float(np.median(centers, axis=0)[2])
 
 
 def _diameters(views: Sequence[View], part: Part, largest: float) -> list[float]:

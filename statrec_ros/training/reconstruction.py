@@ -21,16 +21,16 @@ from statrec_ros.point_mixture.training_views import ViewFeatures, extract_view_
 from statrec_ros.tasks import Progress, sub_progress
 from statrec_ros.training import view_checks
 from statrec_ros.training.bundle_adjustment import ViewConsistency, refine_view_pose
-from statrec_ros.training.pose_correction import correct, estimate_quickly, seem_misaimed
+from statrec_ros.training.pose_correction import correct, estimate_quickly, has_pointing_errors
 from statrec_ros.training.segmentation import segment_part, states_near
 from statrec_ros.training.symmetry import detect_symmetry
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
-SAME_CHROMA = 0.9  # overlap; a white part in a colourful room has less
-HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neighbours hide it
+SAME_CHROMA = 0.9  # overlap; a white part in a colorful room has less
+HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neighbors hide it
 
-LARGEST_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
+MAX_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
 SHARP = 0.35  # repeatability; poses that are a pixel off give about 0.2, good ones 0.45 to 0.8
 CRISP = 0.7  # repeatability; below it, states show in too few views to expose a common error
 STEADY = 0.35  # px of scatter in the poses, below which refining them is not worth its time
@@ -40,7 +40,7 @@ BETTER = 1.1  # times the repeatability; less is chance
 
 @dataclass(frozen=True, eq=False)
 class HullAndColors:
-    """Points (N, 3) on the visual hull, and the palette unless colour tells nothing."""
+    """Points (N, 3) on the visual hull, and the color histogram unless color tells nothing."""
 
     surface: Floats
     palette: Floats | None
@@ -52,17 +52,17 @@ class HullAndColors:
 
 
 def learn_hull_and_colors(views: Sequence[View], part: Part) -> HullAndColors:
-    """Carve the hull, and count the colours that show inside it."""
+    """Carve the hull, and count the colors that show inside it."""
     carving = carve_visual_hull(views, part)
-    coloured = all(has_color(view.image) for view in views)
+    colored = all(has_color(view.image) for view in views)
     return HullAndColors(
-        carving.surface, _palette(carving.views, carving.surface) if coloured else None
+        carving.surface, _color_histogram(carving.views, carving.surface) if colored else None
     )
 
 
-def _palette(views: Sequence[View], surface: Floats) -> Floats | None:
-    """None if only brightness sets the part apart, as with metal on a grey table: light changes
-    that. None also for a part that is too thin to show a colour of its own.
+def _color_histogram(views: Sequence[View], surface: Floats) -> Floats | None:
+    """None if only brightness sets the part apart, as with metal on a gray table: light changes
+    that. None also for a part that is too thin to show a color of its own.
     """
     inside, outside = [], []
     for view in views:
@@ -81,7 +81,7 @@ def _palette(views: Sequence[View], surface: Floats) -> Floats | None:
 
 
 def _overlap_in_chroma(first: Floats, second: Floats) -> float:
-    """The Bhattacharyya coefficient of two palettes, with brightness left out."""
+    """The Bhattacharyya coefficient of two color histograms, with brightness left out."""
     chromas = [palette.reshape(HISTOGRAM_SHAPE).sum(axis=2) for palette in (first, second)]
     return float(np.sqrt(chromas[0] * chromas[1]).sum())
 
@@ -92,8 +92,8 @@ class Reconstruction:
 
     views: Sequence[View]
     part: Part
-    look: HullAndColors
-    sightings: Sequence[ViewFeatures]
+    carved: HullAndColors
+    features: Sequence[ViewFeatures]
     states: States  # of all that is rigid, the table included
     outline: Floats | None = None  # (N, 3) where the part's states are, if that is known
 
@@ -102,14 +102,14 @@ class Reconstruction:
         cls, views: Sequence[View], part: Part, progress: Progress, outline: Floats | None = None
     ) -> "Reconstruction":
         """At the finest octave that is taught."""
-        look = learn_hull_and_colors(views, part)
-        sightings, states = _learn(views, part, look.palette, LARGEST_DIAMETER, progress)
-        return cls(views, part, look, sightings, states, outline)
+        carved = learn_hull_and_colors(views, part)
+        features, states = _learn(views, part, carved.palette, MAX_DIAMETER, progress)
+        return cls(views, part, carved, features, states, outline)
 
     def coarser(self, largest: float, progress: Progress) -> "Reconstruction":
         """At the octave where the box is at most that many pixels across."""
-        sightings, states = _learn(self.views, self.part, self.look.palette, largest, progress)
-        return replace(self, sightings=sightings, states=states)
+        features, states = _learn(self.views, self.part, self.carved.palette, largest, progress)
+        return replace(self, features=features, states=states)
 
     def settled(self, views: Sequence[View], progress: Progress) -> "Reconstruction":
         """Return that of only these of its views, each with its aligned pose if that matters."""
@@ -124,21 +124,21 @@ class Reconstruction:
 
     def model(self, progress: Progress) -> Model:
         """Return the model with both densities, once the views are final."""
-        part, octaves, look = self.part, [self.own], self.look
+        part, octaves, carved = self.part, [self.own], self.carved
         if (diameter := part.diameter / self.states.resolution) > 0.9 * SEARCH_DIAMETER:
             octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)).own)
-        distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.sightings]
+        distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.features]
         symmetric = detect_symmetry(self.own, part)
         return Model(
             part=symmetric,
             pose_space=PoseSpace.SE3,
             view_count=len(self.views),
             appearance=train_posed(
-                self.views, part, look.surface, sub_progress(progress, 0.3, 1)
+                self.views, part, carved.surface, sub_progress(progress, 0.3, 1)
             ).model,
             octaves=tuple(octaves),
-            palette=look.palette,
-            hull=look.hull,
+            palette=carved.palette,
+            hull=carved.hull,
             appearance_box=part,
             distances=(min(distances), max(distances)),
             symmetry_found=symmetric.symmetry != part.symmetry,
@@ -155,8 +155,10 @@ class Reconstruction:
     def aligned(self) -> list[ViewFeatures]:
         """Each view, fitted to the states by itself."""
         return [
-            replace(sighting, camera_from_object=refine_view_pose(sighting, self.states, self.part))
-            for sighting in self.sightings
+            replace(
+                each_view, camera_from_object=refine_view_pose(each_view, self.states, self.part)
+            )
+            for each_view in self.features
         ]
 
     @cached_property
@@ -166,17 +168,17 @@ class Reconstruction:
 
     @property
     def repeatability(self) -> float:
-        """The share of a view's features that its neighbours show too."""
+        """The share of a view's features that its neighbors show too."""
         return float(np.median(self.agreement.shares)) if view_checks.has_states(self.own) else 0.0
 
     @property
     def misalignment(self) -> float:
-        """By how many pixels aligning has moved the box's centre, in the median view."""
-        sides = self.sightings, self.aligned
-        centres = np.array(
+        """By how many pixels aligning has moved the box's center, in the median view."""
+        sides = self.features, self.aligned
+        centers = np.array(
             [[s.projection @ [*self.part.center, 1] for s in side] for side in sides]
         )
-        pixels = centres[..., :2] / centres[..., 2:]
+        pixels = centers[..., :2] / centers[..., 2:]
         return float(np.median(np.linalg.norm(pixels[0] - pixels[1], axis=1)))
 
 
@@ -199,17 +201,17 @@ def refitted(model: Model, views: Sequence[View], outline: Floats, progress: Pro
 def with_robot_corrected(
     given: Reconstruction, progress: Progress
 ) -> tuple[Reconstruction, HandEye | None]:
-    """The study of the same views with refined poses if that is better, or else the given one.
+    """The reconstruction from refined poses if that is better, or else the given one.
 
     There is no hand-eye if the refinement has failed.
     """
     views, part = given.views, given.part
     if not _is_suspect(given):
-        errors, hand_eye = estimate_quickly(views, given.sightings, given.states, part)
+        errors, hand_eye = estimate_quickly(views, given.features, given.states, part)
         if not hand_eye.significant and errors.shift_from(0) < STEADY * given.states.resolution:
             return given, hand_eye
     errors, hand_eye = correct(
-        views, part, given.look.palette, LARGEST_DIAMETER, sub_progress(progress, 0, 0.7)
+        views, part, given.carved.palette, MAX_DIAMETER, sub_progress(progress, 0, 0.7)
     )
     refined = Reconstruction.of(
         [hand_eye.corrected(view) for view in views], part, sub_progress(progress, 0.7, 1)
@@ -225,29 +227,29 @@ def with_robot_corrected(
     return refined, hand_eye
 
 
-def _is_suspect(study: Reconstruction) -> bool:
-    """Whether the states may have taken up errors of the poses, so that a glance misses those."""
-    if study.repeatability < SHARP or study.agreement.change_point() is not None:
+def _is_suspect(shape: Reconstruction) -> bool:
+    """Whether the states may have absorbed pose errors, which a quick estimate then misses."""
+    if shape.repeatability < SHARP or shape.agreement.change_point() is not None:
         return True
-    if study.repeatability > CRISP:
+    if shape.repeatability > CRISP:
         return False
-    if study.misalignment > STEADY and any(view.mount for view in study.views):
+    if shape.misalignment > STEADY and any(view.mount for view in shape.views):
         return True
-    return seem_misaimed(study.views, study.sightings, study.part)
+    return has_pointing_errors(shape.views, shape.features, shape.part)
 
 
-def _part_motions(study: Reconstruction, errors: Floats) -> Floats:
-    """The views' own errors (V, 6) as motions of the part, in metres at its rim."""
-    rotations = np.array([view.camera_from_object[:3, :3] for view in study.views])
-    motions = errors.reshape(-1, 2, 3) @ rotations * [[1], [study.part.diameter / 2]]
+def _part_motions(shape: Reconstruction, errors: Floats) -> Floats:
+    """The views' own errors (V, 6) as motions of the part, in meters at its rim."""
+    rotations = np.array([view.camera_from_object[:3, :3] for view in shape.views])
+    motions = errors.reshape(-1, 2, 3) @ rotations * [[1], [shape.part.diameter / 2]]
     return np.asarray(motions.reshape(-1, 6))
 
 
 def _learn(
     views: Sequence[View], part: Part, palette: Floats | None, largest: float, progress: Progress
 ) -> tuple[list[ViewFeatures], States]:
-    sightings = []
+    features = []
     for index, view in enumerate(views):
         progress(0.1 * index / len(views), "Finding features")
-        sightings.append(extract_view_features(view, part, palette, largest))
-    return sightings, learn_states(sightings, part, sub_progress(progress, 0.1, 1.0))
+        features.append(extract_view_features(view, part, palette, largest))
+    return features, learn_states(features, part, sub_progress(progress, 0.1, 1.0))

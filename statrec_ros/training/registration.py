@@ -28,9 +28,9 @@ from statrec_ros.point_mixture.learning import NODE_SPACING
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import Progress, ignore_progress
 
-LEAST_WITNESSES = 3  # views from different directions; two may share a mirror-like mistake
-LEAST_SHARE = 0.6  # of the views from taught directions; a look-alike side fits only from some
-CLEAR_MAJORITY = 2.0  # times the witnesses of any other pose in the same place
+MIN_INLIERS = 3  # views from different directions; two may share a mirror-like mistake
+MIN_INLIER_SHARE = 0.6  # of the views from taught directions; a look-alike side fits only from some
+CLEAR_MAJORITY = 2.0  # times the inliers of any other pose in the same place
 MAX_SCALE_ERROR = 0.03  # a flat part that looks larger or smaller by more is of another size
 MAX_FRAMES = 5  # of a flat part that are tried; all show it, and the first is the plainest
 SEARCHED = LocalizerSettings(tracking=False, depth="off")
@@ -47,7 +47,7 @@ def register(
 
     None if too few of them show a side that it knows, or if they disagree.
     """
-    if len(views) < LEAST_WITNESSES:
+    if len(views) < MIN_INLIERS:
         return None
     part = replace(model.part, origin=ZERO_XYZ_RPY)
     localizer, views = Localizer([replace(model, part=part)], SEARCHED), _spread(views)
@@ -57,12 +57,12 @@ def register(
         frame = Frame(view.image, view.camera, target_from_camera=inverse(view.camera_from_object))
         found += [each for each in localizer.localize(frame) if each.score > SEARCHED.min_score]
     groups = [[each for each in found if same_pose(each.pose, one.pose, part)] for one in found]
-    witnesses = max(groups, key=len, default=[])
-    rivals = [len(group) for one, group in zip(found, groups, strict=True) if one not in witnesses]
-    if len(witnesses) < max(LEAST_WITNESSES, CLEAR_MAJORITY * max(rivals, default=0)):
+    inliers = max(groups, key=len, default=[])
+    rivals = [len(group) for one, group in zip(found, groups, strict=True) if one not in inliers]
+    if len(inliers) < max(MIN_INLIERS, CLEAR_MAJORITY * max(rivals, default=0)):
         return None
-    pose = _mean(witnesses, part)
-    return pose if len(witnesses) >= LEAST_SHARE * _familiar(model, views, pose) else None
+    pose = _mean(inliers, part)
+    return pose if len(inliers) >= MIN_INLIER_SHARE * _familiar(model, views, pose) else None
 
 
 def _spread(views: Sequence[View]) -> list[View]:
@@ -70,11 +70,11 @@ def _spread(views: Sequence[View]) -> list[View]:
     return [views[index] for index in thin_out(pairwise_angles(axes, axes), NODE_SPACING)]
 
 
-def _mean(witnesses: Sequence[Detection], part: Part) -> Pose:
+def _mean(inliers: Sequence[Detection], part: Part) -> Pose:
     """By least squares, each weighted by its precision."""
-    first = min(witnesses, key=lambda each: np.linalg.slogdet(each.covariance)[1]).pose
-    steps = [step_between(first, nearest_equivalent(w.pose, first, part)) for w in witnesses]
-    precisions = np.linalg.inv([each.covariance for each in witnesses])
+    first = min(inliers, key=lambda each: np.linalg.slogdet(each.covariance)[1]).pose
+    steps = [step_between(first, nearest_equivalent(w.pose, first, part)) for w in inliers]
+    precisions = np.linalg.inv([each.covariance for each in inliers])
     pull = np.einsum("nij,nj->i", precisions, steps)
     return apply_step(first, np.linalg.solve(precisions.sum(axis=0), pull))
 

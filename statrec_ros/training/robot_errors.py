@@ -11,8 +11,8 @@ from statrec_ros.geometry.transform_link import Mount
 from statrec_ros.model.hand_eye import AXES, HandEye
 from statrec_ros.training.bundle_adjustment import BundleEquations, ViewConstraints
 
-# Pairs are standard deviations for each axis, in metres and radians.
-MOUNT_DOUBT = (0.02, np.radians(2.0))  # a transform that was measured with a ruler
+# Pairs are standard deviations for each axis, in meters and radians.
+MOUNT_PRIOR_SIGMAS = (0.02, np.radians(2.0))  # a transform that was measured with a ruler
 FIRST_NOISE = (5e-4, np.radians(0.1))  # a light arm that was never calibrated
 NOISE_RANGE = ((1e-5, np.radians(0.002)), (3e-3, np.radians(0.5)))
 
@@ -20,7 +20,7 @@ NOISE_ROUNDS = 4  # each brings the estimate of the noise several times nearer
 # What rounded edges, highlights and blur do to all views alike, so that no number of views helps:
 AIM_BIAS = 0.1  # px
 DISTANCE_BIAS = 1e-3  # of the distance
-TURN_BIAS = np.radians(0.03)
+ROTATION_BIAS = np.radians(0.03)
 USUAL = (0.0012, np.radians(0.3))  # m and rad on each axis, by which calibrations are off
 VAGUE = (0.002, np.radians(0.3))  # m and rad; an estimate this unsure adds little to that
 PLAIN = 4.0  # standard deviations, beyond which even a vague estimate beats the given value
@@ -34,7 +34,7 @@ def on_six_axes(pair: tuple[float, float]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class RobotErrors:
-    """An estimate. A mount's error is along `AXES`: turns are about a point on the optical axis."""
+    """An estimate. A mount's error is along `AXES`, about a point on the optical axis."""
 
     mounts: Integers  # (V,) each view's
     distance: float  # m from the camera to that point, where the part is
@@ -49,11 +49,13 @@ class RobotErrors:
         """Before any image has been looked at."""
         shape = (mounts.max() + 1, 6)
         zeros = np.zeros(shape), np.zeros((*shape, 6)), np.zeros((len(mounts), 6))
-        return cls(mounts, distance, np.tile(on_six_axes(MOUNT_DOUBT), (shape[0], 1)), *zeros)
+        return cls(
+            mounts, distance, np.tile(on_six_axes(MOUNT_PRIOR_SIGMAS), (shape[0], 1)), *zeros
+        )
 
     @property
     def camera_from_axes(self) -> Floats:
-        """From a mount's error to a shift and a turn about the camera's centre (6, 6)."""
+        """From a mount's error to a shift and a rotation about the camera's center (6, 6)."""
         return np.vstack([point_jacobians(np.array([0, 0, -self.distance])), np.eye(6)[3:]])
 
     @property
@@ -68,7 +70,7 @@ class RobotErrors:
         return np.asarray(whole - self.common[self.mounts])
 
     def shift_from(self, offsets: Floats | float) -> float:
-        """By how many metres the part has moved sideways since those, in the median view."""
+        """By how many meters the part has moved sideways since those, in the median view."""
         change = np.linalg.solve(self.camera_from_axes, (self.offsets - offsets).T)
         return float(np.median(np.hypot(*change[:2])))
 
@@ -110,11 +112,11 @@ class RobotErrors:
 def _noise_of(errors: Floats, shares: Floats) -> tuple[float, float]:
     """MacKay's update: the errors' squares, over the share of each that the images determine."""
     squares, freedom = (each.reshape(-1, 2, 3).sum(axis=(0, 2)) for each in (errors**2, shares))
-    shift, turn = np.clip(np.sqrt(squares / np.maximum(freedom, 1e-9)), *NOISE_RANGE).tolist()
-    return shift, turn
+    shift, rotation = np.clip(np.sqrt(squares / np.maximum(freedom, 1e-9)), *NOISE_RANGE).tolist()
+    return shift, rotation
 
 
-def concluded(
+def to_hand_eye(
     errors: RobotErrors, bundle: BundleEquations, mounts: Sequence[Mount | None]
 ) -> tuple[RobotErrors, HandEye]:
     """The errors without what is undetermined or insignificant, from a bundle made at `errors`.
@@ -122,14 +124,16 @@ def concluded(
     The hand-eye is about the first of the mounts.
     """
     start = errors.offsets
-    errors = replace(errors, doubts=np.broadcast_to(on_six_axes(MOUNT_DOUBT), errors.doubts.shape))
+    errors = replace(
+        errors, doubts=np.broadcast_to(on_six_axes(MOUNT_PRIOR_SIGMAS), errors.doubts.shape)
+    )
     for _ in range(NOISE_ROUNDS):
         errors = errors.fitted(bundle, start)
     distance, lever = errors.distance, errors.camera_from_axes
     biases = [
         *[AIM_BIAS * bundle.states.resolution] * 2,
         DISTANCE_BIAS * distance,
-        *[TURN_BIAS] * 3,
+        *[ROTATION_BIAS] * 3,
     ]
     found = [
         _Finding(error, covariance + np.diag(biases) ** 2).narrowed()
@@ -186,5 +190,5 @@ class _Finding:
     @property
     def doubts(self) -> Floats:
         """A prior that shrinks a vague correction, and leaves a plain one."""
-        doubts = np.where(self.plain, on_six_axes(MOUNT_DOUBT), on_six_axes(USUAL))
+        doubts = np.where(self.plain, on_six_axes(MOUNT_PRIOR_SIGMAS), on_six_axes(USUAL))
         return doubts * self.free * self.real

@@ -44,7 +44,7 @@ from statrec_ros.training.segmentation import (
 )
 
 SAME_SIDE = np.radians(10.0)  # of tilt against the first side
-MOST_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
+MAX_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
 
 
 class _Side(NamedTuple):
@@ -103,26 +103,26 @@ class Sides:
         if upright and len(view_checks.well_apart(shown, self.part)) < view_checks.MIN_VIEWS:
             return _Side(shown, np.empty((0, 3)), None)
         shown = view_checks.showing_the_box(views, self.part)
-        study = Reconstruction.of(shown, self.part, sub_progress(progress, 0, 0.5))
-        study, hand_eye = with_robot_corrected(study, sub_progress(progress, 0.5, 1))
-        own = _own(study, given_from_object)
-        if upright and _novelty(own, self.model) > MOST_NOVELTY:
+        shape = Reconstruction.of(shown, self.part, sub_progress(progress, 0, 0.5))
+        shape, hand_eye = with_robot_corrected(shape, sub_progress(progress, 0.5, 1))
+        own = _own(shape, given_from_object)
+        if upright and _novelty(own, self.model) > MAX_NOVELTY:
             raise InputError(
                 "The part has the outline of a known side but other edges, so it cannot be told "
                 "which way up it lies",
                 "If it was turned over, lay it on a side first, or give this face another name.",
             )
-        agreement = replace(study, outline=own.means).agreement
-        return _Side(view_checks.consistent(study.views, agreement), own.means, hand_eye)
+        agreement = replace(shape, outline=own.means).agreement
+        return _Side(view_checks.consistent(shape.views, agreement), own.means, hand_eye)
 
 
-def _own(study: Reconstruction, given_from_object: Pose) -> States:
+def _own(shape: Reconstruction, given_from_object: Pose) -> States:
     """The part's states, told from those of a table that lies anyhow in the object frame."""
-    boxed = study.states.subset(states_in_box(study.states, study.part))
+    boxed = shape.states.subset(states_in_box(shape.states, shape.part))
     view_checks.check_states(boxed)
-    firm = study.states.subset(state_reliability(study.states) > RELIABLE)
-    level = inverse(fit_support_plane(firm.transformed(given_from_object))) @ given_from_object
-    return boxed.subset(segment_part(boxed.transformed(level), _around(study.part, level)))
+    reliable = shape.states.subset(state_reliability(shape.states) > RELIABLE)
+    level = inverse(fit_support_plane(reliable.transformed(given_from_object))) @ given_from_object
+    return boxed.subset(segment_part(boxed.transformed(level), _around(shape.part, level)))
 
 
 def _novelty(states: States, model: Model) -> float:

@@ -20,14 +20,14 @@ from statrec_ros.training.segmentation import TABLE_QUANTILE, TABLE_TOLERANCE
 BASE_BAND = 1.5  # px about the lowest states, within which the bottom edges' lie
 
 SOFTNESS = 1.0  # px by which any part's edges may be off its faces
-MOST_SHIFT = 3.0  # px across the line of sight; depth that is further off is not registered
-LEAST_BIAS = 0.002  # a smaller one may as well be the images'
+MAX_SHIFT = 3.0  # px across the line of sight; depth that is further off is not registered
+MIN_BIAS = 0.002  # a smaller one may as well be the images'
 
 
 def learn_support_plane(views: Sequence[View], states: States, part: Part) -> SupportPlane:
     """Return the table: from the views' plane if the part stood on it, or its lowest edges."""
-    firm = states.is_edge & (state_reliability(states) > RELIABLE)
-    heights = states.means[firm if firm.any() else states.is_edge, 2]
+    reliable = states.is_edge & (state_reliability(states) > RELIABLE)
+    heights = states.means[reliable if reliable.any() else states.is_edge, 2]
     misses = np.abs(heights - np.quantile(heights, TABLE_QUANTILE, method="lower"))
     lowest = float(np.median(heights[misses < BASE_BAND * states.resolution]))
     planes = [
@@ -52,7 +52,7 @@ def learn_ranges(
     if not scales:
         return None
     scale = float(np.median(list(scales.values())))
-    scale = scale if abs(scale - 1) > LEAST_BIAS else 1.0
+    scale = scale if abs(scale - 1) > MIN_BIAS else 1.0
     true = [replace(view, depth=view.depth / scale) for view in scales if view.depth is not None]
     states = learn_range_states(true, part, progress)
     return RangeModel(states, scale) if states else None
@@ -71,6 +71,6 @@ def _scale_of(view: View, stock: PackedMixture) -> float | None:
         return None
     shift = measurement.residual[:3]
     along = float(shift @ center / (center @ center))
-    registered = np.linalg.norm(shift - along * center) < MOST_SHIFT * center[2] / focal
+    registered = np.linalg.norm(shift - along * center) < MAX_SHIFT * center[2] / focal
     scale = rough * (1 + along)
     return scale if registered and abs(scale - 1) <= MAX_DEPTH_BIAS else None

@@ -28,16 +28,16 @@ from statrec_ros.training.reconstruction import refitted
 from statrec_ros.training.symmetry import IRREGULAR_ANGLES, MAX_ORDER, detect_symmetry
 
 HELD_SHARE = 0.2  # of the views; without more, the second model would be plainly the worse one
-LEAST_HELD, MOST_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
+MIN_HELD, MAX_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
 EXAMPLES = 6
 
-LARGEST_DIAMETER = 256  # px of the box's diagonal; a larger part is shrunk
+MAX_DIAMETER = 256  # px of the box's diagonal; a larger part is shrunk
 SIDE = 1.4  # box diagonals; the search wants some background
 QUALITY = 90  # JPEG's; below it, blocks begin to show as edges
 
 UNTRACKED = LocalizerSettings(tracking=False)
 
-ON_AXIS = 0.02  # box diagonals between the box's centre and the axis that the edges show
+ON_AXIS = 0.02  # box diagonals between the box's center and the axis that the edges show
 PROTRUDING = 0.95  # the quantile of the points that counts; the rest may be shadows
 
 
@@ -82,10 +82,10 @@ def validate(
 
 
 def held_out(views: Sequence[View], part: Part) -> list[View]:
-    """The middle view of each of some patches of directions, so that its neighbours stay."""
-    if len(views) <= LEAST_HELD:
+    """The middle view of each of some patches of directions, so that its neighbors stay."""
+    if len(views) <= MIN_HELD:
         return list(views)
-    count = int(np.clip(round(HELD_SHARE * len(views)), LEAST_HELD, MOST_HELD))
+    count = int(np.clip(round(HELD_SHARE * len(views)), MIN_HELD, MAX_HELD))
     directions = np.array([part.direction_to_camera(view.camera_from_object) for view in views])
     separations = pairwise_angles(directions, directions)
     central = int(separations.sum(axis=0).argmin())
@@ -125,7 +125,7 @@ def _confusions(
 def example_of(view: View, trial: Trial, part: Part) -> Example:
     """The view's part, in the middle of a small picture."""
     distance = float(np.linalg.norm(transform(view.camera_from_object, np.array(part.center))))
-    diameter = min(view.camera.fx * part.diameter / distance, LARGEST_DIAMETER)
+    diameter = min(view.camera.fx * part.diameter / distance, MAX_DIAMETER)
     cut = centered_view(view, part, diameter, round(SIDE * diameter))
     jpeg = cv2.imencode(".jpg", cut.image, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1]
     return Example(trial, jpeg.ravel(), cut.camera, to_xyz_rpy(cut.camera_from_object))
@@ -170,18 +170,18 @@ def _best_on_part(
 
 
 def asymmetry(model: Model) -> float:
-    """By how many box diagonals the part sticks out of itself after a symmetric turn.
+    """By how many box diagonals the part sticks out of itself after a symmetric rotation.
 
     Trials cannot tell, since they count such poses as equal. It is 0 if the edges bear the symmetry
     out. Else both they and the hull have to show it, since a print on the part changes only the
     edges, and a shadow mostly the hull.
     """
     part, states = model.part, model.octaves[0]
-    if part.symmetry == 1 or model.symmetry_found or _is_borne_out(states, part):
+    if part.symmetry == 1 or model.symmetry_found or _is_supported(states, part):
         return 0.0
     shapes = states.means[state_reliability(states) > RELIABLE], model.hull
-    turns = IRREGULAR_ANGLES if part.symmetry == CONTINUOUS else [2 * np.pi / part.symmetry]
-    misfits = (min(_misfit(shape - part.center, turn) for shape in shapes) for turn in turns)
+    angles = IRREGULAR_ANGLES if part.symmetry == CONTINUOUS else [2 * np.pi / part.symmetry]
+    misfits = (min(_misfit(shape - part.center, angle) for shape in shapes) for angle in angles)
     return max(misfits) / part.diameter
 
 
@@ -196,13 +196,13 @@ def overlooked_symmetry(trials: Sequence[Trial], part: Part) -> int | None:
     return None
 
 
-def _is_borne_out(states: States, part: Part) -> bool:
+def _is_supported(states: States, part: Part) -> bool:
     shown = detect_symmetry(states, replace(part, symmetry=1))
     order, said = shown.symmetry, part.symmetry
     includes = order == CONTINUOUS or (said != CONTINUOUS and order % said == 0)
     return includes and math.dist(shown.center, part.center) < ON_AXIS * part.diameter
 
 
-def _misfit(points: Floats, turn: float) -> float:
-    turned = transform(from_rpy((0, 0, 0), 0, 0, turn), points)
-    return float(np.quantile(scipy.spatial.cKDTree(points).query(turned)[0], PROTRUDING))
+def _misfit(points: Floats, angle: float) -> float:
+    rotated = transform(from_rpy((0, 0, 0), 0, 0, angle), points)
+    return float(np.quantile(scipy.spatial.cKDTree(points).query(rotated)[0], PROTRUDING))

@@ -15,7 +15,7 @@ from statrec_ros.geometry.poses import transform
 from statrec_ros.localization.setup_faults import (
     RECALIBRATE,
     UNMIRROR,
-    describe_other_half,
+    describe_alternate_calibration,
     describe_wrong_aspect,
     square_pixel_cameras,
 )
@@ -24,11 +24,11 @@ from statrec_ros.point_mixture.states import RELIABLE, States, state_reliability
 from statrec_ros.training.bundle_adjustment import ViewConsistency
 from statrec_ros.training.segmentation import overhang
 
-MIN_VIEWS = 12  # a feature's depth needs the votes of its neighbours
+MIN_VIEWS = 12  # a feature's depth needs the votes of its neighbors
 MAX_VIEWS = 2000
 MIN_DIAMETER = 30  # px; a smaller box holds too few features
-MIN_STATES = 20  # firm ones; a small washer has more
-MAX_OVERHANG = 0.1  # of the part's structure; stray states and close neighbours make less
+MIN_STATES = 20  # reliable ones; a small washer has more
+MAX_OVERHANG = 0.1  # of the part's structure; outlier states and close neighbors make less
 MAX_OUTLIERS = 0.3  # of the views
 MIN_AGREEMENT = 0.25
 CHECK_POSES = (
@@ -65,7 +65,7 @@ def showing_the_box(views: Sequence[View], part: Part) -> list[View]:
         raise InputError(
             f"{len(usable) or 'None'} of the {len(views)} views see the box, whole and at least "
             f"{MIN_DIAMETER} pixels across",
-            "Check the box's size and centre (in metres), the object frame, and that the camera's "
+            "Check the box's size and center (in meters), the object frame, and that the camera's "
             "frame is the optical one.",
         )
     if (sides := len(well_apart(usable, part))) < MIN_VIEWS:
@@ -86,7 +86,7 @@ def well_apart(views: Sequence[View], part: Part) -> list[View]:
 
 
 def shows_box(view: View, part: Part) -> bool:
-    """Whether the box's centre is in the image, and the box neither tiny nor around the camera."""
+    """Whether the box's center is in the image, and the box neither tiny nor around the camera."""
     center, camera = transform(view.camera_from_object, np.array(part.center)), view.camera
     if not part.diameter / 2 < center[2] < part.diameter * camera.fx / MIN_DIAMETER:
         return False
@@ -102,7 +102,7 @@ def check_box(states: States, part: Part) -> None:
         sides = " ".join(f"{side:.3f}" for side in needed)
         raise InputError(
             f"The box cuts the part: {share:.0%} of its edges lie outside",
-            f"Centre the box on the part and make it larger (here at least {sides} m), or clear "
+            f"Center the box on the part and make it larger (here at least {sides} m), or clear "
             "away what touches the part.",
         )
 
@@ -129,14 +129,14 @@ def check_rest(views: Sequence[View], agreement: ViewConsistency) -> None:
 
 
 def consistent(views: Sequence[View], agreement: ViewConsistency) -> list[View]:
-    """The views that agree with their neighbours, if they show one part in one place."""
+    """The views that agree with their neighbors, if they show one part in one place."""
     check_rest(views, agreement)
     outliers = agreement.outliers()
     if outliers.mean() > MAX_OUTLIERS or np.median(agreement.shares) < MIN_AGREEMENT:
         raise InputError(
             "Neighbouring views do not show the part where their poses put it", CHECK_POSES
         )
-    return [view for view, stray in zip(views, outliers, strict=True) if not stray]
+    return [view for view, is_outlier in zip(views, outliers, strict=True) if not is_outlier]
 
 
 class OtherCalibration(NamedTuple):
@@ -154,7 +154,7 @@ def other_calibrations(views: Sequence[View], poses_disagree: bool) -> Iterator[
     camera, other = views[-1].camera, views[-1].alternate_calibration
     if other:
         yield OtherCalibration(
-            View.with_alternate_calibration, describe_other_half(other), mends=True
+            View.with_alternate_calibration, describe_alternate_calibration(other), mends=True
         )
     for name in square_pixel_cameras(camera):
         finding = InputError(describe_wrong_aspect(camera, name), RECALIBRATE)

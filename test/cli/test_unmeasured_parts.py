@@ -114,5 +114,7 @@ def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused, mon
     top, under = filmed(Path("top"), plain), filmed(Path("under"), marked)
     words = ["train", top, "--add", under, "--name", "plate", "--out", "plate.statrec"]
     assert "lay it on a side first" in refused(*words)
-    monkeypatch.setattr(registration, "LEAST_SHARE", 0.0)  # as if its mark showed in fewer views
+    monkeypatch.setattr(
+        registration, "MIN_INLIER_SHARE", 0.0
+    )  # as if its mark showed in fewer views
     assert "which way up" in refused(*words)

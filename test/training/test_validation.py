@@ -10,7 +10,7 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import from_rpy, inverse
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.model.verdict import MOST_ASYMMETRY
+from statrec_ros.model.verdict import MAX_ASYMMETRY
 from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW
@@ -101,7 +101,7 @@ def test_a_symmetry_that_the_part_lacks_fails(views, cross):
     assert "lacks the symmetry" in examine(views, model, fit=lambda *_: model).faults
     assert cross.verdict.asymmetry == 0
     beside = replace(cross, part=replace(cross.part, center=(0.02, 0.0, 0.0)))
-    assert asymmetry(beside) > MOST_ASYMMETRY
+    assert asymmetry(beside) > MAX_ASYMMETRY
 
 
 def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elbow, cross):

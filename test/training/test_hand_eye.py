@@ -75,7 +75,7 @@ def test_a_perfect_robot_is_left_alone(elbow_file):
 
 
 def test_the_error_is_found_also_beyond_the_views_that_are_adjusted_together(views, monkeypatch):
-    monkeypatch.setattr(pose_correction, "MOST_VIEWS", 28)
+    monkeypatch.setattr(pose_correction, "MAX_VIEWS", 28)
     study, hand_eye = corrected(miscalibrated(views))
     assert hand_eye.significant
     assert hand_eye.undetermined == ()
