@@ -43,7 +43,7 @@ lint: setup
 	$(BIN)/python -m mypy
 
 docs: setup
-	$(BIN)/python -m statrec_ros.cli.reference
+	$(BIN)/python docs/write_reference.py
 
 benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)

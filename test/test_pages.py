@@ -2,13 +2,13 @@
 
 import ast
 import re
+import runpy
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
 
 from statrec_ros.cli.main import COMMANDS, main
-from statrec_ros.cli.reference import current_page
 from statrec_ros.localization.detection import Reason
 
 ROOT = Path(__file__).parent.parent
@@ -82,6 +82,7 @@ def test_the_orthographic_example_finds_the_pose():
 
 
 def test_the_reference_is_current():
+    current_page = runpy.run_path(str(ROOT / "docs/write_reference.py"))["current_page"]
     assert REFERENCE.read_text() == current_page(REFERENCE), "run: make docs"
 
 

@@ -1,1 +1,1 @@
-"""The `statrec` command: a module for each of its commands."""
+"""The `statrec` command."""

@@ -14,8 +14,8 @@ from statrec_ros.io.backgrounds import BACKGROUND
 from statrec_ros.workflows.backgrounds import learn_and_save_background
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_background_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `background`."""
     add_source_flags(parser, "The fixed camera's images, video or bag.")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="For 'localize --background'."
@@ -23,8 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bag_flags(parser)
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_background(options: Namespace) -> None:
+    """Learn the static background of a fixed camera."""
     require_savable(options.out, BACKGROUND, inputs_of(options))
     with open_source(options) as (items, total):
         spread = islice(items, 0, None, max(math.ceil(total / MAX_STATIC_IMAGES), 1))

@@ -16,8 +16,8 @@ from statrec_ros.workflows.drops import Dropped, Drops
 from statrec_ros.workflows.lessons import lesson_of, reference_frame
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_collect_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `collect`."""
     parser.add_argument("source", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="VIEWS", help="The folder for the views."
@@ -34,8 +34,8 @@ def add_teaching_flags(parser: ArgumentParser) -> None:
     add_bag_flags(parser)
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_collect(options: Namespace) -> None:
+    """Keep the good views of a part from a bag."""
     if Inputs([options.out]).folder_around(options.source):  # earlier views would take it along
         raise InputError(f"{options.out} holds the bag", "Choose a new or empty folder.")
     name = options.name or options.out.resolve().name

@@ -29,8 +29,8 @@ LIGHT = (-0.3, 0.4, 0.87)  # not the one that the parts were taught in
 MAX_DISTANCE, MAX_ANGLE = 0.005, np.radians(3)  # m, rad; beyond these the demo has failed
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_demo_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `demo`."""
     parser.add_argument(
         "--out",
         type=Path,
@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(options: Namespace) -> int:
-    """Run the command. The status is 1 if a part was missed or misplaced."""
+def run_demo(options: Namespace) -> int:
+    """Teach, train and find two parts of a rendered cell, through the real nodes."""
     from statrec_ros.nodes.transport import use_default_middleware
 
     use_default_middleware()

@@ -36,8 +36,8 @@ _SEARCHING = ("method", "distance_range", "depth", "min_score")
 _PRECISION = ("max_position_sigma", "max_angle_sigma")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_evaluate_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `evaluate`."""
     flag = parser.add_argument
     flag("source", type=Path, metavar="SOURCE", help="A bag, a views folder or a BOP scene.")
     add_models_flag(parser)
@@ -50,8 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bag_flags(parser)
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_evaluate(options: Namespace) -> None:
+    """Score a model on posed views or a bag."""
     if options.out:
         require_replaceable(options.out, SCORES, inputs_of(options))
     kind, library = _kind(options), load_library(options)

@@ -17,8 +17,8 @@ from statrec_ros.report.inspection import bag_contents, views_contents
 from statrec_ros.report.page import PAGE, describe_model, model_page
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_inspect_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `inspect`."""
     parser.add_argument(
         "path",
         type=Path,
@@ -28,8 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="Also write it as a page.")
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_inspect(options: Namespace) -> None:
+    """Say what a model, a views folder or a bag holds, and what it lacks."""
     if options.out:
         require_replaceable(options.out, PAGE, inputs_of(options))
     text, make_page = _inspect(options.path)

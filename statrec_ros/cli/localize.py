@@ -21,8 +21,8 @@ from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
 from statrec_ros.workflows.threads import thread_count
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_localize_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `localize`."""
     add_source_flags(parser, "A bag, a views folder, a BOP scene, a snapshot, images or a video.")
     add_models_flag(parser)
     parser.add_argument(
@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bag_flags(parser)
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_localize(options: Namespace) -> None:
+    """Find the taught parts in every frame of a source."""
     library, saved, scene = load_library(options), LocalizerSettings(), options.background
     if is_snapshot(options.source):
         saved = snapshot_settings(options.source)

@@ -5,27 +5,43 @@ import gc
 import os
 import re
 import sys
-from argparse import ArgumentParser
-from collections.abc import Iterable
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from itertools import takewhile
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from statrec_ros import __version__
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import CHECK_DISK
 from statrec_ros.workflows.threads import limit_library_threads
 
-COMMANDS = (
-    *("demo", "plan-views", "collect", "train", "set-origin"),
-    *("background", "localize", "evaluate", "inspect", "play"),
-)
+COMMANDS = {
+    "demo": "demo",
+    "plan-views": "train",
+    "collect": "train",
+    "train": "train",
+    "set-origin": "train",
+    "background": "localize",
+    "localize": "localize",
+    "evaluate": "evaluate",
+    "inspect": "evaluate",
+    "play": "demo",
+}
+"""Each command's module, which defines `add_COMMAND_arguments` and `run_COMMAND`."""
 
 
-def command_named(name: str) -> ModuleType:
-    """Its module, with `add_arguments` and `run`."""
-    return import_module(f"statrec_ros.cli.{name.replace('-', '_')}")
+class Command(NamedTuple):
+    """A command's functions. The docstring of `run` is its summary, and the result its status."""
+
+    add_arguments: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], int | None]
+
+
+def command_named(name: str) -> Command:
+    """Import a command."""
+    module, word = import_module(f"statrec_ros.cli.{COMMANDS[name]}"), name.replace("-", "_")
+    return Command(getattr(module, f"add_{word}_arguments"), getattr(module, f"run_{word}"))
 
 
 class _Parser(ArgumentParser):
@@ -44,7 +60,7 @@ def main(arguments: Iterable[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Importing the other commands too would slow the start.
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
-        summary = (command := command_named(name)).__doc__
+        summary = (command := command_named(name)).run.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(list(takewhile(lambda word: word != "--ros-args", words)))
     limit_library_threads()

@@ -29,8 +29,8 @@ from statrec_ros.workflows.lessons import lesson_of
 OWN_FRAME = "object"  # names the part's frame if its place is not given
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_plan_views_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `plan-views`."""
     parser.add_argument(
         "views", type=Path, nargs="?", metavar="VIEWS", help="Plan only what this folder lacks."
     )
@@ -55,8 +55,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "the collector", SelectionSettings, "min_view_angle")
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_plan_views(options: Namespace) -> None:
+    """Write the camera poses from which to teach a part."""
     lesson, views = _lesson(options)
     plan = plan_views(
         lesson,

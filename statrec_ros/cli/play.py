@@ -8,8 +8,8 @@ from statrec_ros.cli.ros import require_ros
 from statrec_ros.cli.sources import reading_bag
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_play_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `play`."""
     parser.add_argument("bag", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
     parser.add_argument("--loop", action="store_true", help="Start again at the end.")
     parser.add_argument("--clock", action="store_true", help="Publish the bag's time on /clock.")
@@ -20,8 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--wait", action="store_true", help="Start once a node has subscribed.")
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_play(options: Namespace) -> None:
+    """Publish a bag's images, CameraInfo and TF."""
     require_ros()
     from statrec_ros.nodes.replay import open_player, require_rate
 

@@ -19,8 +19,8 @@ MOST_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed
 ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_set_origin_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `set-origin`."""
     parser.add_argument("model", type=Path, metavar="MODEL", help="The .statrec file to change.")
     parser.add_argument(
         "--position",
@@ -38,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def run(options: Namespace) -> None:
-    """Run the command."""
+def run_set_origin(options: Namespace) -> None:
+    """Move the frame whose poses a model reports, such as to the grasp point."""
     file = read_model_file(options.model)
     if not file.model.is_metric:
         raise InputError(

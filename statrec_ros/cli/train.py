@@ -25,8 +25,8 @@ _OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
 _OF_FIRST_SIDE = {"size", "center", "object_pose"}
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_train_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `train`."""
     add_source_flags(
         parser, "A bag, a views folder or a BOP scene; without poses, also images or a video."
     )
@@ -51,8 +51,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_teaching_flags(parser)
 
 
-def run(options: Namespace) -> int:
-    """Run the command. The status is 1 if the model has failed its verdict."""
+def run_train(options: Namespace) -> int:
+    """Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
     require_model_path(options.out, options.name, inputs_of(options))
     if is_image_lesson(options) and options.add:
         raise InputError("--add takes posed views", "Put all images into one folder.")

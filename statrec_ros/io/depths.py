@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,10 +13,9 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.io import folders
 from statrec_ros.io.encodings import raw_values
 from statrec_ros.io.files import write_atomically
+from statrec_ros.io.folders import Picture
 from statrec_ros.io.image_sizes import require_pixel_limit
 from statrec_ros.io.images import read_pixels
-
-Picture = TypeVar("Picture", View, Frame)
 
 MILLIMETRE = 0.001
 _ENCODINGS = {"16UC1": ("u2", MILLIMETRE), "32FC1": ("f4", 1.0)}

@@ -21,11 +21,6 @@ def is_rectified(choice: str, topic: str) -> bool:
     return bool(re.search(r"(^|[/_])rect", topic)) if choice == "auto" else choice == "true"
 
 
-def camera_info_topic(image_topic: str) -> str:
-    """The image topic's sibling, on which drivers publish CameraInfo."""
-    return re.sub(r"[^/]*$", "camera_info", image_topic.removesuffix("/compressed"), count=1)
-
-
 def add_transform(buffer: TransformBuffer, stamped: Any, static: bool) -> None:
     """Put a TransformStamped into the buffer."""
     p, q = stamped.transform.translation, stamped.transform.rotation

@@ -15,7 +15,7 @@ from statrec_ros.io.encodings import (
     shows_light,
 )
 from statrec_ros.io.images import REPUBLISH, require_picture
-from statrec_ros.io.messages import camera_info_topic
+from statrec_ros.io.topics import camera_info_topic
 from statrec_ros.workflows.depths import share_a_frame
 
 _TRANSPORT = re.compile(r"/(compressed|zstd|theora|ffmpeg|foxglove|h26[45]|hevc)$")

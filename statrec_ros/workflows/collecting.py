@@ -15,9 +15,9 @@ from statrec_ros.io.views import ViewsFolder
 from statrec_ros.settings import SelectionSettings
 from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.training.view_checks import MIN_VIEWS
-from statrec_ros.workflows.drops import Dropped, Drops, dropping
+from statrec_ros.workflows.drops import SETUP_FAULTS, Dropped, Drops, dropping
 from statrec_ros.workflows.guessing import provisional
-from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, MISTAKES, likeness
+from statrec_ros.workflows.mistakes import COMPARABLE, LEAST_LIKENESS, likeness
 from statrec_ros.workflows.pairing import Pairer
 from statrec_ros.workflows.selection import Selector
 from statrec_ros.workflows.shots import Shot
@@ -112,7 +112,7 @@ class Collector:
             raise unstored
         if drops.counts:
             example = self.moved or drops.commonest()
-            mistaken = example.reason in MISTAKES and len(self.directions) < MIN_VIEWS
+            mistaken = example.reason in SETUP_FAULTS and len(self.directions) < MIN_VIEWS
             if mistaken or self.moved or not self.directions:
                 made = f"{count or 'None'} of the images on {topic} made a view ({drops})"
                 raise InputError(f"{made}. {example.cause}", example.remedy)

@@ -12,7 +12,7 @@ from statrec_ros.geometry.part import MAX_SIDE, Part
 from statrec_ros.geometry.poses import from_rpy, inverse, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera, centered_view
 from statrec_ros.workflows.camera_frames import OPTICAL_FROM_LINK
-from statrec_ros.workflows.drops import SETUP_FAULTS, Dropped
+from statrec_ros.workflows.drops import Dropped
 from statrec_ros.workflows.view_quality import box_outline, in_sight
 
 MAX_DISTANCE = MAX_SIDE  # m; no hand camera learns a part from farther away
@@ -21,7 +21,6 @@ SIDE = 96  # px of the box's diagonal when views are compared
 SLACK = 2.0  # px at that size by which parallax moves an edge
 LEAST_LIKENESS = 0.4  # an unmoved part has about 0.8, one moved by a tenth of its size about 0
 
-MISTAKES = SETUP_FAULTS
 FIXED_CAMERA = (
     "fixed_camera",
     "The camera cannot move around the part: TF links the two by static transforms only",

@@ -24,7 +24,7 @@ def current_page(page: Path) -> str:
     blocks = [
         page.read_text(encoding="utf-8").partition(MARK)[0] + MARK.strip(),
         "## Commands",
-        "\n".join(f"- `{command}`: {command_named(command).__doc__}" for command in COMMANDS),
+        "\n".join(f"- `{command}`: {command_named(command).run.__doc__}" for command in COMMANDS),
         "They take these arguments, and the flags of [the parameters](#parameters).",
         _argument_table([pair for pair in arguments if not _is_setting(pair[1])]),
         "## Parameters",
