@@ -30,9 +30,8 @@ from statrec_ros.localization.classes import KnownClass, prepare
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
-from statrec_ros.tasks import RunAll, thread_pool
+from statrec_ros.tasks import RunAll, limit_library_threads, thread_pool
 from statrec_ros.training.pipeline import train
-from statrec_ros.workflows.threads import limit_library_threads
 
 RUNS = (
     *(Run(f"machined/{scene}") for scene in ("plain", "cluttered", "absent")),

@@ -32,8 +32,8 @@ from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, ELBOW, RAMP
+from statrec_ros.tasks import limit_library_threads
 from statrec_ros.training.pipeline import train
-from statrec_ros.workflows.threads import limit_library_threads
 
 APART = np.radians((20.0, 40.0))  # between each two views of a triple
 TRIPLES = 300  # of a row, at most

@@ -8,7 +8,7 @@ from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import figure, header, row
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 CAT = ("cat",)
 ACCURACY = (

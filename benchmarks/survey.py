@@ -13,9 +13,9 @@ from statrec_ros.geometry.poses import from_rpy, inverse, to_xyz_rpy, transform
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import limit_library_threads
 from statrec_ros.training.bounding_box import estimate_box, reframed
 from statrec_ros.training.pipeline import train
-from statrec_ros.workflows.threads import limit_library_threads
 
 SETS = {"machined": ("plain", "cluttered"), "gantry": ("plain", "pasted")}
 BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0.0, 0.0, 0.44)  # hides the part's frame

@@ -1,5 +1,6 @@
 """Every setting, declared once for the node parameters, the flags and the reference."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -368,3 +369,8 @@ NODE_SETTINGS: dict[str, dict[type[Settings], bool]] = {
     },
 }
 """Each node's groups, and whether they can be changed while it runs."""
+
+
+def camera_info_topic(image_topic: str) -> str:
+    """Return the image topic's sibling, on which drivers publish CameraInfo."""
+    return re.sub(r"[^/]*$", "camera_info", image_topic.removesuffix("/compressed"), count=1)

@@ -1,5 +1,6 @@
 """How long work is spread over threads, and how it reports its progress."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,9 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import Any, Generic, Protocol, TypeVar, cast
 
+import cv2
+from threadpoolctl import threadpool_limits
+
 T = TypeVar("T")
 _TaskResult = tuple[int, Any, Exception | None]  # a task's index, and its result or its error
 LINGER = 0.005  # s that a worker waits for a frame's next call
@@ -18,6 +22,8 @@ Progress = Callable[[float, str], None]
 """Takes the finished fraction and the current step's name. It may raise `Cancelled`."""
 Notify = Callable[[str], object]
 """Takes a message for the user."""
+
+MAX_DEFAULT_THREADS = 4  # a frame has too few tasks for more, and the robot has other work
 
 
 def ignore_progress(fraction: float, step: str) -> None:
@@ -132,3 +138,15 @@ def thread_pool(threads: int) -> Iterator[RunAll]:
     """Yield a `RunAll` that is backed by that many threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="statrec") as pool:
         yield ThreadPool(pool.submit, threads)
+
+
+def thread_count(wanted: int) -> int:
+    """What the `threads` setting means on this machine."""
+    return wanted or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
+
+
+def limit_library_threads() -> None:
+    """Keep BLAS and OpenCV to their caller's thread, so that `run_all` alone spreads the work."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the copies that are loaded later
+    threadpool_limits(1)
+    cv2.setNumThreads(1)

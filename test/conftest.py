@@ -12,7 +12,7 @@ from statrec_ros.geometry.poses import angle_between, distance_between
 from statrec_ros.nodes.transport import use_default_middleware
 from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, teaching_views, tour, write_bag
 from statrec_ros.simulation.solids import ELBOW
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

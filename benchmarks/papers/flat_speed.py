@@ -14,7 +14,7 @@ from benchmarks.papers.flat import occluded_scenes, searcher
 from benchmarks.papers.flat_scenes import plate, teaching_image
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 PEERS = "STATREC_PEERS"  # the variable that names a Python with opencv-contrib
 TIMED = 40  # scenes

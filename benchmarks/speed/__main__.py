@@ -12,7 +12,7 @@ from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.speed import commands, kernels, library, node
 from benchmarks.speed.cell import Cell
 from benchmarks.tables import figure, header, row
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 ONE_CLASS = (Run("machined/plain", ("l_piece",)), Run("machined/cluttered", ("bracket",)))
 CAT = Run("linemod/cat_same_room", ("cat",))

@@ -1,35 +1,42 @@
-"""Score a model on posed views or a bag."""
+"""The commands that judge a model or its data: evaluate and inspect."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from statrec_ros.cli.console import counting, say
-from statrec_ros.cli.flags import add_flags, overridden
-from statrec_ros.cli.inputs import inputs_of
-from statrec_ros.cli.models import add_models_flag, load_library
-from statrec_ros.cli.sources import add_bag_flags, bag_camera, bop_scene, reading_bag
-from statrec_ros.errors import InputError
+from statrec_ros.cli.common import (
+    add_bag_flags,
+    add_flags,
+    add_models_flag,
+    bag_camera,
+    bop_scene,
+    counting,
+    inputs_of,
+    load_library,
+    overridden,
+    reading_bag,
+    say,
+)
+from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.transform_link import same_mount
-from statrec_ros.io import bop
-from statrec_ros.io.files import write_atomically
-from statrec_ros.io.outputs import require_replaceable
-from statrec_ros.io.sources import POSED, Kind, kind_of
-from statrec_ros.io.views import ViewsFolder
+from statrec_ros.io import models
+from statrec_ros.io.bags import open_bag
+from statrec_ros.io.files import require_replaceable, write_atomically
+from statrec_ros.io.sources import POSED, BagCamera, Kind, kind_of
+from statrec_ros.io.view_selection import Selector
+from statrec_ros.io.views import ViewsFolder, capture_spec_of, reference_frame
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
+from statrec_ros.report.inspection import bag_contents, views_contents
+from statrec_ros.report.page import PAGE, describe_model, model_page
 from statrec_ros.report.summaries import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
-from statrec_ros.training.evaluation import frame_of
-from statrec_ros.workflows.bag_camera import BagCamera
-from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.evaluation import evaluate
-from statrec_ros.workflows.lessons import lesson_of, reference_frame
-from statrec_ros.workflows.selection import Selector
+from statrec_ros.training import evaluation
+from statrec_ros.training.evaluation import evaluate, frame_of
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
 _SEARCHING = ("method", "distance_range", "depth", "min_score")
@@ -97,7 +104,7 @@ def _chosen(models: list[Model], name: str | None, source: Path, kind: Kind) -> 
 @contextmanager
 def _cases(
     options: Namespace, kind: Kind, model: Model
-) -> Iterator[tuple[Iterable[bop.Case], bool]]:
+) -> Iterator[tuple[Iterable[evaluation.Case], bool]]:
     """The source's cases, and whether it says where the part is."""
     if kind is Kind.SCENE:
         scene = bop_scene(options)
@@ -118,8 +125,8 @@ def _cases(
 def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View]:
     """The images that teaching could use: while the arm moves, TF is no truth."""
     place = replace(overridden(PartSettings(), options), size=part.size, center=part.center)
-    lesson, drops = lesson_of(part.name, place, camera.pairer.rectified), Drops()
-    selector = Selector(lesson, overridden(SelectionSettings(), options), camera.pairer)
+    lesson, drops = capture_spec_of(part.name, place, camera.synchronizer.rectified), Drops()
+    selector = Selector(lesson, overridden(SelectionSettings(), options), camera.synchronizer)
     for shot in counting(camera, len(camera)):
         try:
             yield selector.select(shot, [])
@@ -133,14 +140,51 @@ def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View
         say(f"Of {len(camera)} images on {camera.topic}: {left_out.cause}.")
 
 
-def _of_views(views: Iterable[View], model: Model) -> Iterator[bop.Case]:
+def _of_views(views: Iterable[View], model: Model) -> Iterator[evaluation.Case]:
     warned = False
     for view in views:
         if not warned and (warned := _has_wrong_mount(view, model)):
             say("The errors include that of the hand-eye transform, which training found.")
-        yield bop.Case(frame_of(view), (view.camera_from_object,))
+        yield evaluation.Case(frame_of(view), (view.camera_from_object,))
 
 
 def _has_wrong_mount(view: View, model: Model) -> bool:
     found = model.hand_eye
     return bool(found and found.significant and view.mount and same_mount(found.mount, view.mount))
+
+
+def add_inspect_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `inspect`."""
+    parser.add_argument(
+        "path",
+        type=Path,
+        metavar="MODEL|VIEWS|BAG",
+        help="A .statrec file, a views folder or a bag.",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE.html", help="Also write it as a page.")
+
+
+def run_inspect(options: Namespace) -> None:
+    """Say what a model, a views folder or a bag holds, and what it lacks."""
+    if options.out:
+        require_replaceable(options.out, PAGE, inputs_of(options))
+    text, make_page = _inspect(options.path)
+    print(*text, sep="\n")
+    if options.out:
+        write_atomically(options.out, make_page())
+        say(f"The page is in {options.out}. Open it in a browser.")
+
+
+def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
+    if models.SUFFIX in path.suffixes and not path.is_dir():
+        file = models.read_model_file(path)
+        return describe_model(file), lambda: model_page(file)
+    if (kind := kind_of(path)) is Kind.VIEWS:
+        with (folder := ViewsFolder(path)).reading():
+            contents = views_contents(folder)
+    elif kind is Kind.BAG:
+        with open_bag(path) as bag:
+            contents = bag_contents(bag)
+    else:
+        raise InputError(f"{path} cannot be inspected", "Name a model, a views folder or a bag.")
+    return contents.lines, contents.page

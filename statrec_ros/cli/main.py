@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from statrec_ros import __version__
 from statrec_ros.errors import InputError
 from statrec_ros.io.files import CHECK_DISK
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 COMMANDS = {
     "demo": "demo",

@@ -1,28 +1,215 @@
-"""Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
+"""The commands that make a model: plan-views, collect, train and set-origin."""
 
+import math
+import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from statrec_ros.cli.collect import add_teaching_flags, collect_views
-from statrec_ros.cli.console import progress_bar, say
-from statrec_ros.cli.flags import overridden
-from statrec_ros.cli.image_lessons import add_image_flags, image_set, is_image_lesson
-from statrec_ros.cli.inputs import inputs_of
-from statrec_ros.cli.sources import add_source_flags, bop_scene, refuse_camera_flag, wants_depth
-from statrec_ros.errors import InputError
-from statrec_ros.io.models import require_model_path
+import numpy as np
+
+from statrec_ros.appearance.teaching import ImageBox
+from statrec_ros.cli.common import (
+    add_bag_flags,
+    add_flags,
+    add_source_flags,
+    bag_camera,
+    bop_scene,
+    counting,
+    inputs_of,
+    open_source,
+    overridden,
+    progress_bar,
+    reading_bag,
+    refuse_camera_flag,
+    say,
+    wants_depth,
+)
+from statrec_ros.errors import Dropped, Drops, InputError
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.part import MAX_SIDE, Part
+from statrec_ros.geometry.poses import (
+    ZERO_XYZ_RPY,
+    Pose,
+    XyzRpy,
+    from_xyz_rpy,
+    inverse,
+    require_radians,
+)
+from statrec_ros.io.calibration import read_calibration
+from statrec_ros.io.collection import Collector
+from statrec_ros.io.files import Inputs, require_replaceable, write_atomically
+from statrec_ros.io.models import (
+    failure_of,
+    read_model_file,
+    require_model_path,
+    save_model,
+    train_and_save,
+)
+from statrec_ros.io.results import PLAN, plan_text
+from statrec_ros.io.sequences import image_key, read_boxes
 from statrec_ros.io.sources import POSED, Kind, kind_of
-from statrec_ros.io.views import ViewsFolder
+from statrec_ros.io.views import ViewsFolder, capture_spec_of, part_spec_of, reference_frame
+from statrec_ros.report.findings import numbers
+from statrec_ros.report.inspection import lack_of_views
 from statrec_ros.report.page import report_training
-from statrec_ros.settings import PartSettings
-from statrec_ros.training.training_set import TrainingSet
-from statrec_ros.workflows.lessons import brief_of
-from statrec_ros.workflows.teaching import train_and_save
+from statrec_ros.settings import (
+    CameraSettings,
+    GuidanceSettings,
+    LocalizerSettings,
+    PartSettings,
+    SelectionSettings,
+)
+from statrec_ros.training.training_set import CaptureSpec, ImageSet, TrainingSet
+from statrec_ros.training.view_checks import MAX_VIEWS
+from statrec_ros.training.view_planning import AIM_FIRST, plan_views
+
+OWN_FRAME = "object"  # names the part's frame if its place is not given
 
 _OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
 _OF_FIRST_SIDE = {"size", "center", "object_pose"}
+
+MAX_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
+ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
+
+
+def add_plan_views_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `plan-views`."""
+    parser.add_argument(
+        "views", type=Path, nargs="?", metavar="VIEWS", help="Plan only what this folder lacks."
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="A .json, .jsonl, .yaml or .csv. Default: JSON on standard output.",
+    )
+    parser.add_argument(
+        "--camera", type=Path, metavar="CALIBRATION.yaml", help="Keep the box in its sight."
+    )
+    parser.add_argument(
+        "--start",
+        type=float,
+        nargs=6,
+        metavar=("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
+        help="The pose of the camera's optical frame now. Default: the last view's, or above.",
+    )
+    add_flags(parser, "the part", PartSettings)
+    add_flags(parser, "the views", GuidanceSettings)
+    add_flags(parser, "the collector", SelectionSettings, "min_view_angle")
+
+
+def run_plan_views(options: Namespace) -> None:
+    """Write the camera poses from which to teach a part."""
+    lesson, views = _planned_spec(options)
+    plan = plan_views(
+        lesson,
+        overridden(GuidanceSettings(), options),
+        [lesson.frame_from_object @ inverse(view.camera_from_object) for view in views],
+        _start(options),
+        _camera(options, views),
+        overridden(SelectionSettings(), options).min_view_angle,
+    )
+    if plan is None:
+        raise InputError("It is not known yet where the part lies", AIM_FIRST)
+    if options.out:
+        text = plan_text(lesson.frame, plan.poses, options.out.suffix)
+        require_replaceable(options.out, PLAN, inputs_of(options))
+        write_atomically(options.out, text.encode())
+    else:
+        sys.stdout.write(plan_text(lesson.frame, plan.poses))
+    if views:
+        say(str(plan))
+    if plan.poses:
+        where = f"in the frame '{lesson.frame}', about {plan.distance:.2f} m from the part"
+        say(f"Planned {len(plan.poses)} poses of the camera's optical frame {where}.")
+
+
+def _planned_spec(options: Namespace) -> tuple[CaptureSpec, list[View]]:
+    part = overridden(PartSettings(), options)
+    if not options.views:
+        if not (part.object_frame or part.object_pose):
+            part = replace(part, object_frame=OWN_FRAME)
+        lesson = capture_spec_of("part", part, False)
+        _check_plan_units("--object-pose", lesson.pose or ZERO_XYZ_RPY)
+        _check_plan_units("--center", part.center)
+        return lesson, []
+    if replace(part, side=1) != PartSettings():
+        raise InputError(f"{options.views} remembers its part", "Leave out its size and place.")
+    folder = ViewsFolder(options.views).side(part.side)
+    with folder.reading():
+        return folder.lesson(), folder.views()
+
+
+def _start(options: Namespace) -> Pose | None:
+    if not options.start:
+        return None
+    _check_plan_units("--start", options.start)
+    return from_xyz_rpy(options.start)
+
+
+def _check_plan_units(flag: str, place: Sequence[float]) -> None:
+    if not np.abs(place).max() <= MAX_SIDE:
+        raise InputError(f"{flag} is {list(place)}", "Give metres and radians.")
+
+
+def _camera(options: Namespace, views: list[View]) -> Camera | None:
+    if options.camera:
+        return read_calibration(options.camera, rectified=False).camera
+    return views[-1].camera if views else None
+
+
+def add_collect_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `collect`."""
+    parser.add_argument("source", type=Path, metavar="BAG", help="A ROS 2 or ROS 1 bag.")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="VIEWS", help="The folder for the views."
+    )
+    parser.add_argument("--name", help="The part's class name. Default: the folder's.")
+    add_teaching_flags(parser)
+
+
+def add_teaching_flags(parser: ArgumentParser) -> None:
+    """The flags that `collect_views` reads."""
+    add_flags(parser, "the part", PartSettings)
+    add_flags(parser, "choosing a bag's views", SelectionSettings)
+    add_flags(parser, "depth", LocalizerSettings, "depth")
+    add_bag_flags(parser)
+
+
+def run_collect(options: Namespace) -> None:
+    """Keep the good views of a part from a bag."""
+    if Inputs([options.out]).folder_around(options.source):  # earlier views would take it along
+        raise InputError(f"{options.out} holds the bag", "Choose a new or empty folder.")
+    name = options.name or options.out.resolve().name
+    collector = collect_views(options, name, options.out)
+    say(f"The views are in {collector.folder.path}.")
+    if too_few := lack_of_views(len(collector.directions), collector.lesson):
+        say(too_few)
+
+
+def collect_views(options: Namespace, name: str, out: Path) -> Collector:
+    """Fill the folder `out` from the bag `options.source`, and return the closed collector."""
+    part, drops = overridden(PartSettings(), options), Drops()
+    with reading_bag(options.source) as bag:
+        camera = bag_camera(bag, options, reference_frame(part))
+        lesson = capture_spec_of(name, part, camera.synchronizer.rectified)
+        selection = overridden(SelectionSettings(), options)
+        with closing(Collector(out, lesson, selection, camera.synchronizer, say)) as collector:
+            for shot in counting(camera, len(camera)):
+                try:
+                    collector.capture(shot)
+                except Dropped as drop:
+                    if drop.reason == "not_stored":
+                        raise
+                    drops.add(drop)
+    for line in collector.account(camera.topic, len(camera), drops):
+        say(line)
+    return collector
 
 
 def add_train_arguments(parser: ArgumentParser) -> None:
@@ -54,9 +241,9 @@ def add_train_arguments(parser: ArgumentParser) -> None:
 def run_train(options: Namespace) -> int:
     """Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
     require_model_path(options.out, options.name, inputs_of(options))
-    if is_image_lesson(options) and options.add:
+    if has_image_flags(options) and options.add:
         raise InputError("--add takes posed views", "Put all images into one folder.")
-    data = image_set(options) if is_image_lesson(options) else _course(options)
+    data = image_set(options) if has_image_flags(options) else _training_set(options)
     with progress_bar() as progress:
         model = train_and_save(data, options.out, progress, say)
     for line in report_training(model, options.out):
@@ -64,7 +251,7 @@ def run_train(options: Namespace) -> int:
     return 1 if model.faults else 0
 
 
-def _course(options: Namespace) -> TrainingSet:
+def _training_set(options: Namespace) -> TrainingSet:
     if overridden(PartSettings(), options).side > 1:
         raise InputError("A later side needs the first one", "Train on that, and give --add.")
     for source in options.add:
@@ -104,7 +291,7 @@ def _read(options: Namespace) -> TrainingSet:
         )
     if kind is Kind.VIEWS:
         return _corrected(ViewsFolder(options.source).training_set(), options)
-    part = brief_of(options.name, overridden(PartSettings(), options))
+    part = part_spec_of(options.name, overridden(PartSettings(), options))
     return TrainingSet.of(bop_scene(options).views(options.object_id), part)
 
 
@@ -112,4 +299,158 @@ def _corrected(course: TrainingSet, options: Namespace) -> TrainingSet:
     """With the name, the box and the symmetry that the flags give."""
     told = course.spec.part
     remembered = PartSettings(told.size or (0.0, 0.0, 0.0), told.center, str(told.symmetry))
-    return course.about(brief_of(options.name, overridden(remembered, options)))
+    return course.about(part_spec_of(options.name, overridden(remembered, options)))
+
+
+def add_image_flags(parser: ArgumentParser) -> None:
+    """Declare their flags."""
+    group = parser.add_argument_group("images without poses")
+    group.add_argument("--flat", action="store_true", help="The images show a flat part.")
+    group.add_argument(
+        "--boxes", type=Path, metavar="FILE.csv", help="Where they do: image,x,y,width,height."
+    )
+    group.add_argument(
+        "--height", type=float, metavar="M", help="A flat part's thickness, with --plane-frame."
+    )
+    group.add_argument("--turntable", action="store_true", help="They make one turn, evenly.")
+
+
+def has_image_flags(options: Namespace) -> bool:
+    """Whether any of them was given."""
+    return bool(options.flat or options.boxes or options.turntable or options.height is not None)
+
+
+def image_set(options: Namespace) -> ImageSet:
+    """Read the images as the flags ask."""
+    if not options.name.strip():
+        raise InputError("The class has no name", "Give one with --name.")
+    if options.turntable and (options.flat or options.boxes):
+        raise InputError("--turntable goes with neither --flat nor --boxes", "Choose one kind.")
+    if metric := [entry.name for entry in fields(PartSettings) if entry.name in options]:
+        raise InputError(
+            "A flat or turntable model takes its box from the images",
+            f"Leave out --{metric[0].replace('_', '-')}.",
+        )
+    if options.height is not None or overridden(CameraSettings(), options).plane_frame:
+        return ImageSet(options.name, "flat", _on_the_table(options), height=options.height)
+    if options.boxes:
+        return _from_boxes(options)
+    with open_source(options) as (items, total):
+        _require_few(total)
+        frames = [item.frame() for item in items]
+    return ImageSet(options.name, "flat" if options.flat else "turntable", frames)
+
+
+def _on_the_table(options: Namespace) -> list[Frame]:
+    """Return the frames that have the plane's transform."""
+    plane_frame = overridden(CameraSettings(), options).plane_frame
+    if not (options.flat and plane_frame and options.height is not None) or options.boxes:
+        raise InputError(
+            "A flat part's size follows from the table's plane and the part's thickness",
+            "Give --flat, --plane-frame and --height together, and no --boxes.",
+        )
+    frames, drops = [], Drops()
+    with open_source(options, metric=True) as (items, total):
+        _require_few(total)
+        for item in items:
+            try:
+                frames.append(item.frame())
+            except Dropped as drop:
+                drops.add(drop)
+    if drops.counts and not frames:
+        raise drops.commonest()
+    placed = [f for f in frames if f.camera_from_plane is not None]
+    if not placed:
+        raise InputError(
+            f"No image of {options.source} has a transform from '{plane_frame}'",
+            "Record /tf and /tf_static too, and check the frame's name.",
+        )
+    return placed
+
+
+def _from_boxes(options: Namespace) -> ImageSet:
+    """Images that have no box are left out."""
+    rows = read_boxes(options.boxes)
+    if not (wanted := {row.image for row in rows}):
+        raise InputError(f"{options.boxes} has no boxes", "Add a row for each individual.")
+    _require_few(len(wanted))
+    with open_source(options) as (items, _):
+        images = {key: i.frame() for i in items if (key := image_key(i.name)) in wanted}
+    indices = {key: index for index, key in enumerate(images)}
+    if stray := next((row for row in rows if row.image not in indices), None):
+        raise InputError(
+            f"Line {stray.line} of {options.boxes} names the image '{stray.image}', "
+            f"which is not in {options.source}",
+            "Name an image by its file, or by its index from 0 in a video or a bag.",
+        )
+    boxes = [ImageBox(indices[row.image], *row.box) for row in rows]
+    return ImageSet(options.name, "boxes", list(images.values()), boxes)
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_VIEWS:
+        raise InputError(f"There are {count} teaching images", f"Give up to {MAX_VIEWS}.")
+
+
+def add_set_origin_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `set-origin`."""
+    parser.add_argument("model", type=Path, metavar="MODEL", help="The .statrec file to change.")
+    parser.add_argument(
+        "--position",
+        type=float,
+        nargs=3,
+        metavar=("X", "Y", "Z"),
+        help="In the taught object frame, in metres. Default: as it is.",
+    )
+    parser.add_argument(
+        "--rpy",
+        type=float,
+        nargs=3,
+        metavar=("R", "P", "Y"),
+        help="Turns about its fixed x, y and z axes, in radians. Default: as they are.",
+    )
+
+
+def run_set_origin(options: Namespace) -> None:
+    """Move the frame whose poses a model reports, such as to the grasp point."""
+    file = read_model_file(options.model)
+    if not file.model.is_metric:
+        raise InputError(
+            f"{options.model} reports pixels, so it has no frame to move",
+            "Teach the part from posed views, or as a flat part with --plane-frame.",
+        )
+    part = file.model.part
+    x, y, z = options.position or part.origin[:3]
+    roll, pitch, yaw = options.rpy or part.origin[3:]
+    _check_origin_units(origin := (x, y, z, roll, pitch, yaw), part)
+    moved = replace(part, origin=origin)
+    if moved != part:
+        save_model(replace(file.model, part=moved), options.model)
+    print(_description(moved))
+    if file.model.faults:
+        say(str(failure_of(file, "No node will serve it, so none will report this frame")))
+
+
+def _check_origin_units(origin: XyzRpy, part: Part) -> None:
+    position, angles = origin[:3], origin[3:]
+    reach = math.hypot(*part.center) + part.diameter / 2 + MAX_REACH
+    if not math.dist(position, part.center) <= reach:
+        raise InputError(
+            f"The position {numbers(position)} is not within {reach:.2f} m of the part",
+            "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
+        )
+    require_radians(angles)
+
+
+def _description(part: Part) -> str:
+    position, angles = part.origin[:3], part.origin[3:]
+    if not any(part.origin):
+        return f"'{part.name}' reports its taught object frame."
+    text = (
+        f"'{part.name}' reports the frame at {numbers(position)} m in its taught object frame, "
+        f"with roll, pitch and yaw {numbers(angles)} rad "
+        f"({numbers(np.degrees(angles), 1)} degrees)."
+    )
+    if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
+        text += " That is off the symmetry axis, so any one of its equal places may be reported."
+    return text

@@ -1,37 +1,38 @@
-"""Scenes in the layout of the BOP benchmark, which counts in millimetres."""
+"""Scenes and results in the formats of the BOP benchmark, which counts in millimeters."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.poses import Pose, rigid
-from statrec_ros.io.depths import MILLIMETRE, read_depth
-from statrec_ros.io.images import ImageDecoder
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, rigid
+from statrec_ros.io.files import OutputKind, first_line_of
+from statrec_ros.io.images import MILLIMETER, ImageDecoder, read_depth
+from statrec_ros.localization.detection import Result, object_pose
+from statrec_ros.training.evaluation import Case
 
 T = TypeVar("T")
 
 CAMERA_FRAME = "camera"
-LEAST_VISIBLE = 0.3  # of an instance; a more hidden one counts neither for nor against
+MIN_VISIBLE = 0.3  # of an instance; a more hidden one counts neither for nor against
 IMAGE_FOLDERS = ("gray", "rgb", "depth")
 # Those in whose frames BOP evaluates XYZ-IBD, ITODD-MV and IPD. XYZ-IBD has a photoneo too.
 EVALUATED_SENSORS = ("xyz", "3dlong", "photoneo")
 _CAMERAS, _TRUTH, _VISIBILITY = "scene_camera", "scene_gt", "scene_gt_info"
 
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A frame, and `camera_from_object` of each instance of one part in it."""
-
-    frame: Frame
-    shown: tuple[Pose, ...]
-    hidden: tuple[Pose, ...] = ()
+HEADER = "scene_id,im_id,obj_id,score,R,t,time\n"
+BOP_RESULTS = OutputKind("a table of BOP results", lambda p: first_line_of(p) == HEADER.encode())
 
 
 def is_scene(folder: Path) -> bool:
@@ -115,7 +116,7 @@ class Scene:
         if number not in self._depths:
             return frame
         try:
-            unit = self._scales[number] * MILLIMETRE
+            unit = self._scales[number] * MILLIMETER
             return replace(frame, depth=read_depth(self._depths[number], unit))
         except InputError as error:
             return replace(frame, depth_fault=str(error))
@@ -160,7 +161,7 @@ def _choose_sensor(folder: Path, wanted: str) -> str:
 
 
 def _hardly_visible(entries: Any) -> set[int]:
-    return {place for place, entry in enumerate(entries) if entry["visib_fract"] < LEAST_VISIBLE}
+    return {place for place, entry in enumerate(entries) if entry["visib_fract"] < MIN_VISIBLE}
 
 
 def _matrix(numbers: Any) -> Any:
@@ -176,3 +177,47 @@ def _camera_matrix(numbers: Any) -> Any:
 def _pose(entry: Any) -> Pose:
     position_mm = np.asarray_chkfinite(entry["cam_t_m2c"], float).reshape(3)
     return rigid(_matrix(entry["cam_R_m2c"]), position_mm / 1000)
+
+
+@dataclass(frozen=True)
+class BopRows:
+    """Poses are those of the taught object frames, as the benchmark's truth is."""
+
+    scene_id: int
+    object_ids: Mapping[str, int]
+    parts: Mapping[str, Part]
+
+    def of(self, result: Result, index: int) -> list[str]:
+        """The rows of a source's frame. Its `index` stands in for a name that is no number."""
+        frame, rows = result.frame, []
+        image_id = int(frame.name) if frame.name.isdecimal() else index
+        for found in result.metric:
+            pose = inverse(frame.camera_pose) @ object_pose(found, self.parts[found.label])
+            ids = self.scene_id, image_id, self.object_ids[found.label]
+            placing = _spaced(pose[:3, :3]), _spaced(pose[:3, 3] / MILLIMETER)
+            rows.append(",".join(map(str, (*ids, found.score, *placing, result.seconds))) + "\n")
+        return rows
+
+
+def object_ids(names: Collection[str], given: Sequence[str]) -> dict[str, int]:
+    """Each class's number: as given by NAME=ID, else that which ends its name, else a free one."""
+    ids = dict(_assignment(entry, names) for entry in given)
+    endings = {name: int(end[0]) for name in names if (end := re.search(r"\d+$", name))}
+    uses = Counter((endings | ids).values())
+    ids = {name: number for name, number in endings.items() if uses[number] == 1} | ids
+    free = (number for number in count(1) if number not in ids.values())
+    return {name: ids[name] if name in ids else next(free) for name in sorted(names)}
+
+
+def _assignment(entry: str, names: Collection[str]) -> tuple[str, int]:
+    name, _, number = entry.rpartition("=")
+    if name not in names or not number.isdecimal():
+        raise InputError(
+            f"--object-ids has {entry!r}",
+            f"Write NAME=ID, with a whole number and one of {', '.join(sorted(names))}.",
+        )
+    return name, int(number)
+
+
+def _spaced(numbers: Floats) -> str:
+    return " ".join(map(str, numbers.ravel().tolist()))

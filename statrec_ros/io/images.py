@@ -1,4 +1,4 @@
-"""Image messages and files as 8-bit grey or BGR arrays.
+"""Image messages and files as 8-bit gray or BGR arrays, and depth as meters with NaN for holes.
 
 Messages are read by their fields, so those of rclpy and those from a bag are treated alike.
 """
@@ -12,13 +12,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from statrec_ros.arrays import Image
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
-from statrec_ros.io.bit_depth import BitDepth
-from statrec_ros.io.encodings import (
+from statrec_ros.io.files import write_atomically
+from statrec_ros.io.messages import (
     CHECK_DRIVER,
     PACKED,
     SEMI_PLANAR,
+    BitDepth,
+    check_header,
     encoding_of,
     is_compressed,
     label_of,
@@ -27,9 +29,8 @@ from statrec_ros.io.encodings import (
     needs_other_codec,
     plane,
     raw_values,
+    require_pixel_limit,
 )
-from statrec_ros.io.files import write_atomically
-from statrec_ros.io.image_sizes import check_header, require_pixel_limit
 
 REPUBLISH = (
     "Use the camera's raw topic or its JPEG or PNG one, "
@@ -40,6 +41,9 @@ _STILL_FORMAT = re.compile(r"jpe?g|png|tif|bmp|webp|^\s*$", re.I)
 # ITU-R BT.601 with Y from 16 to 235, as in OpenCV's conversions of the subsampled layouts.
 _BGR_FROM_YUV = np.array([[1.164, 2.018, 0], [1.164, -0.391, -0.813], [1.164, 0, 1.596]])
 _YUV_BLACK = (16, 128, 128)
+
+MILLIMETER = 0.001
+_ENCODINGS = {"16UC1": ("u2", MILLIMETER), "32FC1": ("f4", 1.0)}
 
 
 class ImageDecoder:
@@ -172,3 +176,33 @@ def _luma_step(message: Any, bytes_per_pixel: float) -> int:
     """Return the Y plane's step. Some drivers give the data's size over the height instead."""
     spread = message.step * message.height == len(message.data)
     return int(message.step / bytes_per_pixel if spread else message.step)
+
+
+def shows_depth(message: Any) -> bool:
+    """Whether an Image is a depth map."""
+    return message.encoding.upper() in _ENCODINGS
+
+
+def decode_depth(message: Any) -> Floats:
+    """The depth map in an Image."""
+    if not shows_depth(message):
+        raise InputError(
+            f"The depth's encoding is '{message.encoding}'",
+            "Use 16UC1 in millimetres, or 32FC1 in metres.",
+        )
+    require_pixel_limit(message.width, message.height, "The depth")
+    kind, unit = _ENCODINGS[message.encoding.upper()]
+    return _metres(raw_values(message, kind), unit)
+
+
+def read_depth(path: Path, unit: float = 1.0) -> Floats:
+    """The depth map in a file that counts in this many metres."""
+    values = read_pixels(path, cv2.IMREAD_UNCHANGED)
+    if values is None or values.ndim != 2 or values.itemsize == 1:
+        raise InputError(f"{path} is no depth map of 16 or 32 bits", "Restore or remove the file.")
+    return _metres(values, unit)
+
+
+def _metres(values: Any, unit: float) -> Floats:
+    depth = values.astype(np.float32) * np.float32(unit)
+    return np.where((depth > 0) & (depth < np.inf), depth, np.float32(np.nan))

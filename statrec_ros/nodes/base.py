@@ -49,7 +49,7 @@ from statrec_ros.settings import (
     is_text,
     not_text_error,
 )
-from statrec_ros.workflows.threads import limit_library_threads
+from statrec_ros.tasks import limit_library_threads
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 WARNING_REPEAT = 30.0  # s after which a lasting problem is logged again

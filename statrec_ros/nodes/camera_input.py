@@ -12,10 +12,12 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
-from statrec_ros.errors import InputError
+from statrec_ros.errors import Dropped, InputError
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import TransformError
+from statrec_ros.io.camera_streams import DepthStream
 from statrec_ros.io.messages import add_transform, is_rectified
+from statrec_ros.io.synchronizer import SyncedImage, Synchronizer
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.subscriptions import (
     STATIC_TF,
@@ -26,10 +28,6 @@ from statrec_ros.nodes.subscriptions import (
 )
 from statrec_ros.nodes.transport import PROFILE, PROFILE_VARIABLES
 from statrec_ros.settings import CameraSettings
-from statrec_ros.workflows.depths import DepthStream
-from statrec_ros.workflows.drops import Dropped
-from statrec_ros.workflows.pairing import Pairer
-from statrec_ros.workflows.shots import Shot
 
 SILENCE = 3.0  # s without an image, after which the camera counts as missing
 MAX_LOST = 0.2  # of the recent images; more deserve a warning
@@ -65,7 +63,7 @@ class CameraInput:
         node: CellNode,
         settings: CameraSettings,
         target_frame: str,
-        on_shot: Callable[[Shot], None],
+        on_shot: Callable[[SyncedImage], None],
         queue: int,
         wants_depth: Callable[[], bool] = lambda: True,
         replay: "Replay | None" = None,
@@ -76,7 +74,7 @@ class CameraInput:
             compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
         names = [replay.topic] if replay else [self.topic, compressed]
         rectified = any(is_rectified(settings.rectified, name) for name in names)
-        self.pairer = Pairer(settings, rectified, target_frame, names[0])
+        self.synchronizer = Synchronizer(settings, rectified, target_frame, names[0])
         self._replay, self._released_at, self._catching_up = replay, 0.0, False
 
         def subscribe(
@@ -85,11 +83,13 @@ class CameraInput:
             callback = partial(self._receive, add)
             return MatchedSubscription(node, kind, topic, callback, depth, latched)
 
-        add_tf = partial(self.pairer.add_transforms, static=False)
+        add_tf = partial(self.synchronizer.add_transforms, static=False)
         self._compressed = subscribe(CompressedImage, compressed, self._add_image, queue)
         self._raw = subscribe(Image, "image", self._add_raw_image, queue)
         self._depth = subscribe(Image, "depth", self._add_depth, queue)
-        self._info = subscribe(CameraInfo, "camera_info", self.pairer.add_info, queue, latched=True)
+        self._info = subscribe(
+            CameraInfo, "camera_info", self.synchronizer.add_info, queue, latched=True
+        )
         self._tf = subscribe(TFMessage, "/tf", add_tf, TF_DEPTH)
         self.monitor = TopicMonitor(self._raw, self._compressed)
         self._wants_depth, self._depth_offered = wants_depth, False
@@ -98,8 +98,10 @@ class CameraInput:
         self._static_tf = node.create_subscription(TFMessage, "/tf_static", on_static_tf, STATIC_TF)
         node.every(UPKEEP, self._maintain)
         if not replay:
-            node.every(UPKEEP, StaticTfMonitor(node, self.pairer.transforms).refresh)
-        node.get_logger().info(f"Taking the images on {' or '.join(names)} as {self.pairer.kind}.")
+            node.every(UPKEEP, StaticTfMonitor(node, self.synchronizer.transforms).refresh)
+        node.get_logger().info(
+            f"Taking the images on {' or '.join(names)} as {self.synchronizer.kind}."
+        )
 
     def flush(self) -> None:
         """Pair or drop the images that still wait, since nothing more will come."""
@@ -124,10 +126,10 @@ class CameraInput:
 
     def _add_image(self, message: Any) -> None:
         self.monitor.count()
-        self.pairer.add_image(message, self._now)
+        self.synchronizer.add_image(message, self._now)
 
     def _add_depth(self, message: Any) -> None:
-        self.pairer.depths.add(message)
+        self.synchronizer.depths.add(message)
 
     def _maintain(self) -> None:
         for subscription in self._subscriptions:
@@ -143,9 +145,9 @@ class CameraInput:
         elif not self._wants_depth():
             self._depth.close()
         if offered != self._depth_offered:
-            self.pairer.depths.expected = self._depth_offered = offered
+            self.synchronizer.depths.expected = self._depth_offered = offered
             if not offered:
-                self.pairer.depths = DepthStream()
+                self.synchronizer.depths = DepthStream()
 
     def _release(self) -> None:
         now = self._now
@@ -162,7 +164,7 @@ class CameraInput:
         self._catching_up = True
         for _ in range(TF_DEPTH):
             self._release_at(self._released_at)
-            if not (self.pairer.is_waiting and self._take_queued()):
+            if not (self.synchronizer.is_waiting and self._take_queued()):
                 break
         self._catching_up = False
 
@@ -175,7 +177,7 @@ class CameraInput:
 
     def _release_at(self, now: float) -> None:
         self._released_at = now
-        for shot in self.pairer.release(now):
+        for shot in self.synchronizer.release(now):
             self._on_shot(shot)
 
 

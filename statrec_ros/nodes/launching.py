@@ -14,8 +14,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchContext
-from statrec_ros.io.topics import camera_info_topic
-from statrec_ros.settings import NODE_SETTINGS, is_text
+from statrec_ros.settings import NODE_SETTINGS, camera_info_topic, is_text
 
 PACKAGE = "statrec_ros"
 

@@ -11,11 +11,15 @@ from pathlib import Path
 from rclpy.executors import MultiThreadedExecutor
 from rclpy.parameter import Parameter
 
-from statrec_ros.errors import InputError
+from statrec_ros.errors import Dropped, Drops, InputError, dropping
+from statrec_ros.io.archives import learn_and_save_background
 from statrec_ros.io.files import safe_name
 from statrec_ros.io.images import decode_image
-from statrec_ros.io.results import result_line
-from statrec_ros.io.snapshots import write_snapshot
+from statrec_ros.io.models import WatchedModels
+from statrec_ros.io.results import FALLBACK, DepthStatistics, Statistics, result_line
+from statrec_ros.io.synchronizer import SyncedImage
+from statrec_ros.io.view_selection import blur_around, exposure_of
+from statrec_ros.io.views import write_snapshot
 from statrec_ros.localization.detection import Result
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
@@ -28,14 +32,7 @@ from statrec_ros.settings import (
     LocalizerSettings,
     ServingSettings,
 )
-from statrec_ros.tasks import RunAll, ThreadPool, run_serially
-from statrec_ros.workflows.backgrounds import learn_and_save_background
-from statrec_ros.workflows.drops import Dropped, Drops, dropping
-from statrec_ros.workflows.serving import WatchedModels
-from statrec_ros.workflows.shots import Shot
-from statrec_ros.workflows.tallies import FALLBACK, DepthTally, Tally
-from statrec_ros.workflows.threads import thread_count
-from statrec_ros.workflows.view_quality import blur_around, exposure_of
+from statrec_ros.tasks import RunAll, ThreadPool, run_serially, thread_count
 
 RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
 
@@ -53,11 +50,11 @@ class Mailbox:
 
     def __init__(self) -> None:
         self.skipped = 0
-        self._newest: Shot | None = None
+        self._newest: SyncedImage | None = None
         self._filled = threading.Condition()
         self._idle, self._busy_until = threading.Event(), 0.0
 
-    def put(self, shot: Shot) -> None:
+    def put(self, shot: SyncedImage) -> None:
         """From a callback."""
         with self._filled:
             self.skipped += self._newest is not None
@@ -67,7 +64,7 @@ class Mailbox:
                 self._busy_until = time.monotonic() + RIGHT_OF_WAY
             self._filled.notify()
 
-    def take(self, seconds: float) -> Shot | None:
+    def take(self, seconds: float) -> SyncedImage | None:
         """From the frame thread, which waits that long for one."""
         with self._filled:
             if not self._newest:
@@ -86,7 +83,7 @@ class LocalizerDiagnostics:
     """The frame thread writes it, and callbacks read it."""
 
     def __init__(self) -> None:
-        self.tally, self.depths, self._drops = Tally(), DepthTally(), Drops()
+        self.tally, self.depths, self._drops = Statistics(), DepthStatistics(), Drops()
         self.recent_drops = DropMonitor()
         self._latency = 0.0
 
@@ -160,10 +157,10 @@ class BackgroundService:
 
     def __init__(self, node: CellNode) -> None:
         self._node = node
-        self._shots: list[Shot] | None = None
+        self._shots: list[SyncedImage] | None = None
         node.offer("~/learn_background", self._learn)
 
-    def see(self, shot: Shot) -> None:
+    def see(self, shot: SyncedImage) -> None:
         """Take an image, whether or not it has a calibration and TF."""
         if self._shots is not None and len(self._shots) < IMAGES:
             self._shots.append(shot)
@@ -187,7 +184,7 @@ class BackgroundService:
         return True, str(path)
 
 
-def _work(shots: list[Shot], path: Path, outcome: Future[None]) -> None:
+def _work(shots: list[SyncedImage], path: Path, outcome: Future[None]) -> None:
     try:
         learn_and_save_background([decode_image(shot.message) for shot in shots], path)
         outcome.set_result(None)
@@ -267,7 +264,7 @@ class LocalizerNode(CellNode):
         self.start_worker(self._search_executor.spin)
         return ThreadPool(self._search_executor.create_task, self._threads)
 
-    def _on_shot(self, shot: Shot) -> None:
+    def _on_shot(self, shot: SyncedImage) -> None:
         self._background.see(shot)
         if shot.drop:
             self._statistics.drop(shot.drop)
@@ -330,7 +327,7 @@ class LocalizerNode(CellNode):
         try:
             settings = self.settings[LocalizerSettings], self.settings[ServingSettings]
             if models.refresh(*settings, force=asked > self._reloads_done):
-                self._camera.pairer.metric = models.library.metric
+                self._camera.synchronizer.metric = models.library.metric
                 self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
                 gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
@@ -345,7 +342,7 @@ class LocalizerNode(CellNode):
     def _log_traceback(self) -> None:
         self.get_logger().error(traceback.format_exc(), throttle_duration_sec=WARNING_REPEAT)
 
-    def _search(self, shot: Shot) -> None:
+    def _search(self, shot: SyncedImage) -> None:
         if 0 < self.settings[ServingSettings].max_age < (age := self._age_of(shot)):
             raise Dropped(
                 "too_old",
@@ -365,7 +362,7 @@ class LocalizerNode(CellNode):
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
         self._statistics.recent_drops.add(None)
 
-    def _age_of(self, shot: Shot) -> float:
+    def _age_of(self, shot: SyncedImage) -> float:
         return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9
 
 

@@ -26,6 +26,7 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, rigid, to_quaternion
 from statrec_ros.io.files import safe_name
+from statrec_ros.io.models import Library
 from statrec_ros.io.results import result_line
 from statrec_ros.localization.detection import Detection, ImagePose, Result, Rival, object_pose
 from statrec_ros.nodes.base import LATCHED
@@ -41,8 +42,7 @@ from statrec_ros.report.overlay import (
     color_of,
     draw_result,
 )
-from statrec_ros.workflows.guidance import Plan
-from statrec_ros.workflows.library import Library
+from statrec_ros.training.view_planning import Plan
 
 BOX_OPACITY = 0.4
 

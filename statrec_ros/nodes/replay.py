@@ -20,16 +20,27 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.bags import IMAGE_TYPES, INFO_TYPE, TF_TYPE, Bag, Record, is_static, open_bag
+from statrec_ros.io.bags import (
+    IMAGE_TYPES,
+    INFO_TYPE,
+    TF_TYPE,
+    Bag,
+    Record,
+    describe_tf_choice,
+    find_depth_topic,
+    find_image_topic,
+    find_info_topic,
+    find_tf_topics,
+    is_static,
+    open_bag,
+)
+from statrec_ros.io.views import reference_frame
 from statrec_ros.nodes.base import CellNode
 from statrec_ros.nodes.outputs import time_message
 from statrec_ros.nodes.subscriptions import STATIC_TF, TF_DEPTH
 from statrec_ros.nodes.transport import prefer_image_profile
 from statrec_ros.settings import PartSettings
 from statrec_ros.tasks import Progress, ignore_progress
-from statrec_ros.workflows.bag_tf import describe_tf_choice, find_tf_topics
-from statrec_ros.workflows.bag_topics import find_depth_topic, find_image_topic, find_info_topic
-from statrec_ros.workflows.lessons import reference_frame
 
 _CLASSES = dict(
     zip(

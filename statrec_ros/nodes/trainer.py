@@ -9,14 +9,12 @@ from std_msgs.msg import Float32, String
 
 from statrec_ros.errors import Cancelled, InputError
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.models import model_path, read_model_file
+from statrec_ros.io.models import failure_of, model_path, read_model_file, train_and_save
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.model import Model
 from statrec_ros.nodes.base import LATCHED, CellNode, Reply, Status, run
 from statrec_ros.report.page import report_training
 from statrec_ros.settings import TrainerNodeSettings
-from statrec_ros.workflows.library import failure_of
-from statrec_ros.workflows.teaching import train_and_save
 
 EARLY_FAILURE = 0.5  # s for which ~/train waits, so that its reply tells of unfit views
 

@@ -8,9 +8,12 @@ from geometry_msgs.msg import PoseArray
 from std_msgs.msg import Header
 
 from statrec_ros.arrays import Image
-from statrec_ros.errors import InputError
+from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.frames import Frame
+from statrec_ros.io.collection import Collector
 from statrec_ros.io.files import safe_name
+from statrec_ros.io.synchronizer import SyncedImage
+from statrec_ros.io.views import capture_spec_of, reference_frame
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
 from statrec_ros.nodes.outputs import DebugPublisher, header, pose_message, teaching_markers
@@ -23,11 +26,7 @@ from statrec_ros.settings import (
     PartSettings,
     SelectionSettings,
 )
-from statrec_ros.workflows.collecting import Collector
-from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.guidance import AIM_FIRST, Plan, plan_views
-from statrec_ros.workflows.lessons import lesson_of, reference_frame
-from statrec_ros.workflows.shots import Shot
+from statrec_ros.training.view_planning import AIM_FIRST, Plan, plan_views
 
 CAPTURE_TIMEOUT = 2.0  # s for which ~/capture waits for a good view
 FRESH = 1.0  # s; an image that came longer before ~/capture may show another view
@@ -43,7 +42,7 @@ class GuidancePublisher:
     def __init__(self, node: CellNode) -> None:
         self._node, self._pictures = node, DebugPublisher(node)
         self._next_views = node.create_publisher(PoseArray, "~/next_views", 1)
-        self._shot: Shot | None = None  # the newest that has a calibration and a pose
+        self._shot: SyncedImage | None = None  # the newest that has a calibration and a pose
         self._planned_for: object = None
         self.plan: Plan | None = None
         self.problem: InputError | None = None
@@ -65,7 +64,7 @@ class GuidancePublisher:
             "view_distance": f"{plan.distance:.3f}",
         }
 
-    def follow(self, collector: Collector, shot: Shot, caption: str) -> None:
+    def follow(self, collector: Collector, shot: SyncedImage, caption: str) -> None:
         """Show a shot. The plan is made anew if the shot has changed what it depends on."""
         self._shot = self._shot if shot.drop else shot
         if self._planned_for != self._basis(collector):
@@ -91,7 +90,7 @@ class GuidancePublisher:
         settings = self._node.settings[GuidanceSettings]
         return collector, len(collector.directions), settings, self._shot is None
 
-    def _last_shot(self, collector: Collector) -> Shot | None:
+    def _last_shot(self, collector: Collector) -> SyncedImage | None:
         """Unless it was paired with the frame of another lesson."""
         shot = self._shot
         return shot if shot and shot.frame_id == collector.lesson.frame.lstrip("/") else None
@@ -136,7 +135,7 @@ class ViewCollectorNode(CellNode):
             DropMonitor(),
         )
         self._last_drop: Dropped | None = None
-        self._last_shot: tuple[float, Shot] | None = None
+        self._last_shot: tuple[float, SyncedImage] | None = None
         self._requests = 0
         self._current: tuple[object, Collector] | None = None
         options, settings = replay_options(), self.settings[CameraSettings]
@@ -176,26 +175,26 @@ class ViewCollectorNode(CellNode):
 
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
-        self._camera.pairer.target_frame = reference_frame(self.settings[PartSettings])
+        self._camera.synchronizer.target_frame = reference_frame(self.settings[PartSettings])
         self._last_shot = None
 
     def _collector(self) -> Collector:
         """The collector for the present parameters. Raises `InputError` while they are unfit."""
-        settings, pairer = self.settings[CollectorNodeSettings], self._camera.pairer
+        settings, synchronizer = self.settings[CollectorNodeSettings], self._camera.synchronizer
         path = Path(settings.views_dir).expanduser() / safe_name(settings.name)
-        lesson = lesson_of(settings.name, self.settings[PartSettings], pairer.rectified)
+        lesson = capture_spec_of(settings.name, self.settings[PartSettings], synchronizer.rectified)
         if not self._current or self._current[0] != (path, lesson):
             if self._current:
                 self._current[1].close()
             selection = self.settings[SelectionSettings]
-            collector = Collector(path, lesson, selection, pairer, self._notify)
+            collector = Collector(path, lesson, selection, synchronizer, self._notify)
             self._current = ((path, lesson), collector)
         return self._current[1]
 
     def _notify(self, text: str) -> None:
         self.get_logger().warning(text)
 
-    def _on_shot(self, shot: Shot) -> None:
+    def _on_shot(self, shot: SyncedImage) -> None:
         self._last_shot, self._last_drop = (time.monotonic(), shot), shot.drop
         with suppress(InputError):  # the status reports it
             collector = self._collector()
@@ -207,7 +206,7 @@ class ViewCollectorNode(CellNode):
         if unusual:  # the next good image would clear it before any diagnostics
             self.get_logger().warning(str(unusual), throttle_duration_sec=WARNING_REPEAT)
 
-    def _try(self, collector: Collector, shot: Shot) -> None:
+    def _try(self, collector: Collector, shot: SyncedImage) -> None:
         try:
             collector.capture(shot, on_request=self._requests > 0)
         except Dropped as drop:

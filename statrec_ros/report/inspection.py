@@ -12,21 +12,31 @@ from typing import Any
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.errors import InputError
+from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.directions import pairwise_angles, thin_out
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import inverse, transform
-from statrec_ros.io.bags import IMAGE_TYPES, TF_TYPE, Bag, is_static
-from statrec_ros.io.camera_info import calibration_of
-from statrec_ros.io.depths import shows_depth
-from statrec_ros.io.encodings import is_compressed, label_of
+from statrec_ros.io.bags import (
+    IMAGE_TYPES,
+    TF_TYPE,
+    Bag,
+    camera_topics,
+    describe_tf_choice,
+    find_info_topic,
+    find_tf_topics,
+    is_static,
+    tf_pairs,
+)
+from statrec_ros.io.calibration import calibration_of
+from statrec_ros.io.collection import Collector
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.folders import read_picture
-from statrec_ros.io.images import ImageDecoder
-from statrec_ros.io.messages import is_rectified
+from statrec_ros.io.images import ImageDecoder, shows_depth
+from statrec_ros.io.messages import is_compressed, is_rectified, label_of
 from statrec_ros.io.models import SUFFIX
-from statrec_ros.io.views import ViewsFolder
+from statrec_ros.io.sources import BagCamera
+from statrec_ros.io.synchronizer import require_size
+from statrec_ros.io.views import ViewsFolder, capture_spec_of, read_picture
 from statrec_ros.point_mixture.learning import NODE_SPACING
 from statrec_ros.report.findings import BlindSpots, bearings, numbers
 from statrec_ros.report.overlay import draw_view
@@ -36,14 +46,7 @@ from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
 from statrec_ros.training.registration import MIN_INLIERS
 from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.training.view_checks import MIN_VIEWS, showing_the_box
-from statrec_ros.workflows.bag_camera import BagCamera
-from statrec_ros.workflows.bag_tf import describe_tf_choice, find_tf_topics, tf_pairs
-from statrec_ros.workflows.bag_topics import camera_topics, find_info_topic
-from statrec_ros.workflows.collecting import Collector
-from statrec_ros.workflows.drops import Dropped, Drops
-from statrec_ros.workflows.guessing import provisional
-from statrec_ros.workflows.lessons import lesson_of
-from statrec_ros.workflows.shots import require_size
+from statrec_ros.training.view_planning import provisional
 
 AMPLE_DIRECTIONS = 30  # with fewer, most parts are missed from some sides
 SMALL_DIAMETER = 80  # px of a box's diagonal, below which poses are seldom pickable
@@ -343,9 +346,11 @@ def _fixed_frame(camera: str, links: Links) -> str:
 def _collected(bag: Bag, topic: str, fixed: str) -> tuple[ViewsSummary, Drops]:
     """What `statrec collect` would keep, if it were told nothing about the part."""
     camera, drops = BagCamera(bag, CameraSettings(), fixed, topic, depth_topic=None), Drops()
-    lesson = lesson_of("part", PartSettings(fixed_frame=fixed), camera.pairer.rectified)
+    lesson = capture_spec_of("part", PartSettings(fixed_frame=fixed), camera.synchronizer.rectified)
     with TemporaryDirectory() as scratch:
-        collector = Collector(Path(scratch), lesson, SelectionSettings(), camera.pairer, print)
+        collector = Collector(
+            Path(scratch), lesson, SelectionSettings(), camera.synchronizer, print
+        )
         collector.folder.begin(lesson)
         for shot in camera:
             try:

@@ -16,13 +16,19 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, rigid, transform
-from statrec_ros.io.files import Draft, require_writable
+from statrec_ros.io.files import (
+    Draft,
+    Inputs,
+    OutputKind,
+    StagedOutput,
+    ends_with,
+    require_replaceable,
+    require_writable,
+)
 from statrec_ros.io.images import read_image
-from statrec_ros.io.outputs import Inputs, OutputKind, ends_with, require_replaceable
-from statrec_ros.io.staging import StagedOutput
 from statrec_ros.localization.detection import Detection, ImagePose, Reason, Result, object_pose
+from statrec_ros.training.view_planning import Plan
 from statrec_ros.training.view_sphere import camera_roll
-from statrec_ros.workflows.guidance import Plan
 
 Colour = tuple[int, int, int]
 GOOD: Colour = (80, 220, 80)  # BGR

@@ -22,9 +22,8 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, from_xyz_rpy, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera
-from statrec_ros.io.files import write_atomically
+from statrec_ros.io.files import OutputKind, require_replaceable, write_atomically
 from statrec_ros.io.models import ModelFile, read_model_file
-from statrec_ros.io.outputs import OutputKind, require_replaceable
 from statrec_ros.model import Model
 from statrec_ros.model.verdict import Trial, Verdict
 from statrec_ros.point_mixture.states import MIN_WEIGHT, STATE_SPACING, States, state_reliability

@@ -9,8 +9,8 @@ import numpy as np
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.geometry.poses import angle_between, distance_between, to_xyz_rpy
 from statrec_ros.geometry.transform_link import DECIMALS, Mount
+from statrec_ros.io.files import OutputKind, has_json_keys, head_of
 from statrec_ros.io.models import ModelFile
-from statrec_ros.io.outputs import OutputKind, has_json_keys, head_of
 from statrec_ros.model import Model
 from statrec_ros.model.hand_eye import HandEye
 from statrec_ros.model.verdict import Trial
@@ -23,8 +23,7 @@ from statrec_ros.report.findings import (
     headline,
     numbers,
 )
-from statrec_ros.training.evaluation import Errors, errors_at, errors_of, severity
-from statrec_ros.workflows.evaluation import Evaluation
+from statrec_ros.training.evaluation import Errors, Evaluation, errors_at, errors_of, severity
 
 FOUND_DECIMALS = 4  # of metres and radians; a box is found to a tenth of a millimetre at best
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from statrec_ros.geometry.poses import inverse, rigid
-from statrec_ros.io import videos
-from statrec_ros.io.bop_results import object_ids
+from statrec_ros.io import sequences
+from statrec_ros.io.bop import object_ids
 from statrec_ros.simulation.cell import STOP_NS, WORKPLACE
 from statrec_ros.simulation.solids import ELBOW
 
@@ -74,7 +74,7 @@ def test_frames_of_another_size_are_fitted_in(localize, badges, badge_file, caps
 def test_a_result_that_cannot_be_written_is_refused_before_any_work(
     refused, badges, badge_file, monkeypatch, flags, cause
 ):
-    monkeypatch.setitem(videos.CODECS, ".mkv", "none")
+    monkeypatch.setitem(sequences.CODECS, ".mkv", "none")
     Path("out.jsonl").write_text("earlier")
     assert cause in refused(
         "localize", badges, "--models", badge_file, "--out", "out.jsonl", *flags

@@ -14,7 +14,7 @@ from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.cli import train as train_command
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.io.videos import CODECS
+from statrec_ros.io.sequences import CODECS
 from statrec_ros.report.page import report_training
 
 EVERY_RESULT = ("--out", "a.jsonl", "--csv", "a.csv", "--video", "a.mp4", "--overlays", "seen")

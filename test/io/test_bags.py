@@ -245,11 +245,11 @@ def test_an_unknown_compression_is_named(tmp_path):
 )
 def test_a_failure_of_the_host_is_no_cut(storage_file, monkeypatch, failure, raised, cause):
     def fail_after_one(chunk, **options):
-        monkeypatch.setattr("statrec_ros.io.storage.breakup_chunk", Mock(side_effect=failure))
+        monkeypatch.setattr("statrec_ros.io.bag_storage.breakup_chunk", Mock(side_effect=failure))
         return breakup_chunk(chunk, **options)
 
     file = storage_file(".mcap")
     file.write_bytes(file.read_bytes()[:-1])
-    monkeypatch.setattr("statrec_ros.io.storage.breakup_chunk", fail_after_one)
+    monkeypatch.setattr("statrec_ros.io.bag_storage.breakup_chunk", fail_after_one)
     with pytest.raises(raised, match=cause):
         content(file)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statrec_ros.io.bit_depth import BIT_DEPTHS, WINDOW, BitDepth
+from statrec_ros.io.messages import BIT_DEPTHS, WINDOW, BitDepth
 from statrec_ros.io.sequences import image_files, stills_of
 
 SCENE = np.random.default_rng(0).integers(0, 256, (240, 320)).astype("u2")

@@ -1,7 +1,7 @@
 import pytest
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.boxes import image_key, read_boxes
+from statrec_ros.io.sequences import image_key, read_boxes
 
 HEADER = "image,x,y,width,height\n"
 

@@ -6,7 +6,7 @@ import pytest
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
-from statrec_ros.io.calibrations import read_calibration
+from statrec_ros.io.calibration import read_calibration
 
 CAMERA = Camera(640, 480, 600.0, 610.0, 322.0, 236.0, (-0.1, 2e-05, 0.0, 0.0))
 TEXT = """\

@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import inverse, transform
-from statrec_ros.io.camera_info import calibration_of
+from statrec_ros.io.calibration import calibration_of
 from statrec_ros.io.messages import is_rectified
-from statrec_ros.io.topics import camera_info_topic
+from statrec_ros.settings import camera_info_topic
 from statrec_ros.simulation.cell import camera_info
 
 CAMERA = Camera(640, 480, 600.0, 610.0, 322.0, 236.0, (-0.1, 0.02, 0.0, 0.0, 0.0))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from statrec_ros.errors import InputError
 from statrec_ros.io.bop import Scene
-from statrec_ros.io.depths import decode_depth
+from statrec_ros.io.images import decode_depth
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.simulation.cell import depth_image, teaching_views
 from statrec_ros.simulation.solids import ELBOW

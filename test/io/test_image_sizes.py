@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from statrec_ros.errors import InputError
-from statrec_ros.io.depths import read_depth
-from statrec_ros.io.images import decode_image, read_image
+from statrec_ros.io.images import decode_image, read_depth, read_image
 from statrec_ros.io.sequences import IMAGE_SUFFIXES, Video
 
 SIDE, HUGE = 77, 32000
@@ -50,6 +49,6 @@ def test_a_video_is_refused_before_its_first_frame(tmp_path, monkeypatch):
     writer = cv2.VideoWriter(str(path), codec, 10, (64, 48))
     writer.write(np.zeros((48, 64, 3), "u1"))
     writer.release()
-    monkeypatch.setattr("statrec_ros.io.image_sizes.MAX_PIXELS", 64 * 48 - 1)
+    monkeypatch.setattr("statrec_ros.io.messages.MAX_PIXELS", 64 * 48 - 1)
     with pytest.raises(InputError, match=r"film\.avi has 64x48 pixels"):
         Video(path)

@@ -14,6 +14,7 @@ from statrec_ros.recognition.flat.table_localizer import TableLocalizer
 from statrec_ros.recognition.images.methods import by_density
 from statrec_ros.recognition.images.model import ImageModel
 from statrec_ros.recognition.search import rounds
+from statrec_ros.workflows import searching
 from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.errors import InputError
@@ -40,7 +41,6 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of
 from statrec_ros.tasks import run_serially
-from statrec_ros.workflows import searching
 
 OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
 THICKNESS = 0.002

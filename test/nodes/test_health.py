@@ -6,24 +6,24 @@ import sys
 import pytest
 
 from statrec_ros.demo.scenario import COMPILING
+from statrec_ros.errors import Dropped
 from statrec_ros.nodes.camera_input import DropMonitor
 from statrec_ros.simulation.cell import take_frame
 from statrec_ros.simulation.solids import ELBOW
-from statrec_ros.workflows.drops import Dropped
 
 IMAGE = take_frame([(ELBOW, ELBOW.resting(0.53, -0.04, 1.1))]).image
 NO_TF = Dropped("no_tf", "No TF", "Publish it.")
 SHORT_OF_MEMORY = """
 import os, sys
 from statrec_ros.nodes import localizer
-from statrec_ros.workflows import serving
+from statrec_ros.io import models
 
-def searcher(*arguments, real=serving.Searcher):
+def searcher(*arguments, real=models.Searcher):
     if os.path.exists(sys.argv[1]):
         raise MemoryError
     return real(*arguments)
 
-serving.Searcher = searcher
+models.Searcher = searcher
 localizer.main()
 """
 

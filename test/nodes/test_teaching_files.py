@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from statrec_ros.cli.main import main
 from statrec_ros.geometry.part import PartSpec
-from statrec_ros.io.locks import FolderLock
+from statrec_ros.io.files import FolderLock
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.simulation.cell import START_NS, STOP_NS, teaching_views, tour, write_bag
 from statrec_ros.simulation.solids import RAMP

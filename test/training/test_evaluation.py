@@ -12,8 +12,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import from_rpy, rigid
 from statrec_ros.localization.detection import Detection
 from statrec_ros.simulation.cell import CAMERA
-from statrec_ros.training.evaluation import errors_of, trial_of
-from statrec_ros.workflows.evaluation import resting_pose
+from statrec_ros.training.evaluation import errors_of, resting_pose, trial_of
 
 PART = Part("p", (0.1, 0.06, 0.04), center=(0.3, -0.1, 0.02))
 TRUTH = from_rpy((0, 0, 0.5), 2.2, 0.3, 1.0) @ rigid(np.eye(3), np.negative(PART.center))

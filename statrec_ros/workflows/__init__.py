@@ -1,1 +1,0 @@
-"""What the nodes and the commands both do."""
