@@ -24,14 +24,16 @@
   <exec_depend version_gte="4.1.0">vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- PyWavelets, mcap, numba, rosbags, threadpoolctl and zstandard come from pip: see docs/installing.md. -->
+  <!-- mcap, numba, rosbags, threadpoolctl and zstandard come from pip: see docs/install.md. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-transforms3d</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
+  <!-- The tests also need PyWavelets from pip. -->
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
 

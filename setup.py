@@ -58,11 +58,10 @@ setup(
     ],
     install_requires=[
         "mcap>=1.1",
-        "numba>=0.59",
+        "numba>=0.59,<0.69",
         "numpy>=1.26",
         "opencv-python-headless>=4.6",
         "Pillow>=9",
-        "PyWavelets>=1.4",
         "PyYAML>=6",
         "rosbags>=0.11",
         "scipy>=1.11",
@@ -74,8 +73,8 @@ setup(
     extras_require={
         "ros": JAZZY,
         "ros-kilted": KILTED,
-        "test": ["hypothesis", "pytest>=7", "pytest-xdist"],
-        "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
+        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "PyWavelets>=1.4"],
+        "lint": ["import-linter>=2.6", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [

@@ -1,5 +1,5 @@
 # The defaults of localize.launch.py. Copy the file and pass it as params_file:=FILE.
-# docs/parameters.md lists every parameter.
+# docs/reference.md lists every parameter.
 /**:
   ros__parameters:
     # MoveIt ignores a pose's stamp, so a pose in a hand camera's frame goes wrong once the arm moves.

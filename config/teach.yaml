@@ -1,5 +1,5 @@
 # An example for teach.launch.py and train_from_bag.launch.py: edit a copy and pass it as
-# params_file:=FILE. docs/parameters.md lists every parameter.
+# params_file:=FILE. docs/reference.md lists every parameter.
 # ROS refuses a list that mixes 0 and 0.5, so write 0.0.
 /**:
   ros__parameters:

@@ -21,6 +21,8 @@ def nodes(context: LaunchContext) -> list:
     private = [(topic, prefix + topic) for topic in ("/tf", "/tf_static", "/clock")]
     camera = camera_remappings(f"{prefix}/image", f"{prefix}/camera_info", f"{prefix}/depth")
     replay = [f"--{name.replace('_', '-')}={given[name]}" for name in REPLAY_ARGUMENTS]
+    if tf_topics := given["tf_topic"].split():
+        replay += ["--tf-topic", *tf_topics]
     collector = node(
         context, "view_collector", camera + private, arguments=replay, auto_capture=True
     )
@@ -46,6 +48,11 @@ def generate_launch_description() -> LaunchDescription:
         [
             DeclareLaunchArgument("bag", description="A ROS 2 or ROS 1 bag of the teaching."),
             DeclareLaunchArgument("rate", default_value="1.0", description="Its greatest speed."),
+            DeclareLaunchArgument(
+                "tf_topic",
+                default_value="",
+                description="The robot's TF, if the bag has several. Separate topics by spaces.",
+            ),
             *declare_arguments("view_collector", "trainer", image_topic=""),
             OpaqueFunction(function=nodes),
         ]

@@ -42,7 +42,7 @@ def test_launching_needs_no_library_from_pip():
     ours.remove("statrec_ros.nodes.launching")
     script = f"import sys, {', '.join(ours)}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert not loaded & {"mcap", "numba", "pywt", "rosbags", "threadpoolctl", "zstandard"}
+    assert not loaded & {"mcap", "numba", "rosbags", "threadpoolctl", "zstandard"}
     assert "statrec_ros.arrays" not in loaded  # its types need a newer NumPy than Humble's
 
 

@@ -34,3 +34,21 @@ def test_the_ros_of_another_python_is_refused(shell, tmp_path):
     (tmp_path / "rclpy.py").write_text("import _extension_for_another_python")
     result = shell(sys.executable, "-m", "statrec_ros", "demo", "--out", tmp_path)
     assert result.returncode == 2 and "the Python that ROS was built for" in result.stderr
+
+
+def test_the_commands_load_without_ros(shell):
+    script = (
+        "import sys; from statrec_ros.cli.main import COMMANDS, command_named; "
+        "[*map(command_named, COMMANDS)]; print(*sys.modules)"
+    )
+    loaded = set(shell(sys.executable, "-c", script).stdout.split())
+    assert "statrec_ros.cli.demo" in loaded
+    assert not loaded & {"rclpy", "statrec_ros.nodes", "statrec_ros.demo"}
+
+
+@pytest.mark.parametrize("program", ["", ".nodes.localizer", ".nodes.trainer", ".nodes.view_collector"])
+def test_an_old_numpy_is_refused_in_one_line(shell, tmp_path, program):
+    (tmp_path / "numpy.py").write_text("__version__ = '1.21.5'")
+    result = shell(sys.executable, "-m", f"statrec_ros{program}")
+    (line,) = result.stderr.splitlines()
+    assert result.returncode and "1.21.5" in line and "docs/install.md" in line

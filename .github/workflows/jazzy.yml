@@ -1,5 +1,5 @@
 # Builds and tests the package as a robot would have it: in a workspace on a real ROS 2 install.
-# This is where the launch files run. The steps are those of docs/installing.md.
+# This is where the launch files run. The steps are those of docs/install.md.
 name: jazzy
 
 on:
@@ -28,7 +28,7 @@ jobs:
           rosdep install --from-paths src --ignore-src -y
           python3 -m venv --system-site-packages /opt/statrec-env
           /opt/statrec-env/bin/pip install "numpy==$(python3 -c 'import numpy; print(numpy.__version__)')" \
-              'coverage>=7.6.1' mcap numba PyWavelets rosbags threadpoolctl zstandard
+              'coverage>=7.6.1' mcap 'numba<0.69' Pillow PyWavelets rosbags threadpoolctl zstandard
       - name: Build
         run: |
           source /opt/ros/jazzy/setup.bash

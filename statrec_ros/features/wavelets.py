@@ -1,7 +1,6 @@
 """Logarithmic coefficients of the Johnston 8-tap wavelet transform (wavelet paper, section 2).
 
-PyWavelets defines the transform, through `JOHNSTON`. OpenCV computes it, and leaves out the last
-decimation, so that features can be interpolated between the points of their grid.
+The last decimation is left out, so that features can be interpolated between the points of their grid.
 """
 
 import math
@@ -9,14 +8,12 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import pywt
 
 from statrec_ros.arrays import Floats, Image
 
 _HALF = np.array([0.00938715, -0.07065183, 0.06942827, 0.48998080])
 _LOW = np.concatenate([_HALF, _HALF[::-1]])  # of unit gain: coefficients stay in gray levels
 _HIGH = _LOW * (-1) ** np.arange(8)
-JOHNSTON = pywt.Wavelet("johnston8", np.sqrt(2) * np.array([_LOW, _HIGH, _LOW, -_HIGH]))
 
 LOW_EPSILON = 12.0  # gray levels; below this, an image holds mostly noise and flare
 HIGH_EPSILON = 2.0  # gray levels; the sum of three bands of sensor noise

@@ -186,7 +186,7 @@ class BackgroundService:
 
 def _work(shots: list[SyncedImage], path: Path, outcome: Future[None]) -> None:
     try:
-        learn_and_save_background([decode_image(shot.message) for shot in shots], path)
+        learn_and_save_background([shot.decoder.decode(shot.message) for shot in shots], path)
         outcome.set_result(None)
     except InputError as error:
         outcome.set_exception(error)

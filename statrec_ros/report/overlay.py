@@ -52,8 +52,6 @@ MIN_UNTOUCHED = 0.5  # of an overlay's pixels are exactly its frame's
 MIN_DRAWN = 20  # pixels in a box's colour; the smallest box has more
 COLOUR_TOLERANCE = 20  # grey levels by which antialiasing changes the middle of a thin line
 
-OVERLAY = OutputKind("an overlay that statrec drew", lambda path: ends_with(path, _MARKED_END))
-
 _MOVING = "as it is while the arm moves, or from far away."
 EXPLANATIONS = {
     Reason.LOW_SCORE: "It must reach min_score.",
@@ -230,6 +228,7 @@ def _png_chunk(name: bytes, data: bytes) -> bytes:
 
 _END = _png_chunk(b"IEND", b"")
 _MARKED_END = _png_chunk(b"tEXt", b"Software\0statrec overlay") + _END
+OVERLAY = OutputKind("an overlay that statrec drew", lambda path: ends_with(path, _MARKED_END))
 
 
 def overlay_png(picture: Image) -> bytes:

@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 
 from statrec_ros.features.wavelets import (
     HIGH_EPSILON,
-    JOHNSTON,
+    _HIGH,
+    _LOW,
     LOW_EPSILON,
     WaveletPyramid,
     resample,
 )
 
+JOHNSTON = pywt.Wavelet("johnston8", np.sqrt(2) * np.array([_LOW, _HIGH, _LOW, -_HIGH]))
 IMAGE = np.random.default_rng(0).uniform(0, 255, (160, 192)).astype(np.float32)
 
 
