@@ -74,7 +74,7 @@ setup(
         "ros": JAZZY,
         "ros-kilted": KILTED,
         "test": ["hypothesis", "pytest>=7", "pytest-xdist", "PyWavelets>=1.4"],
-        "lint": ["import-linter>=2.6", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
+        "lint": ["import-linter>=2.18", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from statrec_ros.settings import NODE_SETTINGS
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -46,9 +48,13 @@ def test_the_commands_load_without_ros(shell):
     assert not loaded & {"rclpy", "statrec_ros.nodes", "statrec_ros.demo"}
 
 
-@pytest.mark.parametrize("program", ["", ".nodes.localizer", ".nodes.trainer", ".nodes.view_collector"])
+@pytest.mark.parametrize(
+    "program", ["", ".nodes.localizer", ".nodes.trainer", ".nodes.view_collector"]
+)
 def test_an_old_numpy_is_refused_in_one_line(shell, tmp_path, program):
-    (tmp_path / "numpy.py").write_text("__version__ = '1.21.5'")
+    if program:
+        pytest.importorskip("rclpy")
+    (tmp_path / "sitecustomize.py").write_text("import numpy; numpy.__version__ = '1.21.5'")
     result = shell(sys.executable, "-m", f"statrec_ros{program}")
     (line,) = result.stderr.splitlines()
-    assert result.returncode and "1.21.5" in line and "docs/install.md" in line
+    assert result.returncode == 2 and "1.21.5" in line and "docs/install.md" in line

@@ -1,6 +1,6 @@
 """Logarithmic coefficients of the Johnston 8-tap wavelet transform (wavelet paper, section 2).
 
-The last decimation is left out, so that features can be interpolated between the points of their grid.
+The last decimation is left out, so that features can be interpolated between grid points.
 """
 
 import math

@@ -14,7 +14,6 @@ from rclpy.parameter import Parameter
 from statrec_ros.errors import Dropped, Drops, InputError, dropping
 from statrec_ros.io.archives import learn_and_save_background
 from statrec_ros.io.files import safe_name
-from statrec_ros.io.images import decode_image
 from statrec_ros.io.models import WatchedModels
 from statrec_ros.io.results import FALLBACK, DepthStatistics, Statistics, result_line
 from statrec_ros.io.synchronizer import SyncedImage

@@ -186,6 +186,7 @@ class ViewCollectorNode(CellNode):
         if not self._current or self._current[0] != (path, lesson):
             if self._current:
                 self._current[1].close()
+                self._current = None  # in case the new one is refused
             selection = self.settings[SelectionSettings]
             collector = Collector(path, lesson, selection, synchronizer, self._notify)
             self._current = ((path, lesson), collector)

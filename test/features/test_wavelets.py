@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from statrec_ros.features.wavelets import (
-    HIGH_EPSILON,
     _HIGH,
     _LOW,
+    HIGH_EPSILON,
     LOW_EPSILON,
     WaveletPyramid,
     resample,
