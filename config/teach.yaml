@@ -4,10 +4,10 @@
 /**:
   ros__parameters:
     name: bracket
-    # A box around the part in metres, a few millimetres too large on each side.
+    # A box around the part in meters, a few millimeters too large on each side.
     # Without it, training finds the box.
     size: [0.1, 0.07, 0.04]
-    # The box's centre in the object frame.
+    # The box's center in the object frame.
     center: [0.0, 0.0, 0.0]
     # Equal-looking turns about z: 1 for none, 6 for a nut, or continuous.
     symmetry: 1

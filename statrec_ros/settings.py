@@ -107,7 +107,7 @@ class LocalizerSettings(Settings):
     )
     distance_range: tuple[float, float] = setting(
         (0.0, 0.0),
-        "Nearest and farthest distance of a part from the camera, in metres. Zeros mean 0.7 times "
+        "Nearest and farthest distance of a part from the camera, in meters. Zeros mean 0.7 times "
         "the nearest taught view and 1.5 times the farthest.",
         bounds=(0.0, 100.0),
     )
@@ -123,7 +123,7 @@ class LocalizerSettings(Settings):
     )
     min_score: float = setting(0.99, "Least score of a pickable detection.", bounds=(0.0, 1.0))
     max_position_sigma: float = setting(
-        0.005, "Largest standard deviation of a pickable position, in metres.", bounds=(0.0, 1.0)
+        0.005, "Largest standard deviation of a pickable position, in meters.", bounds=(0.0, 1.0)
     )
     max_angle_sigma: float = setting(
         0.05, "Largest standard deviation of a pickable orientation, in radians.", bounds=(0.0, 4.0)
@@ -140,7 +140,7 @@ class LocalizerSettings(Settings):
     )
     hand_eye_uncertainty: tuple[float, float] = setting(
         (0.0003, 0.0005),
-        "Standard deviations of the hand-eye transform along and about each axis, in metres and "
+        "Standard deviations of the hand-eye transform along and about each axis, in meters and "
         "radians. They enter covariances in a target frame, and fusion never averages them away.",
         bounds=(0.0, 0.1),
     )
@@ -158,7 +158,7 @@ class LocalizerSettings(Settings):
     )
     plane_uncertainty: float = setting(
         0.0002,
-        "Standard deviation of the table's height in plane_frame, in metres.",
+        "Standard deviation of the table's height in plane_frame, in meters.",
         bounds=(0.0, 0.1),
     )
 
@@ -168,7 +168,7 @@ class LocalizerSettings(Settings):
         if (near or far) and not 0 < near < far:
             raise InputError(
                 f"distance_range runs from {near} to {far}",
-                "Give the nearest distance first and both above zero, in metres.",
+                "Give the nearest distance first and both above zero, in meters.",
             )
         least, most = self.scale_range
         if (least or most) and not 0 < least <= most:
@@ -219,7 +219,7 @@ class CameraSettings(Settings):
     )
     max_mount_length: float = setting(
         2.0,
-        "Metres from a moving link to its camera, beyond which the mount counts as given in the "
+        "Meters from a moving link to its camera, beyond which the mount counts as given in the "
         "wrong unit.",
         bounds=(0.0, 1e7),
     )
@@ -244,10 +244,10 @@ class PartSettings(Settings):
     """The part that is taught, and where it stands meanwhile."""
 
     size: tuple[float, float, float] = setting(
-        (0.0, 0.0, 0.0), "A box around the part, in metres. Zeros mean that training finds it."
+        (0.0, 0.0, 0.0), "A box around the part, in meters. Zeros mean that training finds it."
     )
     center: tuple[float, float, float] = setting(
-        (0.0, 0.0, 0.0), "The box's centre in the object frame, in metres."
+        (0.0, 0.0, 0.0), "The box's center in the object frame, in meters."
     )
     symmetry: str = setting("1", "The number of equal-looking turns about z, or 'continuous'.")
     object_frame: str = setting("", "The part's TF frame, with z up from the table.")
@@ -294,7 +294,7 @@ class GuidanceSettings(Settings):
     view_count: int = setting(50, "How many directions to plan.", bounds=(12, 2000))
     view_distance: float = setting(
         0.0,
-        "Metres from the box's centre to the planned cameras. 0 means as far as the views so far, "
+        "Meters from the box's center to the planned cameras. 0 means as far as the views so far, "
         "or as suits the box.",
         bounds=(0.0, 10.0),
     )

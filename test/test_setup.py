@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from statrec_ros.settings import NODE_SETTINGS
-
 ROOT = Path(__file__).parent.parent
 
 

@@ -35,7 +35,7 @@ _VALUES = {
     "object_pose": ("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
     "distance_range": ("MIN", "MAX"),
     "scale_range": ("MIN", "MAX"),
-    "hand_eye_uncertainty": ("METRES", "RADIANS"),
+    "hand_eye_uncertainty": ("METERS", "RADIANS"),
 }
 
 _OUTPUT_FLAGS = ("out", "csv", "overlays", "video")

@@ -154,7 +154,7 @@ def _start(options: Namespace) -> Pose | None:
 
 def _check_plan_units(flag: str, place: Sequence[float]) -> None:
     if not np.abs(place).max() <= MAX_SIDE:
-        raise InputError(f"{flag} is {list(place)}", "Give metres and radians.")
+        raise InputError(f"{flag} is {list(place)}", "Give meters and radians.")
 
 
 def _camera(options: Namespace, views: list[View]) -> Camera | None:
@@ -400,7 +400,7 @@ def add_set_origin_arguments(parser: ArgumentParser) -> None:
         type=float,
         nargs=3,
         metavar=("X", "Y", "Z"),
-        help="In the taught object frame, in metres. Default: as it is.",
+        help="In the taught object frame, in meters. Default: as it is.",
     )
     parser.add_argument(
         "--rpy",
@@ -437,7 +437,7 @@ def _check_origin_units(origin: XyzRpy, part: Part) -> None:
     if not math.dist(position, part.center) <= reach:
         raise InputError(
             f"The position {numbers(position)} is not within {reach:.2f} m of the part",
-            "Give it in metres and in the object frame, not in millimetres or the robot's frame.",
+            "Give it in meters and in the object frame, not in millimeters or the robot's frame.",
         )
     require_radians(angles)
 

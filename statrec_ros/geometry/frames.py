@@ -179,7 +179,7 @@ def depth_misfit(picture: Frame | View) -> str:
     """Why the picture's depth cannot be its image's. Empty if it can, or if there is none."""
     depth, (height, width) = picture.depth, picture.image.shape[:2]
     if depth is not None and depth.dtype.kind != "f":
-        return f"The depth is an array of {depth.dtype}. Give floats, in metres."
+        return f"The depth is an array of {depth.dtype}. Give floats, in meters."
     if depth is None or depth.shape == (height, width):
         return ""
     size = "x".join(map(str, depth.shape[::-1]))

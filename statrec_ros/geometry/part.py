@@ -51,14 +51,14 @@ class Part:
         if len(self.size) != 3 or not all(0 < side <= MAX_SIDE for side in self.size):
             raise InputError(
                 f"The box's size is {list(self.size)}",
-                f"Give three lengths in metres, above 0 and up to {MAX_SIDE:g}.",
+                f"Give three lengths in meters, above 0 and up to {MAX_SIDE:g}.",
             )
         if len(self.center) != 3 or not np.isfinite(self.center).all():
-            raise InputError(f"The box's center is {list(self.center)}", "Give x, y, z in metres.")
+            raise InputError(f"The box's center is {list(self.center)}", "Give x, y, z in meters.")
         if not np.abs(self.origin).max() <= MAX_SIDE:
             raise InputError(
                 f"The reported frame is at {list(self.origin)}",
-                "Give its position in metres and its angles in radians.",
+                "Give its position in meters and its angles in radians.",
             )
         if not 0 <= self.symmetry <= MAX_SYMMETRY:
             raise InputError(

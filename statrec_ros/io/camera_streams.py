@@ -133,7 +133,7 @@ class DepthStream:
         if (gap_ns := abs(stamp_of(depth) - stamp_of(image))) > SAME_TIME_NS:
             raise InputError(
                 f"The nearest depth is stamped {gap_ns / 1e9:.3f} s from the image",
-                "Check that depth is published, and synchronised with the images.",
+                "Check that depth is published, and synchronized with the images.",
             )
         if not share_a_frame(depth, image):
             raise InputError(
@@ -180,8 +180,8 @@ class CameraFrame:
             raise Dropped(
                 "wrong_units",
                 f"TF mounts the camera {length:.1f} m from '{holder}', so the hand-eye transform "
-                "seems to be in millimetres or centimetres",
-                "Publish it in metres. If the mount really is that long, raise max_mount_length.",
+                "seems to be in millimeters or centimeters",
+                "Publish it in meters. If the mount really is that long, raise max_mount_length.",
             )
 
     def require_own(self, info: Any) -> None:

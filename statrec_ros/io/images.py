@@ -188,7 +188,7 @@ def decode_depth(message: Any) -> Floats:
     if not shows_depth(message):
         raise InputError(
             f"The depth's encoding is '{message.encoding}'",
-            "Use 16UC1 in millimetres, or 32FC1 in metres.",
+            "Use 16UC1 in millimeters, or 32FC1 in meters.",
         )
     require_pixel_limit(message.width, message.height, "The depth")
     kind, unit = _ENCODINGS[message.encoding.upper()]

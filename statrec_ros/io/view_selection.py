@@ -105,8 +105,8 @@ def require_in_sight(view: View, part: Part, frame: str, fixed: bool) -> None:
     if distance > MAX_DISTANCE:
         raise Dropped(
             "wrong_units",
-            f"The part is {distance:.0f} m from the camera, so some length is in millimetres",
-            "Give the part's place, the arm's TF and the hand-eye transform in metres.",
+            f"The part is {distance:.0f} m from the camera, so some length is in millimeters",
+            "Give the part's place, the arm's TF and the hand-eye transform in meters.",
         )
     if in_sight(view, part):
         return
@@ -116,7 +116,7 @@ def require_in_sight(view: View, part: Part, frame: str, fixed: bool) -> None:
         raise Dropped(
             "wrong_units",
             f"The camera is inside the box, whose diagonal is {part.diameter:.2f} m",
-            "Give its size in metres, not in millimetres or centimetres.",
+            "Give its size in meters, not in millimeters or centimeters.",
         )
     turned = replace(view, camera_from_object=OPTICAL_FROM_LINK @ view.camera_from_object)
     if in_sight(turned, part):

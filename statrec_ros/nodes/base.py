@@ -212,7 +212,7 @@ def run(create: Callable[[], CellNode]) -> None:
         node.give_way()
         executor.spin_once()
     if not node.stop():
-        os._exit(node.exit_code)  # a kernel is running, and would crash a finalising interpreter
+        os._exit(node.exit_code)  # a kernel is running, and would crash a finalizing interpreter
     node.destroy_node()
     rclpy.shutdown()
     sys.exit(node.exit_code)

@@ -31,12 +31,12 @@ from statrec_ros.io.results import result_line
 from statrec_ros.localization.detection import Detection, ImagePose, Result, Rival, object_pose
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.report.overlay import (
-    AXIS_COLOURS,
+    AXIS_COLORS,
     COVERED,
     GOOD,
     MISSING,
     NEXT,
-    Colour,
+    Color,
     axes_of,
     caption_of,
     color_of,
@@ -73,7 +73,7 @@ def pose_message(pose: Pose) -> geometry.Pose:
 
 
 def box_pose_message(pose: Pose, part: Part) -> geometry.Pose:
-    """The pose of the box's centre, given that of the object frame."""
+    """The pose of the box's center, given that of the object frame."""
     return pose_message(pose @ rigid(np.eye(3), part.center))
 
 
@@ -86,7 +86,7 @@ def transform_message(stamp: Header, child: str, pose: Pose) -> geometry.Transfo
 
 
 def image_message(stamp: Header, bgr: Image) -> sensor.Image:
-    """A colour image."""
+    """A color image."""
     height, width, _ = bgr.shape
     message = sensor.Image(
         header=stamp, height=height, width=width, encoding="bgr8", step=3 * width
@@ -132,9 +132,9 @@ def detection_markers(
     """A box, a caption and the axes of the reported frame for each detection."""
     markers = []
     for found in detections:
-        part, colour = parts[found.label], color_of(found)
+        part, color = parts[found.label], color_of(found)
         around = _Around(object_pose(found, part), part)
-        markers += [around.box(colour), around.caption(caption_of(found), colour), around.axes()]
+        markers += [around.box(color), around.caption(caption_of(found), color), around.axes()]
     return _array(stamp, markers)
 
 
@@ -152,18 +152,18 @@ def teaching_markers(stamp: Header, plan: Plan | None) -> MarkerArray:
 
 
 class _Around:
-    """Makes markers about the centre of a box, given the pose of its object frame."""
+    """Makes markers about the center of a box, given the pose of its object frame."""
 
     def __init__(self, pose: Pose, part: Part) -> None:
         self._pose, self._part = pose, part
 
-    def box(self, colour: Colour) -> Marker:
-        marker = self._marker("box", Marker.CUBE, 0, colour)
+    def box(self, color: Color) -> Marker:
+        marker = self._marker("box", Marker.CUBE, 0, color)
         marker.scale, marker.color.a = Vector3(**xyzw(self._part.size)), BOX_OPACITY
         return marker
 
-    def caption(self, text: str, colour: Colour, height: float = 0.0) -> Marker:
-        marker = self._marker("caption", Marker.TEXT_VIEW_FACING, 1 / 5, colour)
+    def caption(self, text: str, color: Color, height: float = 0.0) -> Marker:
+        marker = self._marker("caption", Marker.TEXT_VIEW_FACING, 1 / 5, color)
         marker.text = text
         marker.pose.position.z += height * self._part.diameter
         return marker
@@ -171,27 +171,27 @@ class _Around:
     def axes(self) -> Marker:
         marker = self._marker("axes", Marker.LINE_LIST, 1 / 50, GOOD)
         marker.points = _points(axes_of(self._part)[[0, 1, 0, 2, 0, 3]] - self._part.center)
-        marker.colors = [_rgba(colour) for colour in AXIS_COLOURS for _ in range(2)]
+        marker.colors = [_rgba(color) for color in AXIS_COLORS for _ in range(2)]
         return marker
 
-    def dots(self, name: str, directions: Floats, colour: Colour) -> Marker:
-        marker = self._marker(name, Marker.SPHERE_LIST, 1 / 12, colour)
+    def dots(self, name: str, directions: Floats, color: Color) -> Marker:
+        marker = self._marker(name, Marker.SPHERE_LIST, 1 / 12, color)
         marker.points = _points(directions * self._part.diameter)
         return marker
 
-    def arrow(self, direction: Floats, colour: Colour) -> Marker:
+    def arrow(self, direction: Floats, color: Color) -> Marker:
         """It points at the box, as the camera should."""
-        marker = self._marker("next", Marker.ARROW, np.array([1, 2, 3]) / 20, colour)
+        marker = self._marker("next", Marker.ARROW, np.array([1, 2, 3]) / 20, color)
         marker.points = _points(np.outer([1.7, 1.05], direction * self._part.diameter))
         return marker
 
-    def _marker(self, name: str, shape: int, diagonals: Floats | float, colour: Colour) -> Marker:
+    def _marker(self, name: str, shape: int, diagonals: Floats | float, color: Color) -> Marker:
         return Marker(
             ns=name,
             type=shape,
             pose=box_pose_message(self._pose, self._part),
             scale=Vector3(**xyzw(np.full(3, self._part.diameter) * diagonals)),
-            color=_rgba(colour),
+            color=_rgba(color),
         )
 
 
@@ -199,8 +199,8 @@ def _points(points: Floats) -> list[Point]:
     return [Point(**xyzw(point)) for point in points]
 
 
-def _rgba(colour: Colour) -> ColorRGBA:
-    blue, green, red = np.divide(colour, 255).tolist()
+def _rgba(color: Color) -> ColorRGBA:
+    blue, green, red = np.divide(color, 255).tolist()
     return ColorRGBA(r=red, g=green, b=blue, a=1.0)
 
 

@@ -52,7 +52,7 @@ def numbers(values: ArrayLike, decimals: int = 6) -> str:
 
 
 def describe_miss(length: float, angle: float) -> str:
-    """Metres and radians, in millimetres and degrees."""
+    """Meters and radians, in millimeters and degrees."""
     return f"{1000 * length:.2f} mm and {math.degrees(angle):.2f} degrees"
 
 
@@ -167,7 +167,7 @@ def describe_counts(trials: Sequence[Trial]) -> str:
 
 
 def describe_errors(errors: Errors) -> str:
-    """The median and the 95th percentile, in millimetres and degrees."""
+    """The median and the 95th percentile, in millimeters and degrees."""
     usual, most = map(describe_miss, errors.position, errors.angle)
     return f"typically {usual}; 95% within {most}"
 
@@ -212,7 +212,7 @@ def _symmetry(model: Model) -> Finding:
     if not (model.verdict and model.verdict.asymmetry):
         return Finding("Symmetry", text)
     doubt = (
-        "But its edges don't, about the box's centre. Unless the difference is nothing to the "
+        "But its edges don't, about the box's center. Unless the difference is nothing to the "
         "gripper, train again without that symmetry: a true one is found by itself."
     )
     return Finding("Symmetry", f"{text} {doubt}", warns=True)

@@ -108,7 +108,7 @@ class ViewsSummary:
                 *self.damage,
                 "The cameras do not look at one place from different sides. Move the camera "
                 "around the part, and keep that in the middle of the image. If you did, check that "
-                "TF is in metres, and that the images' frame is optical.",
+                "TF is in meters, and that the images' frame is optical.",
             ]
         try:
             showing_the_box(self.views, self.part)
@@ -148,8 +148,8 @@ def describe_coverage(holdings: ViewsSummary) -> Iterator[str]:
     part, spots = holdings.part, holdings.blind_spots
     if not (part and spots):
         return
-    centres = [transform(view.camera_from_object, np.array(part.center)) for view in holdings.views]
-    distances, elevations = np.linalg.norm(centres, axis=1), bearings(spots.taught)[:, 1]
+    centers = [transform(view.camera_from_object, np.array(part.center)) for view in holdings.views]
+    distances, elevations = np.linalg.norm(centers, axis=1), bearings(spots.taught)[:, 1]
     sides = _different(spots.taught)
     yield f"Distances from {distances.min():.3f} to {distances.max():.3f} m"
     yield (

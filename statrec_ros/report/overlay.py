@@ -30,17 +30,17 @@ from statrec_ros.localization.detection import Detection, ImagePose, Reason, Res
 from statrec_ros.training.view_planning import Plan
 from statrec_ros.training.view_sphere import camera_roll
 
-Colour = tuple[int, int, int]
-GOOD: Colour = (80, 220, 80)  # BGR
-DOUBTFUL: Colour = (0, 170, 255)
-AXIS_COLOURS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
+Color = tuple[int, int, int]
+GOOD: Color = (80, 220, 80)  # BGR
+DOUBTFUL: Color = (0, 170, 255)
+AXIS_COLORS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
 _BOX_EDGES = [[a, b] for a, b in combinations(range(8), 2) if a ^ b in (1, 2, 4)]
 _SHIFT = 4  # bits of sub-pixel precision
 _FAR_OUTSIDE = 1e5  # px; with those bits, it still fits the 32 that OpenCV draws with
 
 COVERED, MISSING = GOOD, DOUBTFUL
-NEXT: Colour = (255, 220, 0)  # BGR
-_WHITE, _GREY = (255, 255, 255), (110, 110, 110)
+NEXT: Color = (255, 220, 0)  # BGR
+_WHITE, _GRAY = (255, 255, 255), (110, 110, 110)
 _PANEL = (170, 224)  # px, in an image that is `_USUAL_SIDE` high; all lengths below are in these
 _USUAL_SIDE = 480
 _MIDDLE, _RADIUS = (85, 104), 74
@@ -49,8 +49,8 @@ _SHADE = 4  # by which the image is darkened under the panel
 _Place = Floats | tuple[float, float]
 
 MIN_UNTOUCHED = 0.5  # of an overlay's pixels are exactly its frame's
-MIN_DRAWN = 20  # pixels in a box's colour; the smallest box has more
-COLOUR_TOLERANCE = 20  # grey levels by which antialiasing changes the middle of a thin line
+MIN_DRAWN = 20  # pixels in a box's color; the smallest box has more
+COLOR_TOLERANCE = 20  # gray levels by which antialiasing changes the middle of a thin line
 
 _MOVING = "as it is while the arm moves, or from far away."
 EXPLANATIONS = {
@@ -68,9 +68,9 @@ def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
         if found.image_pose:
             _draw_in_image(canvas, found, found.image_pose)
         else:
-            part, colour = parts[found.label], color_of(found)
+            part, color = parts[found.label], color_of(found)
             pose = inverse(frame.camera_pose) @ object_pose(found, part)
-            _draw_part(canvas, frame.camera, pose, part, colour, caption_of(found))
+            _draw_part(canvas, frame.camera, pose, part, color, caption_of(found))
     return canvas
 
 
@@ -81,13 +81,13 @@ def draw_view(view: View, part: Part, caption: str) -> Image:
     return canvas
 
 
-def draw_dots(canvas: Image, pixels: Floats, radius: int, colour: Colour) -> None:
+def draw_dots(canvas: Image, pixels: Floats, radius: int, color: Color) -> None:
     """A disc at each of the pixels (N, 2)."""
     for center in (pixels * 2**_SHIFT).round().astype(int).tolist():
-        cv2.circle(canvas, center, radius * 2**_SHIFT, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
+        cv2.circle(canvas, center, radius * 2**_SHIFT, color, cv2.FILLED, cv2.LINE_AA, _SHIFT)
 
 
-def color_of(found: Detection) -> Colour:
+def color_of(found: Detection) -> Color:
     """How a detection is shown."""
     return GOOD if found.pickable else DOUBTFUL
 
@@ -109,18 +109,18 @@ def canvas_of(image: Image) -> Image:
 
 
 def _draw_part(
-    canvas: Image, camera: Camera, camera_from_object: Pose, part: Part, colour: Colour, text: str
+    canvas: Image, camera: Camera, camera_from_object: Pose, part: Part, color: Color, text: str
 ) -> None:
     """The box, and the axes of the reported frame."""
     points = transform(camera_from_object, np.vstack([part.corners, axes_of(part)]))
     if points[:8, 2].min() <= 0:
         return
     pixels = camera.project(points).clip(-_FAR_OUTSIDE, _FAR_OUTSIDE)
-    _draw_lines(canvas, pixels[_BOX_EDGES], colour)
+    _draw_lines(canvas, pixels[_BOX_EDGES], color)
     if points[8:, 2].min() > 0:
-        for tip, axis_colour in enumerate(AXIS_COLOURS, start=9):
-            _draw_lines(canvas, pixels[[[8, tip]]], axis_colour)
-    _draw_caption(canvas, pixels[:8], colour, text)
+        for tip, axis_color in enumerate(AXIS_COLORS, start=9):
+            _draw_lines(canvas, pixels[[[8, tip]]], axis_color)
+    _draw_caption(canvas, pixels[:8], color, text)
 
 
 def _draw_in_image(canvas: Image, found: Detection, pose: ImagePose) -> None:
@@ -128,30 +128,30 @@ def _draw_in_image(canvas: Image, found: Detection, pose: ImagePose) -> None:
     outline = cv2.boxPoints((found.pixel, pose.size, -np.degrees(pose.angle))).astype(float)
     _draw_lines(canvas, np.stack([outline, np.roll(outline, 1, axis=0)], axis=1), color_of(found))
     axis = np.array([np.cos(pose.angle), -np.sin(pose.angle)]) * pose.size[0] / 2
-    _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), AXIS_COLOURS[0])
+    _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), AXIS_COLORS[0])
     turn = "" if pose.turn is None else f" turn {np.degrees(pose.turn):.0f}"
     _draw_caption(canvas, outline, color_of(found), caption_of(found) + turn)
 
 
-def _draw_caption(canvas: Image, corners: Floats, colour: Colour, text: str) -> None:
+def _draw_caption(canvas: Image, corners: Floats, color: Color, text: str) -> None:
     left, top = (corners.min(axis=0) - (0, 6)).clip((0, 14)).astype(int).tolist()
-    cv2.putText(canvas, text, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    cv2.putText(canvas, text, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.5, color, 1, cv2.LINE_AA)
 
 
-def _draw_lines(canvas: Image, ends: Floats, colour: Colour) -> None:
+def _draw_lines(canvas: Image, ends: Floats, color: Color) -> None:
     fixed_point = (ends * 2**_SHIFT).round().astype(np.int32)
-    cv2.polylines(canvas, list(fixed_point), False, colour, 1, cv2.LINE_AA, _SHIFT)
+    cv2.polylines(canvas, list(fixed_point), False, color, 1, cv2.LINE_AA, _SHIFT)
 
 
 def draw_plan(canvas: Image, plan: Plan, frame_from_camera: Pose) -> None:
     """The sky over the part as seen from above, turned so that its right is the image's."""
     pen = _Pen(canvas, _PANEL, left=False)
-    frame_from_centre = plan.frame_from_object @ rigid(np.eye(3), plan.part.center)
-    here = inverse(frame_from_centre) @ frame_from_camera
+    frame_from_center = plan.frame_from_object @ rigid(np.eye(3), plan.part.center)
+    here = inverse(frame_from_center) @ frame_from_camera
     places = _places(np.vstack([plan.wanted, here[:3, 3]]), camera_roll(here))
     missing, camera = np.isin(np.arange(len(plan.wanted)), plan.tour), places[-1]
     size = min(32 / np.sqrt(len(plan.wanted)), 5)
-    pen.dot(_MIDDLE, _RADIUS + 5, _GREY, filled=False)
+    pen.dot(_MIDDLE, _RADIUS + 5, _GRAY, filled=False)
     for place, lacks in zip(places[:-1], missing, strict=True):
         pen.dot(place, size, MISSING if lacks else COVERED, filled=not lacks)
     if len(plan.tour):
@@ -200,23 +200,23 @@ class _Pen:
         self._panel = canvas[:height, :width] if left else canvas[:height, -width:]
         self._panel //= _SHADE
 
-    def dot(self, place: _Place, radius: float, colour: Colour, filled: bool = True) -> None:
+    def dot(self, place: _Place, radius: float, color: Color, filled: bool = True) -> None:
         size, stroke = max(round(radius * self._scale), 1), cv2.FILLED if filled else self._stroke
-        cv2.circle(self._panel, self._pixel(place), size, colour, stroke, cv2.LINE_AA)
+        cv2.circle(self._panel, self._pixel(place), size, color, stroke, cv2.LINE_AA)
 
-    def cross(self, place: _Place, colour: Colour) -> None:
+    def cross(self, place: _Place, color: Color) -> None:
         size = round(12 * self._scale)
         cv2.drawMarker(
-            self._panel, self._pixel(place), colour, cv2.MARKER_CROSS, size, 2 * self._stroke
+            self._panel, self._pixel(place), color, cv2.MARKER_CROSS, size, 2 * self._stroke
         )
 
-    def arrow(self, tail: _Place, tip: _Place, colour: Colour) -> None:
+    def arrow(self, tail: _Place, tip: _Place, color: Color) -> None:
         ends = self._pixel(tail), self._pixel(tip)
-        cv2.arrowedLine(self._panel, *ends, colour, self._stroke, cv2.LINE_AA, tipLength=0.3)
+        cv2.arrowedLine(self._panel, *ends, color, self._stroke, cv2.LINE_AA, tipLength=0.3)
 
-    def write(self, place: _Place, text: str, colour: Colour) -> None:
+    def write(self, place: _Place, text: str, color: Color) -> None:
         font = cv2.FONT_HERSHEY_SIMPLEX, 0.42 * self._scale
-        cv2.putText(self._panel, text, self._pixel(place), *font, colour, self._stroke, cv2.LINE_AA)
+        cv2.putText(self._panel, text, self._pixel(place), *font, color, self._stroke, cv2.LINE_AA)
 
     def _pixel(self, place: _Place) -> tuple[int, int]:
         return round(place[0] * self._scale), round(place[1] * self._scale)
@@ -274,8 +274,8 @@ def _drawn_on(image: Image, path: Path) -> bool:
     drawn = stored[(stored != canvas).any(axis=2)].astype(int)
     if len(drawn) > (1 - MIN_UNTOUCHED) * canvas[..., 0].size:
         return False
-    off_colour = np.abs(drawn[:, None] - [GOOD, DOUBTFUL]).max(axis=2).min(axis=1)
-    return bool(np.sum(off_colour < COLOUR_TOLERANCE) >= MIN_DRAWN)
+    off_color = np.abs(drawn[:, None] - [GOOD, DOUBTFUL]).max(axis=2).min(axis=1)
+    return bool(np.sum(off_color < COLOR_TOLERANCE) >= MIN_DRAWN)
 
 
 def describe_result(result: Result) -> str:

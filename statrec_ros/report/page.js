@@ -1,5 +1,5 @@
 // Draws the scene that a canvas carries, and turns it by dragging or with the arrow keys.
-// Lengths are box diagonals from the box's centre.
+// Lengths are box diagonals from the box's center.
 "use strict";
 
 const TURN_PER_PIXEL = 0.01; // rad
@@ -20,44 +20,44 @@ function projection({ azimuth, elevation }, scale, width, height) {
   };
 }
 
-function line(pen, from, to, colour, width) {
-  Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineCap: "round" });
+function line(pen, from, to, color, width) {
+  Object.assign(pen, { strokeStyle: color, lineWidth: width, lineCap: "round" });
   pen.beginPath();
   pen.moveTo(from[0], from[1]);
   pen.lineTo(to[0] + 0.01, to[1]); // a corner's state has no length, and is to show as a dot
   pen.stroke();
 }
 
-function drawBox(pen, corners, colours) {
+function drawBox(pen, corners, colors) {
   corners.forEach((corner, index) => {
     for (const bit of [1, 2, 4]) {
-      if (!(index & bit)) line(pen, corner, corners[index | bit], colours.box, 1);
+      if (!(index & bit)) line(pen, corner, corners[index | bit], colors.box, 1);
     }
   });
 }
 
 // Firm and near states are drawn stronger.
-function drawStates(pen, scene, project, colours) {
+function drawStates(pen, scene, project, colors) {
   scene.starts.forEach((start, index) => {
     const [from, firmness] = [project(start), scene.firmness[index]];
     pen.globalAlpha = (0.15 + 0.85 * firmness) * Math.min(Math.max(0.8 + from[2], 0.3), 1);
-    line(pen, from, project(scene.ends[index]), colours.taught, 1 + 1.5 * firmness);
+    line(pen, from, project(scene.ends[index]), colors.taught, 1 + 1.5 * firmness);
   });
   pen.globalAlpha = 1;
 }
 
-function drawFrame(pen, name, [origin, ...tips], strong, colours) {
+function drawFrame(pen, name, [origin, ...tips], strong, colors) {
   Object.assign(pen, { font: "13px system-ui, sans-serif", textAlign: "center", lineJoin: "round" });
-  const write = (text, x, y, colour) => {
-    Object.assign(pen, { fillStyle: colour, strokeStyle: colours.card, lineWidth: 4 });
+  const write = (text, x, y, color) => {
+    Object.assign(pen, { fillStyle: color, strokeStyle: colors.card, lineWidth: 4 });
     pen.strokeText(text, x, y);
     pen.fillText(text, x, y);
   };
   tips.forEach((tip, axis) => {
-    line(pen, origin, tip, colours["xyz"[axis]], strong ? 3 : 1);
-    if (strong) write("xyz"[axis], tip[0] + 8, tip[1] - 4, colours["xyz"[axis]]);
+    line(pen, origin, tip, colors["xyz"[axis]], strong ? 3 : 1);
+    if (strong) write("xyz"[axis], tip[0] + 8, tip[1] - 4, colors["xyz"[axis]]);
   });
-  write(name, origin[0], origin[1] + (strong ? 18 : -8), strong ? colours.ink : colours.faint);
+  write(name, origin[0], origin[1] + (strong ? 18 : -8), strong ? colors.ink : colors.faint);
 }
 
 function draw(canvas, scene, view) {
@@ -67,15 +67,15 @@ function draw(canvas, scene, view) {
   pen.scale(ratio, ratio);
   const style = getComputedStyle(canvas);
   const names = ["box", "card", "faint", "ink", "taught", "x", "y", "z"];
-  const colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+  const colors = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   const outermost = [...scene.corners, ...scene.frames.flatMap((frame) => frame.points)];
   const radius = Math.max(...outermost.map((point) => Math.hypot(...point)));
   const scale = (2 ** view.zoom * FILL * Math.min(width, height)) / radius;
   const project = projection(view, scale, width, height);
-  drawBox(pen, scene.corners.map(project), colours);
-  drawStates(pen, scene, project, colours);
+  drawBox(pen, scene.corners.map(project), colors);
+  drawStates(pen, scene, project, colors);
   scene.frames.forEach(({ name, points }, index) =>
-    drawFrame(pen, name, points.map(project), index === scene.frames.length - 1, colours),
+    drawFrame(pen, name, points.map(project), index === scene.frames.length - 1, colors),
   );
 }
 

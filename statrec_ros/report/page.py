@@ -92,7 +92,7 @@ def lines(text: Iterable[str]) -> Html:
 
 
 def legend(**meanings: str) -> Html:
-    """What the colours of these style classes mean."""
+    """What the colors of these style classes mean."""
     keys = (tag("li", tag("i", class_=kind), text) for kind, text in meanings.items())
     return tag("ul", *keys, class_="legend")
 
@@ -290,7 +290,7 @@ def _verdict(model: Model) -> Html:
 
 
 def _states(states: States, part: Part, metric: bool) -> Html:
-    """The canvas carries what `page.js` draws, about the box's centre and in its diagonals."""
+    """The canvas carries what `page.js` draws, about the box's center and in its diagonals."""
 
     def placed(points: Floats) -> list[list[float]]:
         return list(((points - part.center) / part.diameter).round(4).tolist())
@@ -329,8 +329,8 @@ def _overlay(view: View, trial: Trial, model: Model) -> tuple[Image, str]:
     pose = view.camera_from_object @ from_xyz_rpy(trial.outcome.miss)
     canvas = draw_view(View(view.image, view.camera, pose), part, "")
     shown = states.rates(part.direction_to_camera(pose)) > SHOWN_WEIGHT
-    colour = _WRONG if trial.wrong else _FOUND if trial.found else DOUBTFUL
-    draw_dots(canvas, view.camera.project(transform(pose, states.means))[shown], _DOT, colour)
+    color = _WRONG if trial.wrong else _FOUND if trial.found else DOUBTFUL
+    draw_dots(canvas, view.camera.project(transform(pose, states.means))[shown], _DOT, color)
     return canvas, caption
 
 

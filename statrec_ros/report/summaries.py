@@ -25,7 +25,7 @@ from statrec_ros.report.findings import (
 )
 from statrec_ros.training.evaluation import Errors, Evaluation, errors_at, errors_of, severity
 
-FOUND_DECIMALS = 4  # of metres and radians; a box is found to a tenth of a millimetre at best
+FOUND_DECIMALS = 4  # of meters and radians; a box is found to a tenth of a millimeter at best
 
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
 UNDETERMINED = {
@@ -126,7 +126,7 @@ def describe_verdict(model: Model) -> list[str]:
 
 
 def describe_box(part: Part) -> str:
-    """Its size, its centre and the symmetry."""
+    """Its size, its center and the symmetry."""
     return f"Box {numbers(part.size)} m about {numbers(part.center)}; symmetry {_symmetry(part)}"
 
 

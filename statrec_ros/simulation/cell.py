@@ -154,7 +154,7 @@ def static_link(parent: str, child: str, pose: Pose, stamp_ns: int = START_NS) -
 
 
 def shaken(frames: Sequence[Frame], sigmas: tuple[float, float], seed: int = 0) -> list[Frame]:
-    """The frames as an arm reports them that is off by so many metres and radians on each axis."""
+    """The frames as an arm reports them that is off by so many meters and radians on each axis."""
     errors = np.random.default_rng(seed).normal(size=(len(frames), 6)) * np.repeat(sigmas, 3)
     hands = (_hand_of(f) @ apply_step(np.eye(4), e) for f, e in zip(frames, errors, strict=True))
     return [

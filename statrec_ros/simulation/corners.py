@@ -14,7 +14,7 @@ SIGMA = 0.0003  # m; about half a pixel of the cell's camera
 MISSED = 0.1  # of the visible corners
 OUTLIERS = 2  # corners an image that belong to nothing
 FIELD = 0.15  # m; the image's side
-MAX_OFFSET = 0.02  # m by which the solid is off the image's centre, along each axis
+MAX_OFFSET = 0.02  # m by which the solid is off the image's center, along each axis
 TOUCHING = 1e-6  # m; a face that is no farther in front of a vertex does not hide it
 
 

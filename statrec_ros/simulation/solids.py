@@ -18,9 +18,9 @@ BOX_MARGIN = 0.004  # m on each side, as a user would leave
 LIGHT = (0.45, 0.25, 0.86)  # towards the lamp, in the base frame
 AMBIENT = 0.5  # share of the light that comes from all sides
 SAMPLES = 4  # along each side of a pixel
-TABLE_GREY, TABLE_GRAIN, TEXEL = 62.0, 2.5, 0.002  # grey levels, grey levels, m
+TABLE_GRAY, TABLE_GRAIN, TEXEL = 62.0, 2.5, 0.002  # gray levels, gray levels, m
 SHADOW_DEPTH, SHADOW_BLUR = 0.25, 3.0  # share of the light, px
-LENS_BLUR, NOISE = 0.6, 1.2  # px, grey levels
+LENS_BLUR, NOISE = 0.6, 1.2  # px, gray levels
 DEPTH_NOISE, DEPTH_STEP = 0.002, 0.01  # m
 HOLES, FLYING = 0.1, 0.5  # of all pixels, and of those at a step
 
@@ -122,7 +122,7 @@ def render(
 
 
 def render_depth(camera: Camera, base_from_camera: Pose, placements: Sequence[Placement]) -> Floats:
-    """The exact depth at the centres of that camera's pixels, and NaN above the horizon."""
+    """The exact depth at the centers of that camera's pixels, and NaN above the horizon."""
     x = (np.arange(camera.width) - camera.cx) / camera.fx
     y = (np.arange(camera.height) - camera.cy) / camera.fy
     table = -base_from_camera[2, :3] / base_from_camera[2, 3]
@@ -150,7 +150,7 @@ def degraded(depth: Floats, seed: int, bias: float = 0.02) -> Floats:
 def _grain() -> Floats:
     noise = np.random.default_rng(0).standard_normal((512, 512), np.float32)
     grain = cv2.GaussianBlur(noise, (0, 0), sigmaX=9, sigmaY=3)
-    return np.asarray(TABLE_GREY + TABLE_GRAIN * grain / grain.std(), np.float32)
+    return np.asarray(TABLE_GRAY + TABLE_GRAIN * grain / grain.std(), np.float32)
 
 
 def _table(camera: Camera, camera_from_base: Pose) -> Floats:
@@ -181,7 +181,7 @@ def _shade(face: Floats, lamp: Floats) -> float:
 
 
 def _draw(image: Floats, camera: Camera, faces: list[tuple[Floats, float]]) -> None:
-    """Paint faces, given in the camera's frame with their grey levels, over `image`."""
+    """Paint faces, given in the camera's frame with their gray levels, over `image`."""
     pixels, size = camera.project(np.concatenate([f for f, _ in faces])), image.shape[::-1]
     left, top = np.floor(pixels.min(axis=0)).clip(0, size).astype(int)
     right, bottom = np.ceil(pixels.max(axis=0) + 1).clip(0, size).astype(int)
@@ -197,10 +197,10 @@ def _draw(image: Floats, camera: Camera, faces: list[tuple[Floats, float]]) -> N
 
 
 def _rasterize(
-    faces: list[tuple[Floats, float]], x: Floats, y: Floats, greys: Floats, inverse_depth: Floats
+    faces: list[tuple[Floats, float]], x: Floats, y: Floats, grays: Floats, inverse_depth: Floats
 ) -> None:
     """Keep the nearest face along each of the rays (x, y, 1)."""
-    for face, plane, grey in _facing_the_camera(faces):
+    for face, plane, gray in _facing_the_camera(faces):
         outline = face[:, :2] / face[:, 2:]
         columns, rows = (
             slice(*np.searchsorted(samples, [side.min(), side.max()]))
@@ -209,15 +209,15 @@ def _rasterize(
         nearness = plane[0] * x[columns] + plane[1] * y[rows, None] + plane[2]
         seen = _inside(outline, x[columns], y[rows]) & (nearness > inverse_depth[rows, columns])
         np.copyto(inverse_depth[rows, columns], nearness, where=seen)
-        greys[rows, columns][seen] = grey
+        grays[rows, columns][seen] = gray
 
 
 def _facing_the_camera(faces: list[tuple[Floats, float]]) -> Iterator[tuple[Floats, Floats, float]]:
     """The faces that show their outside, each with the p for which p . point = 1 on its plane."""
-    for face, grey in faces:
+    for face, gray in faces:
         normal = _normal(face)
         if (offset := normal @ face[0]) < 0:
-            yield face, normal / offset, grey
+            yield face, normal / offset, gray
 
 
 def _inside(outline: Floats, x: Floats, y: Floats) -> Flags:

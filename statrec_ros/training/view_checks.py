@@ -134,7 +134,7 @@ def consistent(views: Sequence[View], agreement: ViewConsistency) -> list[View]:
     outliers = agreement.outliers()
     if outliers.mean() > MAX_OUTLIERS or np.median(agreement.shares) < MIN_AGREEMENT:
         raise InputError(
-            "Neighbouring views do not show the part where their poses put it", CHECK_POSES
+            "Neighboring views do not show the part where their poses put it", CHECK_POSES
         )
     return [view for view, is_outlier in zip(views, outliers, strict=True) if not is_outlier]
 

@@ -169,7 +169,7 @@ def _fitting_distance(asked: float, so_far: float, part: Part, camera: Camera | 
     if nearest > MAX_SIDE:
         raise InputError(
             f"The box fits into the image only from {nearest:.0f} m",
-            "Give its size in metres, not in millimetres or centimetres.",
+            "Give its size in meters, not in millimeters or centimeters.",
         )
     if not asked:
         suiting = max(part.diameter * focal / (USUAL_SHARE * side), FOCUS)
@@ -181,7 +181,7 @@ def _fitting_distance(asked: float, so_far: float, part: Part, camera: Camera | 
         bound = f"at least {nearest + 5e-4:.3f}" if asked < nearest else f"up to {ample:.3f}"
         raise InputError(
             f"From a view_distance of {asked:g} m, the box {fault}",
-            f"Give {bound} m, or 0, and check that the box's size is in metres.",
+            f"Give {bound} m, or 0, and check that the box's size is in meters.",
         )
     return asked
 

@@ -62,7 +62,7 @@ def test_few_views_do_for_a_later_side_only(inspect, statrec, short_bag, capsys)
     ("old", "new", "cause"),
     [
         ('"size": null', '"size": [0.1, 0.1]', "in 'size', found 2 values in place of 3. Correct"),
-        ('"size": null', '"size": [90, 70, 40]', "Give three lengths in metres"),
+        ('"size": null', '"size": [90, 70, 40]', "Give three lengths in meters"),
         ('"pose": null', '"pose": [0, 0, 0, 0, 0, 90]', "in radians"),
         ('"symmetry"', '"symetry"', "in 'part', 'symetry' is unknown"),
     ],

@@ -72,14 +72,14 @@ def test_the_tour_begins_at_the_start(statrec, part, capsys):
     ("flags", "cause"),
     [
         (["--out", "plan.png"], ".yaml"),
-        (["--size", 10, 7, 4], "centimetres"),
-        (["--center", 0, 0, 20], "metres"),
+        (["--size", 10, 7, 4], "centimeters"),
+        (["--center", 0, 0, 20], "meters"),
         (["--view-count", 3], "from 12 to"),
         (["--min-elevation", 20], "min_elevation"),
         (["--view-distance", 0.03], "at least"),
         (["--camera", "none.yaml"], "Cannot read"),
-        (["--start", 500, 0, 400, 180, 0, 0], "metres and radians"),
-        (["--object-pose", 500, 0, 20, 0, 0, 0], "metres"),
+        (["--start", 500, 0, 400, 180, 0, 0], "meters and radians"),
+        (["--object-pose", 500, 0, 20, 0, 0, 0], "meters"),
     ],
 )
 def test_bad_input_gets_one_message(refused, part, flags, cause):

@@ -59,8 +59,8 @@ def test_it_is_absolute_and_keeps_what_is_not_given(statrec, model, capsys):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--position", 0, 0, 2), "millimetres"),
-        (("--position", 0, "nan", 0), "metres"),
+        (("--position", 0, 0, 2), "millimeters"),
+        (("--position", 0, "nan", 0), "meters"),
         (("--rpy", 0, 0, 90), "radians"),
         (("--rpy", "nan", 0, 0), "radians"),
     ],

@@ -160,7 +160,7 @@ CONTRADICTIONS = {
         added(BODY, static_link("body", OPTICAL_FRAME, LINK_FROM_OPTICAL @ along_x(0.012)))
     ],
     "two publishers": [added(hand_eye(START_NS + 1, np.eye(4)))],
-    "millimetres or centimetres": [altered("/tf_static", position_times(100))],
+    "millimeters or centimeters": [altered("/tf_static", position_times(100))],
     "about 320x240": [info_with(k=np.array([310, 0, 160, 0, 310, 120, 0, 0, 1.0]))],
     "several calibrations": [with_second_info(OPTICAL_FRAME)],
     "another sensor": [added(SENSOR), in_frame("other_optical", [INFO_TOPIC])],
@@ -189,7 +189,7 @@ SHOWN_BY_MOTION = {
     r"1[456] mm and 0\.\d degrees": ("wrong_mount", WRONG_MOUNT),
     r"(179\.\d|180\.0) degrees": ("wrong_mount", pixels_as(lambda image: image[::-1, ::-1])),
     "rides on 'tool0'": ("wrong_mount", hung_from("base_link")),
-    "'tool0' in millimetres": ("wrong_mount", altered("/tf", position_times(1000))),
+    "'tool0' in millimeters": ("wrong_mount", altered("/tf", position_times(1000))),
     r"time_offset to -0\.[23]": ("wrong_time", restamped(IMAGE_TOPIC, lambda ns: ns + STOP_NS)),
     "fy is wrong": ("wrong_calibration", info_with(k=(CAMERA.matrix * [1, 1.04, 1]).ravel())),
 }

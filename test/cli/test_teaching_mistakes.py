@@ -57,7 +57,7 @@ def test_a_camera_frame_that_is_not_optical(refused, part, short_tour):
 @pytest.mark.parametrize("topic", ["/tf", "/tf_static"])
 def test_tf_in_millimetres(refused, part, short_tour, topic):
     write_bag(Path("bag"), altered(topic, in_millimetres)(tour(short_tour)))
-    assert "millimetres" in refused(*TRAIN, *part)
+    assert "millimeters" in refused(*TRAIN, *part)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_tf_in_millimetres(refused, part, short_tour, topic):
 )
 def test_a_part_in_millimetres(refused, part, short_tour, flags):
     write_bag(Path("bag"), tour(short_tour))
-    assert "in metres" in refused(*TRAIN, *part, *flags)
+    assert "in meters" in refused(*TRAIN, *part, *flags)
 
 
 @pytest.mark.parametrize("position", [(500, 0, 20), (-0.5, 0, 0.02)])

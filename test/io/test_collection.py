@@ -109,7 +109,7 @@ def test_a_folder_with_other_files_is_left_alone(collect, folder, short_tour):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"size": [98, 70, 38]}, "metres"),
+        ({"size": [98, 70, 38]}, "meters"),
         ({"symmetry": "round"}, "'round'"),
         ({"object_frame": "part"}, "where the part stands"),
         ({"object_pose": [1, 2, 3]}, "roll, pitch and yaw"),

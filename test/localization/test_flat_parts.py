@@ -210,7 +210,7 @@ def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
     assert TableLocalizer([metric.mixture]).localize(upside_down) is None
     with pytest.raises(InputError, match="does not look down"):
         ImageModel.on_table("shim", [upside_down], THICKNESS)
-    with pytest.raises(InputError, match="thickness in metres"):
+    with pytest.raises(InputError, match="thickness in meters"):
         ImageModel.on_table("shim", [frame], 2.0)
 
 

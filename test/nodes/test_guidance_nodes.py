@@ -89,9 +89,9 @@ def test_following_the_published_poses_covers_everything_and_trains(
             rig.await_status("view_collector", "coverage", "0.50")
             dots = named(markers[-1])
             assert len(dots["missing"].points) == len(dots["covered"].points) == left
-            colours = np.frombuffer(pictures[-1].data, np.uint8).reshape(480, 640, 3)[:180, 480:]
-            for colour in (COVERED, MISSING):
-                assert (np.abs(colours.astype(int) - colour).max(axis=2) < 40).sum() > 100
+            colors = np.frombuffer(pictures[-1].data, np.uint8).reshape(480, 640, 3)[:180, 480:]
+            for color in (COVERED, MISSING):
+                assert (np.abs(colors.astype(int) - color).max(axis=2) < 40).sum() > 100
     rig.await_status("view_collector", "message", "train now")
     views = ViewsFolder(tmp_path / "part").views()
 

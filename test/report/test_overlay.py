@@ -13,13 +13,13 @@ def drawn(pose, reason=None):
     return draw_result(Result(take_frame([]), [found]), {"elbow": ELBOW.part}).astype(int)
 
 
-@pytest.mark.parametrize(("reason", "colour"), [(None, GOOD), (Reason.LOW_SCORE, DOUBTFUL)])
-def test_the_box_is_drawn_where_the_camera_sees_it(reason, colour):
+@pytest.mark.parametrize(("reason", "color"), [(None, GOOD), (Reason.LOW_SCORE, DOUBTFUL)])
+def test_the_box_is_drawn_where_the_camera_sees_it(reason, color):
     pose = ELBOW.resting(0.52, 0.04, 0.7)
     picture = drawn(pose, reason)
     for u, v in CAMERA.project(transform(inverse(looking_at()) @ pose, ELBOW.part.corners)):
         around = picture[round(v) - 1 : round(v) + 2, round(u) - 1 : round(u) + 2]
-        assert np.abs(around - colour).max(axis=2).min() < 50
+        assert np.abs(around - color).max(axis=2).min() < 50
 
 
 def test_a_part_behind_the_camera_is_not_drawn():
