@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from statrec_ros.recognition.depth import range_search
-from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
+from statrec_ros.localization import depth_search
 from statrec_ros.localization.depth_scale import DepthScale, Scale
 from statrec_ros.localization.detection import DepthUse
 from statrec_ros.localization.localizer import Localizer
@@ -17,8 +16,8 @@ from statrec_ros.point_mixture import em, states
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, degraded
-from statrec_ros.tasks import ignore_progress, run_serially, thread_pool
-from statrec_ros.training.support import learn_footing, learn_ranges
+from statrec_ros.tasks import ignore_progress, thread_pool
+from statrec_ros.training.support import learn_ranges, learn_support_plane
 
 TRUTHS = [ELBOW.resting(0.47 + 0.012 * k, 0.05 - 0.015 * k, 0.9 * k) for k in range(8)]
 FRAMES = [
@@ -88,9 +87,9 @@ def test_the_taught_plane_gives_it_unless_the_part_stood_on_a_pedestal(model, be
         replace(view, camera_from_plane=view.camera_from_object @ table)
         for view in teaching_views(ELBOW, 2)
     ]
-    footing = learn_footing(views, model.octaves[0], model.part)
-    assert footing.measured == measured
-    assert footing.height == pytest.approx(-0.015, abs=1e-9 if measured else 2e-4)
+    plane = learn_support_plane(views, model.octaves[0], model.part)
+    assert plane.measured == measured
+    assert plane.height == pytest.approx(-0.015, abs=1e-9 if measured else 2e-4)
 
 
 @pytest.mark.parametrize("given_frame", [on_table, replace], ids=["plane", "depth"])
@@ -156,7 +155,7 @@ def test_the_scale_follows_its_readings_and_not_an_outlier(seed, truth):
     assert last.value == pytest.approx(truth, abs=0.001)
 
 
-def test_one_place_is_one_witness():
+def test_one_place_is_one_reading():
     scale = DepthScale(0.0005)
     assert {scale.judge("here", Scale(1.02, 0.001)) for _ in range(9)} == {None}
 
@@ -165,7 +164,7 @@ def test_one_place_is_one_witness():
 def test_depth_alone_finds_the_part_in_the_dark(deep_model, spoil):
     dark = [replace(f, image=0 * f.image, depth=spoil(f.depth)) for f in FRAMES]
     found = found_in(dark, deep_model, depth="only")
-    assert errors(found).max() < 0.002 and {each.search for each in found} == {"axes"}
+    assert errors(found).max() < 0.002 and {each.proposer for each in found} == {"axes"}
     assert max(angle_between(d.pose, t) for d, t in zip(found, TRUTHS, strict=True)) < 0.03
     assert_covered(found)
 
@@ -207,11 +206,12 @@ def test_depth_alone_says_when_it_gives_up_on_clutter(deep_model, monkeypatch):
     places = [(RAMP, 0.56, -0.07), (ANVIL, 0.43, 0.06), (CROSS, 0.58, 0.07)]
     placements = [(solid, solid.resting(x, y)) for solid, x, y in places]
     frame = take_frame(placements, looking_at(elevation=1.2, distance=0.5), with_depth=True)
-    searcher = Searcher([deep_model], LocalizerSettings(depth="only"), run_serially)
-    assert not searcher.search(frame).found and searcher.problem is None
-    monkeypatch.setattr(range_search, "MOST_STRANGERS", 1)
-    searcher.search(frame)
-    assert "may be missing" in searcher.problem.cause
+    localizer = Localizer([deep_model], LocalizerSettings(depth="only"))
+    result = localizer.process(frame)
+    assert not result.detections and not result.warnings
+    monkeypatch.setattr(depth_search, "MAX_MISSES", 1)
+    (warning,) = localizer.process(frame).warnings
+    assert "may be missing" in warning.cause
 
 
 def test_depth_alone_needs_depth_in_teaching_and_in_the_frame(model, deep_model):

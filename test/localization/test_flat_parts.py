@@ -8,14 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from statrec_ros.recognition.flat.localizer import FlatLocalizer
-from statrec_ros.recognition.flat.model import Gauge
-from statrec_ros.recognition.flat.table_localizer import TableLocalizer
-from statrec_ros.recognition.images.methods import by_density
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.search import rounds
-from statrec_ros.workflows import searching
-from statrec_ros.workflows.searching import Searcher
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
@@ -36,11 +28,17 @@ from statrec_ros.geometry.virtual_camera import (
     weak_perspective_camera,
 )
 from statrec_ros.io.models import save_model
+from statrec_ros.localization.appearance_search import AppearanceScorer
 from statrec_ros.localization.detection import Reason
+from statrec_ros.localization.flat_scorer import FlatScorer
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.localization.recipes import recipe_for
+from statrec_ros.model import PoseSpace
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame
 from statrec_ros.simulation.solids import prism, solid_of
-from statrec_ros.tasks import run_serially
+from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import ImageSet
 
 OUTLINE = [(0, 0), (90, 0), (90, 20), (60, 26), (32, 26), (32, 50), (20, 62), (0, 62)]
 THICKNESS = 0.002
@@ -50,7 +48,7 @@ FINE = 4
 PITCH = 110  # px between the parts on a tray
 
 
-def drawn(places, shape=(300, 400), hole=(14, 14), outline=OUTLINE, grey=200):
+def drawn(places, shape=(300, 400), hole=(14, 14), outline=OUTLINE, gray=200):
     """Shims whose point (45, 31) is at each (x, y, degrees, scale)."""
     image = np.full((FINE * shape[0], FINE * shape[1]), 40, np.float32)
     cover = np.zeros((64 * FINE, 92 * FINE), np.float32)
@@ -59,15 +57,23 @@ def drawn(places, shape=(300, 400), hole=(14, 14), outline=OUTLINE, grey=200):
     for x, y, degrees, scale in places:
         affine = cv2.getRotationMatrix2D((45 * FINE, 31 * FINE), degrees, 1.4 * scale)
         affine[:, 2] += FINE * np.array([x - 45, y - 31]) + (FINE - 1) / 2
-        image += cv2.warpAffine(cover, affine, image.shape[::-1]) * (grey - image)
+        image += cv2.warpAffine(cover, affine, image.shape[::-1]) * (gray - image)
     small = cv2.GaussianBlur(
         cv2.resize(image, shape[::-1], None, 0, 0, cv2.INTER_AREA), (0, 0), 0.7
     )
     return (small + np.random.default_rng(0).normal(0, 1.5, shape)).round().astype(np.uint8)
 
 
+def flat_model(name, images):
+    return train(ImageSet(name, "flat", list(map(Frame, images))))
+
+
+def metric_model(name, frames, height):
+    return train(ImageSet(name, "flat", frames, height=height))
+
+
 def taught(name="shim", **how):
-    return ImageModel.flat(name, [drawn([(89.5, 69.5, 0, 1)], (140, 180), **how)])
+    return flat_model(name, [drawn([(89.5, 69.5, 0, 1)], (140, 180), **how)])
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +82,15 @@ def shim():
 
 
 def found_in(image, *models):
-    return FlatLocalizer([m.mixture for m in models], UNTRACKED).localize(Frame(image))
+    return Localizer(models, replace(UNTRACKED, method="points")).localize(Frame(image))
 
 
 def assert_at(found, x, y, degrees, scale):
     assert found.pixel == pytest.approx((x, y), abs=0.15)
-    assert abs(np.angle(np.exp(1j * (found.angle - np.radians(degrees))), deg=True)) < 0.15
-    assert found.scale == pytest.approx(scale, rel=0.004)
+    assert (
+        abs(np.angle(np.exp(1j * (found.image_pose.angle - np.radians(degrees))), deg=True)) < 0.15
+    )
+    assert found.image_pose.scale == pytest.approx(scale, rel=0.004)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -102,16 +110,16 @@ def test_any_pose_is_found_to_a_fraction_of_a_pixel(shim, seed):
     place = np.random.default_rng(seed).uniform((110, 110, -180, 0.7), (290, 190, 180, 1.4))
     (found,) = found_in(drawn([place]), shim)
     assert_at(found, *place)
-    assert found.pickable and found.search in ("axes", "joint")
+    assert found.pickable and found.proposer in ("axes", "joint")
 
 
 def test_several_lightings_teach_one_part():
     lightings = [(89.5, 69.5, 0, 1), (95, 90, 50, 1.1), (110, 95, -120, 0.9)]
     images = [
-        drawn([place], (200, 220) if index else (140, 180), grey=200 - 30 * index)
+        drawn([place], (200, 220) if index else (140, 180), gray=200 - 30 * index)
         for index, place in enumerate(lightings)
     ]
-    (found,) = found_in(drawn([(200, 150, 77, 1.2)]), ImageModel.flat("shim", images))
+    (found,) = found_in(drawn([(200, 150, 77, 1.2)]), flat_model("shim", images))
     assert_at(found, 200, 150, 77, 1.2)
 
 
@@ -140,16 +148,19 @@ def test_a_symmetric_part_is_pickable_at_either_angle():
     zed = [(0, 0), (60, 0), (60, 40), (90, 40), (90, 62), (30, 62), (30, 22), (0, 22)]
     model = taught(outline=zed, hole=(45, 31))
     (found,) = found_in(drawn([(200, 150, 160, 1)], outline=zed, hole=(45, 31)), model)
-    assert model.mixture.part.symmetry == 2 and found.pickable
-    assert np.degrees(found.angle) == pytest.approx(-20, abs=0.2)
+    assert model.part.symmetry == 2 and found.pickable
+    assert np.degrees(found.image_pose.angle) == pytest.approx(-20, abs=0.2)
 
 
 def test_auto_leaves_shaded_parts_and_their_rivals_to_the_appearance(shim):
-    shaded = replace(shim, name="shaded", mixture=replace(shim.mixture, crisp=False))
-    assert by_density([shim], "auto") == ([shim.mixture], [])
-    assert by_density([shim], "appearance") == ([], [shim])
-    assert by_density([shim, shaded], "auto") == ([], [shim, shaded])
-    assert by_density([shaded], "points") == ([shaded.mixture], [])
+    def scorers(models, method):
+        return [recipe_for(m, models, LocalizerSettings(method=method)).scorer for m in models]
+
+    shaded = replace(shim, part=replace(shim.part, name="shaded"), crisp=False)
+    assert scorers([shim], "auto") == [FlatScorer]
+    assert scorers([shim], "appearance") == [AppearanceScorer]
+    assert scorers([shim, shaded], "auto") == [AppearanceScorer] * 2
+    assert scorers([shaded], "points") == [FlatScorer]
 
 
 def on_table(base_from_object, **view):
@@ -161,7 +172,7 @@ def on_table(base_from_object, **view):
 @pytest.fixture(scope="module")
 def metric():
     frame = on_table(SHIM.resting(*WORKPLACE), elevation=1.5)
-    return ImageModel.on_table("shim", [frame], THICKNESS)
+    return metric_model("shim", [frame], THICKNESS)
 
 
 @pytest.mark.parametrize("elevation", [1.5, 1.0, 0.6])
@@ -187,7 +198,7 @@ def test_a_resting_part_gets_a_metric_pose_with_an_honest_covariance(metric, see
     rng = np.random.default_rng(seed)
     truth = SHIM.resting(*(WORKPLACE + rng.uniform(-0.04, 0.04, 2)), rng.uniform(-3, 3))
     view = {"elevation": rng.uniform(0.8, 1.55), "distance": rng.uniform(0.33, 0.5)}
-    (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, **view))
+    (found,) = Localizer([metric]).localize(on_table(truth, **view))
     error = np.r_[(found.pose - truth)[:3, 3], to_rotvec(found.pose[:3, :3] @ truth[:3, :3].T)]
     assert np.linalg.norm(error[:3]) < 0.001 and angle_between(found.pose, truth) < 0.01
     assert error @ np.linalg.solve(found.covariance, error) < 22.5  # 99.9% for six parameters
@@ -197,7 +208,7 @@ def test_a_resting_part_gets_a_metric_pose_with_an_honest_covariance(metric, see
 @pytest.mark.parametrize(("lift", "tilt"), [(THICKNESS, 0.0), (0.03, 0.0), (0.008, 0.2)])
 def test_a_part_that_does_not_rest_is_not_snapped(metric, lift, tilt):
     truth = from_rpy((*WORKPLACE, THICKNESS / 2 + lift), tilt, 0.0, 0.7)
-    (found,) = TableLocalizer([metric.mixture]).localize(on_table(truth, elevation=1.1))
+    (found,) = Localizer([metric]).localize(on_table(truth, elevation=1.1))
     assert found.pose[:3, 3] == pytest.approx(truth[:3, 3], abs=0.0015)
     assert angle_between(found.pose, truth) < 0.04 and not found.resting
 
@@ -207,35 +218,36 @@ def test_a_plane_that_the_camera_does_not_face_is_not_used(metric):
     upside_down = replace(
         frame, camera_from_plane=frame.camera_from_plane @ from_rpy((0, 0, 0), np.pi, 0, 0)
     )
-    assert TableLocalizer([metric.mixture]).localize(upside_down) is None
+    result = Localizer([metric]).process(upside_down)
+    assert not result.metric and "Without a table" in result.warnings[0].cause
     with pytest.raises(InputError, match="does not look down"):
-        ImageModel.on_table("shim", [upside_down], THICKNESS)
+        metric_model("shim", [upside_down], THICKNESS)
     with pytest.raises(InputError, match="thickness in meters"):
-        ImageModel.on_table("shim", [frame], 2.0)
+        metric_model("shim", [frame], 2.0)
 
 
 def test_a_metric_part_without_a_plane_says_why_it_has_no_pose(metric):
-    searcher = Searcher([metric], LocalizerSettings(), run_serially)
-    frame = on_table(SHIM.resting(*WORKPLACE), elevation=1.55)
-    (found,) = searcher.search(replace(frame, camera_from_plane=None)).image_detections
-    assert found.reason is Reason.NO_PLANE
-    assert "shim" in searcher.problem.cause and "plane_frame" in searcher.problem.remedy
-    assert searcher.search(frame).detections[0].pickable and searcher.problem is None
-    (warning,) = searcher.warnings
-    assert warning.startswith("In 1 of 2 frames: Without a table")
+    localizer, frame = Localizer([metric]), on_table(SHIM.resting(*WORKPLACE), elevation=1.55)
+    result = localizer.process(replace(frame, camera_from_plane=None))
+    (found,), (warning,) = result.detections, result.warnings
+    assert found.reason is Reason.NO_PLANE and found.image_pose and not found.estimate
+    assert warning.cause.startswith("Without a table")
+    assert "shim" in warning.cause and "plane_frame" in warning.remedy
+    result = localizer.process(frame)
+    assert result.metric[0].pickable and not result.warnings
 
 
 def test_a_metric_part_that_is_found_by_its_appearance_is_not_pickable(badge, with_badge):
-    model = ImageModel.flat("badge", [badge], gauge=Gauge(0.001, THICKNESS))
-    searcher = Searcher([model], LocalizerSettings(method="appearance"), run_serially)
-    found = searcher.search(Frame(with_badge(drawn([], (160, 200)), (100, 80)))).found
-    assert {each.reason for each in found} == {Reason.NO_PLANE}
-    assert "auto or points" in searcher.problem.remedy
+    model = replace(flat_model("badge", [badge]), pose_space=PoseSpace.PLANE)
+    localizer = Localizer([model], LocalizerSettings(method="appearance"))
+    result = localizer.process(Frame(with_badge(drawn([], (160, 200)), (100, 80))))
+    assert {each.reason for each in result.detections} == {Reason.NO_PLANE}
+    assert "auto or points" in result.warnings[0].remedy
 
 
 def test_views_of_a_flat_part_are_fused_and_its_reported_frame_moves(metric):
     truth, grasp = SHIM.resting(*WORKPLACE, 0.4), (0.02, 0.01, 0.05, np.pi, 0.0, 0.0)
-    localizer = TableLocalizer([replace(metric.mixture, part=replace(metric.part, origin=grasp))])
+    localizer = Localizer([replace(metric, part=replace(metric.part, origin=grasp))])
     for step in range(3):
         frame = on_table(truth, elevation=1.1, azimuth=1.2 * step)
         (found,) = localizer.localize(replace(frame, stamp_ns=step * 10**9))
@@ -252,21 +264,19 @@ from pathlib import Path
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 from statrec_ros.io.models import load_model
-from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import run_serially
-from statrec_ros.workflows.searching import Searcher
+from statrec_ros.localization.localizer import Localizer
 from test_flat_parts import SHIM, WORKPLACE, from_rpy, on_table
 
 def loaded():
     kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
     return Counter(each.__name__ for each in kernels for _ in each.signatures)
 
-search = Searcher([load_model(Path(sys.argv[1]))], LocalizerSettings(), run_serially).search
+localizer = Localizer([load_model(Path(sys.argv[1]))])
 poses = SHIM.resting(*WORKPLACE), from_rpy((*WORKPLACE, 0.01), 0.2, 0.0, 0.0)
 ready, frames = loaded(), [on_table(pose, elevation=1.55) for pose in poses]
 frames += [replace(frames[0], camera_from_plane=None)] * 2
 for stamp, frame in enumerate(frames):
-    assert search(replace(frame, stamp_ns=stamp, camera_twist=np.zeros(6))).found
+    assert localizer.localize(replace(frame, stamp_ns=stamp, camera_twist=np.zeros(6)))
 assert not loaded() - ready, loaded() - ready
 """
 
@@ -290,15 +300,15 @@ def test_a_full_tray(shim):
 def test_a_washer_has_a_place_but_no_angle():
     def washer(shape, x, y):
         image = np.full((FINE * shape[0], FINE * shape[1]), 220, np.uint8)
-        for radius, grey in ((45, 50), (22, 220)):
-            cv2.circle(image, (FINE * x, FINE * y), FINE * radius, grey, -1)
+        for radius, gray in ((45, 50), (22, 220)):
+            cv2.circle(image, (FINE * x, FINE * y), FINE * radius, gray, -1)
         return cv2.GaussianBlur(
             cv2.resize(image, shape[::-1], None, 0, 0, cv2.INTER_AREA), (3, 3), 0
         )
 
-    model = ImageModel.flat("washer", [washer((121, 121), 60, 60)])
+    model = flat_model("washer", [washer((121, 121), 60, 60)])
     (found,) = found_in(washer((240, 320), 200, 100), model)
-    assert model.mixture.part.symmetry == CONTINUOUS and found.pickable
+    assert model.part.symmetry == CONTINUOUS and found.pickable
     assert_at(found, 200, 100, 0, 1)
 
 
@@ -307,7 +317,7 @@ def test_a_part_swapped_end_for_end_on_the_table_gets_a_new_id(tracked):
     plate, camera = solid_of("plate", prism(outline, 0, 2), 0.9), looking_at(elevation=1.5)
     frames = [take_frame([(plate, plate.resting(*WORKPLACE, yaw))], camera) for yaw in (0, 0, 3.1)]
     frames = [replace(frame, camera_from_plane=inverse(camera)) for frame in frames]
-    first, second, third = tracked(frames, [ImageModel.on_table("plate", frames[:1], THICKNESS)])
+    first, second, third = tracked(frames, [metric_model("plate", frames[:1], THICKNESS)])
     assert first.instance == second.instance != third.instance
 
 
@@ -319,15 +329,15 @@ def tray():
 
 
 def test_all_flat_parts_of_a_large_tray_are_found(shim, tray):
-    searcher = Searcher([shim], LocalizerSettings(), run_serially)
-    found = searcher.search(tray).found
+    result = Localizer([shim]).process(tray)
+    found = result.detections
     assert len(found) == len({tuple(np.floor_divide(f.pixel, PITCH)) for f in found}) == 196
-    assert all(each.pickable for each in found) and searcher.problem is None
+    assert all(each.pickable for each in found) and not result.warnings
 
 
 def test_a_search_that_stops_at_the_limit_says_so(shim, tray, monkeypatch):
-    for module in (rounds, searching):
-        monkeypatch.setattr(module, "MAX_INSTANCES", 100)
-    searcher = Searcher([shim], LocalizerSettings(), run_serially)
-    assert 100 <= len(searcher.search(tray).found) < 196
-    assert "some may be missing" in searcher.problem.cause
+    for module in ("search", "localizer"):
+        monkeypatch.setattr(f"statrec_ros.localization.{module}.MAX_INSTANCES", 100)
+    result = Localizer([shim]).process(tray)
+    assert 100 <= len(result.detections) < 196
+    assert "some may be missing" in result.warnings[0].cause

@@ -4,15 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from statrec_ros.recognition.tracking.fusion import (
-    MODEL_SHARE,
-    MOST_LAG,
-    MOST_VIEWS,
-    Consensus,
-    Viewpoints,
-)
-from statrec_ros.recognition.tracking.glimpses import Glimpse
-from statrec_ros.recognition.tracking.shifts import Mark, ShiftWatch
 
 from statrec_ros.geometry.poses import (
     PoseEstimate,
@@ -23,7 +14,16 @@ from statrec_ros.geometry.poses import (
     step_between,
 )
 from statrec_ros.io.models import load_model
+from statrec_ros.localization.fusion import (
+    MAX_LAG,
+    MAX_VIEWS,
+    MODEL_SHARE,
+    Consensus,
+    PoseMeasurement,
+    Viewpoints,
+)
 from statrec_ros.localization.localizer import Localizer
+from statrec_ros.localization.shift_monitor import Anchor, ShiftMonitor
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW
@@ -37,12 +37,14 @@ EXACT = np.eye(4)
 SEEDS = st.integers(0, 10_000)
 
 
-def glimpse(rng, camera, truth=HERE, fault=EXACT, seconds=0, hand_eye=HAND_EYE, noise=0.5):
+def measure(rng, camera, truth=HERE, fault=EXACT, seconds=0, hand_eye=HAND_EYE, noise=0.5):
     seen = apply_step(
         inverse(camera) @ truth, noise * rng.normal(0, SIGMAS).clip(-2 * SIGMAS, 2 * SIGMAS)
     )
     estimate = PoseEstimate(seen, np.diag(SIGMAS**2)).transformed(camera @ fault)
-    return Glimpse(ELBOW.part, estimate, camera @ fault, hand_eye, np.zeros(6), int(seconds * 1e9))
+    return PoseMeasurement(
+        ELBOW.part, estimate, camera @ fault, hand_eye, np.zeros(6), int(seconds * 1e9)
+    )
 
 
 def shifted(x, y=0.0):
@@ -54,15 +56,15 @@ def chi_squared(found, truth):
     return error @ np.linalg.solve(found.covariance, error)
 
 
-def through(glimpses):
+def through(measurements):
     viewpoints = Viewpoints()
-    return [viewpoints.fused(each, each) for each in glimpses]
+    return [viewpoints.fused(each, each) for each in measurements]
 
 
 @given(SEEDS, st.integers(2, 5))
 def test_with_an_exact_robot_fusion_is_the_product_of_the_gaussians(seed, count):
     rng = np.random.default_rng(seed)
-    newest, *others = views = [glimpse(rng, c, hand_eye=np.zeros(6)) for c in CAMERAS[:count]]
+    newest, *others = views = [measure(rng, c, hand_eye=np.zeros(6)) for c in CAMERAS[:count]]
     weights = [np.linalg.inv(view.estimate.covariance) for view in views]
     steps = [step_between(newest.estimate.pose, view.estimate.pose) for view in views]
     product = np.linalg.inv(sum(weights))
@@ -71,23 +73,23 @@ def test_with_an_exact_robot_fusion_is_the_product_of_the_gaussians(seed, count)
     assert step_between(newest.estimate.pose, fused.pose) == pytest.approx(step, abs=1e-9)
     expected = (1 - MODEL_SHARE) * product + MODEL_SHARE * newest.estimate.covariance
     assert fused.covariance == pytest.approx(
-        expected + np.outer(step, step) / MOST_LAG**2, abs=1e-13
+        expected + np.outer(step, step) / MAX_LAG**2, abs=1e-13
     )
 
 
 @given(SEEDS)
 def test_a_consensus_serves_the_next_frames_as_well(seed):
     rng = np.random.default_rng(seed)
-    first, *others = (glimpse(rng, camera) for camera in CAMERAS[:3])
-    later = glimpse(rng, looking_at(azimuth=0.04))
+    first, *others = (measure(rng, camera) for camera in CAMERAS[:3])
+    later = measure(rng, looking_at(azimuth=0.04))
     reused, fresh = (Consensus.of(each, others).fused(later) for each in (first, later))
     assert chi_squared(reused, fresh.pose) < 0.05
 
 
 def test_the_lever_matches_finite_differences():
-    seen = glimpse(np.random.default_rng(0), CAMERAS[1], noise=0)
+    seen = measure(np.random.default_rng(0), CAMERAS[1], noise=0)
     faults = [apply_step(EXACT, 1e-7 * step) for step in np.eye(6)]
-    moved = [glimpse(np.random.default_rng(0), CAMERAS[1], fault=f, noise=0) for f in faults]
+    moved = [measure(np.random.default_rng(0), CAMERAS[1], fault=f, noise=0) for f in faults]
     expected = np.array([step_between(HERE, each.estimate.pose) for each in moved]).T / 1e-7
     assert seen.lever == pytest.approx(expected, abs=1e-6)
 
@@ -96,21 +98,21 @@ def test_the_lever_matches_finite_differences():
 def test_a_robot_as_good_as_stated_still_fuses(seed):
     rng = np.random.default_rng(seed)
     fault = apply_step(EXACT, rng.uniform(-2, 2, 6) * HAND_EYE)
-    assert through(glimpse(rng, c, fault=fault) for c in CAMERAS[:3])[-1][1] == 3
+    assert through(measure(rng, c, fault=fault) for c in CAMERAS[:3])[-1][1] == 3
 
 
 def test_one_viewpoint_counts_once_and_a_slow_camera_leaves_it():
     rng = np.random.default_rng(0)
-    for estimate, views in through(glimpse(rng, CAMERAS[0], noise=0.2) for _ in range(20)):
+    for estimate, views in through(measure(rng, CAMERAS[0], noise=0.2) for _ in range(20)):
         assert views == 1 and estimate.covariance[:3, :3].trace() > SIGMAS[2] ** 2
-    counts = [n for _, n in through(glimpse(rng, looking_at(azimuth=0.02 * k)) for k in range(200))]
-    assert counts[:15] == [1] * 15 and max(counts) == MOST_VIEWS
+    counts = [n for _, n in through(measure(rng, looking_at(azimuth=0.02 * k)) for k in range(200))]
+    assert counts[:15] == [1] * 15 and max(counts) == MAX_VIEWS
 
 
 def test_a_wrong_view_is_left_out():
     rng = np.random.default_rng(0)
     truths = [HERE, HERE, shifted(0.005), HERE]
-    results = through(glimpse(rng, c, truth) for c, truth in zip(CAMERAS, truths, strict=False))
+    results = through(measure(rng, c, truth) for c, truth in zip(CAMERAS, truths, strict=False))
     assert [views for _, views in results] == [1, 2, 1, 3]
     assert distance_between(results[-1][0].pose, HERE) < 0.0002
 
@@ -120,26 +122,28 @@ def test_a_move_is_noticed_or_covered(seed, length, conveyed):
     rng = np.random.default_rng(seed)
     way = length * np.array([np.cos(seed), np.sin(seed)])
     truths = [shifted(*way * (step if conveyed else step >= 3)) for step in range(6)]
-    glimpses = [glimpse(rng, c, truth) for c, truth in zip(CAMERAS, truths, strict=False)]
-    for (estimate, _), each, truth in zip(through(glimpses), glimpses, truths, strict=True):
+    measurements = [measure(rng, c, truth) for c, truth in zip(CAMERAS, truths, strict=False)]
+    for (estimate, _), each, truth in zip(through(measurements), measurements, truths, strict=True):
         lever = each.lever * HAND_EYE
         assert chi_squared(estimate.widened(lever @ lever.T), truth) < 16.8
 
 
 def test_a_part_that_creeps_under_a_still_camera_starts_afresh():
     rng = np.random.default_rng(0)
-    creeping = [glimpse(rng, CAMERAS[2], shifted(2e-5 * k), noise=0.1) for k in range(25)]
-    counts = [views for _, views in through([glimpse(rng, c) for c in CAMERAS[:2]] + creeping)]
+    creeping = [measure(rng, CAMERAS[2], shifted(2e-5 * k), noise=0.1) for k in range(25)]
+    counts = [views for _, views in through([measure(rng, c) for c in CAMERAS[:2]] + creeping)]
     assert counts[2] == 3 and counts[-5:] == [1] * 5
 
 
 def shifts_seen(seed, truth_at, fault=EXACT, frames=1):
-    rng, watch, mark, shifts = np.random.default_rng(seed), ShiftWatch(), Mark(), []
+    rng, monitor, anchor, shifts = np.random.default_rng(seed), ShiftMonitor(), Anchor(), []
     for step, camera in enumerate(CAMERAS):
         for frame in range(frames):
             seconds = step + frame / 30
-            watch.see(glimpse(rng, camera, truth_at(seconds), fault, seconds, noise=0.3), mark)
-        shifts.append(watch.shift)
+            monitor.observe(
+                measure(rng, camera, truth_at(seconds), fault, seconds, noise=0.3), anchor
+            )
+        shifts.append(monitor.shift)
     return shifts
 
 

@@ -26,6 +26,7 @@ from statrec_ros.simulation.cell import looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, prism, render, solid_of
 from statrec_ros.tasks import thread_pool
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import TrainingSet
 
 UNTRACKED = LocalizerSettings(tracking=False)
 HERE = ELBOW.resting(0.5, 0.01, 0.7)
@@ -39,7 +40,7 @@ def elbow(elbow_file):
 
 @pytest.fixture(scope="module")
 def models(elbow):
-    return [elbow, train(teaching_views(CROSS), CROSS.part)]
+    return [elbow, train(TrainingSet.of(teaching_views(CROSS), CROSS.part), verdict=False)]
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +50,10 @@ def localizer(models):
 
 def on_a_printed_table(frame, seed=0):
     rng, print_ = np.random.default_rng(seed), np.full(frame.image.shape, 62, np.uint8)
-    for x, y, u, v, grey in rng.integers(
+    for x, y, u, v, gray in rng.integers(
         (0, 0, 0, 0, 20), (640, 480, 640, 480, 100), (60, 5)
     ).tolist():
-        cv2.line(print_, (x, y), (u, v), grey, 7, cv2.LINE_AA)
+        cv2.line(print_, (x, y), (u, v), gray, 7, cv2.LINE_AA)
     table = cv2.GaussianBlur(np.float32(frame.image < 80), (0, 0), 0.6)
     return replace(frame, image=np.uint8(frame.image + table * (print_ - 62.0).clip(-35, 35)))
 
@@ -93,13 +94,13 @@ def test_several_instances_and_classes_are_found_but_no_stranger(localizer, asse
     assert len(detections) == len({found.instance for found in detections}) == 3
     for solid, truth in truths:
         found = min(detections, key=lambda found: distance_between(found.pose, truth))
-        assert (found.label, found.pickable, found.search) == (solid.name, True, "axes")
+        assert (found.label, found.pickable, found.proposer) == (solid.name, True, "axes")
         assert_near(nearest_equivalent(found.pose, truth, solid.part), truth)
 
 
 def test_the_joint_search_finds_a_part_in_clutter(localizer, assert_near):
     (found,) = localizer.localize(on_a_printed_table(FRAME))
-    assert found.search == "joint"
+    assert found.proposer == "joint"
     assert_near(found.pose, HERE)
 
 
@@ -125,7 +126,7 @@ def test_another_camera_gives_the_same_pose(localizer, assert_near):
 
 def test_the_appearance_density_alone_proposes_the_pose(elbow, assert_near):
     (found,) = Localizer([elbow], replace(UNTRACKED, method="appearance")).localize(FRAME)
-    assert found.search == "appearance"
+    assert found.proposer == "appearance"
     assert_near(found.pose, HERE)
 
 
@@ -194,7 +195,7 @@ def test_a_part_is_tracked_while_the_arm_moves_and_leaves_no_ghost(models, asser
     assert len({found.instance for (found,) in elbows[:12]}) == 1
     assert elbows[-1][0].instance != elbows[0][0].instance
     assert [found.instance for found in crosses] == [crosses[0].instance] * len(elbows)
-    assert sum(found.search == "tracking" for found in crosses) > len(crosses) / 2
+    assert sum(found.proposer == "tracking" for found in crosses) > len(crosses) / 2
     assert min(found.pose[:3, 0] @ crosses[0].pose[:3, 0] for found in crosses) > 0.99
 
 
@@ -226,14 +227,14 @@ def test_the_covariance_owns_up_to_the_weak_tilt_when_seen_from_above(localizer)
         assert angle_between(found.pose, HERE) < 4 * sigma
 
 
-def test_colour_tells_a_part_from_its_double_and_grey_still_finds_it(assert_near):
-    def painted(image, colour):
+def test_color_tells_a_part_from_its_double_and_gray_still_finds_it(assert_near):
+    def painted(image, color):
         share = np.clip((image[..., None] - 70.0) / 25, 0, 1)
-        return np.uint8(image[..., None] * (1 - share + share * colour))
+        return np.uint8(image[..., None] * (1 - share + share * color))
 
     red, blue = np.array([0.3, 0.4, 1.0]), np.array([1.0, 0.5, 0.3])
     views = [replace(view, image=painted(view.image, red)) for view in teaching_views(ELBOW)]
-    localizer = Localizer([train(views, ELBOW.part)], UNTRACKED)
+    localizer = Localizer([train(TrainingSet.of(views, ELBOW.part), verdict=False)], UNTRACKED)
     for image in (painted(FRAME.image, red), FRAME.image):
         (found,) = localizer.localize(replace(FRAME, image=image))
         assert_near(found.pose, HERE)
@@ -267,7 +268,12 @@ def test_the_reported_frame_carries_pose_covariance_and_pixel(elbow):
 def test_a_grasp_point_off_a_round_parts_axis_is_pickable_and_stays():
     turns = np.linspace(0, 2 * np.pi, 48, endpoint=False)
     puck = solid_of("puck", prism(40 * np.c_[np.cos(turns), np.sin(turns)], 0, 30), 0.9, CONTINUOUS)
-    localizer, poses = Localizer([with_origin(train(teaching_views(puck, 24), puck.part))]), []
+    localizer, poses = (
+        Localizer(
+            [with_origin(train(TrainingSet.of(teaching_views(puck, 24), puck.part), verdict=False))]
+        ),
+        [],
+    )
     for step in range(3):
         frame = take_frame([(puck, HERE)], looking_at(azimuth=2.6 + 0.6 * step), step)
         (found,) = localizer.localize(replace(frame, stamp_ns=(1 + step) * 10**8))

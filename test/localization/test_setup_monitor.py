@@ -49,8 +49,7 @@ def diagnoses(rng, views, part=ELBOW.part, seconds=1.0):
             seen = apply_step(inverse(camera) @ truth @ spin, rng.normal(0, SIGMAS))
             estimate = PoseEstimate(seen, np.diag(SIGMAS**2)).transformed(given_camera)
             pixel = tuple(CAMERA.project(seen[None, :3, 3])[0])
-            row = estimate.pose, estimate.covariance, pixel, 0, "axes"
-            detections.append(Detection(part.name, 1.0, None, *row))
+            detections.append(Detection(part.name, 1.0, None, pixel, 0, "axes", estimate))
         stamp_ns, image = round(index * seconds * 1e9), np.zeros((1, 1), np.uint8)
         frame = Frame(image, CAMERA, "", stamp_ns, "base_link", given_camera)
         monitor.observe(frame, detections, {part.name: part}, LocalizerSettings())
@@ -65,8 +64,8 @@ def test_a_wrong_mount_shows_by_the_fifth_view_and_is_measured(error, seed):
     rng = np.random.default_rng(seed)
     found = diagnoses(rng, [(camera, error, [HERE]) for camera in cameras(rng, 9)])
     assert all(each and each.fault.reason is Reason.WRONG_MOUNT for each in found[4:])
-    millimetres, degrees = map(float, re.findall(r"[\d.]+", found[-1].fault.cause))
-    assert millimetres == pytest.approx(1000 * np.linalg.norm(error[:3, 3]), abs=6)
+    millimeters, degrees = map(float, re.findall(r"[\d.]+", found[-1].fault.cause))
+    assert millimeters == pytest.approx(1000 * np.linalg.norm(error[:3, 3]), abs=6)
     assert degrees == pytest.approx(
         np.degrees(Rotation.from_matrix(error[:3, :3]).magnitude()), abs=0.6
     )

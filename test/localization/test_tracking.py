@@ -6,18 +6,17 @@ from itertools import count
 import cv2
 import numpy as np
 import pytest
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.recognition.tracking.change_detection import Patch, has_changed
-from statrec_ros.workflows.searching import Searcher
 
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.io.models import load_model
 from statrec_ros.localization.localizer import Localizer
+from statrec_ros.localization.tracking import Patch, has_changed
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ELBOW, prism, rectangle, solid_of
-from statrec_ros.tasks import run_serially
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import ImageSet, TrainingSet
 
 BODY = prism(rectangle(0, 0, 90, 44), 0, 18) + prism(rectangle(30, 8, 60, 36), 18, 34)
 LEFT = solid_of("left", BODY + prism(rectangle(5, 5, 19, 19), 18, 28), 0.85)
@@ -27,7 +26,10 @@ UNTRACKED = LocalizerSettings(tracking=False)
 
 @pytest.fixture(scope="module")
 def twins():
-    return [train(teaching_views(solid), solid.part) for solid in (LEFT, RIGHT)]
+    return [
+        train(TrainingSet.of(teaching_views(solid), solid.part), verdict=False)
+        for solid in (LEFT, RIGHT)
+    ]
 
 
 @pytest.mark.parametrize(("solid", "yaw"), [(LEFT, np.pi), (RIGHT, 0.0)])
@@ -81,7 +83,7 @@ def test_a_round_part_whose_fit_may_spin_needs_no_further_search(tracked, search
     angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
     outline = 40 * np.c_[np.cos(angles), np.sin(angles)]
     puck = solid_of("puck", prism(outline, 0, 30), 0.9, CONTINUOUS)
-    model = train(teaching_views(puck, 24), puck.part)
+    model = train(TrainingSet.of(teaching_views(puck, 24), puck.part), verdict=False)
     searches.clear()
     tracked([take_frame([(puck, puck.resting(*WORKPLACE))], seed=i) for i in range(10)], [model])
     assert len(searches) == 1
@@ -104,7 +106,10 @@ def showing(image, x, degrees):
 
 @pytest.fixture(scope="module")
 def cards():
-    return [ImageModel.flat(name, [card(hole)]) for name, hole in (("left", 30), ("right", 59))]
+    return [
+        train(ImageSet(name, "flat", [Frame(card(hole))]))
+        for name, hole in (("left", 30), ("right", 59))
+    ]
 
 
 @pytest.mark.parametrize("rate", [30, 1])
@@ -115,8 +120,8 @@ def test_a_swapped_flat_part_is_found_anew(tracked, cards, method, rate, hole, d
     settings = {"method": method, "scale_range": (0.95, 1.05)}
     (fresh,) = tracked(frames[1:], cards, **settings)
     before, after = tracked(frames, cards, rate, **settings)
-    assert replace(after, instance=fresh.instance) == fresh
-    assert np.degrees(after.angle) % 360 == pytest.approx(degrees, abs=2)
+    assert vars(after) | {"instance": fresh.instance} == vars(fresh)
+    assert np.degrees(after.image_pose.angle) % 360 == pytest.approx(degrees, abs=2)
     assert after.instance != before.instance or not before.pickable
 
 
@@ -131,23 +136,23 @@ def test_a_steadily_moving_flat_part_is_seldom_searched_for(tracked, cards, sear
 def test_a_small_hole_is_a_change_but_motion_noise_and_exposure_are_not(noise):
     rng, box = np.random.default_rng(0), np.array([(20, 20), (100, 20), (100, 80), (20, 80)])
 
-    def patch(shift=0.0, gain=1.0, colour=None):
+    def patch(shift=0.0, gain=1.0, color=None):
         image = cv2.rectangle(np.full((100, 130, 3), 50.0), (20, 20), (100, 80), (180,) * 3, -1)
-        if colour:
-            cv2.circle(image, (40, 40), 3, colour, -1)
+        if color:
+            cv2.circle(image, (40, 40), 3, color, -1)
         image = cv2.warpAffine(image, np.array([(1, 0, shift), (0, 1, 0.0)]), (130, 100))
         image = gain * cv2.GaussianBlur(image, (0, 0), 0.7) + rng.normal(0, noise, image.shape)
         return Patch.around(np.uint8(image.clip(0, 255)), np.add(box, (shift, 0.0)))
 
     assert not has_changed(patch(), patch(7.4, 1.1))
-    for colour in (130, 130, 130), (230, 180, 130):
-        assert has_changed(patch(), patch(7.4, 1.1, colour))
-        assert has_changed(patch(colour=colour), patch())
+    for color in (130, 130, 130), (230, 180, 130):
+        assert has_changed(patch(), patch(7.4, 1.1, color))
+        assert has_changed(patch(color=color), patch())
 
 
 @pytest.fixture(scope="module")
 def mixed(elbow_file, badge_file, with_badge):
-    """Models for two localizers, and a frame that shows a part of each."""
+    """Models for two recipes, and a frame that shows a part of each."""
     frame = take_frame([(ELBOW, ELBOW.resting(*WORKPLACE))])
     models = [load_model(path) for path in (elbow_file, badge_file)]
     return models, replace(frame, image=with_badge(frame.image, (90, 80)))
@@ -156,13 +161,13 @@ def mixed(elbow_file, badge_file, with_badge):
 def test_no_id_comes_back_after_a_reload_or_with_tracking_off(mixed):
     (models, frame), ids = mixed, []
     for settings, repeats in (LocalizerSettings(), 1), (LocalizerSettings(), 1), (UNTRACKED, 2):
-        search = Searcher(models, settings, run_serially).search
-        ids += [found.instance for _ in range(repeats) for found in search(frame).found]
+        localizer = Localizer(models, settings)
+        ids += [found.instance for _ in range(repeats) for found in localizer.localize(frame)]
     assert len(set(ids)) == len(ids) >= 8
 
 
 def test_a_run_with_ids_of_its_own_is_reproducible(mixed):
     models, frame = mixed
     for _ in range(2):
-        found = Searcher(models, UNTRACKED, run_serially, ids=count()).search(frame).found
+        found = Localizer(models, UNTRACKED, ids=count()).localize(frame)
         assert sorted(each.instance for each in found) == list(range(len(found))) and found

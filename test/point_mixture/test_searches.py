@@ -7,7 +7,7 @@ from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.poses import angle_between, distance_between, inverse
 from statrec_ros.io.models import load_model
 from statrec_ros.jit.simd import WIDTH
-from statrec_ros.localization.classes import prepare
+from statrec_ros.localization.spaces import Space
 from statrec_ros.point_mixture import axis_search, template_search
 from statrec_ros.point_mixture.aspects import placement_poses
 from statrec_ros.point_mixture.axis_search import recombine
@@ -25,7 +25,7 @@ from statrec_ros.simulation.solids import ELBOW
 
 @pytest.fixture(scope="module")
 def elbow(elbow_file):
-    return prepare([load_model(elbow_file)], LocalizerSettings())[0]
+    return Space().prepare(load_model(elbow_file), LocalizerSettings(), log_prior=0.0)
 
 
 def lone_elbow(seed):

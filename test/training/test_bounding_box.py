@@ -88,7 +88,7 @@ def test_the_origin_lies_on_a_symmetry_axis_that_is_not_the_middle_of_the_outlin
     assert np.linalg.norm(found.given_from_object[:3, 3] - axis) < 0.0005
 
 
-def test_a_neighbour_stays_out_of_the_box():
+def test_a_neighbor_stays_out_of_the_box():
     placed = ELBOW.resting(0.5, 0.0)
     views = views_of((ELBOW, placed), (RAMP, RAMP.resting(0.5, 0.1)))
     assert_fits(estimate_box(views, PartSpec("elbow"), placed=False), ELBOW, placed)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import from_rpy, rigid
+from statrec_ros.geometry.poses import PoseEstimate, from_rpy, rigid
 from statrec_ros.localization.detection import Detection
 from statrec_ros.simulation.cell import CAMERA
 from statrec_ros.training.evaluation import errors_of, resting_pose, trial_of
@@ -20,14 +20,14 @@ SIGMA = 0.001
 
 
 def turned(vector, part=PART):
-    """A turn about the box's centre, in the object frame."""
+    """A turn about the box's center, in the object frame."""
     rotation = Rotation.from_rotvec(vector).as_matrix()
     return rigid(rotation, part.center - rotation @ part.center)
 
 
 def trial(pose, part=PART, label="p"):
     reported, covariance = pose @ part.object_from_reported, SIGMA**2 * np.eye(6)
-    found = Detection(label, 1.0, None, reported, covariance, (0, 0), 0, "")
+    found = Detection(label, 1.0, None, (0, 0), 0, "", PoseEstimate(reported, covariance))
     view = View(np.zeros((0, 0)), CAMERA, TRUTH, "v")
     return trial_of(view, [found], SimpleNamespace(part=part, hull=part.corners))
 
@@ -52,7 +52,7 @@ def test_what_is_found_wrong_or_something_else():
     assert trial(TRUTH, label="other").outcome is None
 
 
-def test_the_resting_pose_ignores_strays_and_symmetric_turns():
+def test_the_resting_pose_ignores_outliers_and_symmetric_turns():
     rng, part = np.random.default_rng(0), replace(PART, symmetry=2)
     good = [turned((0, 0, np.pi * k)) @ turned(rng.normal(0, 0.001, 3)) for k in range(9)]
     outliers = [turned(rng.normal(0, 1, 3)) for _ in range(12)]

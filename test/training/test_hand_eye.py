@@ -61,8 +61,8 @@ def corrected(views):
     )
 
 
-def worst_miss(study, views):
-    pairs = zip(study.views, views, strict=True)
+def worst_miss(shape, views):
+    pairs = zip(shape.views, views, strict=True)
     return max(distance_between(a.camera_from_object, b.camera_from_object) for a, b in pairs)
 
 
@@ -76,20 +76,20 @@ def test_a_perfect_robot_is_left_alone(elbow_file):
 
 def test_the_error_is_found_also_beyond_the_views_that_are_adjusted_together(views, monkeypatch):
     monkeypatch.setattr(pose_correction, "MAX_VIEWS", 28)
-    study, hand_eye = corrected(miscalibrated(views))
+    shape, hand_eye = corrected(miscalibrated(views))
     assert hand_eye.significant
     assert hand_eye.undetermined == ()
     pasted = hand_eye.mount.moved(hand_eye.correction).parent_from_child
     assert distance_between(pasted, TOOL_FROM_CAMERA) < 7e-4
     assert angle_between(pasted, TOOL_FROM_CAMERA) < 1e-3
-    assert worst_miss(study, views) < 1e-3
+    assert worst_miss(shape, views) < 1e-3
 
 
 def test_noise_is_removed_and_not_taken_for_an_error_of_the_mount(views):
-    study, hand_eye = corrected(noisy(views))
+    shape, hand_eye = corrected(noisy(views))
     assert not hand_eye.significant
     assert hand_eye.noise == pytest.approx(NOISE[2:4], rel=0.4)
-    assert study.repeatability > 0.7
+    assert shape.repeatability > 0.7
 
 
 @pytest.mark.parametrize("share", [0.25, 0.55])
@@ -99,11 +99,11 @@ def test_an_error_that_leaves_the_aim_right_is_found_under_slight_noise(views, s
 
 
 def test_each_mount_has_its_own_error(views):
-    study, hand_eye = corrected(miscalibrated(views[::2]) + views[1::2])
+    shape, hand_eye = corrected(miscalibrated(views[::2]) + views[1::2])
     assert hand_eye.earlier_wrong
     assert not hand_eye.significant
     assert hand_eye.mount is TRUE
-    assert worst_miss(study, views[::2] + views[1::2]) < 1.5e-3
+    assert worst_miss(shape, views[::2] + views[1::2]) < 1.5e-3
 
 
 def test_one_ring_of_views_leaves_axes_open_and_still_gives_sharp_states():
@@ -112,12 +112,12 @@ def test_one_ring_of_views_leaves_axes_open_and_still_gives_sharp_states():
     ring = [
         View(take_frame([(ELBOW, placed)], c).image, CAMERA, inverse(c) @ placed) for c in cameras
     ]
-    study, hand_eye = corrected(miscalibrated(ring, from_rpy((0.002, 0, 0.002), 0, 0, 0.01)))
+    shape, hand_eye = corrected(miscalibrated(ring, from_rpy((0.002, 0, 0.002), 0, 0, 0.01)))
     assert hand_eye.significant
     assert len(hand_eye.undetermined) == 3  # the part's height, size and heading
     assert "distance" in hand_eye.undetermined
     assert hand_eye.correction[2, 3] == pytest.approx(0, abs=1e-4)
-    assert study.repeatability > 0.7
+    assert shape.repeatability > 0.7
 
 
 def test_refining_does_not_hide_that_the_part_has_moved(views):

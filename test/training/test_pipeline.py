@@ -12,6 +12,7 @@ from statrec_ros.point_mixture.states import RELIABLE, state_reliability
 from statrec_ros.simulation.cell import CAMERA, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW, Solid
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import TrainingSet
 
 PART = ELBOW.part
 
@@ -22,7 +23,7 @@ def views():
 
 
 def to_nearest_edge(points):
-    """Of the elbow, in metres."""
+    """Of the elbow, in meters."""
     starts = np.concatenate(ELBOW.faces)
     steps = np.concatenate([np.roll(face, -1, axis=0) for face in ELBOW.faces]) - starts
     offsets = points[:, None] - starts
@@ -30,7 +31,7 @@ def to_nearest_edge(points):
     return np.linalg.norm(offsets - along[..., None] * steps, axis=2).min(axis=1)
 
 
-def firm_errors(model):
+def state_errors(model):
     states = model.octaves[0]
     return to_nearest_edge(states.means[state_reliability(states) > RELIABLE])
 
@@ -41,8 +42,8 @@ def moved(view, pose):
 
 def test_states_lie_on_the_parts_edges_and_corners(elbow_file):
     model = load_model(elbow_file)
-    assert len(firm_errors(model)) > 150
-    assert np.median(firm_errors(model)) < 1e-4
+    assert len(state_errors(model)) > 150
+    assert np.median(state_errors(model)) < 1e-4
     states = model.octaves[0]
     corners = states.means[~states.is_edge]
     assert len(corners) >= 5
@@ -78,33 +79,43 @@ def test_marks_on_the_table_and_a_hard_shadow_stay_out(views):
         marked.append(
             replace(view, image=np.uint8(view.image * (1 - 0.6 * marks * (1 - mask(ELBOW.faces)))))
         )
-    errors = firm_errors(train(marked, replace(PART, size=(0.11, 0.085, 0.04))))
+    errors = state_errors(
+        train(TrainingSet.of(marked, replace(PART, size=(0.11, 0.085, 0.04))), verdict=False)
+    )
     assert len(errors) > 150
     assert np.mean(errors > 0.002) < 0.02
 
 
-def test_a_colourless_part_on_a_colourless_table_gets_no_palette(views):
+def test_a_colorless_part_on_a_colorless_table_gets_no_palette(views):
     tinted = [
         replace(view, image=np.uint8(view.image[..., None] * [0.93, 0.97, 1])) for view in views
     ]
-    assert train(tinted, PART).palette is None
+    assert train(TrainingSet.of(tinted, PART), verdict=False).palette is None
 
 
 def test_an_inexact_robot_is_corrected(views):
     rng = np.random.default_rng(0)
     shaky = [moved(view, rigid(np.eye(3), rng.normal(0, 5e-4, 3))) for view in views]
-    assert np.median(firm_errors(train(shaky, PART))) < 3e-4
+    assert np.median(state_errors(train(TrainingSet.of(shaky, PART), verdict=False))) < 3e-4
 
 
 def test_views_with_wrong_poses_are_set_aside_and_named(views):
     wrong = from_rpy((0.012, -0.01, 0.005), 0.1, 0, 0.3)
-    model = train([moved(v, wrong) if i in (5, 20) else v for i, v in enumerate(views)], PART)
+    model = train(
+        TrainingSet.of([moved(v, wrong) if i in (5, 20) else v for i, v in enumerate(views)], PART),
+        verdict=False,
+    )
     assert model.set_aside == (views[5].name, views[20].name)
-    assert np.median(firm_errors(model)) < 1e-4
+    assert np.median(state_errors(model)) < 1e-4
 
 
 def test_undeclared_symmetry_is_found():
-    model = train(teaching_views(CROSS, 36), replace(CROSS.part, symmetry=1, center=(0.002, 0, 0)))
+    model = train(
+        TrainingSet.of(
+            teaching_views(CROSS, 36), replace(CROSS.part, symmetry=1, center=(0.002, 0, 0))
+        ),
+        verdict=False,
+    )
     assert (model.part.symmetry, model.symmetry_found) == (2, True)
     assert model.part.center == pytest.approx((0, 0, 0), abs=3e-4)
 
@@ -117,13 +128,19 @@ def test_a_round_part_is_told_from_a_hexagon(sides, order):
     )
     walls = [np.array([low[i - 1], low[i], high[i], high[i - 1]]) for i in range(sides)]
     disc = Solid("disc", (low[::-1], high, *walls), albedo=0.85)
-    assert train(teaching_views(disc, 36), disc.part).part.symmetry == order
+    assert (
+        train(TrainingSet.of(teaching_views(disc, 36), disc.part), verdict=False).part.symmetry
+        == order
+    )
 
 
 def test_a_part_that_moved_is_refused(views):
     nudge = from_rpy((0.003, 0.003, 0), 0, 0, 0.05)
     with pytest.raises(InputError, match=r"moved before view 00001[789]"):
-        train(views[:18] + [moved(view, nudge) for view in views[18:]], PART)
+        train(
+            TrainingSet.of(views[:18] + [moved(view, nudge) for view in views[18:]], PART),
+            verdict=False,
+        )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +156,7 @@ def test_a_part_that_moved_is_refused(views):
 )
 def test_hopeless_sets_are_refused_with_their_cause(views, choose, changes, cause):
     with pytest.raises(InputError, match=cause):
-        train(choose(views), replace(PART, **changes))
+        train(TrainingSet.of(choose(views), replace(PART, **changes)), verdict=False)
 
 
 def test_progress_rises_and_can_cancel(views):
@@ -151,6 +168,6 @@ def test_progress_rises_and_can_cancel(views):
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        train(views, PART, progress)
+        train(TrainingSet.of(views, PART), progress=progress)
     assert len(fractions) > 30
     assert fractions == sorted(fractions)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from statrec_ros.model.verdict import MAX_ASYMMETRY
 from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW
+from statrec_ros.training import validation
 from statrec_ros.training.evaluation import errors_of
 from statrec_ros.training.pipeline import train
-from statrec_ros.training.validation import asymmetry, examine, held_out
+from statrec_ros.training.training_set import TrainingSet
+from statrec_ros.training.validation import asymmetry, held_out, validate
 
 
 @pytest.fixture(scope="module")
@@ -26,15 +29,19 @@ def views():
 
 @pytest.fixture(scope="module")
 def elbow(views):
-    model = train(views, ELBOW.part)
-    return replace(model, verdict=examine(views, model))
+    return train(TrainingSet.of(views, ELBOW.part))
 
 
 @pytest.fixture(scope="module")
 def cross():
     """From the fewest views that training takes."""
-    model = train(few := teaching_views(CROSS, 12), CROSS.part)
-    return replace(model, verdict=examine(few, model))
+    return train(TrainingSet.of(teaching_views(CROSS, 12), CROSS.part))
+
+
+def verdict_with(holdout, views, model, others=()):
+    """Validate with this hold-out model, and learn none."""
+    with patch.object(validation, "refitted", return_value=holdout):
+        return validate(views, model, others)
 
 
 def renamed(model, name):
@@ -64,8 +71,9 @@ def test_a_good_model_passes_and_its_verdict_is_saved(elbow, tmp_path):
 
 
 def test_the_trials_are_of_views_that_the_second_model_never_saw(views, elbow):
-    seen = []
-    verdict = examine(views, elbow, fit=lambda rest, _: seen.extend(rest) or elbow)
+    with patch.object(validation, "refitted", return_value=elbow) as refitted:
+        verdict = validate(views, elbow)
+    seen = refitted.call_args.args[1]
     names = [view.name for view in seen] + [trial.view for trial in verdict.trials]
     assert sorted(names) == [view.name for view in views]
 
@@ -77,14 +85,14 @@ def test_the_fewest_views_give_a_verdict_that_says_so(cross):
 def test_a_robot_with_a_wrong_hand_eye_transform_teaches_a_good_model(views):
     error = from_rpy((0.0012, -0.0012, 0.001), 0.005, 0.005, 0.005)
     given = [replace(v, camera_from_object=error @ v.camera_from_object) for v in views]
-    verdict = examine(given, train(given, ELBOW.part))
+    verdict = train(TrainingSet.of(given, ELBOW.part)).verdict
     assert verdict.passed and errors_of(verdict.trials, np.eye(4)).position[0] < 0.001
 
 
 def test_a_model_fails_if_its_poses_contradict_held_out_views(views, elbow):
     turn = from_rpy((0, 0, 0), 0, 0, np.pi)
     turned = [replace(v, camera_from_object=v.camera_from_object @ turn) for v in views]
-    verdict = examine(turned, elbow, fit=lambda *_: elbow)
+    verdict = verdict_with(elbow, turned, elbow)
     assert not verdict.passed and "wrong pose pickable" in verdict.faults
     assert all(example.trial.wrong for example in verdict.examples[:3])
     assert "--symmetry 2" in "".join(describe_verdict(replace(elbow, verdict=verdict)))
@@ -92,13 +100,13 @@ def test_a_model_fails_if_its_poses_contradict_held_out_views(views, elbow):
 
 def test_a_model_fails_if_it_finds_few_views(views, elbow):
     far = replace(elbow, distances=(2.0, 3.0))
-    lines = describe_verdict(replace(elbow, verdict=examine(views, elbow, fit=lambda *_: far)))
+    lines = describe_verdict(replace(elbow, verdict=verdict_with(far, views, elbow)))
     assert "FAILED: it found the part in only 0 of 6" in lines[0] and "What to do" in lines[1]
 
 
 def test_a_symmetry_that_the_part_lacks_fails(views, cross):
-    model = train(views, replace(ELBOW.part, symmetry=2))
-    assert "lacks the symmetry" in examine(views, model, fit=lambda *_: model).faults
+    model = train(TrainingSet.of(views, replace(ELBOW.part, symmetry=2)), verdict=False)
+    assert "lacks the symmetry" in verdict_with(model, views, model).faults
     assert cross.verdict.asymmetry == 0
     beside = replace(cross, part=replace(cross.part, center=(0.02, 0.0, 0.0)))
     assert asymmetry(beside) > MAX_ASYMMETRY
@@ -106,7 +114,7 @@ def test_a_symmetry_that_the_part_lacks_fails(views, cross):
 
 def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elbow, cross):
     others = [elbow, renamed(elbow, "twin"), cross]
-    verdict = examine(views, elbow, others, fit=lambda *_: elbow)
+    verdict = verdict_with(elbow, views, elbow, others)
     assert verdict.passed and verdict.compared_with == ("twin", "cross")
     pairs = [(each.shown, each.taken_for) for each in verdict.confusions]
     assert pairs == [("elbow", "twin"), ("twin", "elbow")]

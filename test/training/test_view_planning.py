@@ -149,8 +149,8 @@ def test_the_map_shows_each_side_where_the_image_has_it(roll):
     canvas = np.zeros((480, 640, 3), np.uint8)
     draw_plan(canvas, plan_views(upright, DEFAULT, to_the_right, here), here)
     covered, missing, following = (
-        np.argwhere(np.abs(canvas[:185].astype(int) - colour).max(axis=2) < 40).mean(axis=0)
-        for colour in (COVERED, MISSING, NEXT)
+        np.argwhere(np.abs(canvas[:185].astype(int) - color).max(axis=2) < 40).mean(axis=0)
+        for color in (COVERED, MISSING, NEXT)
     )
     assert covered[1] - missing[1] > 40 and abs(covered[0] - missing[0]) < 15
     assert following[1] < covered[1]
