@@ -22,7 +22,7 @@ endif
 BIN := $(VENV)/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
-.PHONY: setup demo test soak lint docs benchmark speed papers survey fusion hand-eye
+.PHONY: setup demo test soak lint docs benchmark speed papers bounding-box fusion hand-eye
 
 setup: $(VENV)/.ready
 
@@ -50,7 +50,7 @@ benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.scenes --data $(DATA) --peer-python .venv-peers/bin/python
 
-speed survey fusion hand-eye: setup
+speed bounding-box fusion hand-eye: setup
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.$(subst -,_,$@) --data $(DATA)
 

@@ -14,24 +14,22 @@ from itertools import product
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
-from statrec_ros.recognition.decision.hypothesis import Hypothesis
-from statrec_ros.recognition.decision.identification import rivalries
-from statrec_ros.recognition.decision.verification import WEIGHTS
-from statrec_ros.recognition.search.picture import Picture
-from statrec_ros.recognition.search.stages import search_frame
 
-from benchmarks.data import Data, Run
+from benchmarks.data import Data, Run, trained
 from benchmarks.running import parser_of, refusing_bad_data
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import to_quaternion
-from statrec_ros.localization.classes import KnownClass, prepare
+from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.edge_scorer import WEIGHTS, EdgeHypothesis, EdgeScorer
+from statrec_ros.localization.recipes import RECIPES
+from statrec_ros.localization.search import Search
+from statrec_ros.model import Model, PoseSpace
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP
 from statrec_ros.tasks import RunAll, limit_library_threads, thread_pool
-from statrec_ros.training.pipeline import train
 
 RUNS = (
     *(Run(f"machined/{scene}") for scene in ("plain", "cluttered", "absent")),
@@ -40,17 +38,23 @@ RUNS = (
     *(Run(f"linemod/{scene}") for scene in ("occluded", "absent")),
 )
 PRISMS, RENDERED = (ELBOW, RAMP, ANVIL, CROSS), 40  # frames of each
-LEAST_ODDS = -8.0  # log odds; the hopeless say nothing about the threshold
-RIDGE = 0.1  # on the weights of standardised terms
-MISLABELLED = 0.002  # of the samples; the photographs' truth has errors of its own
+MIN_ODDS = -8.0  # log odds; the hopeless say nothing about the threshold
+RIDGE = 0.1  # on the weights of standardized terms
+MISLABELED = 0.002  # of the samples; the photographs' truth has errors of its own
 BANDS = (0.0, 0.1, 0.5, 0.9, 0.99, 1.0)
+RECIPE = RECIPES[PoseSpace.SE3, "auto"]
+
+
+def prepare(models: list[Model]) -> list[KnownClass]:
+    """The models' classes, with equal priors."""
+    return [RECIPE.space.prepare(model, LocalizerSettings(), 0.0) for model in models]
 
 
 def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, Floats]]:
     """Each winner's class, whether it is right, and its terms."""
     claim = runpy.run_path(str(data.tools / "score.py"))["claim"]
     truth = json.loads((data.folder / run.scene / "scene_gt.json").read_text())
-    classes, objects = prepare(data.models(run), LocalizerSettings()), data.objects(run)
+    classes, objects = prepare(data.models(run)), data.objects(run)
     for frame in data.frames(run):
         for best in _winners(frame, classes, run_all):
             name, pose = best.known.part.name, best.fit.pose
@@ -62,14 +66,14 @@ def samples(data: Data, run: Run, run_all: RunAll) -> Iterator[tuple[str, bool, 
             yield (
                 name,
                 claim(objects[name], frame.camera.matrix, own, found) is not None,
-                best.terms,
+                EdgeScorer.terms(best.known, best.fit),
             )
 
 
 def strangers(run_all: RunAll) -> Iterator[tuple[str, bool, Floats]]:
     """The same, of rendered frames in which the class is not the one that is searched for."""
-    models = [train(teaching_views(solid), solid.part) for solid in PRISMS]
-    classes, rng = prepare(models, LocalizerSettings()), np.random.default_rng(1)
+    models = [trained(teaching_views(solid), solid.part) for solid in PRISMS]
+    classes, rng = prepare(models), np.random.default_rng(1)
     for solid, seed in product(PRISMS, range(RENDERED)):
         camera = looking_at(
             (*WORKPLACE, 0.02), *rng.uniform((0, 0.6, 0.3, 0), (6.3, 1.5, 0.55, 6.3))
@@ -78,19 +82,20 @@ def strangers(run_all: RunAll) -> Iterator[tuple[str, bool, Floats]]:
         frame = take_frame([(solid, resting)], camera, seed, (*rng.normal(0, 0.4, 2), 1))
         for known in (known for known in classes if known.part.name != solid.name):
             yield from (
-                (known.part.name, False, h.terms) for h in _winners(frame, [known], run_all)
+                (known.part.name, False, EdgeScorer.terms(known, h.fit))
+                for h in _winners(frame, [known], run_all)
             )
 
 
-def _winners(frame: Frame, classes: list[KnownClass], run_all: RunAll) -> list[Hypothesis]:
-    """Each with its own looks, which the search asks for only where the present weights doubt."""
-    picture = Picture(frame, classes, None)
-    hypotheses = search_frame(picture, "auto", run_all).hypotheses
-    seen = picture.observation, picture.camera
-    return [
-        replace(best, looks=log_ratio(best.known.model.appearance, *seen, best.fit.pose))
-        for best, *_ in rivalries([h for h in hypotheses if h.log_odds > LEAST_ODDS])
-    ]
+def _winners(frame: Frame, classes: list[KnownClass], run_all: RunAll) -> list[EdgeHypothesis]:
+    """Each with its appearance term, which the search computes only where the edges leave doubt."""
+    scorer = EdgeScorer(frame, FrameFeatures(frame), classes, run_all)
+    hypotheses = Search(scorer).run(RECIPE.proposers, RECIPE.crowd)
+    seen, winners = (scorer.edges.observation, scorer.edges.camera), []
+    for best, *_ in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
+        appearance = log_ratio(best.known.model.posed_appearance, *seen, best.pose)
+        winners.append(replace(best, fit=replace(best.fit, appearance=appearance)))
+    return winners
 
 
 def fit(terms: Floats, right: Flags) -> Floats:
@@ -99,8 +104,8 @@ def fit(terms: Floats, right: Flags) -> Floats:
 
     def cost(weights: Floats) -> tuple[float, Floats]:
         chances = expit(terms @ weights)
-        said = MISLABELLED + (1 - 2 * MISLABELLED) * np.where(right, chances, 1 - chances)
-        slopes = np.where(right, 1, -1) * (1 - 2 * MISLABELLED) * chances * (1 - chances) / said
+        said = MISLABELED + (1 - 2 * MISLABELED) * np.where(right, chances, 1 - chances)
+        slopes = np.where(right, 1, -1) * (1 - 2 * MISLABELED) * chances * (1 - chances) / said
         return penalty @ weights**2 - np.log(said).sum(), 2 * penalty * weights - terms.T @ slopes
 
     return minimize(cost, np.zeros(terms.shape[1]), jac=True, method="BFGS").x

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass, field, replace
 from io import StringIO
@@ -27,6 +27,7 @@ from statrec_ros.localization.detection import Result
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import TrainingSet
 from statrec_ros.training.validation import far_apart
 
 Figures = dict[str, Any]
@@ -38,7 +39,7 @@ class Run:
 
     scene: str
     classes: tuple[str, ...] = ()
-    grey: bool = False
+    gray: bool = False
     depth: bool = False  # with the depth that some frames have; the peers use none
     views: int | None = None  # teach on only this many, evenly spread
 
@@ -50,7 +51,7 @@ class Run:
     def __str__(self) -> str:
         notes = [
             *self.classes,
-            *["grey"] * self.grey,
+            *["grey"] * self.gray,
             *["with depth"] * self.depth,
             *[f"{self.views} views"] * bool(self.views),
         ]
@@ -94,19 +95,13 @@ class Data:
     def frames(self, run: Run) -> Iterator[Frame]:
         """The scene's frames, without their truth."""
         for frame in Scene(self.folder / run.scene):
-            if run.grey:
+            if run.gray:
                 frame = replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY))
             yield frame if run.depth else replace(frame, depth=None)
 
     def search(self, run: Run, localizer: Localizer) -> list[Result]:
         """Localize and time each frame."""
-        results = []
-        for frame in self.frames(run):
-            start = time.perf_counter()
-            detections = localizer.localize(frame)
-            seconds = time.perf_counter() - start
-            results.append(Result(frame, detections, (), seconds, localizer.search_seconds))
-        return results
+        return list(map(localizer.process, self.frames(run)))
 
     def score(self, run: Run, results: list[Result]) -> dict[str, Figures]:
         """The scorer's figures, for each class and for "all"."""
@@ -157,7 +152,12 @@ class Data:
 
     def _from_scene(self, run: Run, name: str, described: Any) -> Model:
         part, views = part_of(name, described), self.teaching_views(run, name)
-        return train(_spread(views, part, run.views) if run.views else views, part)
+        return trained(_spread(views, part, run.views) if run.views else views, part)
+
+
+def trained(views: Sequence[View], part: Part) -> Model:
+    """The model of views with a known box, without a verdict."""
+    return train(TrainingSet.of(views, part), verdict=False)
 
 
 def part_of(name: str, described: Any) -> Part:

@@ -9,9 +9,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from statrec_ros.recognition.tracking.glimpses import ARM_SHARE
 
-from benchmarks.data import Data, Run
+from benchmarks.data import Data, Run, trained
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
 from statrec_ros.geometry.directions import pairwise_angles
@@ -27,13 +26,13 @@ from statrec_ros.geometry.poses import (
     step_between,
 )
 from statrec_ros.io.bop import Scene
+from statrec_ros.localization.fusion import ARM_SHARE
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ANVIL, ELBOW, RAMP
 from statrec_ros.tasks import limit_library_threads
-from statrec_ros.training.pipeline import train
 
 APART = np.radians((20.0, 40.0))  # between each two views of a triple
 TRIPLES = 300  # of a row, at most
@@ -48,7 +47,7 @@ Subject = tuple[Model, Sequence[View]]
 class Error(NamedTuple):
     """That of a detection."""
 
-    millimetres: float
+    millimeters: float
     degrees: float
     chi_squared: float
     sigma: float  # mm; the root of the position's variances
@@ -61,7 +60,7 @@ def held_out(data: Data) -> Iterator[Subject]:
     for model, described in zip(data.models(run), data.objects(run).values(), strict=True):
         scene = Scene(data.folder / run.group / f"teach_{model.part.name}", with_depth=False)
         views = scene.views(described["id"])
-        yield train([v for index, v in enumerate(views) if index % 3], model.part), views[::3]
+        yield trained([v for index, v in enumerate(views) if index % 3], model.part), views[::3]
 
 
 def in_scene(data: Data, run: Run) -> Iterator[Subject]:
@@ -81,7 +80,7 @@ def rendered() -> Iterator[Subject]:
             camera = looking_at((*WORKPLACE, 0.02), *place)
             image = take_frame([(solid, truth)], camera, seed).image
             views.append(View(image, CAMERA, inverse(camera) @ truth))
-        yield train(teaching_views(solid), solid.part), views
+        yield trained(teaching_views(solid), solid.part), views
 
 
 def triples(subject: Subject, count: int, rng: np.random.Generator) -> list[list[View]]:
@@ -89,9 +88,9 @@ def triples(subject: Subject, count: int, rng: np.random.Generator) -> list[list
     model, views = subject
     directions = np.array([model.part.direction_to_camera(v.camera_from_object) for v in views])
     between = pairwise_angles(directions, directions)
-    color_likelihood = (APART[0] < between) & (between < APART[1])
+    apart = (APART[0] < between) & (between < APART[1])
     every = combinations(range(len(views)), 3)
-    found = [t for t in every if all(color_likelihood[pair] for pair in combinations(t, 2))]
+    found = [t for t in every if all(apart[pair] for pair in combinations(t, 2))]
     return [[views[k] for k in rng.permutation(t)] for t in rng.permutation(found)[:count]]
 
 

@@ -70,7 +70,7 @@ class Cell:
         return file, from_quaternion(numbers[:3], numbers[3:]) if numbers else hand_eye
 
     def errors(self, model: Path, frames: Sequence[Frame], hand_eye: Pose) -> list[float]:
-        """For each frame, the nearest detection's in millimetres; infinite if there is none."""
+        """For each frame, the nearest detection's in millimeters; infinite if there is none."""
         file = self.scratch / "poses.jsonl"
         flags = ["--models", model, "--out", file, "--frame", BASE_FRAME, "--no-tracking"]
         self._run("localize", frames, hand_eye, *flags)

@@ -20,9 +20,9 @@ ACCURACY = (
     Run("gantry/pasted"),
     Run("linemod/cat_same_room", CAT),
     Run("linemod/cat_same_room", CAT, views=50),
-    Run("linemod/cat_same_room", CAT, grey=True),
+    Run("linemod/cat_same_room", CAT, gray=True),
     Run("linemod/cat_pasted", CAT),
-    Run("linemod/cat_pasted", CAT, grey=True),
+    Run("linemod/cat_pasted", CAT, gray=True),
     Run("linemod/occluded"),
     Run("linemod/absent"),
 )
@@ -70,7 +70,7 @@ def against_peers(data: Data, runs: list[Run], python: str) -> None:
 def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
     settings = LocalizerSettings(tracking=False)
     results = data.search(run, Localizer(data.models(run), settings))
-    searches = Counter(found.search for result in results for found in result.detections)
+    searches = Counter(found.proposer for result in results for found in result.detections)
     share = round(100 * searches["axes"] / searches.total()) if searches else None
     return data.score(run, results), share
 

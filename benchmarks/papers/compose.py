@@ -11,11 +11,11 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 
 SIZE = (640, 480)
-BLACK = 25  # grey levels; COIL's backdrop and the glare on its turntable are darker
+BLACK = 25  # gray levels; COIL's backdrop and the glare on its turntable are darker
 MAX_LOG_GAIN = 0.4  # a lighting is from 0.67 to 1.5 times as bright
 MAX_LOG_RAMP = 0.15  # per 100 px; a lamp on one side
 MAX_LOG_GAMMA = 0.15
-NOISE = 2.0  # grey levels
+NOISE = 2.0  # gray levels
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from statrec_ros.recognition.images.model import ImageModel
-from statrec_ros.workflows.searching import Searcher
 
 from benchmarks.papers.compose import Scene, coil, paste, photographs, read
 from benchmarks.papers.flat_scenes import clip, placed, plate, teaching_image
@@ -15,10 +13,13 @@ from benchmarks.papers.objects import CAR, MAX_ANGLE, MAX_SHIFT
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.localization.detection import ImageDetection, Result
+from statrec_ros.localization.detection import Detection, Result
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import Model
 from statrec_ros.report.overlay import draw_result
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import run_serially
+from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import ImageSet
 
 SCENES = 100
 # Gains. At 1, the part is often as bright as its surroundings, and much of it has no edge at all.
@@ -29,12 +30,17 @@ PATCH = 200  # px
 PATCH_SCALES = {"boat": (0.3, 1.1), "leuven": (0.0, 0.0)}
 
 
+def flat_model(name: str, image: Image) -> Model:
+    """The model of a flat part, from one image."""
+    return train(ImageSet(name, "flat", [Frame(image)]))
+
+
 def searcher(
-    models: Sequence[ImageModel], method: str = "auto", scales: tuple[float, float] = (0.0, 0.0)
+    models: Sequence[Model], method: str = "auto", scales: tuple[float, float] = (0.0, 0.0)
 ) -> Callable[[Image], Result]:
     """The search of one image after another, as the command does it."""
     settings = LocalizerSettings(method=method, scale_range=scales, tracking=False)
-    search = Searcher(models, settings, run_serially).search
+    search = Localizer(models, settings).process
     return lambda image: search(Frame(image))
 
 
@@ -48,12 +54,12 @@ def occluded_scenes(cover: Floats, data: Path, seed: int, gain: float = 1.0) -> 
 def flat_classes(data: Path, out: Path, seed: int) -> Rows:
     """Two plates that differ in one hole, on clutter."""
     covers = {"holed": plate(), "slotted": plate(slotted=True)}
-    search = searcher([ImageModel.flat(n, [teaching_image(c)]) for n, c in covers.items()])
+    search = searcher([flat_model(n, teaching_image(c)) for n, c in covers.items()])
     for where, gain in CLUTTERS.items():
         clutter, rng, right, wrong = _clutter(data, gain), np.random.default_rng(seed), 0, 0
         for name in list(covers) * (SCENES // 2):
             scene = placed(covers[name], clutter[rng.integers(len(clutter))], rng)
-            found = search(scene.image).image_detections
+            found = search(scene.image).detections
             good = [f for f in found if f.label == name and np.all(_error(f, scene) <= RIGHT)]
             right += bool(good) and good[0] is found[0]
             wrong += sum(f.pickable for f in found if f not in good)
@@ -66,7 +72,7 @@ def flat_occluded(data: Path, out: Path, seed: int) -> Rows:
     """A plate and a clip; and the appearance density's car, by either density."""
     covers = {"plate": plate(), "clip": clip(data)}
     for (name, cover), (where, gain) in product(covers.items(), CLUTTERS.items()):
-        search = searcher([ImageModel.flat(name, [teaching_image(cover)])])
+        search = searcher([flat_model(name, teaching_image(cover))])
         scenes = occluded_scenes(cover, data, seed, gain)
         count, medians, measured = _scored(search, scenes, RIGHT)
         yield Row(
@@ -77,7 +83,7 @@ def flat_occluded(data: Path, out: Path, seed: int) -> Rows:
             count >= 98 and bool(np.all(medians <= 0.1)),
         )
     view, clutter = coil(data, "unprocessed", CAR)[0], photographs(data)
-    model, rng = ImageModel.flat("car", [view]), np.random.default_rng(seed)
+    model, rng = flat_model("car", view), np.random.default_rng(seed)
     pairs = [rng.choice(len(clutter), 2, replace=False) for _ in range(SCENES // 4)]
     scenes = [paste(view, clutter[back], rng, True, clutter[front]) for back, front in pairs]
     for method in ("auto", "points"):
@@ -89,9 +95,9 @@ def flat_clips(data: Path, out: Path, seed: int) -> Rows:
     """Photographs without truth. The count is checked here, and the places in the pictures."""
     for number, counted in COUNTED.items():
         part, scene = (read(data / f"flat/clips/{kind}{number}.png") for kind in ("part", "scene"))
-        result = searcher([ImageModel.flat("part", [part])])(scene)
+        result = searcher([flat_model("part", part)])(scene)
         cv2.imwrite(str(out / f"clips{number}.png"), draw_result(result, {}))
-        found = result.image_detections
+        found = result.detections
         measured = f"{len(found)}, {sum(f.pickable for f in found)} pickable (`clips{number}.png`)"
         name = f"`flat/clips/scene{number}`: parts found"
         yield Row(name, measured, target=str(counted), met=len(found) == counted)
@@ -103,7 +109,7 @@ def flat_patches(data: Path, out: Path, seed: int) -> Rows:
         folder = data / "flat" / name
         first = read(folder / "img1.jpg")
         top, left = (np.array(first.shape) - PATCH) // 2
-        model = ImageModel.flat(name, [first[top : top + PATCH, left : left + PATCH]])
+        model = flat_model(name, first[top : top + PATCH, left : left + PATCH])
         middle = np.array([left, top]) + (PATCH - 1) / 2
         scenes = [
             _seen(read(folder / f"img{n}.jpg"), np.loadtxt(folder / f"H1to{n}p"), middle)
@@ -111,7 +117,7 @@ def flat_patches(data: Path, out: Path, seed: int) -> Rows:
         ]
         for method in ("points", "auto"):
             search = searcher([model], method, scales)
-            misses = "; ".join(_miss(search(s.image).image_detections, s) for s in scenes)
+            misses = "; ".join(_miss(search(s.image).detections, s) for s in scenes)
             yield Row(f"`flat/{name}`, a patch in images 2 to 6, `method: {method}`", misses)
 
 
@@ -127,16 +133,16 @@ def _seen(image: Image, homography: Floats, point: Floats) -> Scene:
     return Scene(image, np.array([middle.real, middle.imag]), -np.angle(turn), abs(turn))
 
 
-def _miss(found: Sequence[ImageDetection], scene: Scene) -> str:
+def _miss(found: Sequence[Detection], scene: Scene) -> str:
     if not found:
         return "not found"
     shift, angle = _error(found[0], scene)
-    return f"{shift:.1f} px, {angle:.1f}°, {abs(found[0].scale / scene.scale - 1):.1%}"
+    return f"{shift:.1f} px, {angle:.1f}°, {abs(found[0].image_pose.scale / scene.scale - 1):.1%}"
 
 
-def _error(found: ImageDetection, scene: Scene) -> Floats:
+def _error(found: Detection, scene: Scene) -> Floats:
     """In px and degrees."""
-    turn = np.angle(np.exp(1j * (found.angle - scene.angle)), deg=True)
+    turn = np.angle(np.exp(1j * (found.image_pose.angle - scene.angle)), deg=True)
     return np.array([np.linalg.norm(found.pixel - scene.pixel), abs(turn)])
 
 
@@ -146,7 +152,7 @@ def _scored(
     """In how many scenes the best detection is right, its median errors, and all that in words."""
     errors, pickable, false = [], 0, 0
     for scene in scenes:
-        found = search(scene.image).image_detections
+        found = search(scene.image).detections
         hit = bool(found) and bool(np.all(_error(found[0], scene) <= right))
         if hit:
             errors.append(_error(found[0], scene))

@@ -9,35 +9,35 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from statrec_ros.recognition.decision.identification import REPORTED, rivalries
-from statrec_ros.recognition.flat.search import at_scales, search_flat
-from statrec_ros.recognition.flat.verification import WEIGHTS, FlatHypothesis
-from statrec_ros.recognition.search.picture import Picture
 
 from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
+from benchmarks.papers.flat import flat_model
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
 from benchmarks.running import parser_of, refusing_bad_data
-from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
-from statrec_ros.appearance.teaching import align_with_first
 from statrec_ros.arrays import Image
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE
 from statrec_ros.geometry.virtual_camera import (
     Similarity,
     pose_from_similarity,
     weak_perspective_camera,
 )
-from statrec_ros.localization.classes import KnownClass
-from statrec_ros.tasks import ignore_progress, run_serially
-from statrec_ros.training.images import learn_flat
+from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.flat_scorer import WEIGHTS, FlatScorer
+from statrec_ros.localization.hypothesis import MIN_REPORTED
+from statrec_ros.localization.recipes import RECIPES
+from statrec_ros.localization.search import Search
+from statrec_ros.model import PoseSpace
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import run_serially
 
 PLATES, TOYS, SCENES = 40, (1, 2, 4, 5), 16
 HIDDEN = 0.6  # share of the scenes in which a quarter of the part is
 SEED = 1995
+RECIPE = RECIPES[PoseSpace.IMAGE, "points"]
 
 
-def lessons(data: Path) -> Iterator[tuple[Image, list[Scene]]]:
+def training_cases(data: Path) -> Iterator[tuple[Image, list[Scene]]]:
     """Each part's teaching image, and its scenes."""
     rng, clutter = np.random.default_rng(SEED), photographs(data)
 
@@ -59,14 +59,15 @@ def lessons(data: Path) -> Iterator[tuple[Image, list[Scene]]]:
 def samples(known: KnownClass, scene: Scene) -> Iterator[tuple[bool, tuple[float, ...]]]:
     """Whether each is right, and its terms."""
     camera, (x, y) = weak_perspective_camera(scene.image.shape), scene.pixel
-    picture = Picture(Frame(scene.image, camera), [known], None)
-    seen = Similarity((x, y), scene.angle, scene.scale / known.flat.resolution)
-    start = pose_from_similarity(seen, known.flat.reference, camera)
-    true = FlatHypothesis.fitted(known, picture, start, "truth", EMPTY_SILHOUETTE)
-    yield True, true.terms
-    for hypothesis in search_flat(picture, run_serially):
-        if len(rivalries([true, hypothesis])) > 1:
-            yield False, hypothesis.terms
+    frame = Frame(scene.image, camera)
+    scorer = FlatScorer(frame, FrameFeatures(frame), [known], run_serially)
+    seen = Similarity((x, y), scene.angle, scene.scale / known.model.resolution)
+    start = pose_from_similarity(seen, known.model.reference, camera)
+    true = scorer.fit(known, start, "truth")
+    yield True, scorer.terms(known, true.fit)
+    for hypothesis in Search(scorer).run(RECIPE.proposers, RECIPE.crowd):
+        if len(scorer.conflict_groups([true, hypothesis])) > 1:
+            yield False, scorer.terms(known, hypothesis.fit)
 
 
 @refusing_bad_data()
@@ -74,14 +75,14 @@ def main() -> None:
     """Print the weights to paste, and the errors that they leave."""
     parser = parser_of("papers.flat_calibration", __doc__, out=None)
     rows = []
-    for image, scenes in lessons(parser.parse_args().data):
-        if model := learn_flat("part", *align_with_first([image], ignore_progress)):
-            known = at_scales(model, DEFAULT_SCALE_RANGE)
+    for image, scenes in training_cases(parser.parse_args().data):
+        if (model := flat_model("part", image)).octaves:
+            known = RECIPE.space.prepare(model, LocalizerSettings(), 0.0)
             rows += [row for scene in scenes for row in samples(known, scene)]
     right, terms = (np.array(column) for column in zip(*rows, strict=True))
     weights = fit(terms, right).round(1)
     print(json.dumps(dict(zip(WEIGHTS, weights.tolist(), strict=True)), indent=4))
-    for name, least in (("reported", REPORTED), ("pickable", np.log(99))):
+    for name, least in (("reported", MIN_REPORTED), ("pickable", np.log(99))):
         true, false = (int(np.sum(terms[kind] @ weights > least)) for kind in (right, ~right))
         print(f"In {right.sum()} scenes, {true} true and {false} false parts would be {name}.")
 

@@ -11,7 +11,7 @@ from statrec_ros.arrays import Floats, Image
 SIDE = 200  # px of a teaching image
 FINE = 4  # samples a pixel, each way
 BLUR = 0.7  # px, of the lens
-METAL, BACKDROP = 200, 30  # grey levels when the part is taught
+METAL, BACKDROP = 200, 30  # gray levels when the part is taught
 SCALES = (0.8, 1.25)
 RINGS = 0.35  # of the random plates
 PLATE = [(-70, -45), (40, -45), (70, -15), (70, 45), (10, 45), (10, 20), (-25, 20), (-25, 45)]

@@ -8,9 +8,8 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
-from statrec_ros.recognition.images.model import ImageModel
 
-from benchmarks.papers.flat import occluded_scenes, searcher
+from benchmarks.papers.flat import flat_model, occluded_scenes, searcher
 from benchmarks.papers.flat_scenes import plate, teaching_image
 from benchmarks.papers.table import Row, Rows
 from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
@@ -40,7 +39,7 @@ def flat_speed(data: Path, out: Path, seed: int) -> Rows:
             *map(str, DEFAULT_SCALE_RANGE),
         ]
         peer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    search = searcher([ImageModel.flat("plate", [taught])])
+    search = searcher([flat_model("plate", taught)])
     own, other = np.median([search(image).seconds for image in images]), np.median(peer["seconds"])
     measured = (
         f"{own / other:.2f}: {1e3 * own:.1f} ms, against {1e3 * other:.1f} ms "

@@ -1,6 +1,6 @@
 """Time OpenCV's LINE-2D on a folder's `part.png` and `scene*.png`. It needs opencv-contrib.
 
-usage: line2d.py FOLDER LEAST_SCALE LARGEST_SCALE
+usage: line2d.py FOLDER MIN_SCALE LARGEST_SCALE
 """
 
 import json

@@ -46,7 +46,7 @@ REPEATS = 16  # of the offsets in a timed call, which then spends next to nothin
 PAIR = Run("machined/plain", ("l_piece", "stump"))
 ON_FACE = 0.12  # mm from its plane; the true surface points are rounded to 0.1 mm
 FACE_REACH = 20.0  # mm from a vertex, within which each of its faces has a surface point
-LEAST_VOLUME = 0.1  # that three faces' normals span, if the faces meet in a point
+MIN_VOLUME = 0.1  # that three faces' normals span, if the faces meet in a point
 PLANE_GUESSES = 5000  # enough to draw three points of a face that has a twentieth of them
 
 
@@ -176,7 +176,7 @@ def _vertices(surface: Floats, rng: np.random.Generator) -> Floats:
     found = []
     for faces in combinations(_faces(surface, rng), 3):
         normals = np.array([np.linalg.svd(face - face.mean(axis=0))[2][2] for face in faces])
-        if abs(np.linalg.det(normals)) > LEAST_VOLUME:
+        if abs(np.linalg.det(normals)) > MIN_VOLUME:
             centres = np.array([face.mean(axis=0) for face in faces])
             vertex = np.linalg.solve(normals, np.sum(normals * centres, axis=1))
             if max(np.linalg.norm(face - vertex, axis=1).min() for face in faces) < FACE_REACH:

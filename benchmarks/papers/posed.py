@@ -7,7 +7,7 @@ from benchmarks.papers.table import Row, Rows
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 
-LEAST_ADD = 95.0
+MIN_ADD = 95.0
 
 
 def gantry(data: Path, out: Path, seed: int) -> Rows:
@@ -18,6 +18,6 @@ def gantry(data: Path, out: Path, seed: int) -> Rows:
     yield Row(
         "`--method appearance` on `gantry/plain`",
         f"add {figures['add']}; {figures['mm']} mm, {figures['degrees']}°; {figures['ms']:.0f} ms",
-        target=f"add >= {LEAST_ADD:g}",
-        met=figures["add"] >= LEAST_ADD,
+        target=f"add >= {MIN_ADD:g}",
+        met=figures["add"] >= MIN_ADD,
     )

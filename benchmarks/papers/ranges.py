@@ -17,7 +17,7 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.solids import degraded
 
 ALL, L_PIECE = Run("machined/plain", depth=True), Run("machined/plain", ("l_piece",), depth=True)
-LEAST_ADD, MOST_MM = 90.0, 0.4
+MIN_ADD, MAX_MM = 90.0, 0.4
 FIRST = 30  # frames of the scene have depth
 LIFT = 0.005  # m
 
@@ -47,13 +47,13 @@ def ranges(data: Path, out: Path, seed: int) -> Rows:
 
     faults = "2 mm of noise, 10% holes and flying pixels"
     only, _ = measured(L_PIECE, "only", frames)
-    target, met = f"add >= {LEAST_ADD:g}", only["add"] >= LEAST_ADD
+    target, met = f"add >= {MIN_ADD:g}", only["add"] >= MIN_ADD
     yield Row("`--depth only`, `l_piece`", _said(only), target=target, met=met)
     yield Row(f"The same with {faults}", _said(measured(L_PIECE, "only", cheap(0.0))[0]))
 
     off, refined = (measured(ALL, depth, frames)[0] for depth in ("off", "refine"))
     yield Row("`--depth off`, five classes", _said(off))
-    target, met = f"<= {MOST_MM} mm", refined["mm"] <= MOST_MM
+    target, met = f"<= {MAX_MM} mm", refined["mm"] <= MAX_MM
     yield Row("`--depth refine`", _said(refined), target=target, met=met)
     biased, _ = measured(ALL, "refine", cheap(0.02))
     met = biased["mm"] <= off["mm"] and biased["add"] >= off["add"]

@@ -7,13 +7,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.data import trained
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, looking_at, teaching_poses
 from statrec_ros.simulation.solids import (
-    TABLE_GREY,
+    TABLE_GRAY,
     Placement,
     Solid,
     prism,
@@ -21,7 +22,6 @@ from statrec_ros.simulation.solids import (
     render,
     solid_of,
 )
-from statrec_ros.training.pipeline import train
 
 SIZES = {480: 640, 720: 1280, 1080: 1920}  # widths by height
 FRAMES = 30
@@ -71,7 +71,7 @@ class Cell:
         files = [self.out / "models" / f"{self.height}-{n}.statrec" for n in range(classes)]
         for number, file in enumerate(files):
             if not file.exists():
-                save_model(train(self.views(number), solid(number).part), file)
+                save_model(trained(self.views(number), solid(number).part), file)
         return files
 
     def models(self, classes: int) -> list:
@@ -112,9 +112,9 @@ def _pair(seed: int) -> list[Placement]:
 def _on_print(frame: Frame, seed: int) -> Frame:
     rng, (height, width) = np.random.default_rng(seed), frame.image.shape
     ink = np.full(frame.image.shape, 128, np.uint8)
-    for x, y, u, v, grey in rng.integers(
+    for x, y, u, v, gray in rng.integers(
         (0, 0, 0, 0, 93), (width, height, width, height, 163), (60, 5)
     ).tolist():
-        cv2.line(ink, (x, y), (u, v), grey, height // 70, cv2.LINE_AA)
-    table = cv2.GaussianBlur(np.float32(frame.image < 1.3 * TABLE_GREY), (0, 0), 0.6)
+        cv2.line(ink, (x, y), (u, v), gray, height // 70, cv2.LINE_AA)
+    table = cv2.GaussianBlur(np.float32(frame.image < 1.3 * TABLE_GRAY), (0, 0), 0.6)
     return replace(frame, image=np.uint8((frame.image + table * (ink - 128.0)).clip(0, 255)))

@@ -12,7 +12,7 @@ from benchmarks.tables import figure, header, row
 from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.poses import inverse
 from statrec_ros.jit.simd import BYTES, WIDTH, load, stack_lanes, store
-from statrec_ros.localization.classes import prepare
+from statrec_ros.localization.spaces import Space
 from statrec_ros.point_mixture import axis_search, template_search
 from statrec_ros.point_mixture.coarse_refinement import refine_coarsely
 from statrec_ros.point_mixture.pose_assignment import assign, empty_assignment
@@ -23,7 +23,7 @@ from statrec_ros.simulation.cell import WORKPLACE
 
 STEPS = 100_000
 CHAINS = 12  # independent sums, which hide an instruction's latency
-HEAT_OPERATIONS, E_STEP_OPERATIONS = 170, 55  # on lanes, counted in the source: a block; a run
+COARSE_OPERATIONS, E_STEP_OPERATIONS = 170, 55  # on lanes, counted in the source: a block; a run
 
 
 @njit
@@ -54,7 +54,7 @@ def limits(cell: Cell) -> None:
     """Operations are those on a register of `BYTES` bytes."""
     arithmetic = _rate(STEPS * CHAINS, lambda: _multiply_and_add(np.full(CHAINS * WIDTH, 0.5, "f")))
     loading = _rate(STEPS * CHAINS, partial(_load_unaligned, np.ones(130 * BYTES, np.uint8)))
-    (known,), frame = prepare(cell.models(1), UNTRACKED), cell.teaching(0, 2)[0]
+    known, frame = Space().prepare(cell.models(1)[0], UNTRACKED, 0.0), cell.teaching(0, 2)[0]
     level, camera = PyramidLevel.of(frame.image, frame.camera), frame.camera.intrinsics
     features, resting = level.features, np.eye(4)
     resting[:3, 3] = (*WORKPLACE, known.part.size[2] / 2 - 0.004)
@@ -73,23 +73,23 @@ def limits(cell: Cell) -> None:
     per_axis = _rate(products, partial(axis_search.search_axes, shape, 0, known.profiles, scores))
 
     busy = PyramidLevel.of(cell.scenes(printed=True)[0].image, frame.camera)
-    chart = response_maps(
+    maps = response_maps(
         extract_edgels(busy.features, np.ones(len(busy.features.weights), bool), camera),
-        known.ladder[0],
+        known.scale_levels[0],
     )
     everywhere = known.templates._replace(min_length=-1.0)
-    loads = (chart.last - chart.first) / (2 * BYTES) * known.templates.cells.shape[1]
+    loads = (maps.last - maps.first) / (2 * BYTES) * known.templates.cells.shape[1]
     jointly = _rate(
         loads,
         partial(
-            template_search.match_templates, chart, everywhere, busy.color_likelihood, camera, 1
+            template_search.match_templates, maps, everywhere, busy.color_likelihood, camera, 1
         ),
     )
 
     poses, blurs, samples = np.tile(pose, (400, 1, 1)), np.full(4, 0.02), 6 * WIDTH
     blocks = len(poses) * len(blurs) * samples / WIDTH
-    heat = _rate(
-        blocks * HEAT_OPERATIONS,
+    coarse = _rate(
+        blocks * COARSE_OPERATIONS,
         partial(
             refine_coarsely,
             level.nearest,
@@ -101,15 +101,15 @@ def limits(cell: Cell) -> None:
         ),
     )
 
-    match = empty_assignment(level.scene, body := visible_states(known.octaves[0], pose))
-    (e_step := partial(assign, level.scene, body, pose, SCORING_BLUR, match))()
+    match = empty_assignment(level.scene, visible := visible_states(known.octaves[0], pose))
+    (e_step := partial(assign, level.scene, visible, pose, SCORING_BLUR, match))()
     exact = _rate(match.runs[-1] * E_STEP_OPERATIONS, e_step)
 
     header("Kernel", "Counted", "10^9 a second", "The machine's limit", "Share, %")
     for name, counted, rate, limit in (
         ("`axis_search.search_axes`", "multiply-adds", per_axis, arithmetic),
         ("`template_search.match_templates`", "unaligned loads", jointly, loading),
-        ("`coarse_refinement.refine_coarsely`", "operations", heat, arithmetic),
+        ("`coarse_refinement.refine_coarsely`", "operations", coarse, arithmetic),
         ("`pose_assignment.assign`", "operations", exact, arithmetic),
     ):
         row(name, counted, figure(rate), figure(limit), round(100 * rate / limit))

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.data import trained
 from benchmarks.speed.cell import SIZES, Cell, solid
 from benchmarks.tables import figure, header, row
 from statrec_ros.arrays import Floats
@@ -15,7 +16,6 @@ from statrec_ros.io.models import load_model
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import thread_pool
-from statrec_ros.training.pipeline import train
 
 UNTRACKED = LocalizerSettings(tracking=False)
 SLOW_FRAMES = 3  # for the appearance density, which takes a second
@@ -34,8 +34,8 @@ def timed(localizers: Sequence[Localizer], frames: Sequence[Frame], pause: float
     for column, frame in enumerate(frames):
         for index, localizer in enumerate(localizers):
             time.sleep(pause)
-            seconds = seconds_of(partial(localizer.localize, frame))
-            times[index, column] = seconds, localizer.search_seconds
+            result = localizer.process(frame)
+            times[index, column] = result.seconds, result.search_seconds
     return 1000 * times
 
 
@@ -60,7 +60,7 @@ def by_size(cell: Cell) -> None:
     for height, width in SIZES.items():
         sized = replace(cell, height=height)
         (file,), frames = sized.model_files(1), sized.scenes()
-        training = seconds_of(partial(train, sized.views(0), solid(0).part))
+        training = seconds_of(partial(trained, sized.views(0), solid(0).part))
         loading = seconds_of(lambda file=file: Localizer([load_model(file)]))
         auto, points, appearance = (
             Localizer(sized.models(1), replace(UNTRACKED, method=method))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import Data, Run, part_of
+from benchmarks.data import Data, Run, part_of, trained
 from benchmarks.running import parser_of, refusing_bad_data
 from benchmarks.tables import header, row
 from statrec_ros.geometry.part import PartSpec
@@ -15,7 +15,6 @@ from statrec_ros.model import Model
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import limit_library_threads
 from statrec_ros.training.bounding_box import estimate_box, reframed
-from statrec_ros.training.pipeline import train
 
 SETS = {"machined": ("plain", "cluttered"), "gantry": ("plain", "pasted")}
 BASE_FROM_PART = from_rpy((0.55, -0.12, 0.04), 0.0, 0.0, 0.44)  # hides the part's frame
@@ -24,10 +23,10 @@ COLUMNS = ("add", "wrong", "pickable", "mm", "degrees")
 
 def given(data: Data, group: str, name: str, described: Any) -> Model:
     """The model of the same views that was told the box and the symmetry."""
-    return train(data.teaching_views(Run(group), name), part_of(name, described))
+    return trained(data.teaching_views(Run(group), name), part_of(name, described))
 
 
-def surveyed(data: Data, group: str, told: Model, placed: bool) -> Model:
+def estimated(data: Data, group: str, told: Model, placed: bool) -> Model:
     """A model that was told nothing but perhaps its frame, and reports that of the truth."""
     name, given_from_true = told.part.name, np.eye(4) if placed else BASE_FROM_PART
     views = reframed(data.teaching_views(Run(group), name), inverse(given_from_true))
@@ -41,13 +40,13 @@ def surveyed(data: Data, group: str, told: Model, placed: bool) -> Model:
     room = np.min(np.divide(found.part.size, 2) - np.abs(inside))
     row(name, "box" if placed else "box and frame", f"{1000 * room:.1f}", f"{volume:.2f}")
     part = replace(found.part, origin=to_xyz_rpy(object_from_true))
-    return train(reframed(views, found.given_from_object), part)
+    return trained(reframed(views, found.given_from_object), part)
 
 
 @refusing_bad_data()
 def main() -> None:
     """Print both tables."""
-    parser = parser_of("survey", __doc__)
+    parser = parser_of("bounding_box", __doc__)
     arguments = parser.parse_args()
     limit_library_threads()
     data, models = Data(arguments.data, arguments.out), {}
@@ -56,7 +55,7 @@ def main() -> None:
         told = [given(data, group, *each) for each in data.objects(Run(group)).items()]
         models[group, "nothing"] = told
         for found, placed in (("box", True), ("box and frame", False)):
-            models[group, found] = [surveyed(data, group, model, placed) for model in told]
+            models[group, found] = [estimated(data, group, model, placed) for model in told]
     header("Scene", "Found", *COLUMNS)
     for (group, found), library in models.items():
         for run in (Run(f"{group}/{scene}") for scene in SETS[group]):
