@@ -45,6 +45,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
+        NAME: ["py.typed"],
         f"{NAME}.interfaces": ["*/*.msg", "*.in"],
         f"{NAME}.nodes": ["*.xml"],
         f"{NAME}.report": ["*.html", "*.css", "*.js"],

@@ -1,7 +1,7 @@
 """The errors that users see, and the count of the images that they have cost."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 SETUP_FAULTS = (
@@ -63,6 +63,15 @@ class Drops:
     def commonest(self) -> Dropped:
         """An example of the most frequent reason."""
         return self._last[self.counts.most_common(1)[0][0]]
+
+    def report(self, used: int, warn: Callable[[str], object]) -> None:
+        """Warn of a source's dropped frames, or raise if it had no others."""
+        if self.counts:
+            example = self.commonest()
+            problem = InputError(f"Frames were dropped ({self}). {example.cause}", example.remedy)
+            if not used:
+                raise problem
+            warn(str(problem))
 
     def setup_fault(self) -> Dropped | None:
         """The commonest drop that shows a wrong set-up, and not just one bad image."""

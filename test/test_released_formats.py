@@ -1,10 +1,11 @@
 """What release 0.1.0 stored still opens, and gives the same parts at the same poses.
 
-Only the command line and the files are used, so that these tests outlive any change to the classes.
+Only the commands, the public names and the files are used, so these tests outlive the classes.
 """
 
 import io
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import statrec_ros as sr
 from statrec_ros.cli.main import main
 
 RELEASED = Path(__file__).parent / "fixtures" / "v1"
@@ -21,6 +23,15 @@ ORIGINS = {
     "posed": (0.02, -0.01, 0.023, 0, 0, 0.5),
     "depth": (0, 0, 0, 0, 0, 0),
     "metric_flat": (0, 0, 0, 0, 0, 0),
+}
+MOVED = {
+    "^/mixture": "",
+    "^/points": "",
+    "^/name": "/part/name",
+    "^/appearance/model": "/appearance",
+    "^/appearance/part": "/appearance_box",
+    "^/footing": "/support_plane",
+    "^/site": "/found_placement",
 }
 TOLERANCES = {"position": 0.001, "pixel": 0.5, "angle_deg": 0.5, "turn_deg": 1.0, "scale": 0.01}
 ANGLE_TOLERANCE = 0.01  # rad
@@ -91,10 +102,45 @@ def test_a_model_can_be_inspected(name, capsys):
     assert label in capsys.readouterr().out
 
 
+def values_in(node, path=""):
+    """Each value and array of a tree, by the keys and indices that lead to it."""
+    if not (node and isinstance(node, dict | list)):
+        return {path: node}
+    branches = node.items() if isinstance(node, dict) else enumerate(node)
+    return {k: v for key, each in branches for k, v in values_in(each, f"{path}/{key}").items()}
+
+
+def assert_whole(path):
+    """Every value of the released file is in the saved one, where the manual says."""
+    old, new = content_of(RELEASED / path), content_of(path)
+    assert (old["version"], new["kind"], new["version"]) == (1, "Model", 2)
+    values = values_in(new["tree"])
+    for key, value in values_in(old["tree"]).items():
+        if key == "/mixture/metric":
+            assert values["/pose_space"] == ("plane" if value else "image")
+        elif key == "/mixture":
+            assert value is None and values["/octaves"] == []
+        else:
+            for pattern, moved in MOVED.items():
+                key = re.sub(pattern, moved, key)
+            assert values[key] == value, key
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_stays_whole_when_it_is_saved_again(name):
+    path = f"{name}.statrec"
+    sr.save_model(sr.load_model(path), path)
+    assert_whole(path)
+    assert Path(f"{path}.previous").read_bytes() == (RELEASED / path).read_bytes()
+    sr.save_model(sr.load_model(path), "again.statrec")
+    assert Path("again.statrec").read_bytes() == Path(path).read_bytes()
+
+
 @pytest.mark.parametrize(("name", "origin"), ORIGINS.items(), ids=ORIGINS)
-def test_a_model_stays_whole_when_it_is_saved_again(name, origin):
+def test_a_model_stays_whole_when_its_origin_is_moved_and_moved_back(name, origin):
     path = f"{name}.statrec"
     statrec("set-origin", path, "--position", 0.01, 0.02, 0.03, "--rpy", 0.1, 0.2, 0.3)
-    assert content_of(path) != content_of(RELEASED / path)
+    with pytest.raises(AssertionError, match="/part/origin"):
+        assert_whole(path)
     statrec("set-origin", path, "--position", *origin[:3], "--rpy", *origin[3:])
-    assert content_of(path) == content_of(RELEASED / path)
+    assert_whole(path)

@@ -11,12 +11,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from statrec_ros.cli.common import progress_bar, reading_bag, say
+from statrec_ros.cli.common import progress_bar, say
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between
 from statrec_ros.io.files import require_replaceable, write_atomically
 from statrec_ros.io.models import model_path, require_model_path
+from statrec_ros.io.sources import reading_bag
 from statrec_ros.report.overlay import overlay_of, overlay_png
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW, RAMP, Solid
@@ -118,7 +119,7 @@ def run_play(options: Namespace) -> None:
     from statrec_ros.nodes.replay import open_player, require_rate
 
     require_rate(options.rate)
-    with reading_bag(options.bag) as bag, open_player(options.prefix, options.clock) as player:
+    with reading_bag(options.bag, say) as bag, open_player(options.prefix, options.clock) as player:
         player.advertise(bag, options.wait)
         with progress_bar() as progress:
             player.play(bag, options.rate, progress)

@@ -10,14 +10,12 @@ from statrec_ros.cli.common import (
     add_bag_flags,
     add_flags,
     add_models_flag,
-    bag_camera,
-    bop_scene,
     counting,
     inputs_of,
     load_library,
     overridden,
-    reading_bag,
     say,
+    source_of,
 )
 from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.frames import View
@@ -35,8 +33,7 @@ from statrec_ros.report.inspection import bag_contents, views_contents
 from statrec_ros.report.page import PAGE, describe_model, model_page
 from statrec_ros.report.summaries import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
-from statrec_ros.training import evaluation
-from statrec_ros.training.evaluation import evaluate, frame_of
+from statrec_ros.training.evaluation import Case, evaluate, frame_of
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
 _SEARCHING = ("method", "distance_range", "depth", "min_score")
@@ -102,12 +99,10 @@ def _chosen(models: list[Model], name: str | None, source: Path, kind: Kind) -> 
 
 
 @contextmanager
-def _cases(
-    options: Namespace, kind: Kind, model: Model
-) -> Iterator[tuple[Iterable[evaluation.Case], bool]]:
+def _cases(options: Namespace, kind: Kind, model: Model) -> Iterator[tuple[Iterable[Case], bool]]:
     """The source's cases, and whether it says where the part is."""
     if kind is Kind.SCENE:
-        scene = bop_scene(options)
+        scene = source_of(options).bop_scene()
         yield counting(scene.cases(options.object_id), len(scene)), True
     elif kind is Kind.VIEWS:
         folder = ViewsFolder(options.source)
@@ -116,8 +111,7 @@ def _cases(
         yield counting(_of_views(views, model), len(views)), placed
     else:
         place = overridden(PartSettings(), options)
-        with reading_bag(options.source) as bag:
-            camera = bag_camera(bag, options, reference_frame(place))
+        with source_of(options).bag_camera(reference_frame(place)) as camera:
             views_at_rest = _at_rest(camera, model.part, options)
             yield _of_views(views_at_rest, model), bool(place.object_frame or place.object_pose)
 
@@ -140,12 +134,12 @@ def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View
         say(f"Of {len(camera)} images on {camera.topic}: {left_out.cause}.")
 
 
-def _of_views(views: Iterable[View], model: Model) -> Iterator[evaluation.Case]:
+def _of_views(views: Iterable[View], model: Model) -> Iterator[Case]:
     warned = False
     for view in views:
         if not warned and (warned := _has_wrong_mount(view, model)):
             say("The errors include that of the hand-eye transform, which training found.")
-        yield evaluation.Case(frame_of(view), (view.camera_from_object,))
+        yield Case(frame_of(view), (view.camera_from_object,))
 
 
 def _has_wrong_mount(view: View, model: Model) -> bool:

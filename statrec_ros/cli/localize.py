@@ -10,16 +10,15 @@ from pathlib import Path
 
 from statrec_ros.appearance.observation import MAX_STATIC_IMAGES
 from statrec_ros.cli.common import (
-    Item,
     add_bag_flags,
     add_flags,
     add_models_flag,
     add_source_flags,
     inputs_of,
     load_library,
-    open_source,
     overridden,
     say,
+    source_of,
 )
 from statrec_ros.errors import Dropped, Drops, InputError, dropping
 from statrec_ros.geometry.part import Part
@@ -40,6 +39,7 @@ from statrec_ros.io.files import (
 )
 from statrec_ros.io.results import FALLBACK, DepthStatistics, Statistics, dropped_line, result_line
 from statrec_ros.io.sequences import StagedVideo, image_files
+from statrec_ros.io.sources import Item
 from statrec_ros.io.views import is_snapshot, snapshot_background, snapshot_settings
 from statrec_ros.localization.depth_search import taught_without_depth
 from statrec_ros.localization.detection import Result
@@ -83,7 +83,7 @@ def run_localize(options: Namespace) -> None:
     depths, outputs = DepthStatistics(), Outputs(options, library.parts)
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
-    source = open_source(options, library.metric, options.frame)
+    source = source_of(options).open(library.metric, options.frame)
     with source as (items, _), thread_pool(threads) as run_all:
         localizer = Localizer(library.models, settings, run_all, background, ids=count())
         if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
@@ -112,12 +112,7 @@ def run_localize(options: Namespace) -> None:
 
 
 def _report_problems(tally: Statistics, drops: Drops) -> None:
-    if drops.counts:
-        example = drops.commonest()
-        problem = InputError(f"Frames were dropped ({drops}). {example.cause}", example.remedy)
-        if not tally.frames:
-            raise problem
-        say(str(problem))
+    drops.report(tally.frames, say)
     if tally.fallbacks:
         say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")
     for warning, frames in tally.warnings.items():
@@ -253,7 +248,7 @@ def add_background_arguments(parser: ArgumentParser) -> None:
 def run_background(options: Namespace) -> None:
     """Learn the static background of a fixed camera."""
     require_savable(options.out, BACKGROUND, inputs_of(options))
-    with open_source(options) as (items, total):
+    with source_of(options).open() as (items, total):
         spread = islice(items, 0, None, max(math.ceil(total / MAX_STATIC_IMAGES), 1))
         images = [item.frame().image for item in islice(spread, MAX_STATIC_IMAGES)]
     learn_and_save_background(images, options.out)

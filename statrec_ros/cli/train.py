@@ -4,10 +4,8 @@ import math
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -16,17 +14,11 @@ from statrec_ros.cli.common import (
     add_bag_flags,
     add_flags,
     add_source_flags,
-    bag_camera,
-    bop_scene,
-    counting,
     inputs_of,
-    open_source,
     overridden,
     progress_bar,
-    reading_bag,
-    refuse_camera_flag,
     say,
-    wants_depth,
+    source_of,
 )
 from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.camera import Camera
@@ -41,7 +33,7 @@ from statrec_ros.geometry.poses import (
     require_radians,
 )
 from statrec_ros.io.calibration import read_calibration
-from statrec_ros.io.collection import Collector
+from statrec_ros.io.collection import collect_views, read_training_set
 from statrec_ros.io.files import Inputs, require_replaceable, write_atomically
 from statrec_ros.io.models import (
     failure_of,
@@ -52,8 +44,7 @@ from statrec_ros.io.models import (
 )
 from statrec_ros.io.results import PLAN, plan_text
 from statrec_ros.io.sequences import image_key, read_boxes
-from statrec_ros.io.sources import POSED, Kind, kind_of
-from statrec_ros.io.views import ViewsFolder, capture_spec_of, part_spec_of, reference_frame
+from statrec_ros.io.views import ViewsFolder, capture_spec_of
 from statrec_ros.report.findings import numbers
 from statrec_ros.report.inspection import lack_of_views
 from statrec_ros.report.page import report_training
@@ -70,8 +61,6 @@ from statrec_ros.training.view_planning import AIM_FIRST, plan_views
 
 OWN_FRAME = "object"  # names the part's frame if its place is not given
 
-_OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
-_OF_FIRST_SIDE = {"size", "center", "object_pose"}
 
 MAX_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
 ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
@@ -186,30 +175,10 @@ def run_collect(options: Namespace) -> None:
     if Inputs([options.out]).folder_around(options.source):  # earlier views would take it along
         raise InputError(f"{options.out} holds the bag", "Choose a new or empty folder.")
     name = options.name or options.out.resolve().name
-    collector = collect_views(options, name, options.out)
+    collector = collect_views(source_of(options), name, options.out)
     say(f"The views are in {collector.folder.path}.")
     if too_few := lack_of_views(len(collector.directions), collector.lesson):
         say(too_few)
-
-
-def collect_views(options: Namespace, name: str, out: Path) -> Collector:
-    """Fill the folder `out` from the bag `options.source`, and return the closed collector."""
-    part, drops = overridden(PartSettings(), options), Drops()
-    with reading_bag(options.source) as bag:
-        camera = bag_camera(bag, options, reference_frame(part))
-        lesson = capture_spec_of(name, part, camera.synchronizer.rectified)
-        selection = overridden(SelectionSettings(), options)
-        with closing(Collector(out, lesson, selection, camera.synchronizer, say)) as collector:
-            for shot in counting(camera, len(camera)):
-                try:
-                    collector.capture(shot)
-                except Dropped as drop:
-                    if drop.reason == "not_stored":
-                        raise
-                    drops.add(drop)
-    for line in collector.account(camera.topic, len(camera), drops):
-        say(line)
-    return collector
 
 
 def add_train_arguments(parser: ArgumentParser) -> None:
@@ -243,63 +212,15 @@ def run_train(options: Namespace) -> int:
     require_model_path(options.out, options.name, inputs_of(options))
     if has_image_flags(options) and options.add:
         raise InputError("--add takes posed views", "Put all images into one folder.")
-    data = image_set(options) if has_image_flags(options) else _training_set(options)
+    if has_image_flags(options):
+        data: ImageSet | TrainingSet = image_set(options)
+    else:
+        data = read_training_set(source_of(options), options.name, options.add)
     with progress_bar() as progress:
         model = train_and_save(data, options.out, progress, say)
     for line in report_training(model, options.out):
         say(line)
     return 1 if model.faults else 0
-
-
-def _training_set(options: Namespace) -> TrainingSet:
-    if overridden(PartSettings(), options).side > 1:
-        raise InputError("A later side needs the first one", "Train on that, and give --add.")
-    for source in options.add:
-        if kind_of(source) not in POSED:
-            raise InputError(
-                f"--add takes posed views, and {source} has no poses",
-                "Add a bag, a views folder or a BOP scene.",
-            )
-    course = _read(options)
-    for source in options.add:
-        flags = {key: value for key, value in vars(options).items() if key not in _OF_FIRST_SIDE}
-        if kind_of(source) is not Kind.BAG:
-            flags = {key: value for key, value in flags.items() if key not in _OF_BAGS}
-        more = _read(Namespace(**flags | {"source": source}))
-        later = {f"{source}/{name}": views for name, views in more.later_sides.items()}
-        course = replace(course, later_sides=course.later_sides | {str(source): more.views} | later)
-    if vars(options).get("depth") == "only" and all(view.depth is None for view in course.views):
-        raise InputError(f"{options.source} has no depth", "Leave out --depth only.")
-    return course if wants_depth(options) else course.mapped(lambda view: replace(view, depth=None))
-
-
-def _read(options: Namespace) -> TrainingSet:
-    kind = kind_of(options.source)
-    if kind not in POSED:
-        raise InputError(
-            f"{options.source} does not say where the part is in its images",
-            "Train from a bag or collected views, or give --flat or --turntable.",
-        )
-    refuse_camera_flag(options)
-    if kind is Kind.BAG:
-        with TemporaryDirectory() as scratch:
-            return collect_views(options, options.name, Path(scratch)).folder.training_set()
-    if _OF_BAGS & vars(options).keys():
-        raise InputError(
-            f"The poses in {options.source} are fixed",
-            "Leave out --object-frame, --object-pose and --plane-frame.",
-        )
-    if kind is Kind.VIEWS:
-        return _corrected(ViewsFolder(options.source).training_set(), options)
-    part = part_spec_of(options.name, overridden(PartSettings(), options))
-    return TrainingSet.of(bop_scene(options).views(options.object_id), part)
-
-
-def _corrected(course: TrainingSet, options: Namespace) -> TrainingSet:
-    """With the name, the box and the symmetry that the flags give."""
-    told = course.spec.part
-    remembered = PartSettings(told.size or (0.0, 0.0, 0.0), told.center, str(told.symmetry))
-    return course.about(part_spec_of(options.name, overridden(remembered, options)))
 
 
 def add_image_flags(parser: ArgumentParser) -> None:
@@ -335,7 +256,7 @@ def image_set(options: Namespace) -> ImageSet:
         return ImageSet(options.name, "flat", _on_the_table(options), height=options.height)
     if options.boxes:
         return _from_boxes(options)
-    with open_source(options) as (items, total):
+    with source_of(options).open() as (items, total):
         _require_few(total)
         frames = [item.frame() for item in items]
     return ImageSet(options.name, "flat" if options.flat else "turntable", frames)
@@ -350,7 +271,7 @@ def _on_the_table(options: Namespace) -> list[Frame]:
             "Give --flat, --plane-frame and --height together, and no --boxes.",
         )
     frames, drops = [], Drops()
-    with open_source(options, metric=True) as (items, total):
+    with source_of(options).open(metric=True) as (items, total):
         _require_few(total)
         for item in items:
             try:
@@ -374,7 +295,7 @@ def _from_boxes(options: Namespace) -> ImageSet:
     if not (wanted := {row.image for row in rows}):
         raise InputError(f"{options.boxes} has no boxes", "Add a row for each individual.")
     _require_few(len(wanted))
-    with open_source(options) as (items, _):
+    with source_of(options).open() as (items, _):
         images = {key: i.frame() for i in items if (key := image_key(i.name)) in wanted}
     indices = {key: index for index, key in enumerate(images)}
     if stray := next((row for row in rows if row.image not in indices), None):

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -154,20 +155,20 @@ def unpack(content: bytes, origin: Path, wanted: type) -> Any:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size("Its content", _unpacked_size(archive))
+
+            def get_array(name: str) -> Any:
+                return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+
             index = json.loads(archive.read(_INDEX))
             found, tree = (index["kind"], index["version"]), index["tree"]
             while found in MIGRATIONS:
                 found, migrate = MIGRATIONS[found]
-                tree = migrate(tree)
+                tree = migrate(tree, partial(from_plain, get_array=get_array))
             kind, version = FORMATS[wanted]
             if found[0] != kind:
                 raise ValueError(f"it holds a {found[0]}")
             if found[1] != version:
                 raise ValueError(f"its format is {found[1]}, and this one reads up to {version}")
-
-            def get_array(name: str) -> Any:
-                return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-
             return from_plain(wanted, tree, get_array)
     except _DAMAGED as error:
         raise InputError(

@@ -59,6 +59,7 @@ class Scene:
         self._depths = self._numbered("depth") if with_depth else {}
         self._scales = self._table(_CAMERAS, lambda entry: float(entry.get("depth_scale", 1)))
         self._matrices = self._table(_CAMERAS, lambda entry: _camera_matrix(entry["cam_K"]))
+        self.numbers = sorted(self._matrices)
         self._files = self._numbered("gray") | self._numbered("rgb")
         if missing := sorted(set(self._matrices) - set(self._files)):
             homes = " or ".join(f"{_path(folder, k, self.sensor).name}/" for k in ("rgb", "gray"))
@@ -68,16 +69,16 @@ class Scene:
         return len(self._matrices)
 
     def __iter__(self) -> Iterator[Frame]:
-        return map(self._frame, sorted(self._matrices))
+        return map(self.frame, self.numbers)
 
     def views(self, object_id: int | None) -> list[View]:
         """The frames that show the object, with its first instance. None means the only one."""
         truth = self._instances(object_id)
-        shown = [number for number in sorted(self._matrices) if truth.get(number)]
+        shown = [number for number in self.numbers if truth.get(number)]
         firsts = (truth[number][min(truth[number])] for number in shown)
         return [
             View(frame.image, frame.camera, pose, frame.name, depth=frame.depth)
-            for pose, frame in zip(firsts, map(self._frame, shown), strict=True)
+            for pose, frame in zip(firsts, map(self.frame, shown), strict=True)
         ]
 
     def cases(self, object_id: int | None) -> Iterator[Case]:
@@ -85,10 +86,10 @@ class Scene:
         truth, faint = self._instances(object_id), {}
         if _path(self._folder, _VISIBILITY, self.sensor, ".json").is_file():
             faint = self._table(_VISIBILITY, _hardly_visible)
-        for number in sorted(self._matrices):
+        for number in self.numbers:
             poses, hidden = truth.get(number, {}), faint.get(number, set())
             yield Case(
-                self._frame(number),
+                self.frame(number),
                 tuple(pose for place, pose in poses.items() if place not in hidden),
                 tuple(pose for place, pose in poses.items() if place in hidden),
             )
@@ -108,7 +109,8 @@ class Scene:
             for frame, found in truth.items()
         }
 
-    def _frame(self, number: int) -> Frame:
+    def frame(self, number: int) -> Frame:
+        """Read the frame with one of the `numbers`."""
         image = self._decoder.read(self._files[number])
         (fx, _, cx), (_, fy, cy), _ = self._matrices[number].tolist()
         camera = Camera(image.shape[1], image.shape[0], fx, fy, cx, cy)

@@ -1,7 +1,11 @@
 """Collecting a part's views on disk, and reading a training set from any posed source."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +14,23 @@ from statrec_ros.errors import SETUP_FAULTS, Dropped, Drops, InputError, droppin
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import Pose, inverse
 from statrec_ros.io.files import FolderLock
+from statrec_ros.io.sources import POSED, Kind, Source, kind_of, require_known
 from statrec_ros.io.synchronizer import SyncedImage, Synchronizer
 from statrec_ros.io.view_selection import COMPARABLE, MIN_SIMILARITY, Selector, similarity
-from statrec_ros.io.views import ViewsFolder, read_picture
-from statrec_ros.settings import SelectionSettings
-from statrec_ros.training.training_set import CaptureSpec
+from statrec_ros.io.views import (
+    ViewsFolder,
+    capture_spec_of,
+    part_spec_of,
+    read_picture,
+    reference_frame,
+)
+from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
+from statrec_ros.training.training_set import CaptureSpec, TrainingSet
 from statrec_ros.training.view_checks import MIN_VIEWS
 from statrec_ros.training.view_planning import provisional
+
+_OF_BAGS = {"object_frame", "object_pose", "plane_frame"}
+_OF_FIRST_SIDE = {"size", "center", "object_pose"}
 
 
 class Collector:
@@ -159,3 +173,125 @@ class Collector:
                 "Put it back, or start afresh without resume.",
             )
             raise self.moved
+
+
+def read_views(
+    source: Path | str,
+    *,
+    object_id: int | None = None,
+    size: Sequence[float] | None = None,
+    center: Sequence[float] | None = None,
+    symmetry: int | str | None = None,
+    object_frame: str | None = None,
+    object_pose: Sequence[float] | None = None,
+    add: Sequence[Path | str] = (),
+    **options: Any,
+) -> TrainingSet:
+    """Read a part's posed views for `train`, as `statrec train` does.
+
+    Of a bag, it keeps the sharp images that were taken at rest from new directions; the logger
+    `statrec_ros` warns of how many it left out, and why. A views folder remembers its part.
+    Training finds whatever is not given: the box, the symmetry, and where the part stands.
+
+    Args:
+        source: A bag, a views folder or a BOP scene.
+        object_id: The part, in a BOP scene that shows several.
+        size: A box around the part, in meters.
+        center: The box's center in the object frame.
+        symmetry: The order of a symmetry about z, or "continuous".
+        object_frame: The part's TF frame in a bag.
+        object_pose: Or else its x, y, z, roll, pitch and yaw in `fixed_frame`.
+        add: More sources, each after the part was moved or turned over.
+        options: The command's other flags for sources, with underscores, such as `image_topic`,
+            `fixed_frame`, `plane_frame`, `max_blur` and `depth`.
+
+    Raises:
+        InputError: If the source cannot be read, has no poses, or shows a fault in the set-up.
+    """
+    require_known(options, CameraSettings, PartSettings, SelectionSettings)
+    part = {
+        "size": size,
+        "center": center,
+        "object_frame": object_frame,
+        "object_pose": object_pose,
+    }
+    options |= {key: np.asarray(value).tolist() for key, value in part.items() if value is not None}
+    options["object_id"] = object_id
+    return read_training_set(Source(Path(source), options), None, [Path(path) for path in add])
+
+
+def read_training_set(source: Source, name: str | None, added: Sequence[Path]) -> TrainingSet:
+    """Return the source's views, with those in `added` as later sides."""
+    if PartSettings.parse(source.options).side > 1:
+        raise InputError("A later side needs the first one", "Train on that, and give --add.")
+    for path in added:
+        if kind_of(path) not in POSED:
+            raise InputError(
+                f"--add takes posed views, and {path} has no poses",
+                "Add a bag, a views folder or a BOP scene.",
+            )
+    data = _read(source, name)
+    for path in added:
+        unfit = _OF_FIRST_SIDE if kind_of(path) is Kind.BAG else _OF_FIRST_SIDE | _OF_BAGS
+        options = {key: value for key, value in source.options.items() if key not in unfit}
+        more = _read(replace(source, path=path, options=options), data.name)
+        later = {f"{path}/{side}": views for side, views in more.later_sides.items()}
+        data = replace(data, later_sides=data.later_sides | {str(path): more.views} | later)
+    if source.options.get("depth") == "only" and all(view.depth is None for view in data.views):
+        raise InputError(f"{source.path} has no depth", "Leave out --depth only.")
+    return data if source.wants_depth else data.mapped(lambda view: replace(view, depth=None))
+
+
+def collect_views(source: Source, name: str, out: Path) -> Collector:
+    """Fill the folder `out` from a bag, and return the closed collector."""
+    part, drops = PartSettings.parse(source.options), Drops()
+    with source.bag_camera(reference_frame(part)) as camera:
+        lesson = capture_spec_of(name, part, camera.synchronizer.rectified)
+        selection = SelectionSettings.parse(source.options)
+        with closing(
+            Collector(out, lesson, selection, camera.synchronizer, source.warn)
+        ) as collector:
+            for shot in source.counting(camera, len(camera)):
+                try:
+                    collector.capture(shot)
+                except Dropped as drop:
+                    if drop.reason == "not_stored":
+                        raise
+                    drops.add(drop)
+    for line in collector.account(camera.topic, len(camera), drops):
+        (source.warn if drops.counts or collector.depth_fault else source.notify)(line)
+    return collector
+
+
+def _read(source: Source, name: str | None) -> TrainingSet:
+    kind = kind_of(source.path)
+    if kind not in POSED:
+        raise InputError(
+            f"{source.path} does not say where the part is in its images",
+            "Train from a bag or collected views, or give --flat or --turntable.",
+        )
+    source.refuse_camera()
+    if name is None:
+        remembers = kind is Kind.VIEWS
+        name = (
+            ViewsFolder(source.path).lesson().part.name if remembers else source.path.resolve().stem
+        )
+    if kind is Kind.BAG:
+        with TemporaryDirectory() as scratch:
+            return collect_views(source, name, Path(scratch)).folder.training_set()
+    if _OF_BAGS & source.options.keys():
+        raise InputError(
+            f"The poses in {source.path} are fixed",
+            "Leave out --object-frame, --object-pose and --plane-frame.",
+        )
+    if kind is Kind.VIEWS:
+        stored = ViewsFolder(source.path).training_set()
+        told = stored.spec.part  # which the options may correct
+        box = {
+            "size": told.size or (0, 0, 0),
+            "center": told.center,
+            "symmetry": str(told.symmetry),
+        }
+        return stored.about(part_spec_of(name, PartSettings.parse({**box, **source.options})))
+    part = part_spec_of(name, PartSettings.parse(source.options))
+    return TrainingSet.of(source.bop_scene().views(source.options.get("object_id")), part)

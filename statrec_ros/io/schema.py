@@ -13,7 +13,7 @@ from statrec_ros.geometry.camera import AlternateCalibration, Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part, PartSpec
 from statrec_ros.geometry.transform_link import Mount
-from statrec_ros.model import FoundPlacement, Model, RangeModel, SupportPlane
+from statrec_ros.model import FoundPlacement, Model, RangeModel, SupportPlane, nominal_box
 from statrec_ros.model.hand_eye import HandEye
 from statrec_ros.model.verdict import Confusion, Example, Outcome, Trial, Verdict
 from statrec_ros.point_mixture.states import States
@@ -21,6 +21,7 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.training.training_set import CaptureSpec
 
 Plain = dict[str, Any]
+Read = Callable[[type, Plain], Any]  # a record of that class, from its branch of the file's tree
 
 
 def _keys(text: str) -> dict[str, str]:
@@ -84,23 +85,24 @@ FORMATS: dict[type, tuple[str, int]] = {
 """The kind and the version that an archive is written with."""
 
 
-def _posed_from_version_1(old: Plain) -> Plain:
+def _posed_from_version_1(old: Plain, _: Read) -> Plain:
     new = {**old, "pose_space": "se3"}
     points, appearance = new.pop("points"), new.pop("appearance")
     new |= {"support_plane": new.pop("footing"), "found_placement": new.pop("site", None)}
     return new | points | {"appearance": appearance["model"], "appearance_box": appearance["part"]}
 
 
-def _image_from_version_1(old: Plain) -> Plain:
+def _image_from_version_1(old: Plain, read: Read) -> Plain:
     new = {**old, "pose_space": "image"}
     name, mixture = new.pop("name"), {**(new.pop("mixture", None) or {})}
-    if not mixture:  # then the box is nominal, and no search reads it
-        return new | {"part": {"name": name, "size": [0.01, 0.01, 0.01]}}
+    if not mixture:
+        box = nominal_box(name, read(AppearanceModel, old["appearance"]))
+        return new | {"part": {"name": name, "size": [*box.size], "center": [*box.center]}}
     points, space = mixture.pop("points"), "plane" if mixture.pop("metric") else "image"
     return new | mixture | points | {"pose_space": space}
 
 
-MIGRATIONS: dict[tuple[str, int], tuple[tuple[str, int], Callable[[Plain], Plain]]] = {
+MIGRATIONS: dict[tuple[str, int], tuple[tuple[str, int], Callable[[Plain, Read], Plain]]] = {
     ("ObjectModel", 1): (("Model", 2), _posed_from_version_1),
     ("ImageModel", 1): (("Model", 2), _image_from_version_1),
 }

@@ -149,7 +149,7 @@ def _box_rows(path: Path, delimiter: str, names: list[str], rows: _Rows) -> list
 
 
 def _fields(path: Path, names: list[str], line: int, cells: list[str]) -> list[str]:
-    """Return a row's cells under `BOX_COLUMNS`. More cells than names mean that a number was split."""
+    """Return a row's cells under `BOX_COLUMNS`. More cells than names mean a split number."""
     places, surplus = [names.index(column) for column in BOX_COLUMNS], cells[len(names) :]
     if max(places) >= len(cells) or any(surplus) or (surplus and names[-1] not in BOX_COLUMNS):
         raise InputError(

@@ -1,29 +1,48 @@
 """Any source of images as a sequence of frames."""
 
+import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from statrec_ros.errors import InputError
+from statrec_ros.errors import Dropped, Drops, InputError, dropping
+from statrec_ros.geometry.camera import Calibration
+from statrec_ros.geometry.frames import UNCALIBRATED, Frame, View
 from statrec_ros.io.bags import (
     INFO_TYPE,
     TF_TYPE,
     Bag,
+    describe_tf_choice,
     find_depth_topic,
     find_image_topic,
     find_info_topic,
     find_tf_topics,
     is_static,
+    open_bag,
     storage_files,
 )
-from statrec_ros.io.bop import is_scene
+from statrec_ros.io.bop import CAMERA_FRAME, Scene, is_scene, sensors_of
+from statrec_ros.io.calibration import read_calibration
 from statrec_ros.io.messages import frame_of, is_rectified
-from statrec_ros.io.sequences import image_files, is_video
-from statrec_ros.io.synchronizer import SyncedImage, Synchronizer
-from statrec_ros.io.views import ViewsFolder, is_snapshot
-from statrec_ros.settings import CameraSettings
+from statrec_ros.io.sequences import Still, Video, image_files, is_video, stills_of
+from statrec_ros.io.synchronizer import SyncedImage, Synchronizer, require_size
+from statrec_ros.io.views import (
+    ViewsFolder,
+    is_snapshot,
+    numbered_records,
+    read_picture,
+    with_stored_depth,
+)
+from statrec_ros.settings import CameraSettings, LocalizerSettings, Settings
+from statrec_ros.tasks import Notify
+
+_LOG = logging.getLogger(__name__)
+_SOURCE_OPTIONS = ("image_topic", "camera_info_topic", "depth_topic", "tf_topic", "depth")
 
 
 class Kind(Enum):
@@ -116,3 +135,204 @@ class BagCamera:
                 self.synchronizer.add_image(message, now)
             yield from self.synchronizer.release(now)
         yield from self.synchronizer.release(math.inf)
+
+
+class Item(NamedTuple):
+    """A source's image. `frame` reads it, and raises `Dropped` if the source can go on."""
+
+    name: str
+    stamp_ns: int
+    frame_id: str
+    frame: Callable[[], Frame]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A path that holds images, and how to read it.
+
+    `options` are by their flags' names, such as `image_topic`; a setting that was not given is
+    absent. `notify` takes what was chosen, and `warn` what is wrong. `counting` may wrap the
+    images in a progress bar.
+    """
+
+    path: Path
+    options: Mapping[str, Any] = field(default_factory=dict)
+    notify: Notify = _LOG.info
+    warn: Notify = _LOG.warning
+    counting: Callable[[Iterable[Any], int], Iterable[Any]] = lambda images, _: images
+
+    @property
+    def wants_depth(self) -> bool:
+        """Whether depth is to be read where there is any."""
+        return LocalizerSettings.parse(self.options).depth != "off"
+
+    @contextmanager
+    def bag_camera(self, target_frame: str, metric: bool | None = True) -> Iterator[BagCamera]:
+        """Open the bag's camera. If `metric` is None, it is so if the bag has any CameraInfo."""
+        option = self.options.get
+        with reading_bag(self.path, self.warn) as bag:
+            camera = BagCamera(
+                bag,
+                CameraSettings.parse(self.options),
+                target_frame,
+                option("image_topic", ""),
+                option("camera_info_topic", ""),
+                INFO_TYPE in bag.types.values() if metric is None else metric,
+                option("depth_topic", "") if self.wants_depth else None,
+                option("tf_topic", ()),
+            )
+            if choice := describe_tf_choice(bag, camera.tf_topics):
+                self.notify(choice)
+            yield camera
+
+    def bop_scene(self) -> Scene:
+        """Return the scene as the sensor that `image_topic` names sees it."""
+        scene = Scene(self.path, self.wants_depth, self.options.get("image_topic", ""))
+        if others := " or ".join(each for each in sensors_of(self.path) if each != scene.sensor):
+            self.notify(f"Taking the sensor '{scene.sensor}'. --image-topic chooses {others}.")
+        return scene
+
+    def refuse_camera(self) -> None:
+        """Refuse a calibration file for a source that holds its own."""
+        if self.options.get("camera"):
+            raise InputError(f"{self.path} brings its own calibration", "Leave out --camera.")
+
+    @contextmanager
+    def open(
+        self, metric: bool | None = False, target_frame: str = ""
+    ) -> Iterator[tuple[Iterable[Item], int]]:
+        """Give the items and their number.
+
+        They need calibration and TF only if they are to be `metric`, or with a `plane_frame`.
+        If `metric` is None, they have whatever calibration there is.
+        """
+        kind, plane_frame = kind_of(self.path), CameraSettings.parse(self.options).plane_frame
+        bare = kind in (Kind.IMAGES, Kind.VIDEO)
+        if (target_frame or plane_frame) and kind is not Kind.BAG:
+            flag = "--frame" if target_frame else "--plane-frame"
+            raise InputError(f"{self.path} has no TF", f"Leave out {flag}, or use a bag.")
+        if not bare:
+            self.refuse_camera()
+        if metric and bare and not self.options.get("camera"):
+            raise InputError(
+                f"A metric pose needs the calibration of the camera that took {self.path}",
+                "Give its file with --camera.",
+            )
+        if kind is Kind.BAG:
+            with self.bag_camera(target_frame, metric) as bag:
+                if bag.synchronizer.metric or plane_frame:
+                    self.notify(f"Taking the images on {bag.topic} as {bag.synchronizer.kind}.")
+                images = (Item(s.name, s.stamp_ns, s.frame_id, s.frame) for s in bag)
+                yield self.counting(images, len(bag)), len(bag)
+        else:
+            items, total = self._stills(kind) if bare else self._stored(kind)
+            yield self.counting(items, total), total
+
+    def _stills(self, kind: Kind) -> tuple[Iterator[Item], int]:
+        given, calibration = CameraSettings.parse(self.options), None
+        if file := self.options.get("camera"):
+            calibration = read_calibration(Path(file), given.rectified == "true", given.off_center)
+        stills = Video(self.path) if kind is Kind.VIDEO else stills_of(image_files(self.path))
+
+        def items() -> Iterator[Item]:
+            for still in stills:
+                frame = partial(_still_frame, still, calibration)
+                yield Item(still.name, still.stamp_ns, CAMERA_FRAME, frame)
+            if isinstance(stills, Video) and (count := stills.frames_read) < len(stills):
+                self.warn(f"{self.path} ends after {count} of its {len(stills)} frames.")
+
+        return items(), len(stills)
+
+    def _stored(self, kind: Kind) -> tuple[Iterator[Item], int]:
+        if kind is Kind.SCENE:
+            scene = self.bop_scene()
+            return (_stored_item(str(n), partial(scene.frame, n)) for n in scene.numbers), len(
+                scene
+            )
+        records, read = numbered_records(self.path), partial(_stored_frame, kind, self.wants_depth)
+        return (_stored_item(each.stem, partial(read, each)) for each in records), len(records)
+
+
+def read_frames(
+    source: Path | str, *, frame: str = "", camera: Path | str | None = None, **options: Any
+) -> Iterator[Frame]:
+    """Read a source's frames one at a time, as `statrec localize` does.
+
+    Frames that cannot be used are skipped. The logger `statrec_ros` warns of the first one for each
+    reason, and of their numbers at the end. A source without a calibration gives frames in which
+    only flat and turntable models can be found. A scene's ground truth is never read.
+
+    Args:
+        source: A bag, a views folder, a BOP scene, a snapshot, images or a video.
+        frame: The TF frame of a bag in which poses are to be reported. By default, the camera's.
+        camera: The calibration file of images or a video.
+        options: The command's other flags for sources, with underscores: `image_topic`,
+            `camera_info_topic`, `depth_topic`, `tf_topic` (a list), `depth`, and the fields of
+            `statrec_ros.settings.CameraSettings`.
+
+    Raises:
+        InputError: If the source cannot be read, or none of its frames can be used.
+    """
+    require_known(options, CameraSettings)
+    kind_of(path := Path(source))  # a wrong path fails here, and not at the first frame
+    return _usable_frames(Source(path, options | {"camera": camera}), frame)
+
+
+def require_known(options: Mapping[str, Any], *groups: type[Settings]) -> None:
+    """Refuse a keyword that is neither a source's option nor a setting of those groups."""
+    known = [*_SOURCE_OPTIONS, *(entry.name for group in groups for entry in fields(group))]
+    if unknown := sorted(options.keys() - set(known)):
+        raise TypeError(f"There is no option '{unknown[0]}'. Choose among {', '.join(known)}.")
+
+
+@contextmanager
+def reading_bag(path: Path, warn: Notify) -> Iterator[Bag]:
+    """Open a bag, and warn of what is wrong with its files."""
+    with open_bag(path) as bag:
+        for fault in bag.faults:
+            warn(fault)
+        yield bag
+
+
+def _usable_frames(source: Source, target_frame: str) -> Iterator[Frame]:
+    drops, used = Drops(), 0
+    with source.open(True if target_frame else None, target_frame) as (items, _):
+        for item in items:
+            try:
+                frame = item.frame()
+            except InputError as error:
+                damaged = Dropped("bad_image", error.cause, error.remedy)
+                drops.add(drop := error if isinstance(error, Dropped) else damaged)
+                if drops.counts[drop.reason] == 1:
+                    source.warn(f"Skipping frame {item.name} of {source.path}. {drop}")
+            else:
+                used += 1
+                yield frame
+    drops.report(used, source.warn)
+
+
+def _still_frame(still: Still, calibration: Calibration | None) -> Frame:
+    with dropping("bad_image"):
+        image, origin = still.read(), (still.name, still.stamp_ns, CAMERA_FRAME)
+    if calibration is None:
+        return Frame(image, UNCALIBRATED, *origin)
+    require_size(image, calibration.camera)
+    return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
+
+
+def _stored_item(name: str, read: Callable[[], Frame]) -> Item:
+    try:
+        frame = read()
+    except InputError:  # which `read` raises again for whoever asks for this frame
+        return Item(name, 0, CAMERA_FRAME, read)
+    return Item(frame.name, frame.stamp_ns, frame.frame_id, lambda: frame)
+
+
+def _stored_frame(kind: Kind, with_depth: bool, record: Path) -> Frame:
+    if kind is Kind.SNAPSHOT:
+        frame = replace(read_picture(record, Frame), name=record.stem)
+    else:
+        view = read_picture(record, View)
+        frame = Frame(view.image, view.camera, record.stem, 0, CAMERA_FRAME)
+        frame = replace(frame, camera_from_plane=view.camera_from_plane)
+    return with_stored_depth(record, frame) if with_depth else frame

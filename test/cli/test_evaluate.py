@@ -5,10 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from statrec_ros.recognition.teaching.site import Site
 
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, inverse, to_xyz_rpy
 from statrec_ros.io.models import load_model, save_model
+from statrec_ros.model import FoundPlacement
 from statrec_ros.simulation.cell import (
     CAMERA,
     looking_at,
@@ -55,7 +55,10 @@ def test_the_error_is_that_against_the_given_place(evaluate, bag, elbow_file, mi
 
 
 def test_without_a_true_frame_the_spread_is_scored(evaluate, statrec, bag, elbow_file, capsys):
-    found = replace(load_model(elbow_file), site=Site("base_link", ZERO_XYZ_RPY, True, True))
+    found = replace(
+        load_model(elbow_file),
+        found_placement=FoundPlacement("base_link", ZERO_XYZ_RPY, True, True),
+    )
     save_model(found, Path("found.statrec"))
     assert statrec("collect", bag, "--out", "views") == 0
     for words in ((bag, elbow_file), ("views", elbow_file), (bag, "found.statrec", *placed(0.02))):

@@ -9,12 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from statrec_ros.recognition.teaching.site import Site
-from statrec_ros.workflows.searching import Searcher
 
-from statrec_ros.cli import train as train_command
+from statrec_ros.io import models
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.io.sequences import CODECS
+from statrec_ros.localization.localizer import Localizer
+from statrec_ros.model import FoundPlacement
 from statrec_ros.report.page import report_training
 
 EVERY_RESULT = ("--out", "a.jsonl", "--csv", "a.csv", "--video", "a.mp4", "--overlays", "seen")
@@ -166,15 +166,15 @@ def test_bad_input_midway_leaves_the_earlier_results(statrec, leaves_all, search
 
 
 def test_ctrl_c_keeps_what_was_done_only_if_that_replaces_nothing(statrec, search, monkeypatch):
-    original = Searcher.search
+    original = Localizer.process
 
     def interrupted_at(name):
-        def search_until(searcher, frame):
+        def search_until(localizer, frame):
             if frame.name == name:
                 raise KeyboardInterrupt
-            return original(searcher, frame)
+            return original(localizer, frame)
 
-        monkeypatch.setattr(Searcher, "search", search_until)
+        monkeypatch.setattr(Localizer, "process", search_until)
         assert statrec(*search) == 130
         return contents()
 
@@ -209,7 +209,9 @@ def test_a_model_of_another_name_is_not_replaced(
 
 
 def test_training_replaces_only_its_own_page(elbow_file, badge_file):
-    model = replace(load_model(elbow_file), site=Site("base_link", (0.0,) * 6, True, True))
+    model = replace(
+        load_model(elbow_file), found_placement=FoundPlacement("base_link", (0.0,) * 6, True, True)
+    )
     path, page = Path("a.statrec"), Path("a.statrec.html")
     save_model(model, path)
     page.write_text("my notes")
@@ -218,12 +220,12 @@ def test_training_replaces_only_its_own_page(elbow_file, badge_file):
     page.unlink()
     report_training(model, path)
     assert "elbow" in page.read_text()
-    report_training(load_model(Path(shutil.copy(badge_file, path))).model, path)
+    report_training(load_model(Path(shutil.copy(badge_file, path))), path)
     assert "elbow" not in page.read_text()
 
 
 def test_a_failed_verdict_gives_status_1(statrec, part, short_bag, failed_elbow, monkeypatch):
-    monkeypatch.setattr(train_command, "teach", lambda *_: failed_elbow)
+    monkeypatch.setattr(models, "train", lambda *_, **__: failed_elbow)
     assert statrec("train", short_bag, *part, "--name", "elbow", "--out", "a.statrec") == 1
     assert not load_model(Path("a.statrec")).verdict.passed
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from statrec_ros.recognition.teaching.site import Site
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_quaternion
 from statrec_ros.io.models import load_model
+from statrec_ros.model import FoundPlacement
 from statrec_ros.simulation.cell import (
     WORKPLACE,
     looking_at,
@@ -94,7 +94,7 @@ def test_an_emptied_model_gets_the_frame_of_the_previous_one(statrec, pose):
 
 def test_a_found_frame_replaces_only_one_that_was_never_served(elbow_file, failed_elbow):
     given, views = load_model(elbow_file), teaching_views(RAMP, 6)
-    found = replace(given, site=Site("base_link", (0.0,) * 6, True, True))
+    found = replace(given, found_placement=FoundPlacement("base_link", (0.0,) * 6, True, True))
     with pytest.raises(InputError, match="not found in these views, so its origin cannot be kept"):
         with_frame_of(found, found, views)
     assert with_frame_of(failed_elbow, found, views) is found

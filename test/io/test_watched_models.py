@@ -6,7 +6,7 @@ import pytest
 
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import Library, WatchedModels, load_model, model_path, save_model
-from statrec_ros.localization.classes import MOST_CLASSES
+from statrec_ros.localization.localizer import MAX_CLASSES
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import run_serially
 
@@ -61,7 +61,7 @@ def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_fil
 
 
 def test_too_many_classes_are_refused_unread(tmp_path):
-    (refusal,) = Library.load([tmp_path / f"{n}" for n in range(MOST_CLASSES + 1)]).refused
+    (refusal,) = Library.load([tmp_path / f"{n}" for n in range(MAX_CLASSES + 1)]).refused
     assert "up to 100" in refusal.remedy
 
 
