@@ -214,6 +214,7 @@ def read_views(
         "center": center,
         "object_frame": object_frame,
         "object_pose": object_pose,
+        "symmetry": symmetry,
     }
     options |= {key: np.asarray(value).tolist() for key, value in part.items() if value is not None}
     options["object_id"] = object_id

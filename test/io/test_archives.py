@@ -1,8 +1,9 @@
 import io
 import zipfile
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
-from statrec_ros.io import archives
+from statrec_ros.io import archives, schema
 
 ORIGIN = Path("tree.statrec")
 
@@ -43,7 +44,23 @@ TREE = Tree(
     None,
     True,
 )
-PACKED = archives.pack(TREE)
+
+
+@contextmanager
+def in_the_schema():
+    keys = {kind: {entry.name: entry.name for entry in fields(kind)} for kind in (Leaf, Tree)}
+    with patch.dict(schema.RECORDS, keys), patch.dict(schema.FORMATS, {Tree: ("Tree", 1)}):
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def known_records():
+    with in_the_schema():
+        yield
+
+
+with in_the_schema():
+    PACKED = archives.pack(TREE)
 
 
 def edited(member, change):
@@ -55,7 +72,7 @@ def edited(member, change):
 
 
 def test_a_tree_comes_back_as_it_was():
-    tree = archives.unpack(PACKED, ORIGIN, Leaf, Tree)
+    tree = archives.unpack(PACKED, ORIGIN, Tree)
     assert (tree.part, tree.spare, tree.flag) == (TREE.part, None, True)
     assert tree.means.dtype == np.float32 and np.array_equal(tree.means, TREE.means)
     assert [(leaf.counts.tolist(), leaf.scale) for leaf in tree.leaves] == [([1, 2], 0.1), ([], 2)]
