@@ -90,7 +90,7 @@ def _chosen(models: list[Model], name: str | None, source: Path, kind: Kind) -> 
     if name is None and len(models) == 1:
         return models[0]
     if name is None and kind is Kind.VIEWS:
-        name = ViewsFolder(source).lesson().part.name
+        name = ViewsFolder(source).spec().part.name
     if name not in by_name:
         raise InputError(
             f"The models are of {', '.join(by_name)}", f"Say with --name which one {source} shows."
@@ -107,7 +107,7 @@ def _cases(options: Namespace, kind: Kind, model: Model) -> Iterator[tuple[Itera
     elif kind is Kind.VIEWS:
         folder = ViewsFolder(options.source)
         with folder.reading():
-            views, placed = folder.views(), bool(folder.lesson().pose)
+            views, placed = folder.views(), bool(folder.spec().pose)
         yield counting(_of_views(views, model), len(views)), placed
     else:
         place = overridden(PartSettings(), options)
@@ -119,11 +119,11 @@ def _cases(options: Namespace, kind: Kind, model: Model) -> Iterator[tuple[Itera
 def _at_rest(camera: BagCamera, part: Part, options: Namespace) -> Iterator[View]:
     """The images that teaching could use: while the arm moves, TF is no truth."""
     place = replace(overridden(PartSettings(), options), size=part.size, center=part.center)
-    lesson, drops = capture_spec_of(part.name, place, camera.synchronizer.rectified), Drops()
-    selector = Selector(lesson, overridden(SelectionSettings(), options), camera.synchronizer)
-    for shot in counting(camera, len(camera)):
+    spec, drops = capture_spec_of(part.name, place, camera.synchronizer.rectified), Drops()
+    selector = Selector(spec, overridden(SelectionSettings(), options), camera.synchronizer)
+    for synced in counting(camera, len(camera)):
         try:
-            yield selector.select(shot, [])
+            yield selector.select(synced, [])
         except Dropped as drop:
             drops.add(drop)
     if drops.counts:

@@ -79,7 +79,7 @@ def run_localize(options: Namespace) -> None:
     if is_snapshot(options.source):
         saved = snapshot_settings(options.source)
         scene = scene or snapshot_background(options.source)
-    settings, tally, drops = overridden(saved, options), Statistics(), Drops()
+    settings, counts, drops = overridden(saved, options), Statistics(), Drops()
     depths, outputs = DepthStatistics(), Outputs(options, library.parts)
     background = load_background(scene) if scene else None
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
@@ -98,29 +98,29 @@ def run_localize(options: Namespace) -> None:
                     drops.add(drop)
                     outputs.add_dropped(item, drop)
                 else:
-                    tally.add(result)
+                    counts.add(result)
                     depths.add(result)
                     outputs.add(result)
-    _report_problems(tally, drops)
+    _report_problems(counts, drops)
     if summary := str(depths):
         say(summary)
-    share = f", {tally.axes_share:.0%} of them by the per-axis search" if library.metric else ""
+    share = f", {counts.axes_share:.0%} of them by the per-axis search" if library.metric else ""
     say(
-        f"{tally.answers} detections in {tally.frames} frames{share}. "
+        f"{counts.answers} detections in {counts.frames} frames{share}. "
         f"The results are in {', '.join(map(str, outputs.paths))}."
     )
 
 
-def _report_problems(tally: Statistics, drops: Drops) -> None:
-    drops.report(tally.frames, say)
-    if tally.fallbacks:
-        say(f"In {tally.fallbacks} of {tally.frames} frames: {FALLBACK}")
-    for warning, frames in tally.warnings.items():
-        say(f"In {frames} of {tally.frames} frames: {warning}")
-    if tally.fault:
-        say(f"In {tally.faulty} of {tally.frames} frames: {tally.fault}")
-    elif tally.shift_warning:
-        say(tally.shift_warning)
+def _report_problems(counts: Statistics, drops: Drops) -> None:
+    drops.report(counts.frames, say)
+    if counts.fallbacks:
+        say(f"In {counts.fallbacks} of {counts.frames} frames: {FALLBACK}")
+    for warning, frames in counts.warnings.items():
+        say(f"In {frames} of {counts.frames} frames: {warning}")
+    if counts.fault:
+        say(f"In {counts.faulty} of {counts.frames} frames: {counts.fault}")
+    elif counts.shift_warning:
+        say(counts.shift_warning)
 
 
 def add_output_flags(parser: ArgumentParser) -> None:

@@ -94,11 +94,11 @@ def add_plan_views_arguments(parser: ArgumentParser) -> None:
 
 def run_plan_views(options: Namespace) -> None:
     """Write the camera poses from which to teach a part."""
-    lesson, views = _planned_spec(options)
+    spec, views = _planned_spec(options)
     plan = plan_views(
-        lesson,
+        spec,
         overridden(GuidanceSettings(), options),
-        [lesson.frame_from_object @ inverse(view.camera_from_object) for view in views],
+        [spec.frame_from_object @ inverse(view.camera_from_object) for view in views],
         _start(options),
         _camera(options, views),
         overridden(SelectionSettings(), options).min_view_angle,
@@ -106,15 +106,15 @@ def run_plan_views(options: Namespace) -> None:
     if plan is None:
         raise InputError("It is not known yet where the part lies", AIM_FIRST)
     if options.out:
-        text = plan_text(lesson.frame, plan.poses, options.out.suffix)
+        text = plan_text(spec.frame, plan.poses, options.out.suffix)
         require_replaceable(options.out, PLAN, inputs_of(options))
         write_atomically(options.out, text.encode())
     else:
-        sys.stdout.write(plan_text(lesson.frame, plan.poses))
+        sys.stdout.write(plan_text(spec.frame, plan.poses))
     if views:
         say(str(plan))
     if plan.poses:
-        where = f"in the frame '{lesson.frame}', about {plan.distance:.2f} m from the part"
+        where = f"in the frame '{spec.frame}', about {plan.distance:.2f} m from the part"
         say(f"Planned {len(plan.poses)} poses of the camera's optical frame {where}.")
 
 
@@ -123,15 +123,15 @@ def _planned_spec(options: Namespace) -> tuple[CaptureSpec, list[View]]:
     if not options.views:
         if not (part.object_frame or part.object_pose):
             part = replace(part, object_frame=OWN_FRAME)
-        lesson = capture_spec_of("part", part, False)
-        _check_plan_units("--object-pose", lesson.pose or ZERO_XYZ_RPY)
+        spec = capture_spec_of("part", part, False)
+        _check_plan_units("--object-pose", spec.pose or ZERO_XYZ_RPY)
         _check_plan_units("--center", part.center)
-        return lesson, []
+        return spec, []
     if replace(part, side=1) != PartSettings():
         raise InputError(f"{options.views} remembers its part", "Leave out its size and place.")
     folder = ViewsFolder(options.views).side(part.side)
     with folder.reading():
-        return folder.lesson(), folder.views()
+        return folder.spec(), folder.views()
 
 
 def _start(options: Namespace) -> Pose | None:
@@ -177,7 +177,7 @@ def run_collect(options: Namespace) -> None:
     name = options.name or options.out.resolve().name
     collector = collect_views(source_of(options), name, options.out)
     say(f"The views are in {collector.folder.path}.")
-    if too_few := lack_of_views(len(collector.directions), collector.lesson):
+    if too_few := lack_of_views(len(collector.directions), collector.spec):
         say(too_few)
 
 

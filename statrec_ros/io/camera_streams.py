@@ -20,7 +20,7 @@ from statrec_ros.io.messages import frame_of, stamp_of
 MAX_INFOS = 64  # messages of one camera: as many as images may wait
 MAX_CAMERAS = 16  # on one topic
 
-SAME_TIME_NS = 15_000_000  # under half a frame at 30 Hz, so that no neighbour's depth is taken
+SAME_TIME_NS = 15_000_000  # under half a frame at 30 Hz, so that no neighbor's depth is taken
 STALE_NS = 100_000_000  # before an image, from which no later image will ask for a depth
 PATIENCE = 0.1  # s for which an image waits for its depth, while that is coming
 MAX_DEPTH_MAPS = 32  # depth maps at most: a second of them, for images that wait for TF
@@ -29,11 +29,11 @@ OPTICAL_FROM_LINK = rigid([[0, -1, 0], [0, 0, -1], [1, 0, 0]])  # a link looks a
 PARALLEL = math.radians(5.0)  # within which the sensors of one housing look the same way
 SAME_SENSOR = 0.002  # m between two frames of one sensor
 BASELINE_TOLERANCE = 0.1  # of the baseline, between its nominal and its calibrated length
-MAX_CELL = 50.0  # m from a fixed camera to the target frame; more was given in millimetres
+MAX_CELL = 50.0  # m from a fixed camera to the target frame; more was given in millimeters
 
 THUMBNAIL = (80, 60)  # px; each is the mean of enough pixels to be almost free of noise
-MAX_NOISE = 4  # grey levels between the thumbnails of an unchanged scene
-MIN_CONTRAST = 16  # grey levels; a blank picture looks the same from everywhere
+MAX_NOISE = 4  # gray levels between the thumbnails of an unchanged scene
+MIN_CONTRAST = 16  # gray levels; a blank picture looks the same from everywhere
 REMEMBERED = 32  # images, since a stalled driver may go round its ring of buffers
 REACH = 0.5  # m to a part, at which the arm's rotation is weighed against its translation
 ANY_MOTION = 0.001  # m, after which no sensor gives the very same values again
@@ -230,13 +230,13 @@ class CameraFrame:
 
 @dataclass(frozen=True, eq=False)
 class HandPose:
-    """Where the link that carries the camera was, give or take `slack` metres for the stamp."""
+    """Where the link that carries the camera was, give or take `slack` meters for the stamp."""
 
     pose: Pose
     slack: float
 
     def motion_since(self, other: "HandPose") -> float:
-        """Return how many metres the view has certainly moved by."""
+        """Return how many meters the view has certainly moved by."""
         angle = angle_between(self.pose, other.pose)
         return distance_between(self.pose, other.pose) + REACH * angle - self.slack - other.slack
 

@@ -36,7 +36,7 @@ _OF_FIRST_SIDE = {"size", "center", "object_pose"}
 class Collector:
     """Fills a views folder. Earlier views stay untouched until the first new one is good.
 
-    `notify` is told what became of them. `cameras` are the views' poses in the lesson's frame.
+    `notify` is told what became of them. `cameras` are the views' poses in the spec's frame.
     `moved` is why views are refused, while the part seems to have moved since the views that are
     being added to. `depth_fault` is why a view was last kept without its depth.
 
@@ -47,26 +47,26 @@ class Collector:
     def __init__(
         self,
         path: Path,
-        lesson: CaptureSpec,
+        spec: CaptureSpec,
         settings: SelectionSettings,
         synchronizer: Synchronizer,
         notify: Callable[[str], object],
     ) -> None:
         self._root, self._lock, self._resume = ViewsFolder(path), FolderLock(path), settings.resume
-        self.folder, self.lesson, self._notify = self._root.side(lesson.side), lesson, notify
-        self.selector, self._kind = Selector(lesson, settings, synchronizer), synchronizer.kind
+        self.folder, self.spec, self._notify = self._root.side(spec.side), spec, notify
+        self.selector, self._kind = Selector(spec, settings, synchronizer), synchronizer.kind
         self.depth_fault = ""
         self._start()
 
     def _start(self) -> None:
         """Start from what the folder holds now: with its views if resuming, or else with none."""
-        if self.lesson.side > 1 and not self._root.exists:
+        if self.spec.side > 1 and not self._root.exists:
             raise InputError(
                 f"There are no views in {self._root.path} to add to", "Teach side 1 first."
             )
         begun, versions = self._resume and self.folder.exists, self._root.versions()
         with self.folder.reading():
-            if begun and self.folder.lesson() != self.lesson:
+            if begun and self.folder.spec() != self.spec:
                 raise InputError(
                     f"The views in {self.folder.path} have another box, place or kind of image",
                     "Give the values in its part.json, or start afresh without resume.",
@@ -87,13 +87,13 @@ class Collector:
         """Let other collectors use the folder."""
         self._lock.release()
 
-    def capture(self, shot: SyncedImage, on_request: bool = False) -> None:
-        """Store the shot, or raise `Dropped`. What was just undone is retaken only on request."""
+    def capture(self, synced: SyncedImage, on_request: bool = False) -> None:
+        """Store the image, or raise `Dropped`. What was just undone is retaken only on request."""
         if self._root.exists:
             self._claim()
         if self._unconfirmed:
-            self._compare_with_earlier(self.selector.select(shot, []))
-        view = self.selector.select(shot, self.directions + ([] if on_request else self._undone))
+            self._compare_with_earlier(self.selector.select(synced, []))
+        view = self.selector.select(synced, self.directions + ([] if on_request else self._undone))
         self._claim()
         with dropping("not_stored"):
             if not self._begun:
@@ -101,8 +101,8 @@ class Collector:
             self.folder.add(view)
         self._remember([view])
         self._undone.clear()
-        if view.depth is None and (shot.depth_fault or shot.depth is not None):
-            self.depth_fault = shot.frame().depth_fault
+        if view.depth is None and (synced.depth_fault or synced.depth is not None):
+            self.depth_fault = synced.frame().depth_fault
 
     def undo(self) -> None:
         """Delete the newest view."""
@@ -146,16 +146,16 @@ class Collector:
         if aside := self.folder.set_aside():
             self._notify(f"The earlier views in {self.folder.path} have moved to {aside}.")
             self._lock.acquire()  # of the new folder at that path
-        self.folder.begin(self.lesson)
+        self.folder.begin(self.spec)
         self._begun, self._started_from = True, None
 
     def _remember(self, views: Sequence[View]) -> None:
         self.directions += map(self.selector.direction_of, views)
         poses = [inverse(view.camera_from_object) for view in views]
-        self.cameras += [self.lesson.frame_from_object @ pose for pose in poses]
+        self.cameras += [self.spec.frame_from_object @ pose for pose in poses]
         if views:
-            seen_from = [inverse(self.lesson.frame_from_object) @ pose for pose in self.cameras]
-            self.selector.part = provisional(self.lesson, seen_from, views[-1].camera)
+            seen_from = [inverse(self.spec.frame_from_object) @ pose for pose in self.cameras]
+            self.selector.part = provisional(self.spec, seen_from, views[-1].camera)
 
     def _compare_with_earlier(self, view: View) -> None:
         """Raise `Dropped` if the last view that was near earlier ones looked like none of them."""
@@ -247,14 +247,14 @@ def collect_views(source: Source, name: str, out: Path) -> Collector:
     """Fill the folder `out` from a bag, and return the closed collector."""
     part, drops = PartSettings.parse(source.options), Drops()
     with source.bag_camera(reference_frame(part)) as camera:
-        lesson = capture_spec_of(name, part, camera.synchronizer.rectified)
+        spec = capture_spec_of(name, part, camera.synchronizer.rectified)
         selection = SelectionSettings.parse(source.options)
         with closing(
-            Collector(out, lesson, selection, camera.synchronizer, source.warn)
+            Collector(out, spec, selection, camera.synchronizer, source.warn)
         ) as collector:
-            for shot in source.counting(camera, len(camera)):
+            for synced in source.counting(camera, len(camera)):
                 try:
-                    collector.capture(shot)
+                    collector.capture(synced)
                 except Dropped as drop:
                     if drop.reason == "not_stored":
                         raise
@@ -275,7 +275,7 @@ def _read(source: Source, name: str | None) -> TrainingSet:
     if name is None:
         remembers = kind is Kind.VIEWS
         name = (
-            ViewsFolder(source.path).lesson().part.name if remembers else source.path.resolve().stem
+            ViewsFolder(source.path).spec().part.name if remembers else source.path.resolve().stem
         )
     if kind is Kind.BAG:
         with TemporaryDirectory() as scratch:

@@ -36,7 +36,7 @@ REPUBLISH = (
     "Use the camera's raw topic or its JPEG or PNG one, "
     "or decode this one with image_transport's republish."
 )
-_GREY_OR_BGR = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+_GRAY_OR_BGR = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 _STILL_FORMAT = re.compile(r"jpe?g|png|tif|bmp|webp|^\s*$", re.I)
 # ITU-R BT.601 with Y from 16 to 235, as in OpenCV's conversions of the subsampled layouts.
 _BGR_FROM_YUV = np.array([[1.164, 2.018, 0], [1.164, -0.391, -0.813], [1.164, 0, 1.596]])
@@ -65,7 +65,7 @@ class ImageDecoder:
 
     def read(self, path: Path) -> Image:
         """Return the picture in a file."""
-        image = read_pixels(path, _GREY_OR_BGR)
+        image = read_pixels(path, _GRAY_OR_BGR)
         if image is None:
             raise InputError(f"{path} is missing or is no image", "Restore the file.")
         return self._eight_bits(image)
@@ -86,7 +86,7 @@ class ImageDecoder:
 
     def _compressed(self, message: Any) -> Image:
         data = np.frombuffer(message.data, np.uint8)
-        decoded = cv2.imdecode(data, _GREY_OR_BGR) if check_header(BytesIO(data.data)) else None
+        decoded = cv2.imdecode(data, _GRAY_OR_BGR) if check_header(BytesIO(data.data)) else None
         if decoded is None and _STILL_FORMAT.search(message.format):
             raise InputError(
                 f"The image in format '{message.format}' is damaged and cannot be decoded",
@@ -192,17 +192,17 @@ def decode_depth(message: Any) -> Floats:
         )
     require_pixel_limit(message.width, message.height, "The depth")
     kind, unit = _ENCODINGS[message.encoding.upper()]
-    return _metres(raw_values(message, kind), unit)
+    return _meters(raw_values(message, kind), unit)
 
 
 def read_depth(path: Path, unit: float = 1.0) -> Floats:
-    """The depth map in a file that counts in this many metres."""
+    """The depth map in a file that counts in this many meters."""
     values = read_pixels(path, cv2.IMREAD_UNCHANGED)
     if values is None or values.ndim != 2 or values.itemsize == 1:
         raise InputError(f"{path} is no depth map of 16 or 32 bits", "Restore or remove the file.")
-    return _metres(values, unit)
+    return _meters(values, unit)
 
 
-def _metres(values: Any, unit: float) -> Floats:
+def _meters(values: Any, unit: float) -> Floats:
     depth = values.astype(np.float32) * np.float32(unit)
     return np.where((depth > 0) & (depth < np.inf), depth, np.float32(np.nan))

@@ -19,7 +19,7 @@ from statrec_ros.geometry.camera import MAX_PIXELS
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 
 CHECK_DRIVER = "Check the camera's driver."
-MAX_RANGE = 20.0  # m; no cell is deeper, so 32FC1 values above this are grey levels
+MAX_RANGE = 20.0  # m; no cell is deeper, so 32FC1 values above this are gray levels
 
 # OpenCV names a Bayer pattern after its second row, from the second column.
 _ORDERS = {
@@ -35,7 +35,7 @@ _ORDERS = {
 }
 
 SEMI_PLANAR = ("nv12", "nv21", "nv24")
-_DEPTH_OR_GREY = ("16uc1", "32fc1")
+_DEPTH_OR_GRAY = ("16uc1", "32fc1")
 
 _OTHER_CODECS = re.compile(
     r"h\.?26[456]|x26[45]|hevc|\bavc|\bav1|\bvp[89]|theora|ffmpeg|\bmpeg|zstd|zlib|lz4", re.I
@@ -52,7 +52,7 @@ BIT_DEPTHS = (8, 10, 12, 14, 16)
 MIN_EXTENT = 0.02
 INVALID_VALUE = 0xFFFF  # how time-of-flight cameras mark saturated pixels, whatever their bit depth
 WINDOW = 30  # images: a second of a usual camera's
-BLINDING = 4  # unused bits, which leave an image 16 grey levels
+BLINDING = 4  # unused bits, which leave an image 16 gray levels
 
 # Pillow's `open` would put its own, process-wide limit first, and not tell the size.
 _FORMATS = (JpegImageFile, PngImageFile, TiffImageFile, BmpImageFile, PpmImageFile, WebPImageFile)
@@ -81,7 +81,7 @@ def add_transform(buffer: TransformBuffer, stamped: Any, static: bool) -> None:
 
 
 class Layout(NamedTuple):
-    """A packed encoding's NumPy type and channels, and OpenCV's conversion to grey or BGR."""
+    """A packed encoding's NumPy type and channels, and OpenCV's conversion to gray or BGR."""
 
     dtype: str
     channels: int
@@ -131,7 +131,7 @@ def named_content(topic: str) -> str:
 
 def shows_light(message: Any) -> bool:
     """Return whether the message's encoding is one that only pictures have."""
-    if (encoding := encoding_of(message)) in _DEPTH_OR_GREY:
+    if (encoding := encoding_of(message)) in _DEPTH_OR_GRAY:
         return False
     if is_compressed(message):
         return "compressedDepth" not in message.format
@@ -140,7 +140,7 @@ def shows_light(message: Any) -> bool:
 
 def may_show_light(message: Any, topic: str) -> bool:
     """Return whether the message is a picture, or in 16UC1 or 32FC1 with no sign of being depth."""
-    if encoding_of(message) not in _DEPTH_OR_GREY:
+    if encoding_of(message) not in _DEPTH_OR_GRAY:
         return shows_light(message)
     if named_content(topic) not in ("light", ""):
         return False

@@ -83,7 +83,7 @@ def kind_of(path: Path) -> Kind:
 
 
 class BagCamera:
-    """Yields a shot for each image of the camera. It reads only the topics that those need.
+    """Yields each image of the camera, synchronized. It reads only the topics that those need.
 
     A `depth_topic` of None means no depth. Topics that are left empty are looked for.
     """

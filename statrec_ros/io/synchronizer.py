@@ -137,8 +137,8 @@ class Synchronizer:
 
     def add_image(self, message: Any, now: float) -> None:
         """Take an Image or a CompressedImage."""
-        shot = SyncedImage(str(self._images), message, frame_of(message), self._decoder)
-        self._waiting.append((now, shot))
+        synced = SyncedImage(str(self._images), message, frame_of(message), self._decoder)
+        self._waiting.append((now, synced))
         self._images, self._first_arrival = self._images + 1, min(self._first_arrival, now)
 
     def add_info(self, message: Any) -> None:
@@ -156,29 +156,31 @@ class Synchronizer:
 
     def release(self, now: float) -> list[SyncedImage]:
         """The images that need wait no longer, paired or dropped, in the order of their arrival."""
-        shots = []
+        released = []
         while self._waiting:
-            arrival, shot = self._waiting[0]
+            arrival, synced = self._waiting[0]
             room = len(self._waiting) <= MAX_WAITING
-            if self.metric and self.depths.may_bring(shot.message):
+            if self.metric and self.depths.may_bring(synced.message):
                 if room and now < arrival + PATIENCE:
                     break
                 self.depths.expected = False
             calibrated = self.metric or self.settings.plane_frame
             starting = room and now < self._first_arrival + self.settings.tf_timeout
-            if calibrated and starting and not self._infos.has_frame(shot.message):
+            if calibrated and starting and not self._infos.has_frame(synced.message):
                 break  # what has come so far may be another camera's
             try:
-                shot = self._pair(shot) if calibrated else shot
+                synced = self._pair(synced) if calibrated else synced
             except Dropped as drop:
                 pending = isinstance(drop.__cause__, TransformPending)
                 may_come = pending or drop.reason in ("no_camera_info", "unknown_baseline")
                 if may_come and room and now < arrival + self.settings.tf_timeout:
                     break
-                shot = replace(shot, frame_id=self._frame_of(shot), drop=drop.without_traceback())
+                synced = replace(
+                    synced, frame_id=self._frame_of(synced), drop=drop.without_traceback()
+                )
             self._waiting.popleft()
-            shots.append(shot)
-        return shots
+            released.append(synced)
+        return released
 
     def target_from_optical(self, message: Any, seconds_before: float = 0.0) -> Pose:
         """The pose of an image's frame when it was taken, or some time before."""
@@ -199,41 +201,41 @@ class Synchronizer:
             cause = f"No TF for the image's stamp. {error.cause}"
             raise Dropped("no_tf", cause, error.remedy + refused) from error
 
-    def _frame_of(self, shot: SyncedImage) -> str:
-        return self.target_frame.lstrip("/") or shot.frame_id
+    def _frame_of(self, synced: SyncedImage) -> str:
+        return self.target_frame.lstrip("/") or synced.frame_id
 
-    def _pair(self, shot: SyncedImage) -> SyncedImage:
-        message, settings = shot.message, self.settings
+    def _pair(self, synced: SyncedImage) -> SyncedImage:
+        message, settings = synced.message, self.settings
         camera_frame = self._camera_frame(frame_of(message))
         camera_frame.require_optical()
         calibration, alternate_calibration = self._calibrations(
             self._infos.of(message), camera_frame
         )
-        shot = replace(
-            shot,
-            frame_id=self._frame_of(shot),
+        synced = replace(
+            synced,
+            frame_id=self._frame_of(synced),
             calibration=calibration,
             alternate_calibration=alternate_calibration,
             target_from_camera=calibration.optical_from_camera,
         )
         if settings.plane_frame:
-            shot = replace(shot, camera_from_plane=self._plane(message, calibration.offset))
+            synced = replace(synced, camera_from_plane=self._plane(message, calibration.offset))
         if self.target_frame:
-            shot = self._with_pose(shot, calibration.offset)
-            camera_frame.require_plausible_mount(shot.frame_id, settings.max_mount_length)
+            synced = self._with_pose(synced, calibration.offset)
+            camera_frame.require_plausible_mount(synced.frame_id, settings.max_mount_length)
         try:
-            return replace(shot, depth=self.depths.of(message))
+            return replace(synced, depth=self.depths.of(message))
         except InputError as error:
-            return replace(shot, depth_fault=str(error))
+            return replace(synced, depth_fault=str(error))
 
-    def _with_pose(self, shot: SyncedImage, optical_from_camera: Pose) -> SyncedImage:
-        pose = self.target_from_optical(shot.message) @ optical_from_camera
+    def _with_pose(self, synced: SyncedImage, optical_from_camera: Pose) -> SyncedImage:
+        pose = self.target_from_optical(synced.message) @ optical_from_camera
         kinematics = Kinematics(
             self.transforms,
-            shot.frame_id,
-            frame_of(shot.message),
+            synced.frame_id,
+            frame_of(synced.message),
             optical_from_camera,
-            self._taken_ns(shot.message),
+            self._taken_ns(synced.message),
             self.settings.time_offset,
             self.settings.hand_eye_frame,
         )
@@ -242,7 +244,7 @@ class Synchronizer:
             slack = 0.0 if twist is None else max(STAMP_ERRORS) * _speed(twist)
             check = partial(self._frozen_check.require_fresh, hand=HandPose(hand, slack))
         return replace(
-            shot, target_from_camera=pose, camera_twist=twist, kinematics=kinematics, check=check
+            synced, target_from_camera=pose, camera_twist=twist, kinematics=kinematics, check=check
         )
 
     def _camera_frame(self, name: str) -> CameraFrame:

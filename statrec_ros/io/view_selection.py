@@ -25,7 +25,7 @@ MIN_IN_SIGHT = 0.75  # of the box's area; its corners hold little of the part
 BOX_PIXELS = 200  # a larger box is shrunk to this, since training does not see finer detail
 FINE, COARSE = 1.0, 3.0  # px; the two smoothings whose edge slopes are compared
 STEEPEST = 0.995  # the quantile of the slopes that stands for the strongest edges
-CLIPPED = 5  # grey levels from black or white
+CLIPPED = 5  # gray levels from black or white
 
 MAX_DISTANCE = MAX_SIDE  # m; no hand camera learns a part from farther away
 COMPARABLE = 0.17  # rad between two views, up to which parallax changes little
@@ -79,18 +79,18 @@ def blur_within(outline: Floats, image: Image) -> float:
     """
     left, top, width, height = cv2.boundingRect(outline)
     crop = image[max(top, 0) : top + height, max(left, 0) : left + width]
-    grey = np.atleast_3d(crop).mean(axis=2, dtype=np.float32)
-    if (scale := BOX_PIXELS / max(grey.shape)) < 1:
-        grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    fine, coarse = (_steepest_slopes(grey, sigma) for sigma in (FINE, COARSE))
+    gray = np.atleast_3d(crop).mean(axis=2, dtype=np.float32)
+    if (scale := BOX_PIXELS / max(gray.shape)) < 1:
+        gray = cv2.resize(gray, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    fine, coarse = (_steepest_slopes(gray, sigma) for sigma in (FINE, COARSE))
     # ratio = (blur^2 + COARSE^2) / (blur^2 + FINE^2)
     ratio = float(np.min(fine / (coarse + 1e-6))) ** 2
     return float(np.sqrt(max(COARSE**2 - ratio * FINE**2, 0) / max(ratio - 1, 1e-3)))
 
 
-def _steepest_slopes(grey: Image, sigma: float) -> Floats:
+def _steepest_slopes(gray: Image, sigma: float) -> Floats:
     """Along the axes and the diagonals."""
-    smooth = cv2.GaussianBlur(grey, (0, 0), sigma)
+    smooth = cv2.GaussianBlur(gray, (0, 0), sigma)
     dx, dy = (cv2.Scharr(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
     return np.quantile(np.abs([dx, dy, dx + dy, dx - dy]), STEEPEST, axis=(1, 2))
 
@@ -152,17 +152,17 @@ def _edges(image: Floats) -> Floats:
 
 
 class Selector:
-    """Judges the shots of a pairer whose target is the lesson's frame.
+    """Judges the images of a synchronizer whose target is the spec's frame.
 
-    `part` is the lesson's box, or else a guess at it, or None. No view is refused for missing a
+    `part` is the spec's box, or else a guess at it, or None. No view is refused for missing a
     guess, since early views of something else would then keep out all later ones.
     """
 
     def __init__(
-        self, lesson: CaptureSpec, settings: SelectionSettings, synchronizer: Synchronizer
+        self, spec: CaptureSpec, settings: SelectionSettings, synchronizer: Synchronizer
     ) -> None:
-        self._lesson, self._settings, self._pairer = lesson, settings, synchronizer
-        self.part, self.frame_from_object = lesson.box, lesson.frame_from_object
+        self._lesson, self._settings, self._pairer = spec, settings, synchronizer
+        self.part, self.frame_from_object = spec.box, spec.frame_from_object
 
     def view_of(self, frame: Frame) -> View:
         """The frame as a view, good or not."""
@@ -176,7 +176,7 @@ class Selector:
         return self.box_in(view).direction_to_camera(view.camera_from_object)
 
     def box_in(self, view: View) -> Part:
-        """The lesson's box, or else one in the middle of the view, as far away as the guess."""
+        """The spec's box, or else one in the middle of the view, as far away as the guess."""
         if self._lesson.box:
             return self._lesson.box
         pose, distance = inverse(view.camera_from_object), USUAL_DISTANCE
@@ -187,14 +187,14 @@ class Selector:
             PartSpec(self._lesson.part.name), ahead, field_of_view_at(ahead, [pose], view.camera)
         )
 
-    def select(self, shot: SyncedImage, taken: Sequence[Floats]) -> View:
-        """The shot as a view, given the directions so far. Raises `Dropped` if it is no good."""
-        view = self.view_of(shot.frame())
+    def select(self, synced: SyncedImage, taken: Sequence[Floats]) -> View:
+        """The image as a view, given the directions so far. Raises `Dropped` if it is no good."""
+        view = self.view_of(synced.frame())
         box = self.box_in(view)
-        self._require_stillness(shot, box)
-        assert shot.kinematics
-        fixed = shot.kinematics.is_fixed
-        require_in_sight(view, box, shot.message.header.frame_id, fixed)
+        self._require_stillness(synced, box)
+        assert synced.kinematics
+        fixed = synced.kinematics.is_fixed
+        require_in_sight(view, box, synced.message.header.frame_id, fixed)
         direction = self.direction_of(view)
         if any(direction @ other > np.cos(self._settings.min_view_angle) for other in taken):
             if fixed:
@@ -208,14 +208,14 @@ class Selector:
                 "Focus the camera, shorten the exposure, or raise max_blur.",
             )
         with dropping("no_mount"):
-            return replace(view, mount=shot.kinematics.mount)
+            return replace(view, mount=synced.kinematics.mount)
 
-    def _require_stillness(self, shot: SyncedImage, box: Part) -> None:
+    def _require_stillness(self, synced: SyncedImage, box: Part) -> None:
         window = self._settings.settle_time
         if not window:
             return
         now, *before = (
-            self._corners(box, self._pairer.target_from_optical(shot.message, share * window))
+            self._corners(box, self._pairer.target_from_optical(synced.message, share * window))
             for share in (0.0, 0.25, 0.5, 0.75, 1.0)
         )
         speed = np.linalg.norm(np.array(before) - now, axis=2).max() / window

@@ -35,7 +35,9 @@ from statrec_ros.training.view_checks import MAX_VIEWS
 T = TypeVar("T")
 Picture = TypeVar("Picture", View, Frame)
 
-_SPEC = OutputKind("the record of a lesson", lambda path: bool(read_record(path, CaptureSpec)))
+_SPEC = OutputKind(
+    "the record of a part's views", lambda path: bool(read_record(path, CaptureSpec))
+)
 _VIEW = OutputKind("the record of a view", lambda path: bool(read_record(path, View)))
 
 _SETTINGS, _BACKGROUND = "snapshot.json", "background"
@@ -127,7 +129,7 @@ class ViewsFolder:
         sides = map(self.side, sorted({int(match[1]) for match in named if match} - {1}))
         return [side for side in sides if side.exists and side.records]
 
-    def lesson(self) -> CaptureSpec:
+    def spec(self) -> CaptureSpec:
         """What the views show."""
         if not self.exists:
             raise InputError(f"There are no views in {self.path}", "Collect some first.")
@@ -140,7 +142,7 @@ class ViewsFolder:
     def training_set(self) -> TrainingSet:
         """Return all that the folder holds."""
         with self.reading():
-            spec, views = self.lesson(), self.views()
+            spec, views = self.spec(), self.views()
             return TrainingSet(spec, views, {s.path.name: s.views() for s in self.later_sides()})
 
     def versions(self) -> set[tuple[Path, int, int]]:
@@ -179,14 +181,14 @@ class ViewsFolder:
         with writing(self._lesson_file):
             return here.rename(next(path for path in siblings if not os.path.lexists(path)))
 
-    def begin(self, lesson: CaptureSpec) -> None:
-        """Start a lesson in a folder that is new or empty, or whose lesson has no views."""
+    def begin(self, spec: CaptureSpec) -> None:
+        """Record the spec in a folder that is new or empty, or that has a spec but no views."""
         here = self.path.resolve()
         with writing(here / self._lesson_file.name):
             has_files = any(file.suffix != DRAFT for file in here.iterdir())
         if self.records or (has_files and not _SPEC.matches(self._lesson_file)):
             raise InputError(f"{self.path} holds other files", "Choose a new or empty folder.")
-        write_record(self._lesson_file, lesson)
+        write_record(self._lesson_file, spec)
 
     def add(self, view: View) -> None:
         """Put a view safely on disk."""
@@ -251,7 +253,7 @@ def reference_frame(settings: PartSettings) -> str:
 
 def capture_spec_of(name: str, settings: PartSettings, rectified: bool) -> CaptureSpec:
     """The part and its place. On a later side, the model so far will say where it lies."""
-    brief, frame = part_spec_of(name, settings), reference_frame(settings)
+    part, frame = part_spec_of(name, settings), reference_frame(settings)
     if (settings.object_frame and settings.object_pose) or not frame:
         raise InputError(
             "It is not clear where the part stands",
@@ -265,4 +267,4 @@ def capture_spec_of(name: str, settings: PartSettings, rectified: bool) -> Captu
         return CaptureSpec(PartSpec(name), frame, None, rectified, settings.side)
     x, y, z, roll, pitch, yaw = settings.object_pose or ZERO_XYZ_RPY
     placed = settings.object_frame or settings.object_pose
-    return CaptureSpec(brief, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)
+    return CaptureSpec(part, frame, (x, y, z, roll, pitch, yaw) if placed else None, rectified)

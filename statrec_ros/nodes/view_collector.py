@@ -93,12 +93,12 @@ class GuidancePublisher:
     def _last_shot(self, collector: Collector) -> SyncedImage | None:
         """Unless it was paired with the frame of another lesson."""
         shot = self._shot
-        return shot if shot and shot.frame_id == collector.lesson.frame.lstrip("/") else None
+        return shot if shot and shot.frame_id == collector.spec.frame.lstrip("/") else None
 
     def _plan(self, collector: Collector) -> Plan | None:
         settings, shot = self._node.settings, self._last_shot(collector)
         return plan_views(
-            collector.lesson,
+            collector.spec,
             settings[GuidanceSettings],
             collector.cameras,
             shot.target_from_camera if shot else None,
@@ -108,7 +108,7 @@ class GuidancePublisher:
 
     def _header(self, collector: Collector) -> Header:
         shot, now = self._last_shot(collector), self._node.get_clock().now().nanoseconds
-        return header(shot.stamp_ns if shot else now, collector.lesson.frame.lstrip("/"))
+        return header(shot.stamp_ns if shot else now, collector.spec.frame.lstrip("/"))
 
     def _picture(self, collector: Collector, frame: Frame, caption: str) -> Image:
         if part := self.plan.part if self.plan else collector.selector.part:
@@ -261,7 +261,7 @@ class ViewCollectorNode(CellNode):
 
 
 def _count(collector: Collector) -> str:
-    return f"Views of '{collector.lesson.part.name}': {len(collector.directions)}."
+    return f"Views of '{collector.spec.part.name}': {len(collector.directions)}."
 
 
 def main() -> None:

@@ -72,7 +72,7 @@ class ViewsSummary:
     @classmethod
     def of(cls, folder: ViewsFolder) -> "ViewsSummary":
         """Every image is read."""
-        lesson, records, views, damage = folder.lesson(), folder.records, [], []
+        lesson, records, views, damage = folder.spec(), folder.records, [], []
         samples: list[View] = []
         for index, record in enumerate(records):
             try:
@@ -209,7 +209,7 @@ def train_command(source: Path, name: str, *flags: str) -> str:
 
 def views_contents(folder: ViewsFolder) -> Contents:
     """Of each side on which the part has lain."""
-    text, obstacles, holdings, name = [], [], {}, folder.lesson().part.name
+    text, obstacles, holdings, name = [], [], {}, folder.spec().part.name
     for side in (folder, *folder.later_sides()):
         each = holdings[side.path.resolve().name] = ViewsSummary.of(side)
         kind = "rectified" if each.lesson.rectified else "unrectified"

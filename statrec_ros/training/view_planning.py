@@ -42,21 +42,21 @@ LOOKING_DOWN = from_rpy((0, 0, 0), math.pi, 0, -math.pi / 2)  # with the image's
 
 
 def provisional(
-    lesson: CaptureSpec, object_from_cameras: Sequence[Pose], camera: Camera
+    spec: CaptureSpec, object_from_cameras: Sequence[Pose], camera: Camera
 ) -> Part | None:
-    """The lesson's box, or else one of a usual size where these cameras look, if they agree."""
-    if lesson.box:
-        return lesson.box
-    hint = np.array(lesson.part.center) if lesson.pose else None
+    """The spec's box, or else one of a usual size where these cameras look, if they agree."""
+    if spec.box:
+        return spec.box
+    hint = np.array(spec.part.center) if spec.pose else None
     if (aim := look_at_point(object_from_cameras, camera, hint)) is None:
         return None
-    return usual_box(lesson.part, aim, field_of_view_at(aim, object_from_cameras, camera))
+    return usual_box(spec.part, aim, field_of_view_at(aim, object_from_cameras, camera))
 
 
-def usual_box(brief: PartSpec, center: Floats, field: Floats) -> Part:
-    """A box for a part that cameras with this field of view, in metres, are aimed at."""
+def usual_box(part: PartSpec, center: Floats, field: Floats) -> Part:
+    """A box for a part that cameras with this field of view, in meters, are aimed at."""
     side = min(USUAL_SHARE * field.min() / np.sqrt(3), MAX_SIDE)
-    return brief.with_box(brief.size or [side] * 3, center)
+    return part.with_box(part.size or [side] * 3, center)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ class Plan:
 
 
 def plan_views(
-    lesson: CaptureSpec,
+    spec: CaptureSpec,
     settings: GuidanceSettings,
     taken: Sequence[Pose] = (),
     here: Pose | None = None,
@@ -97,11 +97,11 @@ def plan_views(
     """The plan after the views `taken`, for a camera that is `here`: each a `frame_from_camera`.
 
     Nothing is planned within `min_view_angle` of a view, where the collector would refuse it.
-    There is no plan while neither the lesson nor the views say where the part is.
+    There is no plan while neither the spec nor the views say where the part is.
     """
-    if not (part := _box_of(lesson, taken, camera or USUAL_CAMERA)):
+    if not (part := _box_of(spec, taken, camera or USUAL_CAMERA)):
         return None
-    frame_from_object = lesson.frame_from_object
+    frame_from_object = spec.frame_from_object
     dome = _trainable_dome(settings.view_count, settings.min_elevation)
     frame_from_centre = frame_from_object @ rigid(np.eye(3), part.center)
     if here is None:
@@ -111,7 +111,7 @@ def plan_views(
     directions = _directions_of(views)
     asked, so_far = settings.view_distance, _mean_distance(dome, views)
     distance = asked or so_far or USUAL_DISTANCE  # a guessed size is no ground for another
-    if lesson.part.size:
+    if spec.part.size:
         distance = _fitting_distance(asked, so_far, part, camera)
     missing = np.flatnonzero(~dome.covered_by(directions, min_view_angle))
     stops = np.vstack([_directions_of([start]), dome.directions[missing]])
@@ -121,11 +121,11 @@ def plan_views(
     return Plan(part, frame_from_object, dome.directions, directions, tour, poses, distance)
 
 
-def _box_of(lesson: CaptureSpec, taken: Sequence[Pose], camera: Camera) -> Part | None:
-    if taken or not lesson.pose:
-        return provisional(lesson, [inverse(lesson.frame_from_object) @ p for p in taken], camera)
+def _box_of(spec: CaptureSpec, taken: Sequence[Pose], camera: Camera) -> Part | None:
+    if taken or not spec.pose:
+        return provisional(spec, [inverse(spec.frame_from_object) @ p for p in taken], camera)
     field = field_of_view_at(np.array([0, 0, USUAL_DISTANCE]), [np.eye(4)], camera)
-    return usual_box(lesson.part, np.array(lesson.part.center), field)
+    return usual_box(spec.part, np.array(spec.part.center), field)
 
 
 @lru_cache(maxsize=4)

@@ -41,7 +41,7 @@ def detections(localize, elbow_file, tmp_path_factory):
     return run
 
 
-def shot(image, **info):
+def synced(image, **info):
     """The events of one image from `looking_at()`, with these fields in its CameraInfo."""
     events = tour([replace(take_frame([]), image=image)])
     return altered(INFO_TOPIC, lambda message: vars(message).update(info))(events)
@@ -67,7 +67,7 @@ def test_raw_and_rectified_images_give_the_same_pose(detections, assert_near, le
     rectified = render(RECTIFIED, looking_at() @ rigid(R.T), SCENE)
     info = {"distortion_model": lens, "d": d, "r": R.ravel(), "p": projection(RECTIFIED)}
     for image, choice in ((raw, "false"), (rectified, "true")):
-        (found,) = detections(shot(image, **info), "--rectified", choice)
+        (found,) = detections(synced(image, **info), "--rectified", choice)
         assert_near(found["pose"], TRUTH)
 
 
@@ -75,14 +75,14 @@ def test_a_stereo_pairs_second_camera(detections, assert_near):
     image = render(CAMERA, looking_at() @ rigid(np.eye(3), (0.06, 0, 0)), SCENE)
     for rectified in ("true", "false"):
         flags = ["--rectified", rectified, "--stereo-frame", "first"]
-        (found,) = detections(shot(image, p=projection(CAMERA, 0.06)), *flags)
+        (found,) = detections(synced(image, p=projection(CAMERA, 0.06)), *flags)
         assert_near(found["pose"], TRUTH)
 
 
 def test_binning_and_a_region_of_interest(detections, assert_near):
     sensor = Camera(1280, 960, 1240.0, 1240.0, 639.5, 479.5)
     crop = render(sensor, looking_at(), SCENE)[100:900, 160:1200]
-    events = shot(cv2.resize(crop, (520, 400), interpolation=cv2.INTER_AREA))
+    events = synced(cv2.resize(crop, (520, 400), interpolation=cv2.INTER_AREA))
 
     def describe(info):
         vars(info).update(width=1280, height=960, k=sensor.matrix.ravel(), binning_x=2, binning_y=2)

@@ -44,14 +44,14 @@ def placed(shift=0.0):
     return ["--object-pose", x + shift, *(round(value, 9) + 0.0 for value in rest)]
 
 
-@pytest.mark.parametrize(("millimetres", "wrong"), [(0, 0), (3, 0), (20, 4)])
-def test_the_error_is_that_against_the_given_place(evaluate, bag, elbow_file, millimetres, wrong):
-    figures = evaluate(bag, elbow_file, *placed(millimetres / 1000))
+@pytest.mark.parametrize(("millimeters", "wrong"), [(0, 0), (3, 0), (20, 4)])
+def test_the_error_is_that_against_the_given_place(evaluate, bag, elbow_file, millimeters, wrong):
+    figures = evaluate(bag, elbow_file, *placed(millimeters / 1000))
     assert (figures["truth"], figures["instances"], figures["wrong"]) == ("given", 4, wrong)
     assert figures["pickable"] == 4 - wrong
     if not wrong:
-        assert figures["median"]["mm"] == pytest.approx(millimetres, abs=0.3)
-        assert figures["covered"]["position"] == (0 if millimetres else 1)
+        assert figures["median"]["mm"] == pytest.approx(millimeters, abs=0.3)
+        assert figures["covered"]["position"] == (0 if millimeters else 1)
 
 
 def test_without_a_true_frame_the_spread_is_scored(evaluate, statrec, bag, elbow_file, capsys):

@@ -43,9 +43,9 @@ def test_the_csv_is_in_the_cameras_frame_and_the_video_keeps_time(
     for index, (row, frame) in enumerate(zip(rows, short_tour, strict=True)):
         assert (row["scene_id"], row["im_id"], row["obj_id"]) == ("4", str(index), "7")
         assert 0.99 < float(row["score"]) <= 1 and float(row["time"]) > 0
-        rotation, millimetres = (np.array(row[key].split(" "), float) for key in "Rt")
+        rotation, millimeters = (np.array(row[key].split(" "), float) for key in "Rt")
         truth = inverse(frame.target_from_camera) @ ELBOW.resting(*WORKPLACE)
-        assert_near(rigid(rotation.reshape(3, 3), millimetres / 1000), truth)
+        assert_near(rigid(rotation.reshape(3, 3), millimeters / 1000), truth)
     rate, pictures = frames_of("a.mp4")
     assert rate == pytest.approx(1e9 / STOP_NS, abs=0.01)
     for picture, frame in zip(pictures, short_tour, strict=True):

@@ -35,8 +35,8 @@ LINK_FROM_OPTICAL = from_rpy((0, 0, 0), -np.pi / 2, 0, -np.pi / 2)
 RECTIFIED = Camera(640, 480, 565.0, 585.0, 326.0, 236.0)
 
 
-def along_x(metres):
-    return rigid(np.eye(3), (metres, 0, 0))
+def along_x(meters):
+    return rigid(np.eye(3), (meters, 0, 0))
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,7 @@ def misplaced(frame, error):
     return replace(frame, target_from_camera=frame.target_from_camera @ error)
 
 
-def in_millimetres(message):
+def in_millimeters(message):
     position = message.transforms[0].transform.translation
     position.x, position.y, position.z = np.multiply([position.x, position.y, position.z], 1000)
 
@@ -55,15 +55,15 @@ def test_a_camera_frame_that_is_not_optical(refused, part, short_tour):
 
 
 @pytest.mark.parametrize("topic", ["/tf", "/tf_static"])
-def test_tf_in_millimetres(refused, part, short_tour, topic):
-    write_bag(Path("bag"), altered(topic, in_millimetres)(tour(short_tour)))
+def test_tf_in_millimeters(refused, part, short_tour, topic):
+    write_bag(Path("bag"), altered(topic, in_millimeters)(tour(short_tour)))
     assert "millimeters" in refused(*TRAIN, *part)
 
 
 @pytest.mark.parametrize(
     "flags", [["--object-pose", 500, 0, 20, 0, 0, 0], ["--size", 9, 7, 4], ["--size", 90, 70, 40]]
 )
-def test_a_part_in_millimetres(refused, part, short_tour, flags):
+def test_a_part_in_millimeters(refused, part, short_tour, flags):
     write_bag(Path("bag"), tour(short_tour))
     assert "in meters" in refused(*TRAIN, *part, *flags)
 

@@ -67,16 +67,16 @@ def other_robot(namespace, events):
     )
 
 
-def assert_true_to(shots, frames):
-    for shot, frame in zip(shots, frames, strict=True):
-        assert np.array_equal(shot.frame().image, frame.image)
-        assert shot.target_from_camera == pytest.approx(frame.target_from_camera, abs=1e-6)
+def assert_true_to(images, frames):
+    for synced, frame in zip(images, frames, strict=True):
+        assert np.array_equal(synced.frame().image, frame.image)
+        assert synced.target_from_camera == pytest.approx(frame.target_from_camera, abs=1e-6)
 
 
 def test_16uc1_may_be_the_only_camera(events, camera, short_tour):
-    found, shots = camera(lost(IMAGE_TOPIC)(events) + copied(events, IMAGE_TOPIC, as_16uc1))
+    found, images = camera(lost(IMAGE_TOPIC)(events) + copied(events, IMAGE_TOPIC, as_16uc1))
     assert not found.depth_topic
-    assert_true_to(shots, short_tour)
+    assert_true_to(images, short_tour)
 
 
 @pytest.mark.parametrize(
@@ -110,16 +110,16 @@ def test_one_camera_on_several_transports_is_one_camera(events, camera, short_to
         "/wrist/image_compressed": "h264",
     }
     more = [e for t, label in transports.items() for e in copied(events, t, compressed_as(label))]
-    found, shots = camera((events if raw else lost(IMAGE_TOPIC)(events)) + more)
+    found, images = camera((events if raw else lost(IMAGE_TOPIC)(events)) + more)
     assert found.topic == IMAGE_TOPIC + ("" if raw else "/compressed")
-    assert_true_to(shots, short_tour)
+    assert_true_to(images, short_tour)
 
 
 def test_a_transport_that_cannot_be_decoded_is_named(events, camera):
     packed = copied(events, f"{IMAGE_TOPIC}/zstd", compressed_as("zstd"))
-    _, shots = camera(lost(IMAGE_TOPIC)(events) + packed, image_topic=IMAGE_TOPIC)
+    _, images = camera(lost(IMAGE_TOPIC)(events) + packed, image_topic=IMAGE_TOPIC)
     with pytest.raises(InputError, match="'zstd', which is not supported"):
-        shots[0].frame()
+        images[0].frame()
 
 
 def test_video_packets_are_named(tmp_path):
@@ -152,8 +152,8 @@ def test_a_drivers_own_tf_does_not_displace_the_robots(events, camera, short_tou
 
 
 def test_a_missing_link_is_not_borrowed_from_another_robot(events, camera):
-    _, shots = camera(lost("/tf_static")(events) + other_robot("/other", events))
-    assert {shot.drop.reason for shot in shots} == {"no_tf"}
+    _, images = camera(lost("/tf_static")(events) + other_robot("/other", events))
+    assert {synced.drop.reason for synced in images} == {"no_tf"}
 
 
 @pytest.mark.parametrize(("wanted", "cause"), [((), "unclear"), (["/c/tf"], "no TF on /c/tf")])

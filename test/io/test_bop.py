@@ -30,7 +30,7 @@ def test_frames_need_no_truth(scene):
     assert frames[0].camera == Camera(6, 4, 500, 510, 3, 2)
 
 
-def test_views_are_those_of_one_object_in_metres(scene):
+def test_views_are_those_of_one_object_in_meters(scene):
     (view,) = Scene(scene).views(5)
     assert view.name == "000010"
     assert view.camera_from_object @ [1, 0, 0, 1] == pytest.approx([0.01, 1.02, 0.4, 1])

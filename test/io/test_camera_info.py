@@ -75,7 +75,7 @@ def test_the_calibration_of_another_size_is_refused_unless_it_is_vouched_for(inf
 
 
 @pytest.mark.parametrize("center", [(305.6, 243.7), (345, 262), (317, 201), (160, 240), (500, 100)])
-def test_a_decentred_lens_and_a_calibrated_crop_are_taken(center):
+def test_a_decenterd_lens_and_a_calibrated_crop_are_taken(center):
     camera = calibration_of(pinhole(640, 480, *center), rectified=False).camera
     assert (camera.cx, camera.cy) == center
 

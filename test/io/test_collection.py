@@ -33,21 +33,19 @@ def collect(tmp_path_factory, folder, elbow_settings, notes):
     def outcomes(frames, time_offset=0.0, resume=False, **part):
         path = tmp_path_factory.mktemp("tour") / "bag"
         write_bag(path, tour(frames))
-        lesson = capture_spec_of(
-            "elbow", PartSettings.parse(elbow_settings | part), rectified=False
-        )
+        spec = capture_spec_of("elbow", PartSettings.parse(elbow_settings | part), rectified=False)
         with open_bag(path) as bag:
-            camera = BagCamera(bag, CameraSettings(time_offset=time_offset), lesson.frame)
+            camera = BagCamera(bag, CameraSettings(time_offset=time_offset), spec.frame)
             selection = SelectionSettings(resume=resume)
-            collector = Collector(folder.path, lesson, selection, camera.synchronizer, notes.append)
-            return [outcome(collector, shot) for shot in camera]
+            collector = Collector(folder.path, spec, selection, camera.synchronizer, notes.append)
+            return [outcome(collector, synced) for synced in camera]
 
     return outcomes
 
 
-def outcome(collector, shot):
+def outcome(collector, synced):
     try:
-        collector.capture(shot)
+        collector.capture(synced)
     except Dropped as drop:
         return drop.reason
     return "kept"
@@ -55,7 +53,7 @@ def outcome(collector, shot):
 
 def test_stored_views_are_the_true_ones(collect, folder, short_tour):
     assert collect(short_tour) == ["kept"] * 6
-    assert folder.lesson().box == ELBOW.part
+    assert folder.spec().box == ELBOW.part
     for view, truth in zip(folder.views(), teaching_views(ELBOW, 6), strict=True):
         assert view.camera_from_object == pytest.approx(truth.camera_from_object, abs=1e-9)
         assert view.camera == truth.camera and np.array_equal(view.image, truth.image)

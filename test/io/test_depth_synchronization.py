@@ -27,7 +27,7 @@ def replay(tmp_path):
         write_bag(tmp_path / "bag", sorted(events, key=lambda event: event.time_ns))
         with open_bag(tmp_path / "bag") as bag:
             camera = BagCamera(bag, CameraSettings(), "base_link", depth_topic=depth_topic)
-            return [shot.frame() for shot in camera]
+            return [synced.frame() for synced in camera]
 
     return frames
 

@@ -20,7 +20,7 @@ FLOATS = [[0.5, np.nan, 1.25], [0, 65.535, 0.001]]
 
 
 @given(st.sampled_from([("16UC1", "u2"), ("32FC1", "f4")]), st.booleans(), st.integers(0, 5))
-def test_both_encodings_give_metres_in_any_byte_order_and_padding(encoding, big, padding):
+def test_both_encodings_give_meters_in_any_byte_order_and_padding(encoding, big, padding):
     name, kind = encoding
     values = np.array(MILLIMETRES if kind == "u2" else FLOATS, f"{'<>'[big]}{kind}")
     rows = np.pad(values.view(np.uint8), ((0, 0), (0, padding)))

@@ -91,7 +91,7 @@ def test_what_is_no_picture_is_refused():
             decode_image(message)
 
 
-# BT.601's colour bars, as Y, U, V and B, G, R. cv_bridge converts with the same constants.
+# BT.601's color bars, as Y, U, V and B, G, R. cv_bridge converts with the same constants.
 BARS = [
     ((16, 128, 128), (0, 0, 0)),
     ((235, 128, 128), (255, 255, 255)),
@@ -120,13 +120,13 @@ def test_semi_planar_yuv(encoding, padding, step_covers_all_planes):
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 @pytest.mark.parametrize(("name", "dtype", "gain"), [("8UC", "u1", 1), ("16UC", "u2", 16)])
-def test_opencvs_types_are_grey_or_bgr(channels, name, dtype, gain):
+def test_opencvs_types_are_gray_or_bgr(channels, name, dtype, gain):
     values = np.full((2, 2, channels), [220, 120, 40, 255][:channels], dtype) * gain
     decoded = decode_image(raw(values, f"{name}{channels}"))
     assert np.ravel(decoded[0, 0]).tolist() == [220, 120, 40][:channels]
 
 
-def test_grey_levels_may_come_as_floats_or_as_a_16_bit_png():
+def test_gray_levels_may_come_as_floats_or_as_a_16_bit_png():
     values = np.array([[0, 512, 1023]], "u2")
     for message in raw(values.astype("f4"), "32FC1"), compressed(values, "16UC1; png compressed "):
         assert decode_image(message).tolist() == [[0, 128, 255]]

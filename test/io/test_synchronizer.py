@@ -36,21 +36,21 @@ def events(short_tour):
 
 @pytest.fixture
 def replay(tmp_path):
-    def shots(events, image_topic="", **settings):
+    def images(events, image_topic="", **settings):
         write_bag(tmp_path / "bag", sorted(events, key=lambda event: event.time_ns))
         with open_bag(tmp_path / "bag") as bag:
             return list(BagCamera(bag, CameraSettings(**settings), "base_link", image_topic))
 
-    return shots
+    return images
 
 
 def on(events, topic):
     return [event for event in events if event.topic == topic]
 
 
-def assert_true_to(shots, frames):
-    for shot, truth in zip(shots, frames, strict=True):
-        frame = shot.frame()
+def assert_true_to(images, frames):
+    for synced, truth in zip(images, frames, strict=True):
+        frame = synced.frame()
         assert frame.target_from_camera == pytest.approx(truth.target_from_camera, abs=1e-9)
         assert (frame.camera, frame.frame_id) == (truth.camera, "base_link")
         assert np.array_equal(frame.image, truth.image)
@@ -58,9 +58,9 @@ def assert_true_to(shots, frames):
 
 def test_the_plane_is_looked_up_at_each_stamp(events, replay, short_tour):
     table = from_rpy((0.4, 0.1, -0.02), 0.02, 0.0, 1.0)
-    shots = replay([fixture("table", table), *events], plane_frame="table")
-    for shot, truth in zip(shots, short_tour, strict=True):
-        seen = truth.target_from_camera @ shot.frame().camera_from_plane
+    images = replay([fixture("table", table), *events], plane_frame="table")
+    for synced, truth in zip(images, short_tour, strict=True):
+        seen = truth.target_from_camera @ synced.frame().camera_from_plane
         assert seen == pytest.approx(table, abs=1e-9)
 
 
@@ -73,11 +73,11 @@ def test_a_plane_that_is_upside_down_is_refused(events, replay):
     assert_all_dropped(replay([table, *events], plane_frame="table"), "bad_plane", "not above")
 
 
-def assert_all_dropped(shots, reason, cause):
-    assert len(shots) == 6
-    for shot in shots:
+def assert_all_dropped(images, reason, cause):
+    assert len(images) == 6
+    for synced in images:
         with pytest.raises(Dropped, match=cause) as drop:
-            shot.frame()
+            synced.frame()
         assert drop.value.reason == reason
 
 
@@ -97,8 +97,8 @@ def test_camera_info_may_be_sent_once_and_unstamped(events, replay, short_tour):
 def test_a_waiting_image_keeps_the_calibration_of_its_time(events, replay):
     for event in on(events, INFO_TOPIC)[3:]:
         event.message.k[0] = 700
-    shots = replay(late("/tf", 0.5)(events))
-    assert [shot.frame().camera.fx for shot in shots] == [620] * 3 + [700] * 3
+    images = replay(late("/tf", 0.5)(events))
+    assert [synced.frame().camera.fx for synced in images] == [620] * 3 + [700] * 3
 
 
 def test_time_offset_corrects_the_stamps(events, replay, short_tour):
@@ -116,8 +116,8 @@ def test_compressed_images(events, replay, short_tour):
 
 
 def test_tf_that_stops_costs_only_the_later_images(events, replay):
-    shots = replay(lost("/tf")(events) + on(events, "/tf")[:24])
-    assert [shot.drop and shot.drop.reason for shot in shots] == [None] * 2 + ["no_tf"] * 4
+    images = replay(lost("/tf")(events) + on(events, "/tf")[:24])
+    assert [synced.drop and synced.drop.reason for synced in images] == [None] * 2 + ["no_tf"] * 4
 
 
 def test_a_missing_link_is_named(events, replay):
@@ -174,15 +174,15 @@ def test_a_moving_arm_gives_its_pose_and_its_twist_however_late(replay, delay):
     times = np.arange(12) * FRAME_NS / 1e9
     poses = [looking_at() @ from_rpy((0, 0, 0.2 * time), 0, 0, -0.5 * time) for time in times]
     frames = [take_frame([], pose, seed) for seed, pose in enumerate(poses)]
-    shots = replay(late("/tf", delay)(film(frames)))
-    assert_true_to(shots, frames)
-    for shot in shots[1:]:
-        assert shot.frame().camera_twist == pytest.approx([0, 0, 0.2, 0, 0, -0.5], abs=1e-3)
+    images = replay(late("/tf", delay)(film(frames)))
+    assert_true_to(images, frames)
+    for synced in images[1:]:
+        assert synced.frame().camera_twist == pytest.approx([0, 0, 0.2, 0, 0, -0.5], abs=1e-3)
 
 
 def test_an_arm_that_has_only_just_stopped_is_not_still(replay, short_tour):
-    shots = replay(film([short_tour[0]] * 4 + [short_tour[1]] * 6))
-    moving = [np.abs(shot.camera_twist).max() > 1e-6 for shot in shots[4:]]
+    images = replay(film([short_tour[0]] * 4 + [short_tour[1]] * 6))
+    moving = [np.abs(synced.camera_twist).max() > 1e-6 for synced in images[4:]]
     assert moving == [True] * 3 + [False] * 3
 
 
@@ -192,11 +192,11 @@ def test_an_arm_that_has_only_just_stopped_is_not_still(replay, short_tour):
 def test_images_are_freed_without_the_cycle_collector(replay, events, fault):
     gc.disable()
     try:
-        shots = replay(fault(events))
-        images = [weakref.ref(shot.message) for shot in shots]
-        while shots:
+        images = replay(fault(events))
+        images = [weakref.ref(synced.message) for synced in images]
+        while images:
             with suppress(Dropped):
-                shots.pop().frame()
+                images.pop().frame()
         assert [image() for image in images] == [None] * 6
     finally:
         gc.enable()

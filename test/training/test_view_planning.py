@@ -93,14 +93,14 @@ def test_following_the_plan_ends_it_and_does_not_move_it(min_view_angle):
 
 @pytest.mark.parametrize("asked", [0.0, 0.25])
 def test_without_size_and_place_the_plan_surrounds_where_the_first_views_meet(asked):
-    lesson, settings = (
+    spec, settings = (
         CaptureSpec(PartSpec("block"), "base_link", None, False),
         GuidanceSettings(50, asked),
     )
     taken = [looking_at(CENTRE, 0.0, distance=0.7)]
-    assert plan_views(lesson, settings) is plan_views(lesson, settings, taken) is None
+    assert plan_views(spec, settings) is plan_views(spec, settings, taken) is None
     taken.append(looking_at(CENTRE, 1.0, distance=0.7))
-    while poses := plan_views(lesson, settings, taken, camera=CAMERA).poses:
+    while poses := plan_views(spec, settings, taken, camera=CAMERA).poses:
         x, y, z = transform(inverse(poses[0]), CENTRE)
         assert np.hypot(x, y) < 1e-6 and z == pytest.approx(asked or 0.7, rel=0.3)
         taken.append(poses[0])
