@@ -1,10 +1,13 @@
-"""The commands that judge a model or its data: evaluate and inspect."""
+"""The commands on a trained model or its data: evaluate, inspect and set-origin."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from statrec_ros.cli.common import (
     add_bag_flags,
@@ -20,15 +23,18 @@ from statrec_ros.cli.common import (
 from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import XyzRpy, require_radians
 from statrec_ros.geometry.transform_link import same_mount
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
 from statrec_ros.io.files import require_replaceable, write_atomically
+from statrec_ros.io.models import failure_of, read_model_file, save_model
 from statrec_ros.io.sources import POSED, BagCamera, Kind, kind_of
 from statrec_ros.io.view_selection import Selector
 from statrec_ros.io.views import ViewsFolder, capture_spec_of, reference_frame
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
+from statrec_ros.report.findings import numbers
 from statrec_ros.report.inspection import bag_contents, views_contents
 from statrec_ros.report.page import PAGE, describe_model, model_page
 from statrec_ros.report.summaries import SCORES, describe_evaluation, evaluation_json
@@ -38,6 +44,9 @@ from statrec_ros.training.evaluation import Case, evaluate, frame_of
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
 _SEARCHING = ("method", "distance_range", "depth", "min_score")
 _PRECISION = ("max_position_sigma", "max_angle_sigma")
+
+MAX_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
+ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
 
 
 def add_evaluate_arguments(parser: ArgumentParser) -> None:
@@ -182,3 +191,67 @@ def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
     else:
         raise InputError(f"{path} cannot be inspected", "Name a model, a views folder or a bag.")
     return contents.lines, contents.page
+
+
+def add_set_origin_arguments(parser: ArgumentParser) -> None:
+    """Declare the arguments of `set-origin`."""
+    parser.add_argument("model", type=Path, metavar="MODEL", help="The .statrec file to change.")
+    parser.add_argument(
+        "--position",
+        type=float,
+        nargs=3,
+        metavar=("X", "Y", "Z"),
+        help="In the taught object frame, in meters. Default: as it is.",
+    )
+    parser.add_argument(
+        "--rpy",
+        type=float,
+        nargs=3,
+        metavar=("R", "P", "Y"),
+        help="Turns about its fixed x, y and z axes, in radians. Default: as they are.",
+    )
+
+
+def run_set_origin(options: Namespace) -> None:
+    """Move the frame whose poses a model reports, such as to the grasp point."""
+    file = read_model_file(options.model)
+    if not file.model.is_metric:
+        raise InputError(
+            f"{options.model} reports pixels, so it has no frame to move",
+            "Teach the part from posed views, or as a flat part with --plane-frame.",
+        )
+    part = file.model.part
+    x, y, z = options.position or part.origin[:3]
+    roll, pitch, yaw = options.rpy or part.origin[3:]
+    _check_origin_units(origin := (x, y, z, roll, pitch, yaw), part)
+    moved = replace(part, origin=origin)
+    if moved != part:
+        save_model(replace(file.model, part=moved), options.model)
+    print(_description(moved))
+    if file.model.faults:
+        say(str(failure_of(file, "No node will serve it, so none will report this frame")))
+
+
+def _check_origin_units(origin: XyzRpy, part: Part) -> None:
+    position, angles = origin[:3], origin[3:]
+    reach = math.hypot(*part.center) + part.diameter / 2 + MAX_REACH
+    if not math.dist(position, part.center) <= reach:
+        raise InputError(
+            f"The position {numbers(position)} is not within {reach:.2f} m of the part",
+            "Give it in meters and in the object frame, not in millimeters or the robot's frame.",
+        )
+    require_radians(angles)
+
+
+def _description(part: Part) -> str:
+    position, angles = part.origin[:3], part.origin[3:]
+    if not any(part.origin):
+        return f"'{part.name}' reports its taught object frame."
+    text = (
+        f"'{part.name}' reports the frame at {numbers(position)} m in its taught object frame, "
+        f"with roll, pitch and yaw {numbers(angles)} rad "
+        f"({numbers(np.degrees(angles), 1)} degrees)."
+    )
+    if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
+        text += " That is off the symmetry axis, so any one of its equal places may be reported."
+    return text

@@ -21,7 +21,7 @@ COMMANDS = {
     "plan-views": "train",
     "collect": "train",
     "train": "train",
-    "set-origin": "train",
+    "set-origin": "evaluate",
     "background": "localize",
     "localize": "localize",
     "evaluate": "evaluate",

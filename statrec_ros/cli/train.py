@@ -1,6 +1,5 @@
-"""The commands that make a model: plan-views, collect, train and set-origin."""
+"""The commands that make a model: plan-views, collect and train."""
 
-import math
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -23,29 +22,15 @@ from statrec_ros.cli.common import (
 from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.part import MAX_SIDE, Part
-from statrec_ros.geometry.poses import (
-    ZERO_XYZ_RPY,
-    Pose,
-    XyzRpy,
-    from_xyz_rpy,
-    inverse,
-    require_radians,
-)
+from statrec_ros.geometry.part import MAX_SIDE
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, from_xyz_rpy, inverse
 from statrec_ros.io.calibration import read_calibration
 from statrec_ros.io.collection import collect_views, read_training_set
 from statrec_ros.io.files import Inputs, require_replaceable, write_atomically
-from statrec_ros.io.models import (
-    failure_of,
-    read_model_file,
-    require_model_path,
-    save_model,
-    train_and_save,
-)
+from statrec_ros.io.models import require_model_path, train_and_save
 from statrec_ros.io.results import PLAN, plan_text
 from statrec_ros.io.sequences import image_key, read_boxes
 from statrec_ros.io.views import ViewsFolder, capture_spec_of
-from statrec_ros.report.findings import numbers
 from statrec_ros.report.inspection import lack_of_views
 from statrec_ros.report.page import report_training
 from statrec_ros.settings import (
@@ -60,10 +45,6 @@ from statrec_ros.training.view_checks import MAX_VIEWS
 from statrec_ros.training.view_planning import AIM_FIRST, plan_views
 
 OWN_FRAME = "object"  # names the part's frame if its place is not given
-
-
-MAX_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
-ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference
 
 
 def add_plan_views_arguments(parser: ArgumentParser) -> None:
@@ -311,67 +292,3 @@ def _from_boxes(options: Namespace) -> ImageSet:
 def _require_few(count: int) -> None:
     if count > MAX_VIEWS:
         raise InputError(f"There are {count} teaching images", f"Give up to {MAX_VIEWS}.")
-
-
-def add_set_origin_arguments(parser: ArgumentParser) -> None:
-    """Declare the arguments of `set-origin`."""
-    parser.add_argument("model", type=Path, metavar="MODEL", help="The .statrec file to change.")
-    parser.add_argument(
-        "--position",
-        type=float,
-        nargs=3,
-        metavar=("X", "Y", "Z"),
-        help="In the taught object frame, in meters. Default: as it is.",
-    )
-    parser.add_argument(
-        "--rpy",
-        type=float,
-        nargs=3,
-        metavar=("R", "P", "Y"),
-        help="Turns about its fixed x, y and z axes, in radians. Default: as they are.",
-    )
-
-
-def run_set_origin(options: Namespace) -> None:
-    """Move the frame whose poses a model reports, such as to the grasp point."""
-    file = read_model_file(options.model)
-    if not file.model.is_metric:
-        raise InputError(
-            f"{options.model} reports pixels, so it has no frame to move",
-            "Teach the part from posed views, or as a flat part with --plane-frame.",
-        )
-    part = file.model.part
-    x, y, z = options.position or part.origin[:3]
-    roll, pitch, yaw = options.rpy or part.origin[3:]
-    _check_origin_units(origin := (x, y, z, roll, pitch, yaw), part)
-    moved = replace(part, origin=origin)
-    if moved != part:
-        save_model(replace(file.model, part=moved), options.model)
-    print(_description(moved))
-    if file.model.faults:
-        say(str(failure_of(file, "No node will serve it, so none will report this frame")))
-
-
-def _check_origin_units(origin: XyzRpy, part: Part) -> None:
-    position, angles = origin[:3], origin[3:]
-    reach = math.hypot(*part.center) + part.diameter / 2 + MAX_REACH
-    if not math.dist(position, part.center) <= reach:
-        raise InputError(
-            f"The position {numbers(position)} is not within {reach:.2f} m of the part",
-            "Give it in meters and in the object frame, not in millimeters or the robot's frame.",
-        )
-    require_radians(angles)
-
-
-def _description(part: Part) -> str:
-    position, angles = part.origin[:3], part.origin[3:]
-    if not any(part.origin):
-        return f"'{part.name}' reports its taught object frame."
-    text = (
-        f"'{part.name}' reports the frame at {numbers(position)} m in its taught object frame, "
-        f"with roll, pitch and yaw {numbers(angles)} rad "
-        f"({numbers(np.degrees(angles), 1)} degrees)."
-    )
-    if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
-        text += " That is off the symmetry axis, so any one of its equal places may be reported."
-    return text
