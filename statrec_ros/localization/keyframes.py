@@ -24,6 +24,7 @@ ITERATIONS = (3, 9)  # from every start, and then from the best ones
 CANDIDATES = 3
 OUTLIER = 20.0  # chi-square from which a motion counts for less, since its part may have moved
 PRIOR_SHARE = 0.5  # of a motion's weight, that the nearness to the holder has among the starts
+MIN_TILT = 0.02  # rad by which the motions must tilt a direction to show an offset along it
 ANGLE_DAMPING = 1.0  # 1/rad^2; it only holds a rotation that the motions leave open
 
 
@@ -180,6 +181,18 @@ def _axis_aligned_rotations() -> Floats:
     return np.array([rigid(matrix) for matrix in matrices if np.linalg.det(matrix) > 0])
 
 
+def _unobservable(holders: Floats) -> Floats:
+    """Return the projector (3, 3) onto the holder's directions that no motion (M, 2, 4, 4) tilts.
+
+    An offset along one, such as an orbit's axis, makes no part jump. A free fit would use
+    centimeters of it to explain a tenth of a millimeter.
+    """
+    changes = (holders[:, 1, :3, :3] - holders[:, 0, :3, :3]).reshape(-1, 3)
+    squared_tilts, directions = np.linalg.eigh(changes.T @ changes)
+    untilted = directions[:, squared_tilts < MIN_TILT**2]
+    return np.asarray(untilted @ untilted.T)
+
+
 class _Problem:
     """Robust Gauss-Newton for S mounts at once, each with its own choice of pairs."""
 
@@ -202,6 +215,8 @@ class _Problem:
             ]
         )  # (M, 2, P, 4, 3)
         self._prior = np.diag([reach**-2] * 3 + [ANGLE_DAMPING] * 3)
+        self._damping = self._prior.copy()
+        self._damping[:3, :3] += _unobservable(self._holders) / ARM_NOISE[0] ** 2
 
     def costs(self, mounts: Floats) -> Floats:
         """Of mounts that fit alike, as on an orbit at one height, the nearest costs least."""
@@ -220,9 +235,9 @@ class _Problem:
         misfits = np.square(residuals).sum(axis=-1)
         scale = np.maximum(np.quantile(misfits, 0.3, axis=1, keepdims=True), OUTLIER)
         weights = OUTLIER / scale / (1 + misfits / scale) ** 2
-        normal = np.einsum("sm,smki,smkj->sij", weights, slopes, slopes) + self._prior
+        normal = np.einsum("sm,smki,smkj->sij", weights, slopes, slopes) + self._damping
         pull = np.einsum("sm,smki,smk->si", weights, slopes, residuals)
-        pull[:, :3] += mounts[:, :3, 3] @ self._prior[:3, :3]
+        pull[:, :3] += mounts[:, :3, 3] @ self._damping[:3, :3]
         steps = -np.linalg.solve(normal, pull[..., None])[..., 0]
         return np.array([apply_step(*pair) for pair in zip(mounts, steps, strict=True)])
 

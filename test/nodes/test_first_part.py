@@ -15,7 +15,7 @@ from benchmarks.faults import calibrated_as
 from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.part import PartSpec
 from statrec_ros.geometry.poses import from_quaternion, from_rpy
-from statrec_ros.io.models import load_model
+from statrec_ros.io.models import load_model, read_model_file
 from statrec_ros.io.views import ViewsFolder
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
@@ -70,7 +70,9 @@ def test_from_a_new_part_to_fused_poses_of_two_sides(rig, tmp_path, show, assert
     def train():
         before = len(ready)
         assert rig.call("/trainer/train")[0]
-        file = load_model(Path(rig.wait("the model", lambda: ready[before:], COMPILING)[0].data))
+        file = read_model_file(
+            Path(rig.wait("the model", lambda: ready[before:], COMPILING)[0].data)
+        )
         rig.await_status("localizer", "model/part", file.digest, COMPILING)
         return file.model
 

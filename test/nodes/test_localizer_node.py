@@ -14,7 +14,7 @@ from statrec_ros.cli.main import main
 from statrec_ros.demo.scenario import COMPILING, pose_of
 from statrec_ros.geometry.poses import from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
-from statrec_ros.io.models import load_model, save_model
+from statrec_ros.io.models import load_model, read_model_file, save_model
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.simulation import cell
@@ -156,5 +156,5 @@ def test_it_does_not_switch_to_a_failed_model(rig, live_camera, elbow_file, fail
         rig.await_status("localizer", "message", "failed its verdict")
         success, message = rig.call("/localizer/reload")
         assert not success and message.startswith("Serving elbow. ")
-        assert rig.next_status("localizer")["model/elbow"] == load_model(elbow_file).digest
+        assert rig.next_status("localizer")["model/elbow"] == read_model_file(elbow_file).digest
         assert rig.call("/localizer/localize")[0]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION, fibonacci_sphere
-from statrec_ros.io.models import load_model
+from statrec_ros.io.models import read_model_file
 from statrec_ros.report.findings import BlindSpots
 from statrec_ros.report.page import model_page
 from statrec_ros.simulation.cell import teaching_views
 from statrec_ros.simulation.solids import ELBOW
-from statrec_ros.training.validation import examine
+from statrec_ros.training.validation import validate
 
 NAME = '</title><script>alert("é")</script><img src=x>'
 
@@ -34,10 +34,10 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def file(elbow_file):
-    file = load_model(elbow_file)
+    file = read_model_file(elbow_file)
     model = replace(file.model, part=replace(ELBOW.part, name=NAME, origin=(0, 0, 0.2, 0, 0, 0)))
     views = [replace(view, name=NAME) for view in teaching_views(ELBOW, 4)[:3]]
-    verdict = examine(views, model, fit=lambda *_: model)
+    verdict = validate(views, model)
     return replace(file, model=replace(model, verdict=verdict))
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from statrec_ros.geometry.poses import inverse, transform
+from statrec_ros.geometry.poses import PoseEstimate, inverse, transform
 from statrec_ros.localization.detection import Detection, Reason, Result
 from statrec_ros.report.overlay import DOUBTFUL, GOOD, draw_result
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame
@@ -9,7 +9,7 @@ from statrec_ros.simulation.solids import ELBOW
 
 
 def drawn(pose, reason=None):
-    found = Detection("elbow", 1.0, reason, pose, np.eye(6), (0.0, 0.0), 0, "axes")
+    found = Detection("elbow", 1.0, reason, (0.0, 0.0), 0, "axes", PoseEstimate(pose, np.eye(6)))
     return draw_result(Result(take_frame([]), [found]), {"elbow": ELBOW.part}).astype(int)
 
 
