@@ -35,6 +35,7 @@ from statrec_ros.simulation.cell import (
 )
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.training_set import TrainingSet
 
 ROOT = Path(__file__).parents[2]
 TAUGHT, TRUTH = ELBOW.resting(*WORKPLACE), ELBOW.resting(0.53, -0.04, 1.1)
@@ -100,7 +101,8 @@ def test_following_the_published_poses_covers_everything_and_trains(
     assert rig.set("view_collector", view_distance=0.05)[0]
     rig.play(tmp_path / f"bag{COUNT - 1}")
     rig.await_status("view_collector", "message", "does not fit")
-    assert_near(Localizer([train(views, ELBOW.part)]).localize(FRAME)[0].pose, TRUTH)
+    model = train(TrainingSet.of(views, ELBOW.part), verdict=False)
+    assert_near(Localizer([model]).localize(FRAME)[0].pose, TRUTH)
 
 
 def test_without_size_and_place_it_asks_to_be_aimed_and_then_plans(rig, show, tmp_path):

@@ -18,12 +18,12 @@ import os, sys
 from statrec_ros.nodes import localizer
 from statrec_ros.io import models
 
-def searcher(*arguments, real=models.Searcher):
+def create(*arguments, real=models.Localizer):
     if os.path.exists(sys.argv[1]):
         raise MemoryError
     return real(*arguments)
 
-models.Searcher = searcher
+models.Localizer = create
 localizer.main()
 """
 

@@ -65,7 +65,7 @@ def test_library_command_line_node_and_snapshot_give_the_same_pose(
     assert 0 < float(status["search_seconds"]) < float(status["frame_seconds"])
     assert float(status["exposure_mean"]) == pytest.approx(FRAME.image.mean() / 255, abs=0.005)
     assert float(status["exposure_clipped"]) == 0 and float(status["blur_pixels"]) < 1.5
-    assert float(status["axes_share"]) == (expected.search == "axes")
+    assert float(status["axes_share"]) == (expected.proposer == "axes")
 
 
 def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_path, elbow_file):
