@@ -2,11 +2,13 @@
 
 import re
 from contextlib import suppress
+from traceback import walk_tb
 from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
+from PIL.Image import DecompressionBombError
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.PpmImagePlugin import PpmImageFile
@@ -224,6 +226,12 @@ def check_header(file: BinaryIO, name: str = "The image") -> bool:
     for image_format in _FORMATS:
         file.seek(0)
         with suppress(SyntaxError, OSError, ValueError):  # of another format, or damaged
-            require_pixel_limit(*image_format(file).size, name)
+            try:
+                require_pixel_limit(*image_format(file).size, name)
+            except DecompressionBombError as error:  # Pillow 13 gives the size only to its check
+                check = list(walk_tb(error.__traceback__))[-1][0]
+                width, height = check.f_locals.get("size", (0, 0))
+                require_pixel_limit(width, height, name)
+                return False
             return True
     return False

@@ -21,7 +21,7 @@ from statrec_ros.simulation.cell import (
     write_bag,
 )
 from statrec_ros.simulation.solids import RAMP, prism, solid_of
-from statrec_ros.training.registration import flat_with_frame_of, with_frame_of
+from statrec_ros.training.registration import with_flat_frame_of, with_frame_of
 
 OUTLINE = np.array([(0, 0), (90, 0), (90, 20), (32, 26), (20, 62), (0, 62)])
 PLANE = ("--plane-frame", "base_link")
@@ -104,6 +104,6 @@ def test_a_found_frame_replaces_only_one_that_was_never_served(elbow_file, faile
 def test_flat_and_posed_models_do_not_share_frames(statrec, pose, elbow_file):
     assert statrec("set-origin", MODEL, *GRASP) == 0
     flat, posed = load_model(MODEL), load_model(elbow_file)
-    for inherit, earlier, model in (with_frame_of, flat, posed), (flat_with_frame_of, posed, flat):
+    for inherit, earlier, model in (with_frame_of, flat, posed), (with_flat_frame_of, posed, flat):
         with pytest.raises(InputError, match="another kind"):
             inherit(earlier, model, [])

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from statrec_ros.io.messages import BIT_DEPTHS, WINDOW, BitDepth
@@ -9,6 +9,7 @@ from statrec_ros.io.sequences import image_files, stills_of
 
 SCENE = np.random.default_rng(0).integers(0, 256, (240, 320)).astype("u2")
 DIM = SCENE // 5
+HOT = tuple(np.random.default_rng(1).integers(0, SCENE.shape, (255, 2)).T)
 
 
 def scaled(*images):
@@ -18,9 +19,10 @@ def scaled(*images):
 
 @given(
     st.sampled_from(BIT_DEPTHS),
-    st.sampled_from([np.s_[7, 9], np.s_[:2], np.s_[:, 100], np.s_[::17, ::19], np.s_[4:8, 4:8]]),
+    st.sampled_from([np.s_[7, 9], np.s_[:2], np.s_[:, 100], HOT, np.s_[4:8, 4:8]]),
     st.integers(0, 0xFFFF),
 )
+@example(8, HOT, 256)
 def test_outliers_change_no_other_pixel(bits, where, value):
     values, expected = SCENE << (bits - 8), SCENE.copy()
     values[where], expected[where] = value, min(value >> (bits - 8), 255)

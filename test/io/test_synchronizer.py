@@ -192,11 +192,11 @@ def test_an_arm_that_has_only_just_stopped_is_not_still(replay, short_tour):
 def test_images_are_freed_without_the_cycle_collector(replay, events, fault):
     gc.disable()
     try:
-        images = replay(fault(events))
-        images = [weakref.ref(synced.message) for synced in images]
-        while images:
+        released = replay(fault(events))
+        images = [weakref.ref(synced.message) for synced in released]
+        while released:
             with suppress(Dropped):
-                images.pop().frame()
+                released.pop().frame()
         assert [image() for image in images] == [None] * 6
     finally:
         gc.enable()

@@ -4,8 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from statrec_ros.errors import InputError
 from statrec_ros.io.archives import pack
-from statrec_ros.io.models import Library, WatchedModels, load_model, model_path, save_model
+from statrec_ros.io.models import (
+    Library,
+    WatchedModels,
+    load_model,
+    model_path,
+    read_model_file,
+    save_model,
+)
 from statrec_ros.localization.localizer import MAX_CLASSES
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import run_serially
@@ -26,10 +34,10 @@ def renamed(file, name):
 def test_the_folder_is_followed(watched, elbow_file, tmp_path):
     assert watched.refresh(*SETTINGS) and "no models" in watched.failure.cause
     shutil.copy(elbow_file, tmp_path)
-    assert watched.refresh(*SETTINGS) and watched.searcher and not watched.problems
+    assert watched.refresh(*SETTINGS) and watched.localizer and not watched.problems
     assert not watched.refresh(*SETTINGS) and not watched.failure
     (tmp_path / elbow_file.name).unlink()
-    assert watched.refresh(*SETTINGS) and watched.searcher is None
+    assert watched.refresh(*SETTINGS) and watched.localizer is None
 
 
 def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
@@ -39,7 +47,7 @@ def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
     watched.refresh(*SETTINGS)
     cut, twin = watched.library.refused
     assert "cut.statrec" in cut.cause and "both 'elbow'" in twin.cause
-    assert list(watched.library.parts) == ["elbow"] and watched.searcher and not watched.failure
+    assert list(watched.library.parts) == ["elbow"] and watched.localizer and not watched.failure
 
 
 def test_refused_settings_are_a_failure_until_they_are_mended(watched, elbow_file, tmp_path):
@@ -47,17 +55,25 @@ def test_refused_settings_are_a_failure_until_they_are_mended(watched, elbow_fil
     for _ in range(2):
         watched.refresh(LocalizerSettings(depth="only"), ServingSettings())
         assert "Depth alone" in watched.failure.cause
-    assert watched.refresh(*SETTINGS) and watched.searcher and not watched.failure
+    assert watched.refresh(*SETTINGS) and watched.localizer and not watched.failure
 
 
 def test_saving_again_keeps_the_previous_model_out_of_service(watched, elbow_file, tmp_path):
     path = model_path(tmp_path, "../6 é")
-    for name in ("old", "../6 é"):
-        save_model(renamed(elbow_file, name), path)
+    for view_count in (7, 8):
+        save_model(replace(renamed(elbow_file, "../6 é"), view_count=view_count), path)
     watched.refresh(*SETTINGS)
     assert list(watched.library.parts) == ["../6 é"]
     (previous,) = tmp_path.glob("*.previous")
-    assert load_model(previous).part.name == "old"
+    assert (load_model(previous).view_count, watched.library.models[0].view_count) == (7, 8)
+
+
+def test_saving_replaces_nothing_but_a_model_of_the_same_class(elbow_file, tmp_path):
+    for content in (b"my notes", elbow_file.read_bytes()):
+        (path := tmp_path / "a.statrec").write_bytes(content)
+        with pytest.raises(InputError, match="would be overwritten"):
+            save_model(renamed(elbow_file, "other"), path)
+        assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == content
 
 
 def test_too_many_classes_are_refused_unread(tmp_path):
@@ -96,8 +112,8 @@ def test_a_failed_model_is_saved_and_the_last_good_one_served(watched, elbow_fil
         assert digest_served(restarted) == good
         for (problem,) in (watched.problems, restarted.problems):
             assert "found the part in only 0 of 1" in problem.cause and good[0] in problem.cause
-    save_model(renamed(elbow_file, "better"), path)
-    assert digest_served(watched) == [load_model(path).digest] and not watched.problems
+    save_model(replace(load_model(elbow_file), view_count=99), path)
+    assert digest_served(watched) == [read_model_file(path).digest] != good and not watched.problems
 
 
 def test_a_failed_file_that_is_copied_in_does_not_replace_the_served_model(
