@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.faults import lost
-from statrec_ros.io.models import load_model
+from statrec_ros.io.models import read_model_file
 from statrec_ros.report.page import page as page_of
 from statrec_ros.report.page import report_training
 from statrec_ros.simulation.cell import INFO_TOPIC, teaching_frames, tour, write_bag
@@ -109,7 +109,7 @@ def test_every_kind_gives_a_page(statrec, short_bag, part, elbow_file, badge_fil
 
 def test_the_page_beside_a_model_is_never_that_of_an_earlier_one(elbow_file):
     path = Path(shutil.copy(elbow_file, "elbow.statrec"))
-    file, page = load_model(path), Path("elbow.statrec.html")
+    file, page = read_model_file(path), Path("elbow.statrec.html")
     report_training(file.model, path)
     assert not page.exists()
     page.write_bytes(page_of("earlier", []))
