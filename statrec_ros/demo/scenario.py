@@ -55,8 +55,8 @@ class DemoScenario:
         """
         rig, frames = self._rig, teaching_frames(solid)
         place = [*solid.resting(*WORKPLACE)[:3, 3].tolist(), 0.0, 0.0, 0.0]
-        lesson = {"name": solid.name, "size": list(solid.part.size), "object_pose": place}
-        _require(rig.set("view_collector", **lesson, symmetry=solid.symmetry, auto_capture=True))
+        spec = {"name": solid.name, "size": list(solid.part.size), "object_pose": place}
+        _require(rig.set("view_collector", **spec, symmetry=solid.symmetry, auto_capture=True))
         _require(rig.set("trainer", name=solid.name))
         for start in range(0, len(frames), IMAGE_QUEUE):
             shown = frames[start : start + IMAGE_QUEUE]

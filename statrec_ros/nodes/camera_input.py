@@ -52,7 +52,7 @@ if TYPE_CHECKING:  # the bag readers would slow the localizer's start
 
 
 class CameraInput:
-    """Calls `on_shot` for each image, once it is paired or dropped. `queue` images may queue.
+    """Calls `on_image` for each image, once it is paired or dropped. `queue` images may queue.
 
     While `wants_depth` is false, the depth topic is not subscribed to. With `replay`, the messages
     come from that.
@@ -63,12 +63,12 @@ class CameraInput:
         node: CellNode,
         settings: CameraSettings,
         target_frame: str,
-        on_shot: Callable[[SyncedImage], None],
+        on_image: Callable[[SyncedImage], None],
         queue: int,
         wants_depth: Callable[[], bool] = lambda: True,
         replay: "Replay | None" = None,
     ) -> None:
-        self.topic, self._on_shot = node.resolve_topic_name("image"), on_shot
+        self.topic, self._on_image = node.resolve_topic_name("image"), on_image
         compressed = node.resolve_topic_name("image/compressed")
         if compressed == node.resolve_topic_name("image/compressed", only_expand=True):
             compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
@@ -177,8 +177,8 @@ class CameraInput:
 
     def _release_at(self, now: float) -> None:
         self._released_at = now
-        for shot in self.synchronizer.release(now):
-            self._on_shot(shot)
+        for synced in self.synchronizer.release(now):
+            self._on_image(synced)
 
 
 class TopicMonitor:
@@ -274,7 +274,7 @@ class StaticTfMonitor:
         self._latched, self._messages, self._started = TransformBuffer(), 0, 0.0
 
     def refresh(self) -> None:
-        """Begin or end an audit, if it is time to."""
+        """Begin or end a check, if it is time to."""
         node, waited = self._node, time.monotonic() - self._started
         if self._subscription:
             complete = self._messages >= node.count_publishers(self._subscription.topic_name)

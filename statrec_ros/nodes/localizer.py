@@ -45,7 +45,7 @@ LOADING = InputError("Loading the models", "The first start also compiles the ke
 
 
 class Mailbox:
-    """Holds the newest shot only. `skipped` counts those that a newer one has replaced."""
+    """Holds the newest image only. `skipped` counts those that a newer one has replaced."""
 
     def __init__(self) -> None:
         self.skipped = 0
@@ -53,11 +53,11 @@ class Mailbox:
         self._filled = threading.Condition()
         self._idle, self._busy_until = threading.Event(), 0.0
 
-    def put(self, shot: SyncedImage) -> None:
+    def put(self, synced: SyncedImage) -> None:
         """From a callback."""
         with self._filled:
             self.skipped += self._newest is not None
-            self._newest = shot
+            self._newest = synced
             if self._idle.is_set():
                 self._idle.clear()
                 self._busy_until = time.monotonic() + RIGHT_OF_WAY
@@ -69,8 +69,8 @@ class Mailbox:
             if not self._newest:
                 self._idle.set()
             self._filled.wait_for(lambda: self._newest, seconds)
-            shot, self._newest = self._newest, None
-        return shot
+            synced, self._newest = self._newest, None
+        return synced
 
     def give_way(self) -> None:
         """Wait for a search that has just begun."""
@@ -82,7 +82,7 @@ class LocalizerDiagnostics:
     """The frame thread writes it, and callbacks read it."""
 
     def __init__(self) -> None:
-        self.tally, self.depths, self._drops = Statistics(), DepthStatistics(), Drops()
+        self.totals, self.depths, self._drops = Statistics(), DepthStatistics(), Drops()
         self.recent_drops = DropMonitor()
         self._latency = 0.0
 
@@ -90,7 +90,7 @@ class LocalizerDiagnostics:
         """Count a frame, whose result was published this many seconds after its stamp."""
         self._latency = latency
         self.depths.add(result)
-        self.tally.add(result)
+        self.totals.add(result)
 
     def drop(self, drop: Dropped) -> None:
         """Count a frame that was not searched."""
@@ -100,7 +100,7 @@ class LocalizerDiagnostics:
     @property
     def last(self) -> Result | None:
         """The result of the last frame that was searched."""
-        return self.tally.recent[-1] if self.tally.recent else None
+        return self.totals.recent[-1] if self.totals.recent else None
 
     @property
     def fallback(self) -> InputError | None:
@@ -117,7 +117,7 @@ class LocalizerDiagnostics:
     def values(self) -> dict[str, object]:
         """The counts, and the last frame's figures."""
         values: dict[str, object] = {
-            "frames": self.tally.frames,
+            "frames": self.totals.frames,
             **self._drops.by_name(),
             **self.depths.counts.copy(),
         }
@@ -125,13 +125,13 @@ class LocalizerDiagnostics:
             values["depth/scale"] = f"{self.depths.scale:.4f}"
         if self.depths.problem:
             values["depth/fault"] = self.depths.problem
-        if shift := self.tally.shift:
+        if shift := self.totals.shift:
             values["shift_metres"] = f"{shift.distance:.4f}"
             values["shift_radians"] = f"{shift.angle:.4f}"
         if last := self.last:
             values |= _figures(last) | {
                 "latency_seconds": f"{self._latency:.3f}",
-                "axes_share": f"{self.tally.axes_share:.3f}",
+                "axes_share": f"{self.totals.axes_share:.3f}",
             }
         return values
 
@@ -156,36 +156,36 @@ class BackgroundService:
 
     def __init__(self, node: CellNode) -> None:
         self._node = node
-        self._shots: list[SyncedImage] | None = None
+        self._images: list[SyncedImage] | None = None
         node.offer("~/learn_background", self._learn)
 
-    def see(self, shot: SyncedImage) -> None:
+    def see(self, synced: SyncedImage) -> None:
         """Take an image, whether or not it has a calibration and TF."""
-        if self._shots is not None and len(self._shots) < IMAGES:
-            self._shots.append(shot)
+        if self._images is not None and len(self._images) < IMAGES:
+            self._images.append(synced)
 
     async def _learn(self) -> Reply:
-        if self._shots is not None:
+        if self._images is not None:
             raise InputError("A background is being learned", "Wait for it.")
         node, outcome = self._node, Future[None]()
         own = f"{BACKGROUNDS_DIR}/{safe_name(node.get_fully_qualified_name()[1:])}"
         path = Path(node.settings[ServingSettings].background or own).expanduser()
-        shots = self._shots = []
+        images = self._images = []
         try:
-            await node.until(lambda: len(shots) == IMAGES, GATHERING)
-            node.start_worker(lambda: _work(shots.copy(), path, outcome))
+            await node.until(lambda: len(images) == IMAGES, GATHERING)
+            node.start_worker(lambda: _work(images.copy(), path, outcome))
             if not await node.until(outcome.done, LEARNING):
                 return False, "The background is still being learned."
         finally:
-            self._shots = None
+            self._images = None
         outcome.result()
         node.set_parameters([Parameter("background", value=str(path))])
         return True, str(path)
 
 
-def _work(shots: list[SyncedImage], path: Path, outcome: Future[None]) -> None:
+def _work(images: list[SyncedImage], path: Path, outcome: Future[None]) -> None:
     try:
-        learn_and_save_background([shot.decoder.decode(shot.message) for shot in shots], path)
+        learn_and_save_background([each.decoder.decode(each.message) for each in images], path)
         outcome.set_result(None)
     except InputError as error:
         outcome.set_exception(error)
@@ -207,7 +207,7 @@ class LocalizerNode(CellNode):
             self,
             self.settings[CameraSettings],
             settings.target_frame,
-            self._on_shot,
+            self._on_image,
             IMAGE_QUEUE,
             lambda: self.settings[LocalizerSettings].depth != "off",
         )
@@ -218,15 +218,15 @@ class LocalizerNode(CellNode):
         self.start_worker(self._work)
 
     def status(self) -> Status:
-        ledger = self._statistics
+        statistics = self._statistics
         values: dict[str, object] = {
             "threads": self._threads,
             "skipped": self._mailbox.skipped,
             **self._camera.monitor.values,
-            **ledger.values,
+            **statistics.values,
             **{f"model/{name}": file.digest for name, file in self._models.library.files.items()},
         }
-        message = describe_result(ledger.last) if ledger.last else "Waiting for a frame."
+        message = describe_result(statistics.last) if statistics.last else "Waiting for a frame."
         return Status(message, self._problem, values, self._warning)
 
     def give_way(self) -> None:
@@ -243,17 +243,17 @@ class LocalizerNode(CellNode):
     @property
     def _warning(self) -> InputError | None:
         """What makes its poses fewer or worse."""
-        ledger, models = self._statistics, self._models
+        statistics, models = self._statistics, self._models
         return first_of(
             None if self._reloads_done else LOADING,
             self._camera.monitor.warning,
-            ledger.recent_drops.warning,
+            statistics.recent_drops.warning,
             *models.problems,
-            *(ledger.last.warnings if ledger.last else ()),
-            ledger.fallback,
-            ledger.tally.shift_problem,
+            *(statistics.last.warnings if statistics.last else ()),
+            statistics.fallback,
+            statistics.totals.shift_problem,
             models.advice,
-            ledger.ignored_depth,
+            statistics.ignored_depth,
         )
 
     def _start_run_all(self) -> RunAll:
@@ -263,15 +263,15 @@ class LocalizerNode(CellNode):
         self.start_worker(self._search_executor.spin)
         return ThreadPool(self._search_executor.create_task, self._threads)
 
-    def _on_shot(self, shot: SyncedImage) -> None:
-        self._background.see(shot)
-        if shot.drop:
-            self._statistics.drop(shot.drop)
+    def _on_image(self, synced: SyncedImage) -> None:
+        self._background.see(synced)
+        if synced.drop:
+            self._statistics.drop(synced.drop)
         else:
-            self._mailbox.put(shot)
+            self._mailbox.put(synced)
 
     async def _localize(self) -> Reply:
-        asked_ns, recent = self.get_clock().now().nanoseconds, self._statistics.tally.recent
+        asked_ns, recent = self.get_clock().now().nanoseconds, self._statistics.totals.recent
         if not await self.until(
             lambda: recent and recent[-1].frame.stamp_ns > asked_ns, LOCALIZE_TIMEOUT
         ):
@@ -291,7 +291,7 @@ class LocalizerNode(CellNode):
         return not problems, " ".join([self._serving(), *map(str, problems)])
 
     def _snapshot(self) -> Reply:
-        if not (frames := [result.frame for result in self._statistics.tally.recent.copy()]):
+        if not (frames := [result.frame for result in self._statistics.totals.recent.copy()]):
             raise self._problem or InputError("No frame has been searched yet", "Try again later.")
         folder = Path(self._own.snapshots_dir, f"{datetime.now():%Y%m%d-%H%M%S-%f}").expanduser()
         write_snapshot(folder, frames, self._models.settings, self._models.background)
@@ -309,8 +309,8 @@ class LocalizerNode(CellNode):
                 if time.monotonic() > watched + WATCH_PERIOD:
                     watched = time.monotonic()
                     self._watch_models()
-                if shot := self._mailbox.take(WATCH_PERIOD):
-                    self._search(shot)
+                if synced := self._mailbox.take(WATCH_PERIOD):
+                    self._search(synced)
             except Dropped as drop:
                 self._statistics.drop(drop)
             except Exception as error:
@@ -341,19 +341,19 @@ class LocalizerNode(CellNode):
     def _log_traceback(self) -> None:
         self.get_logger().error(traceback.format_exc(), throttle_duration_sec=WARNING_REPEAT)
 
-    def _search(self, shot: SyncedImage) -> None:
-        if 0 < self.settings[ServingSettings].max_age < (age := self._age_of(shot)):
+    def _search(self, synced: SyncedImage) -> None:
+        if 0 < self.settings[ServingSettings].max_age < (age := self._age_of(synced)):
             raise Dropped(
                 "too_old",
                 f"The frame is {age:.2f} s old",
                 "Check that the camera and this node share a clock, or raise max_age.",
             )
-        frame, models = shot.frame(), self._models
+        frame, models = synced.frame(), self._models
         if localizer := models.localizer:
             with dropping("refused"):
                 result = localizer.process(frame)
-            self._outputs.publish(result, shot.message.header.frame_id)
-            self._statistics.add(result, self._age_of(shot))
+            self._outputs.publish(result, synced.message.header.frame_id)
+            self._statistics.add(result, self._age_of(synced))
             if fault := self._statistics.depths.problem:
                 self.get_logger().warning(fault, throttle_duration_sec=WARNING_REPEAT)
             if not any(found.pickable for found in result.detections):
@@ -361,8 +361,8 @@ class LocalizerNode(CellNode):
                 self.get_logger().info(why, throttle_duration_sec=WARNING_REPEAT)
         self._statistics.recent_drops.add(None)
 
-    def _age_of(self, shot: SyncedImage) -> float:
-        return (self.get_clock().now().nanoseconds - shot.stamp_ns) / 1e9
+    def _age_of(self, synced: SyncedImage) -> float:
+        return (self.get_clock().now().nanoseconds - synced.stamp_ns) / 1e9
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ class GuidancePublisher:
     def __init__(self, node: CellNode) -> None:
         self._node, self._pictures = node, DebugPublisher(node)
         self._next_views = node.create_publisher(PoseArray, "~/next_views", 1)
-        self._shot: SyncedImage | None = None  # the newest that has a calibration and a pose
+        self._image: SyncedImage | None = None  # the newest that has a calibration and a pose
         self._planned_for: object = None
         self.plan: Plan | None = None
         self.problem: InputError | None = None
@@ -64,13 +64,13 @@ class GuidancePublisher:
             "view_distance": f"{plan.distance:.3f}",
         }
 
-    def follow(self, collector: Collector, shot: SyncedImage, caption: str) -> None:
-        """Show a shot. The plan is made anew if the shot has changed what it depends on."""
-        self._shot = self._shot if shot.drop else shot
+    def follow(self, collector: Collector, synced: SyncedImage, caption: str) -> None:
+        """Show an image. The plan is made anew if the image has changed what it depends on."""
+        self._image = self._image if synced.drop else synced
         if self._planned_for != self._basis(collector):
             self.replan(collector)
         self._pictures.show_image(
-            shot.message.header, lambda: self._picture(collector, shot.frame(), caption)
+            synced.message.header, lambda: self._picture(collector, synced.frame(), caption)
         )
 
     def replan(self, collector: Collector) -> None:
@@ -88,27 +88,27 @@ class GuidancePublisher:
 
     def _basis(self, collector: Collector) -> object:
         settings = self._node.settings[GuidanceSettings]
-        return collector, len(collector.directions), settings, self._shot is None
+        return collector, len(collector.directions), settings, self._image is None
 
-    def _last_shot(self, collector: Collector) -> SyncedImage | None:
-        """Unless it was paired with the frame of another lesson."""
-        shot = self._shot
-        return shot if shot and shot.frame_id == collector.spec.frame.lstrip("/") else None
+    def _last_synced(self, collector: Collector) -> SyncedImage | None:
+        """Unless it was paired with the frame of another capture."""
+        synced = self._image
+        return synced if synced and synced.frame_id == collector.spec.frame.lstrip("/") else None
 
     def _plan(self, collector: Collector) -> Plan | None:
-        settings, shot = self._node.settings, self._last_shot(collector)
+        settings, synced = self._node.settings, self._last_synced(collector)
         return plan_views(
             collector.spec,
             settings[GuidanceSettings],
             collector.cameras,
-            shot.target_from_camera if shot else None,
-            shot.calibration.camera if shot and shot.calibration else None,
+            synced.target_from_camera if synced else None,
+            synced.calibration.camera if synced and synced.calibration else None,
             settings[SelectionSettings].min_view_angle,
         )
 
     def _header(self, collector: Collector) -> Header:
-        shot, now = self._last_shot(collector), self._node.get_clock().now().nanoseconds
-        return header(shot.stamp_ns if shot else now, collector.spec.frame.lstrip("/"))
+        synced, now = self._last_synced(collector), self._node.get_clock().now().nanoseconds
+        return header(synced.stamp_ns if synced else now, collector.spec.frame.lstrip("/"))
 
     def _picture(self, collector: Collector, frame: Frame, caption: str) -> Image:
         if part := self.plan.part if self.plan else collector.selector.part:
@@ -122,7 +122,7 @@ class GuidancePublisher:
 
 
 class ViewCollectorNode(CellNode):
-    """Begins a new lesson whenever the part's name, folder, box or place changes.
+    """Begins a new capture whenever the part's name, folder, box or place changes.
 
     Given a bag, it replays that to itself, and exits at its end.
     """
@@ -135,12 +135,12 @@ class ViewCollectorNode(CellNode):
             DropMonitor(),
         )
         self._last_drop: Dropped | None = None
-        self._last_shot: tuple[float, SyncedImage] | None = None
+        self._last_synced: tuple[float, SyncedImage] | None = None
         self._requests = 0
         self._current: tuple[object, Collector] | None = None
         options, settings = replay_options(), self.settings[CameraSettings]
         replay = Replay(self, options) if options.bag else None
-        self._camera = CameraInput(self, settings, "", self._on_shot, IMAGE_QUEUE, replay=replay)
+        self._camera = CameraInput(self, settings, "", self._on_image, IMAGE_QUEUE, replay=replay)
         self.offer("~/capture", self._capture)
         self.offer("~/undo", self._undo)
         self.settings.on_change = self._aim
@@ -164,11 +164,11 @@ class ViewCollectorNode(CellNode):
             values["depth/fault"] = collector.depth_fault
         warning = first_of(monitor.warning, recent.warning, self._guide.problem)
         message = " ".join(
-            map(str, filter(None, (self._tally(collector), self._guide.advice, drop)))
+            map(str, filter(None, (self._progress_line(collector), self._guide.advice, drop)))
         )
         return Status(message, monitor.problem or recent.problem, values, warning)
 
-    def _tally(self, collector: Collector) -> str:
+    def _progress_line(self, collector: Collector) -> str:
         """Return the number of views, and that of the images that never got here."""
         lost = self._camera.monitor.lost
         return _count(collector) + (f" Images lost on the way: {lost}." if lost else "")
@@ -176,46 +176,46 @@ class ViewCollectorNode(CellNode):
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
         self._camera.synchronizer.target_frame = reference_frame(self.settings[PartSettings])
-        self._last_shot = None
+        self._last_synced = None
 
     def _collector(self) -> Collector:
         """The collector for the present parameters. Raises `InputError` while they are unfit."""
         settings, synchronizer = self.settings[CollectorNodeSettings], self._camera.synchronizer
         path = Path(settings.views_dir).expanduser() / safe_name(settings.name)
-        lesson = capture_spec_of(settings.name, self.settings[PartSettings], synchronizer.rectified)
-        if not self._current or self._current[0] != (path, lesson):
+        spec = capture_spec_of(settings.name, self.settings[PartSettings], synchronizer.rectified)
+        if not self._current or self._current[0] != (path, spec):
             if self._current:
                 self._current[1].close()
                 self._current = None  # in case the new one is refused
             selection = self.settings[SelectionSettings]
-            collector = Collector(path, lesson, selection, synchronizer, self._notify)
-            self._current = ((path, lesson), collector)
+            collector = Collector(path, spec, selection, synchronizer, self._notify)
+            self._current = ((path, spec), collector)
         return self._current[1]
 
     def _notify(self, text: str) -> None:
         self.get_logger().warning(text)
 
-    def _on_shot(self, shot: SyncedImage) -> None:
-        self._last_shot, self._last_drop = (time.monotonic(), shot), shot.drop
+    def _on_image(self, synced: SyncedImage) -> None:
+        self._last_synced, self._last_drop = (time.monotonic(), synced), synced.drop
         with suppress(InputError):  # the status reports it
             collector = self._collector()
             if self._requests or self.settings[CollectorNodeSettings].auto_capture:
-                self._try(collector, shot)
-            self._guide.follow(collector, shot, _count(collector))
+                self._try(collector, synced)
+            self._guide.follow(collector, synced, _count(collector))
         unusual = drop if (drop := self._last_drop) and drop.reason not in ORDINARY else None
         self._recent_drops.add(unusual)
         if unusual:  # the next good image would clear it before any diagnostics
             self.get_logger().warning(str(unusual), throttle_duration_sec=WARNING_REPEAT)
 
-    def _try(self, collector: Collector, shot: SyncedImage) -> None:
+    def _try(self, collector: Collector, synced: SyncedImage) -> None:
         try:
-            collector.capture(shot, on_request=self._requests > 0)
+            collector.capture(synced, on_request=self._requests > 0)
         except Dropped as drop:
             self._drops.add(drop)
             self._last_drop = drop
         else:
             self._last_drop = None
-            self.get_logger().info(self._tally(collector))
+            self.get_logger().info(self._progress_line(collector))
             self.announce()
 
     def _replan(self) -> None:
@@ -242,8 +242,8 @@ class ViewCollectorNode(CellNode):
         collector = self._collector()
         before = len(collector.directions)
         self._requests += 1
-        if self._last_shot and time.monotonic() < self._last_shot[0] + FRESH:
-            self._try(collector, self._last_shot[1])
+        if self._last_synced and time.monotonic() < self._last_synced[0] + FRESH:
+            self._try(collector, self._last_synced[1])
         if len(collector.directions) == before:
             await self.until(lambda: len(collector.directions) > before, CAPTURE_TIMEOUT)
         self._requests -= 1

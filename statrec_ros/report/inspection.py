@@ -63,7 +63,7 @@ _NO_CAMERA = "It has no sensor_msgs images of a camera. Record its image and cam
 class ViewsSummary:
     """The views of one side, without their pixels but for a few."""
 
-    lesson: CaptureSpec
+    spec: CaptureSpec
     views: list[View]
     samples: list[View]
     damage: list[str]
@@ -72,7 +72,7 @@ class ViewsSummary:
     @classmethod
     def of(cls, folder: ViewsFolder) -> "ViewsSummary":
         """Every image is read."""
-        lesson, records, views, damage = folder.spec(), folder.records, [], []
+        spec, records, views, damage = folder.spec(), folder.records, [], []
         samples: list[View] = []
         for index, record in enumerate(records):
             try:
@@ -84,8 +84,8 @@ class ViewsSummary:
             if index * SAMPLES >= len(samples) * len(records):
                 samples.append(view)
         cameras = [inverse(view.camera_from_object) for view in views]
-        part = provisional(lesson, cameras, views[0].camera) if views else lesson.box
-        return cls(lesson, views, samples, damage, part)
+        part = provisional(spec, cameras, views[0].camera) if views else spec.box
+        return cls(spec, views, samples, damage, part)
 
     @property
     def blind_spots(self) -> BlindSpots | None:
@@ -99,7 +99,7 @@ class ViewsSummary:
     @property
     def obstacles(self) -> list[str]:
         """Why training would refuse the views, as far as their poses tell."""
-        if too_few := lack_of_views(len(self.views), self.lesson):
+        if too_few := lack_of_views(len(self.views), self.spec):
             return [*self.damage, too_few]
         if len(self.views) < MIN_VIEWS:  # of a later side, which only training can judge
             return self.damage
@@ -118,37 +118,37 @@ class ViewsSummary:
 
     def pictures(self) -> Iterator[tuple[Image, str]]:
         """The samples and their captions, with the box if that was given."""
-        box = self.lesson.box
+        box = self.spec.box
         for view in self.samples:
             yield draw_view(view, box, "") if box else view.image, f"View {view.name}"
 
 
-def lack_of_views(count: int, lesson: CaptureSpec) -> str:
+def lack_of_views(count: int, spec: CaptureSpec) -> str:
     """That so many are too few to train on. Empty if they may do."""
-    least = MIN_VIEWS if lesson.side == 1 else MIN_INLIERS
+    least = MIN_VIEWS if spec.side == 1 else MIN_INLIERS
     needed = f"Training needs at least {least} views, and there are {count}."
     return f"{needed} Collect about fifty." if count < least else ""
 
 
-def describe_capture(lesson: CaptureSpec) -> list[str]:
+def describe_capture(spec: CaptureSpec) -> list[str]:
     """What was said about the part."""
-    if lesson.side > 1:
+    if spec.side > 1:
         return ["Training will find how the part lies, from where these views overlap the others"]
-    box, place = lesson.part.part, lesson.pose
+    box, place = spec.part.part, spec.pose
     return [
         describe_box(box) if box else "No size was given, so training will find the box",
-        f"Its pose in '{lesson.frame}': {numbers(place)}"
+        f"Its pose in '{spec.frame}': {numbers(place)}"
         if place
-        else f"No place was given, so training will find the part in '{lesson.frame}'",
+        else f"No place was given, so training will find the part in '{spec.frame}'",
     ]
 
 
-def describe_coverage(holdings: ViewsSummary) -> Iterator[str]:
+def describe_coverage(summary: ViewsSummary) -> Iterator[str]:
     """From where the views see the part, and what would make a better model."""
-    part, spots = holdings.part, holdings.blind_spots
+    part, spots = summary.part, summary.blind_spots
     if not (part and spots):
         return
-    centers = [transform(view.camera_from_object, np.array(part.center)) for view in holdings.views]
+    centers = [transform(view.camera_from_object, np.array(part.center)) for view in summary.views]
     distances, elevations = np.linalg.norm(centers, axis=1), bearings(spots.taught)[:, 1]
     sides = _different(spots.taught)
     yield f"Distances from {distances.min():.3f} to {distances.max():.3f} m"
@@ -164,8 +164,8 @@ def describe_coverage(holdings: ViewsSummary) -> Iterator[str]:
         )
     if MIN_VIEWS <= sides < AMPLE_DIRECTIONS:
         yield "Advice: these are few directions. About fifty give a better model."
-    diameter = holdings.views[0].camera.fx * part.diameter / np.median(distances)
-    if holdings.lesson.box and diameter < SMALL_DIAMETER:
+    diameter = summary.views[0].camera.fx * part.diameter / np.median(distances)
+    if summary.spec.box and diameter < SMALL_DIAMETER:
         yield f"Advice: the box is only {diameter:.0f} pixels across. Move the camera closer."
 
 
@@ -185,12 +185,12 @@ class Contents:
 
     title: str
     lines: list[str]
-    holdings: dict[str, ViewsSummary]
+    summaries: dict[str, ViewsSummary]
 
     def page(self) -> bytes:
         """The lines, with a map and some pictures of each set of views."""
         sections = [section("What is there", "", lines(self.lines), wide=True)]
-        for title, each in self.holdings.items():
+        for title, each in self.summaries.items():
             if spots := each.blind_spots:
                 sky = coverage_map(spots)
                 sections.append(section(f"Directions: {title}", SKY, sky, wide=True))
@@ -209,16 +209,16 @@ def train_command(source: Path, name: str, *flags: str) -> str:
 
 def views_contents(folder: ViewsFolder) -> Contents:
     """Of each side on which the part has lain."""
-    text, obstacles, holdings, name = [], [], {}, folder.spec().part.name
+    text, obstacles, summaries, name = [], [], {}, folder.spec().part.name
     for side in (folder, *folder.later_sides()):
-        each = holdings[side.path.resolve().name] = ViewsSummary.of(side)
-        kind = "rectified" if each.lesson.rectified else "unrectified"
+        each = summaries[side.path.resolve().name] = ViewsSummary.of(side)
+        kind = "rectified" if each.spec.rectified else "unrectified"
         text.append(f"Views {side.path}: {len(each.views)} {kind} images of '{name}'")
-        text += [*describe_capture(each.lesson), *describe_coverage(each)]
+        text += [*describe_capture(each.spec), *describe_coverage(each)]
         where = "" if side is folder else f"{side.path}: "
         obstacles += [f"{where}{obstacle}" for obstacle in each.obstacles]
     text += describe_readiness(obstacles, train_command(folder.path, name))
-    return Contents(f"Views of {name}", text, holdings)
+    return Contents(f"Views of {name}", text, summaries)
 
 
 def inventory(bag: Bag) -> tuple[list[str], dict[str, Any], Links]:
@@ -312,15 +312,15 @@ def _chain(frame: str, links: Links, length: int) -> str:
 def bag_contents(bag: Bag) -> Contents:
     """What is there, and for each camera what teaching makes of it."""
     lines, firsts, links = inventory(bag)
-    holdings, cameras = {}, camera_topics(bag)
+    summaries, cameras = {}, camera_topics(bag)
     for topic in cameras:
         fixed = _fixed_frame(firsts[topic].header.frame_id.lstrip("/"), links)
         flags = ["--image-topic", topic] if cameras[1:] else []
         flags += ["--fixed-frame", fixed] if fixed != PartSettings.fixed_frame else []
         lines.append(f"Teaching from {topic}, with the part at rest in '{fixed}'")
         try:
-            holdings[topic], drops = _collected(bag, topic, fixed)
-            told, obstacles = _teaching(holdings[topic], drops)
+            summaries[topic], drops = _collected(bag, topic, fixed)
+            told, obstacles = _teaching(summaries[topic], drops)
         except InputError as error:
             told, obstacles = [], [str(error)]
         if all(static for _, static in links.values()):
@@ -329,7 +329,7 @@ def bag_contents(bag: Bag) -> Contents:
         lines += [f"  {line}" for line in told]
     if not cameras:
         lines += describe_readiness([_NO_CAMERA], "")
-    return Contents(f"Bag {bag.path.resolve().name}", lines, holdings)
+    return Contents(f"Bag {bag.path.resolve().name}", lines, summaries)
 
 
 def _fixed_frame(camera: str, links: Links) -> str:
@@ -346,27 +346,25 @@ def _fixed_frame(camera: str, links: Links) -> str:
 def _collected(bag: Bag, topic: str, fixed: str) -> tuple[ViewsSummary, Drops]:
     """What `statrec collect` would keep, if it were told nothing about the part."""
     camera, drops = BagCamera(bag, CameraSettings(), fixed, topic, depth_topic=None), Drops()
-    lesson = capture_spec_of("part", PartSettings(fixed_frame=fixed), camera.synchronizer.rectified)
+    spec = capture_spec_of("part", PartSettings(fixed_frame=fixed), camera.synchronizer.rectified)
     with TemporaryDirectory() as scratch:
-        collector = Collector(
-            Path(scratch), lesson, SelectionSettings(), camera.synchronizer, print
-        )
-        collector.folder.begin(lesson)
-        for shot in camera:
+        collector = Collector(Path(scratch), spec, SelectionSettings(), camera.synchronizer, print)
+        collector.folder.begin(spec)
+        for synced in camera:
             try:
-                collector.capture(shot)
+                collector.capture(synced)
             except Dropped as drop:
                 drops.add(drop)
         return ViewsSummary.of(collector.folder), drops
 
 
-def _teaching(holdings: ViewsSummary, drops: Drops) -> tuple[list[str], list[str]]:
+def _teaching(summary: ViewsSummary, drops: Drops) -> tuple[list[str], list[str]]:
     """Lines about the views, and what is missing: if images were dropped, first of all why."""
-    kept, obstacles = len(holdings.views), holdings.obstacles
+    kept, obstacles = len(summary.views), summary.obstacles
     count = f"{kept} of {kept + drops.counts.total()} images make views"
     if fault := drops.setup_fault():
         obstacles = [str(fault), *obstacles[: bool(kept)]]
     elif obstacles and drops.counts:
         obstacles = [f"Images were left out. {drops.commonest()}", *obstacles[: bool(kept)]]
     left_out = f"; left out {drops}" if drops.counts else ""
-    return [f"{count}{left_out}", *describe_coverage(holdings)], obstacles
+    return [f"{count}{left_out}", *describe_coverage(summary)], obstacles

@@ -106,16 +106,16 @@ def describe_file(file: ModelFile) -> list[str]:
 
 def describe_object_frame(model: Model) -> list[str]:
     """What was found in place of being given, as the flags that would give it."""
-    site, part = model.found_placement, model.part
-    if site is None:
+    placement, part = model.found_placement, model.part
+    if placement is None:
         return []
     size, center, place, table = (
         fixed(values, FOUND_DECIMALS)
-        for values in (part.size, part.center, site.place, model.support_plane.height)
+        for values in (part.size, part.center, placement.place, model.support_plane.height)
     )
-    lines = [f"Found the box: --size {size} --center {center}"] if site.found_box else []
-    if site.found_frame:
-        lines.append(f"Found the part in '{site.frame}': --object-pose {place}")
+    lines = [f"Found the box: --size {size} --center {center}"] if placement.found_box else []
+    if placement.found_frame:
+        lines.append(f"Found the part in '{placement.frame}': --object-pose {place}")
     return [*lines, f"The table is at z = {table} in the object frame."]
 
 

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import count, cycle
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)
 SWING = 0.14 * np.r_[[0] * 10, 1:6, 4:-1:-1, [0] * 10]  # rad; the arm rests, swings, and rests
-MOST_GROWTH = 8  # MiB; a leak of the model at each reload would be 70 in the last two thirds
+MAX_GROWTH = 8  # MiB; a leak of the model at each reload would be 70 in the last two thirds
 
 
 def spoil_quaternion(message):
@@ -64,10 +65,15 @@ def test_no_crash_no_wrong_pose_and_flat_memory(rig, tmp_path, elbow_file, asser
     poses = rig.listen(PoseStamped, "/localizer/pose")
     views = {a: take_frame([(ELBOW, TRUTH)], looking_at(azimuth=2.6 + a)) for a in set(SWING)}
     frames, names = [views[angle] for angle in SWING], list(FAULTS)
+    rng = np.random.default_rng(0)  # for sensor noise: an image that comes twice counts as frozen
 
     def play(number, fault):
         shutil.rmtree(bag, ignore_errors=True)
-        write_bag(bag, fault(film(frames, START_NS + number * len(frames) * FRAME_NS)))
+        live = [
+            replace(f, image=f.image ^ rng.integers(2, size=f.image.shape, dtype="u1"))
+            for f in frames
+        ]
+        write_bag(bag, fault(film(live, START_NS + number * len(frames) * FRAME_NS)))
         rig.play(bag)
 
     end, memory = time.monotonic() + request.config.getoption("soak_seconds"), []
@@ -93,4 +99,4 @@ def test_no_crash_no_wrong_pose_and_flat_memory(rig, tmp_path, elbow_file, asser
     third = len(memory) // 3
     print(f"{len(memory)} rounds; MiB:", np.round(memory[:: len(names)]), by_fault, status)
     if len(memory) >= LOOP:
-        assert max(memory[-third:]) < max(memory[:third]) + MOST_GROWTH
+        assert max(memory[-third:]) < max(memory[:third]) + MAX_GROWTH
