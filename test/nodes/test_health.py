@@ -18,10 +18,10 @@ import os, sys
 from statrec_ros.nodes import localizer
 from statrec_ros.io import models
 
-def create(*arguments, real=models.Localizer):
+def create(*arguments, real=models.Localizer, **keywords):
     if os.path.exists(sys.argv[1]):
         raise MemoryError
-    return real(*arguments)
+    return real(*arguments, **keywords)
 
 models.Localizer = create
 localizer.main()
