@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate, pairwise
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from threading import Lock
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -93,7 +93,8 @@ class ThreadPool:
     def __init__(self, submit: Callable[[Callable[[], None]], object], threads: int) -> None:
         self._submit, self._workers = submit, threads - 1
         self._waiting = deque[tuple[int, Callable[[], Any], SimpleQueue[_TaskResult]]]()
-        self._wakeups = SimpleQueue[None]()
+        # Before Python 3.13, a `SimpleQueue` that is woken after its timeout can wait forever.
+        self._wakeups = Queue[None]()
         self._idle_slots = deque(range(self._workers))
 
     def __call__(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
