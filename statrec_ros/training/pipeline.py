@@ -63,8 +63,7 @@ def train(
     data = data if name is None else data.renamed(name)
     if isinstance(data, ImageSet):
         return with_flat_frame_of(earlier, learn_from_images(data, progress), data.frames)
-    named = [replace(view, name=view.name or str(index)) for index, view in enumerate(data.views)]
-    job = Job(replace(data, views=named), earlier, others, verdict, notify)
+    job = Job(replace(data, views=_uniquely_named(data.views)), earlier, others, verdict, notify)
     _run(STEPS, job, progress)
     progress(1.0, "Done")
     return job.model
@@ -229,6 +228,16 @@ STEPS = (
     Step(keep_reported_frame, lambda _: 0),
     Step(give_verdict, lambda job: 1.5 * job.wants_verdict),
 )
+
+
+def _uniquely_named(views: Sequence[View]) -> list[View]:
+    """The steps change the views' poses, and so know them by their names."""
+    named: dict[str, View] = {}
+    for index, view in enumerate(views):
+        name = view.name or str(index)
+        name = f"{name} (view {index})" if name in named else name
+        named[name] = replace(view, name=name)
+    return list(named.values())
 
 
 def _measure(job: Job, views: Sequence[View], progress: Progress) -> None:

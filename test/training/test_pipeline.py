@@ -1,18 +1,30 @@
+from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 import pytest
 
 from statrec_ros.errors import Cancelled, InputError
-from statrec_ros.geometry.part import CONTINUOUS
-from statrec_ros.geometry.poses import from_rpy, rigid, transform
+from statrec_ros.geometry.part import CONTINUOUS, PartSpec
+from statrec_ros.geometry.poses import (
+    ZERO_XYZ_RPY,
+    distance_between,
+    from_rpy,
+    from_xyz_rpy,
+    inverse,
+    rigid,
+    transform,
+)
 from statrec_ros.io.models import load_model
 from statrec_ros.point_mixture.states import RELIABLE, state_reliability
 from statrec_ros.simulation.cell import CAMERA, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW, Solid
+from statrec_ros.training import pipeline, reconstruction
+from statrec_ros.training.bounding_box import estimate_box
 from statrec_ros.training.pipeline import train
-from statrec_ros.training.training_set import TrainingSet
+from statrec_ros.training.training_set import CaptureSpec, TrainingSet
 
 PART = ELBOW.part
 
@@ -171,3 +183,46 @@ def test_progress_rises_and_can_cancel(views):
         train(TrainingSet.of(views, PART), progress=progress)
     assert len(fractions) > 30
     assert fractions == sorted(fractions)
+
+
+def test_no_step_runs_twice_for_a_given_box(views):
+    heavy = (
+        patch.object(owner, name, wraps=getattr(owner, name))
+        for owner, name in (
+            (pipeline, "estimate_box"), (pipeline, "with_robot_corrected"), (pipeline, "validate"),
+            (reconstruction, "learn_hull_and_colors"), (reconstruction, "train_posed"),
+        )
+    )  # fmt: skip
+    with ExitStack() as stack:
+        box, robot, validate, hull, appearance = map(stack.enter_context, heavy)
+        held = len(train(TrainingSet.of(views, PART)).verdict.trials)
+    assert box.call_count == robot.call_count == validate.call_count == 1
+    for step in hull, appearance:  # for the model, and for the hold-out model
+        assert [len(call.args[0]) for call in step.call_args_list] == [36, 36 - held]
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_a_box_that_a_wrong_hand_eye_transform_has_swollen_is_measured_again(views, placed):
+    error = from_rpy((0.004, -0.003, 0.002), 0.012, -0.01, 0.015)
+    base_from_part = np.eye(4) if placed else from_rpy((0.5, -0.1, 0.03), 0, 0, 0.4)
+    exact = [moved(view, inverse(base_from_part)) for view in views]
+    given = [replace(v, camera_from_object=inverse(error) @ v.camera_from_object) for v in exact]
+    spec = CaptureSpec(PartSpec("elbow"), "base_link", ZERO_XYZ_RPY if placed else None, True)
+    model = train(TrainingSet(spec, given))
+    swollen, tight = (estimate_box(each, spec.part, placed).part for each in (given, exact))
+    assert model.part.size == pytest.approx(tight.size, abs=5e-4)
+    assert np.prod(swollen.size) > 1.5 * np.prod(tight.size)
+    assert model.hand_eye.significant and model.set_aside == ()
+    assert distance_between(model.hand_eye.correction, inverse(error)) < 7e-4
+    assert model.verdict.passed and all(trial.pickable for trial in model.verdict.trials)
+    part_from_object = inverse(base_from_part) @ from_xyz_rpy(model.found_placement.place)
+    states = model.octaves[0].subset(state_reliability(model.octaves[0]) > RELIABLE)
+    assert np.median(to_nearest_edge(transform(part_from_object, states.means))) < 3e-4
+
+
+def test_a_view_is_set_aside_although_another_has_its_name(views):
+    wrong = from_rpy((0.012, -0.01, 0.005), 0.1, 0, 0.3)
+    given = [replace(v, name=str(i % 18)) for i, v in enumerate(views)]
+    given[20] = moved(given[20], wrong)
+    model = train(TrainingSet.of(given, PART), verdict=False)
+    assert (model.view_count, model.set_aside) == (35, ("2 (view 20)",))
