@@ -72,8 +72,8 @@ def test_a_lone_part_is_found_from_anywhere_in_any_light(localizer, assert_near,
     assert_near(found.pose, truth)
 
 
-def test_the_covariance_is_of_the_errors_size(localizer):
-    distances = []
+def test_the_covariance_is_of_the_errors_size(elbow):
+    localizer, distances = Localizer([elbow], replace(UNTRACKED, hand_eye_uncertainty=(0, 0))), []
     for step in range(20):
         (found,) = localizer.localize(
             take_frame([(ELBOW, HERE)], looking_at(azimuth=0.31 * step), step)
@@ -81,9 +81,9 @@ def test_the_covariance_is_of_the_errors_size(localizer):
         turn = Rotation.from_matrix(found.pose[:3, :3] @ HERE[:3, :3].T).as_rotvec()
         error = np.concatenate([found.pose[:3, 3] - HERE[:3, 3], turn])
         distances.append(error @ np.linalg.solve(found.covariance, error))
-    assert (
-        0.1 < np.median(distances) < 12
-    )  # 5.3 is exact, but rendered edges are cleaner than real ones
+    # The median of an exact covariance is 5.3, but rendered edges are cleaner than real ones.
+    assert 0.25 < np.median(distances) < 0.9
+    assert 5.3 < max(distances) < 16.8  # 99% for six parameters
 
 
 def test_several_instances_and_classes_are_found_but_no_stranger(localizer, assert_near):
