@@ -71,7 +71,8 @@ def test_examples_import_what_exists(page):
     for block in examples_of(page):
         for statement in ast.parse(block).body:
             if ast.unparse(statement).startswith("from statrec_ros"):
-                assert all(resolve_name(f"{statement.module}:{a.name}") for a in statement.names)
+                module = resolve_name(statement.module)
+                assert all(hasattr(module, alias.name) for alias in statement.names)
 
 
 def test_the_orthographic_example_finds_the_pose():
