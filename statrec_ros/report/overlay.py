@@ -27,8 +27,7 @@ from statrec_ros.io.files import (
 )
 from statrec_ros.io.images import read_image
 from statrec_ros.localization.detection import Detection, ImagePose, Reason, Result, object_pose
-from statrec_ros.training.view_planning import Plan
-from statrec_ros.training.view_sphere import camera_roll
+from statrec_ros.training.view_planning import Plan, camera_roll
 
 Color = tuple[int, int, int]
 GOOD: Color = (80, 220, 80)  # BGR

@@ -15,8 +15,7 @@ from statrec_ros.report.overlay import COVERED, MISSING, NEXT, draw_plan
 from statrec_ros.settings import GuidanceSettings
 from statrec_ros.simulation.cell import CAMERA, looking_at
 from statrec_ros.training.training_set import CaptureSpec
-from statrec_ros.training.view_planning import plan_views
-from statrec_ros.training.view_sphere import short_tour
+from statrec_ros.training.view_planning import plan_views, short_tour
 
 PART = Part("block", (0.1, 0.07, 0.04), (0.01, -0.02, 0.02))
 PLACE = from_rpy((0.5, 0.1, 0.0), 0.1, -0.2, 0.7)
