@@ -1,4 +1,4 @@
-"""The view sphere, the directions that a training set still lacks, and the camera poses for them."""
+"""The view sphere, the directions that a training set lacks, and the camera poses for them."""
 
 import math
 from collections.abc import Sequence
