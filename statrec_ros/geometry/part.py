@@ -4,30 +4,43 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, XyzRpy, from_rpy, from_xyz_rpy
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, XyzRpy, from_rpy, from_xyz_rpy, rigid
 from statrec_ros.geometry.vectors import (
     Triple,
     Vector,
+    cross,
     dot,
     rotate_vector,
     subtract,
     transform_point,
+    unit_vectors,
 )
 from statrec_ros.jit.decorators import inline_kernel
 
 CONTINUOUS = 0
-"""The `symmetry` of a part that looks the same after any rotation about z."""
+"""The `symmetry` of a part that looks the same after any rotation about its axis."""
 MAX_SYMMETRY = 360  # a part with a higher order is round
 MAX_SIDE = 10.0  # m; a larger box was given in millimeters
 
 SAME_ANGLE = np.radians(8.0)  # within which two poses are the same to a gripper
 SAME_POSITION = 0.08  # box diagonals, likewise
+_FLIPS = np.array([[1, 1, 1], [1, -1, -1]])  # no rotation, and half a turn about x
+
+
+class PackedSymmetry(NamedTuple):
+    """A part's symmetry, in the form that kernels take."""
+
+    order: int
+    axis: Triple
+    across: Triple
+    flips: bool  # whether half a turn about `across` is one too
 
 
 @dataclass(frozen=True)
@@ -35,8 +48,9 @@ class Part:
     """A part's name, its bounding box in the object frame, and its symmetry.
 
     The object frame's z points up from the table. `symmetry` is the number of equal-looking
-    rotations about the z axis through the box's center. `origin` is the frame whose poses are
-    reported: x, y, z, roll, pitch and yaw.
+    rotations about `axis`, through the box's center. If the part also looks the same end for end,
+    `flip` is the axis of that half turn. `origin` is the frame whose poses are reported:
+    x, y, z, roll, pitch and yaw.
     """
 
     name: str
@@ -44,6 +58,8 @@ class Part:
     center: Triple = (0.0, 0.0, 0.0)
     symmetry: int = 1
     origin: XyzRpy = ZERO_XYZ_RPY
+    axis: Triple = (0.0, 0.0, 1.0)
+    flip: Triple | None = None
 
     def __post_init__(self) -> None:
         if not self.name.strip():
@@ -65,12 +81,32 @@ class Part:
                 f"The symmetry is {self.symmetry}",
                 f"Give an order from 1 (none) to {MAX_SYMMETRY}, or 'continuous'.",
             )
+        units = np.array([self.axis, *filter(None, [self.flip])])
+        if not np.allclose(units @ units.T, np.eye(len(units))) or (
+            self.flip and self.symmetry == 1
+        ):
+            raise InputError(
+                f"The symmetry's axes are {units.tolist()}", "Give perpendicular unit vectors."
+            )
         object.__setattr__(self, "center", tuple(map(float, self.center)))  # as kernels take it
 
     @cached_property
     def object_from_reported(self) -> Pose:
         """The pose of the reported frame, `origin`, as a matrix."""
         return from_xyz_rpy(self.origin)
+
+    @cached_property
+    def symmetry_frame(self) -> Floats:
+        """The axes (3, 3) of a frame whose z is `axis`, and whose x is any `flip`, as columns."""
+        other = np.eye(3)[1 if abs(self.axis[1]) < 0.9 else 2]
+        x = np.array(self.flip) if self.flip else unit_vectors(np.cross(other, self.axis))
+        return np.column_stack([x, np.cross(self.axis, x), self.axis])
+
+    @cached_property
+    def packed_symmetry(self) -> PackedSymmetry:
+        """The symmetry, as kernels take it."""
+        across, _, axis = map(triple, self.symmetry_frame.T)
+        return PackedSymmetry(self.symmetry, axis, across, bool(self.flip))
 
     @cached_property
     def diameter(self) -> float:
@@ -126,36 +162,57 @@ class PartSpec:
 
     def with_box(self, size: ArrayLike, center: ArrayLike) -> Part:
         """Return the part with this bounding box."""
-        return Part(self.name, _triple(size), _triple(center), self.symmetry)
+        return Part(self.name, triple(size), triple(center), self.symmetry)
 
 
-def _triple(values: ArrayLike) -> Triple:
+def triple(values: ArrayLike) -> Triple:
+    """Return three numbers as a tuple of floats, as kernels take them."""
     x, y, z = np.asarray(values, float).tolist()
     return x, y, z
 
 
 def _wrapped(angle: Floats | float, order: int) -> Floats:
-    """Return what is left of a rotation about z after the nearest symmetric one is taken off."""
+    """Return what is left of a rotation about the axis, less the nearest symmetric one."""
     if order == CONTINUOUS:
         return np.zeros_like(angle)
     period = 2 * np.pi / order
     return np.asarray(angle - period * np.round(angle / period))
 
 
-def direction_angles(first: Floats, second: Floats, order: int) -> Floats:
+def direction_angles(first: Floats, second: Floats, part: Part) -> Floats:
     """Return the angle (N, M) between each of `first` and each of `second`, up to symmetry."""
-    azimuths = [np.arctan2(d[:, 1], d[:, 0]) for d in (first, second)]
-    horizontal = np.outer(*(np.hypot(d[:, 0], d[:, 1]) for d in (first, second)))
-    yaw = _wrapped(azimuths[0][:, None] - azimuths[1], order)
-    return np.arccos(np.clip(np.outer(first[:, 2], second[:, 2]) + horizontal * np.cos(yaw), -1, 1))
+    a, cosines = first @ part.symmetry_frame, []
+    for b in (second @ part.symmetry_frame * signs for signs in _FLIPS[: 1 + bool(part.flip)]):
+        azimuths = [np.arctan2(d[:, 1], d[:, 0]) for d in (a, b)]
+        across = np.outer(*(np.hypot(d[:, 0], d[:, 1]) for d in (a, b)))
+        spin = _wrapped(azimuths[0][:, None] - azimuths[1], part.symmetry)
+        cosines.append(np.outer(a[:, 2], b[:, 2]) + across * np.cos(spin))
+    return np.arccos(np.clip(np.max(cosines, axis=0), -1, 1))
 
 
 def nearest_equivalent(pose: Pose, reference: Pose, part: Part) -> Pose:
     """Return the symmetric equivalent of `pose` whose orientation is nearest to `reference`."""
-    relative = pose[:3, :3].T @ reference[:3, :3]
-    return _rotate_symmetrically(
-        pose, np.arctan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1]), part
-    )
+    return _best_equivalent(pose, reference[:3, :3], part)
+
+
+def canonical_pose(pose: Pose, part: Part, up: float = 1.0) -> Pose:
+    """Return the symmetric equivalent whose z is nearest to `up` times the parent's; then its x."""
+    return _best_equivalent(pose, np.diag([1e-3, 0.0, up]), part)
+
+
+def _best_equivalent(pose: Pose, wanted: Floats, part: Part) -> Pose:
+    """Return the equivalent whose rotation has the largest inner product with a 3x3 matrix."""
+    if part.symmetry == 1:
+        return pose
+    frame, rotations = part.symmetry_frame, []
+    relative = frame.T @ pose[:3, :3].T @ wanted @ frame
+    for signs in _FLIPS[: 1 + bool(part.flip)]:
+        (a, b, _), (c, d, _), _ = (relative * signs).tolist()
+        spin = math.atan2(c - b, a + d)
+        spin -= float(_wrapped(spin, part.symmetry))
+        rotations.append(from_rpy((0, 0, 0), 0, 0, spin)[:3, :3] * signs)
+    rotation = frame @ max(rotations, key=lambda each: np.vdot(each, relative)) @ frame.T
+    return pose @ rigid(rotation, part.center - rotation @ part.center)
 
 
 def same_pose(first: Pose, second: Pose, part: Part) -> bool:
@@ -163,7 +220,7 @@ def same_pose(first: Pose, second: Pose, part: Part) -> bool:
     near = same_position(
         transform_point(first, part.center), transform_point(second, part.center), part.diameter
     )
-    return near and same_orientation(first, second, part.symmetry)
+    return near and same_orientation(first, second, part.packed_symmetry)
 
 
 @inline_kernel
@@ -174,27 +231,16 @@ def same_position(first: Vector, second: Vector, diameter: float) -> bool:
 
 
 @inline_kernel
-def same_orientation(a: Pose, b: Pose, order: int) -> bool:
+def same_orientation(a: Pose, b: Pose, symmetry: PackedSymmetry) -> bool:
     """Return whether two orientations are the same to a gripper, up to symmetry."""
-    along = dot(a[:, 0], b[:, 0]) + dot(a[:, 1], b[:, 1])
-    across = dot(a[:, 1], b[:, 0]) - dot(a[:, 0], b[:, 1])
-    if order == CONTINUOUS:
+    ax, az = rotate_vector(a, symmetry.across), rotate_vector(a, symmetry.axis)
+    bx, bz = rotate_vector(b, symmetry.across), rotate_vector(b, symmetry.axis)
+    sign = -1.0 if symmetry.flips and dot(az, bz) < 0 else 1.0
+    ay, by = cross(az, ax), cross(bz, bx)
+    along, across = dot(ax, bx) + sign * dot(ay, by), dot(ay, bx) - sign * dot(ax, by)
+    if symmetry.order == CONTINUOUS:
         along = np.sqrt(along**2 + across**2)
-    elif order > 1:
-        yaw, period = np.arctan2(across, along), 2 * np.pi / order
-        along = np.sqrt(along**2 + across**2) * np.cos(yaw - period * np.rint(yaw / period))
-    return bool(along + dot(a[:, 2], b[:, 2]) - 1 > 2 * np.cos(SAME_ANGLE))
-
-
-def canonical_pose(pose: Pose, part: Part) -> Pose:
-    """Return the symmetric equivalent of `pose` whose x axis is nearest to the parent frame's."""
-    return _rotate_symmetrically(pose, np.arctan2(pose[0, 1], pose[0, 0]), part)
-
-
-def _rotate_symmetrically(pose: Pose, wanted: float, part: Part) -> Pose:
-    """Return `pose` after the symmetric rotation about z that is nearest to the angle `wanted`."""
-    if part.symmetry == 1:
-        return pose
-    yaw = from_rpy((0, 0, 0), 0, 0, float(wanted - _wrapped(wanted, part.symmetry)))
-    yaw[:3, 3] = part.center - yaw[:3, :3] @ part.center
-    return pose @ yaw
+    elif symmetry.order > 1:
+        spin, period = np.arctan2(across, along), 2 * np.pi / symmetry.order
+        along = np.sqrt(along**2 + across**2) * np.cos(spin - period * np.rint(spin / period))
+    return bool(along + sign * dot(az, bz) - 1 > 2 * np.cos(SAME_ANGLE))

@@ -34,9 +34,9 @@ RECORDS: dict[type, dict[str, str]] = {
     Model: _keys(
         "part pose_space view_count appearance octaves palette hull appearance_box repeatability "
         "distances set_aside symmetry_found support_plane ranges found_placement hand_eye verdict "
-        "reference resolution crisp"
+        "near_symmetries reference resolution crisp"
     ),
-    Part: _keys("name size center symmetry origin"),
+    Part: _keys("name size center symmetry origin axis flip"),
     States: _keys("means covariances tangents weights directions resolution history"),
     AppearanceModel: _keys(
         "grids basis background options freedom reference radius scale_range upright "

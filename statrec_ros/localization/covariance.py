@@ -91,7 +91,8 @@ def _spin_projection(pose: Pose, part: Part) -> Floats:
     """The projection (6, 6) of a step onto the spin about a continuous symmetry's axis, if any."""
     free = np.zeros((6, 6))
     if part.symmetry == CONTINUOUS:
-        free[3:, 3:] = pose[:3, 2, None] * pose[:3, 2]
+        axis = pose[:3, :3] @ part.axis
+        free[3:, 3:] = axis[:, None] * axis
     return free
 
 
@@ -140,7 +141,8 @@ def hand_eye_covariance(camera_from_object: Pose, sigmas: tuple[float, float]) -
 
 def largest_sigmas(covariance: Floats, pose: Pose, part: Part) -> tuple[float, float]:
     """Return the largest standard deviations of position and angle, a free spin excepted."""
-    angles = pose[:3, :3].T @ covariance[3:, 3:] @ pose[:3, :3]
+    frame = pose[:3, :3] @ part.symmetry_frame
+    angles = frame.T @ covariance[3:, 3:] @ frame
     axes = 2 if part.symmetry == CONTINUOUS else 3
     position, angle = (
         np.linalg.eigvalsh(block)[-1] for block in (covariance[:3, :3], angles[:axes, :axes])

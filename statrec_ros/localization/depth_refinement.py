@@ -47,7 +47,7 @@ def _symmetric(measurement: LinearMeasurement, part: Part, pose: Pose) -> Linear
     """A round part's spin shows in no depth, though noisy planes seem to tell it."""
     if part.symmetry != CONTINUOUS:
         return measurement
-    return measurement.marginalized(np.concatenate([np.zeros(3), pose[:3, 2]]))
+    return measurement.marginalized(np.concatenate([np.zeros(3), pose[:3, :3] @ part.axis]))
 
 
 def _reading(estimate: PoseEstimate, measurement: LinearMeasurement, scale: float) -> Scale:

@@ -248,7 +248,7 @@ def _is_alike(known: KnownClass, pose: Pose, other: EdgeHypothesis) -> bool:
         project_to_depth(transform_point(p, part.center), pose[2, 3]) for p in (pose, other.pose)
     )
     return same_position(first, second, part.diameter) and same_orientation(
-        pose, other.pose, part.symmetry
+        pose, other.pose, part.packed_symmetry
     )
 
 

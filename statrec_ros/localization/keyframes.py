@@ -29,11 +29,12 @@ ANGLE_DAMPING = 1.0  # 1/rad^2; it only holds a rotation that the motions leave 
 
 
 def landmarks_of(camera_from_object: Pose, part: Part) -> Floats:
-    """Return the part's center, z axis and x axis as homogeneous columns (4, 3).
+    """Return the part's center, symmetry axis and x axis as homogeneous columns (4, 3).
 
-    All symmetric equals of the pose have the same ones, since a symmetric part's x is left zero.
+    All its symmetric equivalents have the same ones: an axis that a symmetry changes is zero.
     """
-    columns = [(*part.center, 1), (0, 0, 1, 0), (part.symmetry == 1, 0, 0, 0)]
+    axis = np.zeros(3) if part.flip else part.axis
+    columns = [(*part.center, 1), (*axis, 0), (part.symmetry == 1, 0, 0, 0)]
     return camera_from_object @ np.array(columns, float).T
 
 

@@ -32,7 +32,7 @@ from statrec_ros.localization.covariance import (
 from statrec_ros.localization.detection import Detection, Reason, Rival
 from statrec_ros.localization.fusion import PoseMeasurement
 from statrec_ros.localization.hypothesis import Hypothesis, Instance, Scorer
-from statrec_ros.localization.tracking import Track, is_on_robot
+from statrec_ros.localization.tracking import Track, is_on_robot, up_sign
 from statrec_ros.model import MAX_RESTING_TILT, SupportPlane
 from statrec_ros.settings import LocalizerSettings
 
@@ -155,10 +155,10 @@ class _View:
         return at_reported_frame(estimate, part)
 
     def rival(self, hypothesis: Hypothesis[Any], score: float, scorer: Scorer[Any]) -> Rival:
-        """Return a rival in the target frame, at its symmetric equivalent that faces x."""
+        """Return a rival in the target frame, at its canonical symmetric equivalent."""
         part = hypothesis.known.part
         pose = self.camera_from_target @ canonical_pose(
-            self.target_from_camera @ hypothesis.pose, part
+            self.target_from_camera @ hypothesis.pose, part, up_sign(self._frame)
         )
         estimate = self._with_timing(scorer.estimate([hypothesis], pose))
         reported = self.with_robot_errors(estimate, part).transformed(self.target_from_camera)

@@ -173,7 +173,7 @@ class Tracker:
         if before := followed or self._take(lost, known, pose):
             pose, history = nearest_equivalent(pose, before.pose, known.part), before.history
         else:
-            pose, history = canonical_pose(pose, known.part), None
+            pose, history = canonical_pose(pose, known.part, up_sign(frame)), None
         history = (history or History(self._monitor)) if is_on_robot(frame) else None
         return Track(number, pose, candidates, frame.stamp_ns, history)
 
@@ -212,6 +212,11 @@ def is_on_robot(frame: Frame) -> bool:
     *across, along = np.abs(pose[:3, 3] @ pose[:3, :3]).tolist()
     beside = along < 1e-9 and min(across) < 1e-9 and max(across) < MAX_BASELINE
     return not (beside and angle_between(pose, np.eye(4)) < MAX_RECTIFICATION)
+
+
+def up_sign(frame: Frame) -> float:
+    """Return 1 if the target frame's z points up, and -1 if it is the camera's and points down."""
+    return 1.0 if is_on_robot(frame) else -1.0
 
 
 def _is_oriented_alike(track: Track, pose: Pose) -> bool:

@@ -84,6 +84,8 @@ class Model:
     distances: tuple[float, float] = (1.0, 1.0)  # m to the nearest view and to the farthest
     set_aside: tuple[str, ...] = ()  # the views that missed the box or contradicted the others
     symmetry_found: bool = False  # whether the part's symmetry came from training
+    # (N, 4, 4) poses in the object frame that fit the part nearly as well, though they change it:
+    near_symmetries: Floats = field(default_factory=lambda: np.empty((0, 4, 4)))
     support_plane: SupportPlane = SupportPlane(0.0)
     ranges: RangeModel | None = None  # if it was taught with depth
     found_placement: FoundPlacement | None = None  # if its box or its frame was not given
@@ -103,6 +105,8 @@ class Model:
             raise ValueError(f"the color histogram has the shape {self.palette.shape}")
         if self.hull.shape[1:] != (3,) or (self.octaves and not len(self.hull)):
             raise ValueError(f"the hull has the shape {self.hull.shape}")
+        if self.near_symmetries.shape[1:] != (4, 4) or not np.isfinite(self.near_symmetries).all():
+            raise ValueError("the near-symmetries are not poses")
         if not 0 < self.distances[0] <= self.distances[1] < float("inf"):
             raise ValueError(f"the taught distances are {self.distances}")
         if not 0 < self.resolution < float("inf"):

@@ -73,7 +73,7 @@ def build_aspects(
     A `flat` part has only the one that it was taught in.
     """
     edges = states.subset(states.is_edge)
-    directions = states.directions if flat else _aspect_directions(states.directions, part.symmetry)
+    directions = states.directions if flat else _aspect_directions(states.directions, part)
     weights = blend_weights(directions, edges.directions, BLEND_WIDTH) @ edges.weights.T
     weights *= weights > MIN_WEIGHT
     seen = np.count_nonzero(weights, axis=1) >= MIN_VISIBLE_STATES
@@ -126,12 +126,12 @@ def placement_poses(
     return poses
 
 
-def _aspect_directions(taught: Floats, symmetry: int) -> Floats:
+def _aspect_directions(taught: Floats, part: Part) -> Floats:
     """Return an even grid near the taught directions; of symmetric ones, the best taught."""
     grid = spaced_directions(DIRECTION_SPACING)
     gaps = pairwise_angles(grid, taught).min(axis=1)
     near = grid[np.argsort(gaps)[: np.sum(gaps < MAX_EXTRAPOLATION)]]
-    return near[thin_out(direction_angles(near, near, symmetry), 0.7 * DIRECTION_SPACING)]
+    return near[thin_out(direction_angles(near, near, part), 0.7 * DIRECTION_SPACING)]
 
 
 def _color_probes(hull: Floats, box: PackedBox, rotation: Floats, distance: float) -> Floats:

@@ -21,7 +21,7 @@ from statrec_ros.features.lookup import (
 )
 from statrec_ros.features.points import cell_index
 from statrec_ros.geometry.camera import Intrinsics
-from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.part import PackedSymmetry, Part
 from statrec_ros.geometry.vectors import (
     Triple,
     dot,
@@ -46,13 +46,13 @@ class PackedBox(NamedTuple):
 
     center: Triple  # which steps rotate about
     radius: float  # m
-    symmetry: int
+    symmetry: PackedSymmetry
     flat: bool = False  # whether it faces a far camera, so that it cannot tilt
 
     @classmethod
     def of(cls, part: Part, flat: bool = False) -> "PackedBox":
         """Pack the box of `part`."""
-        return cls(part.center, part.diameter / 2, part.symmetry, flat)
+        return cls(part.center, part.diameter / 2, part.packed_symmetry, flat)
 
 
 class PackedMixture(NamedTuple):

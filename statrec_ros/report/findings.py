@@ -15,7 +15,7 @@ from statrec_ros.geometry.directions import (
     pairwise_angles,
     thin_out,
 )
-from statrec_ros.geometry.part import CONTINUOUS, direction_angles
+from statrec_ros.geometry.part import CONTINUOUS, Part, direction_angles
 from statrec_ros.model import Model
 from statrec_ros.model.verdict import Confusion, Trial, Verdict
 from statrec_ros.training.evaluation import Errors, errors_of
@@ -76,7 +76,7 @@ class BlindSpots:
     """Of a part with this symmetry, taught from these directions (K, 3)."""
 
     taught: Floats
-    symmetry: int
+    part: Part
 
     def are_blind(self, directions: Floats) -> Flags:
         """Which of these directions (N, 3) are."""
@@ -114,7 +114,7 @@ class BlindSpots:
         return f"{covered} The part may not be found {'; '.join(places)}." if places else covered
 
     def _to_nearest(self, directions: Floats) -> Floats:
-        return np.asarray(direction_angles(directions, self.taught, self.symmetry).min(axis=1))
+        return np.asarray(direction_angles(directions, self.taught, self.part).min(axis=1))
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def headline(verdict: Verdict | None) -> str:
 
 def blind_spots(model: Model) -> BlindSpots:
     """Those of all the views that the model has learned from."""
-    return BlindSpots(model.octaves[0].directions, model.part.symmetry)
+    return BlindSpots(model.octaves[0].directions, model.part)
 
 
 def findings(model: Model) -> Iterator[Finding]:

@@ -94,7 +94,7 @@ class ViewsSummary:
             return None
         poses = (view.camera_from_object for view in self.views)
         directions = np.array([self.part.direction_to_camera(pose) for pose in poses])
-        return BlindSpots(directions, self.part.symmetry)
+        return BlindSpots(directions, self.part)
 
     @property
     def obstacles(self) -> list[str]:

@@ -29,13 +29,13 @@ from statrec_ros.point_mixture.states import (
 from statrec_ros.point_mixture.training_views import extract_view_features
 from statrec_ros.tasks import Progress, ignore_progress
 from statrec_ros.training import view_checks
+from statrec_ros.training.planar_symmetry import symmetry_axis
 from statrec_ros.training.segmentation import (
     TABLE_TOLERANCE,
     fit_support_plane,
     segment_part,
     support_plane_along,
 )
-from statrec_ros.training.symmetry import symmetry_axis
 from statrec_ros.training.view_checks import MIN_STATES
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides

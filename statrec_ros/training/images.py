@@ -37,7 +37,7 @@ from statrec_ros.point_mixture.pose_refinement import fit_pose, select_octaves
 from statrec_ros.point_mixture.states import States
 from statrec_ros.point_mixture.training_views import extract_view_features
 from statrec_ros.tasks import Progress
-from statrec_ros.training.symmetry import detect_symmetry
+from statrec_ros.training.planar_symmetry import detect_symmetry
 from statrec_ros.training.training_set import ImageSet
 
 MAX_THICKNESS = 0.15  # of the camera's height; the search for flat parts reaches no higher

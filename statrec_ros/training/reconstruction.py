@@ -23,7 +23,7 @@ from statrec_ros.training import view_checks
 from statrec_ros.training.bundle_adjustment import ViewConsistency, refine_view_pose
 from statrec_ros.training.pose_correction import correct, estimate_quickly, has_pointing_errors
 from statrec_ros.training.segmentation import segment_part, states_near
-from statrec_ros.training.symmetry import detect_symmetry
+from statrec_ros.training.symmetry import find_symmetries
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
@@ -128,7 +128,7 @@ class Reconstruction:
         if (diameter := part.diameter / self.states.resolution) > 0.9 * SEARCH_DIAMETER:
             octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)).own)
         distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.features]
-        symmetric = detect_symmetry(self.own, part)
+        symmetric, near = find_symmetries(self.features, self.own, part)
         return Model(
             part=symmetric,
             pose_space=PoseSpace.SE3,
@@ -140,6 +140,7 @@ class Reconstruction:
             palette=carved.palette,
             hull=carved.hull,
             appearance_box=part,
+            near_symmetries=near,
             distances=(min(distances), max(distances)),
             symmetry_found=symmetric.symmetry != part.symmetry,
         )

@@ -83,7 +83,7 @@ def _familiar(model: Model, views: Sequence[View], given_from_object: Pose) -> i
     """How many of the views would look at the part from well within its taught directions."""
     part, taught = model.part, model.octaves[0].directions
     seen = [part.direction_to_camera(view.camera_from_object @ given_from_object) for view in views]
-    gaps = direction_angles(np.array(seen), taught, part.symmetry).min(axis=1)
+    gaps = direction_angles(np.array(seen), taught, part).min(axis=1)
     return int(np.sum(gaps < MAX_EXTRAPOLATION / 2))
 
 

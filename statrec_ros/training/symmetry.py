@@ -1,129 +1,274 @@
-"""Detection of rotational symmetry about an upright axis, from the learned states."""
+"""A part's symmetries and near-symmetries, about any axis.
 
-from __future__ import annotations
+Aligning the states with themselves proposes rotations. The taught views then test each: a symmetry
+puts the part's edges where the views show edges, whatever the light did to them.
+"""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from statrec_ros.arrays import Flags, Floats
-from statrec_ros.geometry.part import CONTINUOUS, Part
+from statrec_ros.arrays import Floats
+from statrec_ros.features.lookup import PackedFeatures, pack_features
+from statrec_ros.geometry.part import CONTINUOUS, Part, nearest_equivalent, triple
+from statrec_ros.geometry.poses import Pose, angle_between, rigid, to_rotvec
+from statrec_ros.geometry.vectors import unit_vectors
+from statrec_ros.localization.hypothesis import non_maximum_suppression
+from statrec_ros.point_mixture.pose_assignment import (
+    PackedMixture,
+    assign,
+    empty_assignment,
+    select_states,
+)
 from statrec_ros.point_mixture.states import (
-    RELIABLE,
     STATE_SPACING,
     States,
     cluster_labels,
     state_reliability,
 )
+from statrec_ros.point_mixture.training_views import ViewFeatures
+from statrec_ros.training.alignment import EdgeCloud, rotation_grid
+from statrec_ros.training.segmentation import heights_above_table
 
-MAX_ORDER = 12  # beyond it, equal poses lie closer than the search's rolls
-IRREGULAR_ANGLES = (0.7, 1.9, 2.8)  # rad; only a round part is equal to itself after all of them
-MIN_SOURCE_RELIABILITY = 0.7  # the reliability of a state that has to have a counterpart
-MIN_TARGET_RELIABILITY = 0.15  # and that of a counterpart, which the light may not favour
-MAX_EDGE_OFFSET = 1.5  # px across an edge
-MIN_MATCH_COSINE = np.cos(np.radians(30.0))  # of a state and its counterpart
-ARC_ANGLES = np.radians([12.0, 24.0, 36.0, 48.0])  # by which an arc about the axis has to go on
-MAX_ARC_OFFSET = 0.6 * STATE_SPACING  # px from such an arc; a little over half its states' spacing
-MIN_ASYMMETRY_STATES = 3  # in a row without a counterpart: 12 px, a small hole
-MAX_UNMATCHED = 0.1  # of the source states
-ICP_ITERATIONS = 12  # for the axis' position
+MAX_ORDER = 72  # teeth; finer ones are not resolved, so the part counts as round
+AXES = 4  # that are tried, best first
+MIN_AXIS_ANGLE = np.radians(35.0)  # a smaller rotation does not fix its axis
+SAME_AXIS = np.cos(np.radians(10.0))
+CONVERGED = np.cos(np.radians(3.0))  # an axis that refinement moves further is no axis of its own
+EXACT = np.cos(np.radians(0.15))  # from an axis of the object frame, within which it is that one
+IRREGULAR_ANGLES = np.radians([25, 41, 67, 97, 131, 173])  # only a round part fits all of them
+MAX_ANGLES = 12  # of a discrete symmetry's, that are tested
+PROFILE = np.radians(np.arange(0.0, 360.0, 0.5))  # rotations at which the inliers are counted
+MIN_MODULATION = 0.12  # of the inliers that an order loses between its angles; noise makes 0.07
+MIN_HARMONIC = 0.6  # of the strongest order's loss; twice the true order has under a half
+FINE_SCALES = (0.012, 0.008, 0.006, 0.005, 0.004)  # box diagonals
+
+MAX_VIEWS = 60  # that test a rotation
+TESTED_RELIABILITY = 0.5
+ON_TABLE = 3.0  # px above the lowest edges, below which an edge may be a shadow's
+TEST_BLUR = 0.8  # px
+TAUGHT = np.cos(np.radians(12.0))  # from a taught direction, within which the weights hold
+MIN_RATE = 0.5  # features a view, from which a state is due
+MIN_DUE = 8.0  # features, or two views, from which a state has been tested
+MIN_TESTED = 0.5  # of the states
+MISSING = 0.2  # of its due features; with fewer, a state has no counterpart
+MAX_MISSING = 0.2  # of the states; highlights and shadows make up to 0.17
+MARKING_GAP = 1.5  # times the usual gap within a cluster, since a faint marking has holes
+# States without a counterpart in one cluster, each by the share of the views that show it:
+MAX_STRAIGHT = 8.0  # in a line; a highlight on a shaft makes up to 5
+MAX_BENT = 1.6  # in a ring; light makes up to 1.1, and a dot of 10 px 3 or more
+
+MIN_NEAR_SHARE = 0.5  # of the inliers of the best rotation that is no symmetry
+NEAR_SEPARATION = np.radians(14.0)  # between near-symmetries; refinement converges from half of it
+MAX_NEAR = 48
 
 
-def detect_symmetry(states: States, part: Part) -> Part:
-    """Return the part with its highest symmetry and its box centered on the axis, or unchanged."""
-    edges = states.subset(states.is_edge)
-    source = edges.subset(state_reliability(edges) > MIN_SOURCE_RELIABILITY)
-    target = edges.subset(state_reliability(edges) > MIN_TARGET_RELIABILITY)
-    if part.symmetry != 1 or len(source.means) < 1 / MAX_UNMATCHED:
-        return part
-    tree = scipy.spatial.cKDTree(target.means)
-    for order in (CONTINUOUS, *range(MAX_ORDER, 1, -1)):
-        angles = _symmetry_angles(order)
-        axis = _fit_axis(source, tree, angles)
-        distinctive = (
-            source.subset(~_on_arcs(source, target, tree, axis)) if order == CONTINUOUS else source
+class Axis(NamedTuple):
+    """A line in the object frame."""
+
+    point: Floats
+    direction: Floats
+
+    @classmethod
+    def of(cls, pose: Pose, near: Floats) -> "Axis":
+        """Return a pose's screw axis, through its point that is nearest to `near`."""
+        direction = unit_vectors(to_rotvec(pose[:3, :3]))
+        shift = pose[:3, :3] @ near + pose[:3, 3] - near
+        return cls(near + np.linalg.lstsq(np.eye(3) - pose[:3, :3], shift, 1e-3)[0], direction)
+
+    def rotations(self, angles: Floats) -> Floats:
+        """Return the poses (N, 4, 4) of the rotations about it."""
+        turns = scipy.spatial.transform.Rotation.from_rotvec(np.outer(angles, self.direction))
+        return np.array([rigid(r, self.point - r @ self.point) for r in turns.as_matrix()])
+
+
+class Symmetries(NamedTuple):
+    """The part with its symmetry, and poses (N, 4, 4) in its frame that fit it nearly as well."""
+
+    part: Part
+    near: Floats
+
+
+def find_symmetries(views: Sequence[ViewFeatures], own: States, part: Part) -> Symmetries:
+    """Return the part with the highest symmetry that the views bear out, centered on its axis.
+
+    A declared symmetry stays, unless the views show a higher one that includes it.
+    """
+    cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part)
+    poses, shares = cloud.align(cloud, _starts(cloud))
+    axes = [Axis.of(pose, cloud.centroid) for pose in poses if _angle(pose) > MIN_AXIS_ANGLE]
+    axes = non_maximum_suppression(axes, lambda a, b: abs(a.direction @ b.direction) > SAME_AXIS)
+    found = filter(None, (_highest_order(cloud, test, axis) for axis in axes[:AXES]))
+    best = max(found, key=lambda each: each[1] or MAX_ORDER + 1, default=None)
+    if best and _includes(*best, part):
+        part = _with_flip(cloud, test, axes, *best)
+    return Symmetries(part, _near_symmetries(poses, shares, part))
+
+
+@dataclass(frozen=True, eq=False)
+class SymmetryTest:
+    """Compares the taught views with the part's reliable edges, after those have been moved."""
+
+    views: Sequence[ViewFeatures]
+    own: States
+    part: Part
+
+    def passes(self, moves: Floats) -> bool:
+        """Return whether these poses (N, 4, 4) in the object frame all leave the part as it is."""
+        return self.asymmetry(moves) < 1
+
+    def asymmetry(self, moves: Floats) -> float:
+        """Return how plainly the moves change the part: from 1 on, by more than light does.
+
+        A marking, a hole or a notch is a bent edge that shows from many sides, and has no
+        counterpart. Highlights show from few sides, and they and faint creases are straight.
+        """
+        states, (found, due) = self._states, self._counts(moves)
+        tested = due > MIN_DUE
+        if tested.sum() <= MIN_TESTED * len(tested):
+            return math.inf
+        missing = np.flatnonzero(tested & (found < MISSING * due))
+        labels = cluster_labels(states.means[missing] / (MARKING_GAP * states.resolution))
+        worst = len(missing) / tested.sum() / MAX_MISSING
+        for members in (missing[labels == label] for label in np.unique(labels)):
+            seen, tangents = self._seen[members], states.tangents[members]
+            straight = np.linalg.eigvalsh(seen * tangents.T @ tangents)[-1]
+            worst = max(worst, straight / MAX_STRAIGHT, 2 * (seen.sum() - straight) / MAX_BENT)
+        return float(worst)
+
+    @cached_property
+    def _states(self) -> States:
+        own = self.own
+        reliable = own.is_edge & (state_reliability(own) > TESTED_RELIABILITY)
+        heights = heights_above_table(own, reliable)
+        return own.subset(reliable & (heights > ON_TABLE))
+
+    @cached_property
+    def _seen(self) -> Floats:
+        """The share (L,) of the views in which each state shows."""
+        return self._counts(np.eye(4)[None])[0] / (STATE_SPACING * len(self._scenes))
+
+    @cached_property
+    def _scenes(self) -> list[tuple[ViewFeatures, PackedFeatures]]:
+        some = self.views[:: math.ceil(len(self.views) / MAX_VIEWS)]
+        return [(view, pack_features(view.features, view.camera)) for view in some]
+
+    def _counts(self, moves: Floats) -> Floats:
+        """The features (2, L) that each state finds after the moves, and those that are due."""
+        states, sums = self._states, np.zeros((2, len(self._states.means)))
+        mixture = PackedMixture.of(states, self.part)
+        for move, (view, scene) in product(moves, self._scenes):
+            rates = states.rates(direction := view.direction @ move[:3, :3])
+            shown = np.flatnonzero(rates > MIN_RATE)
+            if len(shown) and (states.directions @ direction).max() > TAUGHT:
+                visible = select_states(mixture, rates, MIN_RATE)
+                assignment = empty_assignment(scene, visible)
+                assign(scene, visible, view.camera_from_object @ move, TEST_BLUR, assignment)
+                due = assignment.expected[: len(shown)]
+                sums[:, shown] += np.minimum(assignment.found[: len(shown)], due), due
+        return sums
+
+
+def symmetry_angles(order: int) -> Floats:
+    """Return the angles by which to test a symmetry of this order."""
+    if order == CONTINUOUS:
+        return np.r_[IRREGULAR_ANGLES, -IRREGULAR_ANGLES]
+    return 2 * np.pi / order * np.linspace(1, order - 1, min(order - 1, MAX_ANGLES)).round()
+
+
+def _angle(pose: Pose) -> float:
+    return angle_between(pose, np.eye(4))
+
+
+def _starts(cloud: EdgeCloud) -> Floats:
+    """All of SO(3), and more densely the rotations about z and about the principal axes."""
+    offsets = cloud.sample(400).means - cloud.centroid
+    axes = [np.eye(3)[2], *np.linalg.eigh(offsets.T @ offsets)[1].T]
+    spins = (Axis(np.zeros(3), axis).rotations(PROFILE[30::30])[:, :3, :3] for axis in axes)
+    return np.concatenate([rotation_grid(), *spins])
+
+
+def _highest_order(cloud: EdgeCloud, test: SymmetryTest, axis: Axis) -> tuple[Axis, int] | None:
+    for order in _likely_orders(cloud, axis):
+        angles = symmetry_angles(order)
+        exact = _refined(cloud, axis, angles)
+        if exact.direction @ axis.direction > CONVERGED and test.passes(exact.rotations(angles)):
+            return exact, order
+    return None
+
+
+def _likely_orders(cloud: EdgeCloud, axis: Axis) -> list[int]:
+    """Those at whose angles more states coincide than between them, highest first; else round."""
+    inliers = cloud.refine(cloud.sample(200), axis.rotations(PROFILE), FINE_SCALES[-2:-1])[1]
+
+    def mean_at(steps: Floats, order: int) -> float:
+        return float(
+            np.interp(2 * np.pi * steps / order, PROFILE, inliers, period=2 * np.pi).mean()
         )
-        outliers = (_unmatched_points(distinctive, target, tree, axis, angle) for angle in angles)
-        if all(_negligible(each, source) for each in outliers):
-            return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
-    return part
+
+    peaks = {n: mean_at(np.arange(1.0, n), n) for n in range(MAX_ORDER, 1, -1)}
+    losses = {n: peaks[n] - mean_at(np.arange(n) + 0.5, n) for n in peaks}
+    strongest = max(losses, key=losses.__getitem__)
+    if losses[strongest] < MIN_MODULATION * peaks[strongest]:
+        return [CONTINUOUS]
+    return [order for order, loss in losses.items() if loss >= MIN_HARMONIC * losses[strongest]]
 
 
-def symmetry_axis(states: States, part: Part) -> tuple[float, float] | None:
-    """Return the (x, y) of the part's declared or detected symmetry axis; None without one."""
-    if part.symmetry == 1:
-        found = detect_symmetry(states, part)
-        return None if found.symmetry == 1 else found.center[:2]
-    reliable = states.subset(states.is_edge & (state_reliability(states) > RELIABLE))
-    if not len(reliable.means):
-        return None
-    tree = scipy.spatial.cKDTree(reliable.means)
-    axis = _fit_axis(reliable, tree, _symmetry_angles(part.symmetry))
-    return axis.real, axis.imag
+def _refined(cloud: EdgeCloud, axis: Axis, angles: Floats) -> Axis:
+    """The mean of the axes that the rotations by these angles converge to."""
+    poses, shares = cloud.refine(cloud.sample(400), axis.rotations(angles), FINE_SCALES)
+    points, directions = np.array([Axis.of(pose, axis.point) for pose in poses]).swapaxes(0, 1)
+    weights = shares**4 * (1 - np.cos(angles)) + 1e-12
+    direction = unit_vectors(weights * np.sign(directions @ axis.direction) @ directions)
+    return Axis(weights @ points / weights.sum(), direction)
 
 
-def _symmetry_angles(order: int) -> Floats:
+def _includes(axis: Axis, order: int, declared: Part) -> bool:
+    if declared.symmetry == 1:
+        return True
+    higher = declared.symmetry != CONTINUOUS and order % declared.symmetry == 0
+    return higher and order != declared.symmetry and abs(axis.direction[2]) > SAME_AXIS
+
+
+def _with_flip(
+    cloud: EdgeCloud, test: SymmetryTest, others: Sequence[Axis], axis: Axis, order: int
+) -> Part:
+    """The part with this symmetry, and with a half turn across its axis if there is one."""
+    half, part = np.array([np.pi]), test.part
+    direction, middle, flip = _snapped(axis.direction), np.array(part.center), None
+    for other in [each for each in others if abs(each.direction @ direction) < 0.2][:AXES]:
+        if test.passes((other := _refined(cloud, other, half)).rotations(half)):
+            across = unit_vectors(other.direction - (other.direction @ direction) * direction)
+            middle, flip = other.point, triple(across)
+            break
+    center = axis.point + ((middle - axis.point) @ direction) * direction
+    return replace(part, symmetry=order, center=triple(center), axis=triple(direction), flip=flip)
+
+
+def _snapped(direction: Floats) -> Floats:
+    """The direction with its largest component positive; an axis of the frame if it is all but."""
+    largest = int(np.abs(direction).argmax())
     return (
-        np.array(IRREGULAR_ANGLES)
-        if order == CONTINUOUS
-        else 2 * np.pi * np.arange(1, order) / order
+        np.eye(3)[largest]
+        if abs(direction[largest]) > EXACT
+        else direction * np.sign(direction[largest])
     )
 
 
-def _rotate_about(points: Floats, axis: complex, angle: float) -> Floats:
-    flat = axis + (points[:, :2] @ [1, 1j] - axis) * np.exp(1j * angle)
-    return np.column_stack([flat.real, flat.imag, points[:, 2]])
+def _near_symmetries(poses: Floats, shares: Floats, part: Part) -> Floats:
+    """The distinct poses, best first, that align the part with itself though they change it."""
 
+    def alike(a: int, b: int) -> bool:
+        return (
+            angle_between(nearest_equivalent(poses[a], poses[b], part), poses[b]) < NEAR_SEPARATION
+        )
 
-def _fit_axis(source: States, tree: scipy.spatial.cKDTree, angles: Floats) -> complex:
-    """Return the axis' position as x + iy, by iterative closest points from the centroid."""
-    axis = complex(source.means[:, :2].mean(axis=0) @ [1, 1j])
-    angle = angles[np.cos(angles).argmin()]
-    tangents = _rotate_about(source.tangents, 0j, angle)
-    for _ in range(ICP_ITERATIONS):
-        rotated = _rotate_about(source.means, axis, angle)
-        gaps = tree.data[tree.query(rotated)[1]] - rotated
-        # States lie anywhere along an edge, so only the gap across it tells.
-        gaps -= np.sum(gaps * tangents, axis=1, keepdims=True) * tangents
-        axis += complex((gaps[:, :2] @ [1, 1j]).mean() / (1 - np.exp(1j * angle)))
-    return axis
-
-
-def _on_arcs(states: States, target: States, tree: scipy.spatial.cKDTree, axis: complex) -> Flags:
-    """Return which states lie on arcs about the axis: they fit any angle, even if partly unlit."""
-    reach = MAX_ARC_OFFSET * target.resolution
-
-    def continued(angles: Floats) -> Flags:
-        gaps = [tree.query(_rotate_about(target.means, axis, angle))[0] for angle in angles]
-        return np.asarray(np.max(gaps, axis=0) < reach)
-
-    arcs = scipy.spatial.cKDTree(target.means[continued(ARC_ANGLES) | continued(-ARC_ANGLES)])
-    return np.asarray(arcs.query(states.means)[0] < reach)
-
-
-def _unmatched_points(
-    states: States, target: States, tree: scipy.spatial.cKDTree, axis: complex, angle: float
-) -> Floats:
-    """Return the positions of the states that have no counterpart after the rotation."""
-    points = _rotate_about(states.means, axis, angle)
-    tangents = _rotate_about(states.tangents, 0j, angle)
-    return np.asarray(states.means[~_has_counterpart(points, tangents, target, tree)])
-
-
-def _negligible(outliers: Floats, source: States) -> bool:
-    if len(outliers) > MAX_UNMATCHED * len(source.means):
-        return False
-    sizes = np.bincount(cluster_labels(outliers / source.resolution))
-    return bool(sizes.max(initial=0) < MIN_ASYMMETRY_STATES)
-
-
-def _has_counterpart(
-    points: Floats, tangents: Floats, target: States, tree: scipy.spatial.cKDTree
-) -> Flags:
-    distances, near = tree.query(points, 4)
-    along = np.einsum("nki,ni->nk", tree.data[near] - points[:, None], tangents)
-    parallel = np.abs(np.einsum("nki,ni->nk", target.tangents[near], tangents)) > MIN_MATCH_COSINE
-    close = distances < STATE_SPACING * target.resolution
-    close &= distances**2 - along**2 < (MAX_EDGE_OFFSET * target.resolution) ** 2
-    return np.asarray(np.any(parallel & close, axis=1))
+    distinct = non_maximum_suppression(range(len(poses)), alike)[1:]  # the first is the identity
+    least = MIN_NEAR_SHARE * shares[distinct].max(initial=0)
+    return poses[[index for index in distinct if shares[index] >= least][:MAX_NEAR]]

@@ -24,8 +24,8 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import Progress, ignore_progress, sub_progress
 from statrec_ros.training import view_checks
 from statrec_ros.training.evaluation import frame_of, is_on_part, severity, trial_of
+from statrec_ros.training.planar_symmetry import IRREGULAR_ANGLES, MAX_ORDER, detect_symmetry
 from statrec_ros.training.reconstruction import refitted
-from statrec_ros.training.symmetry import IRREGULAR_ANGLES, MAX_ORDER, detect_symmetry
 
 HELD_SHARE = 0.2  # of the views; without more, the second model would be plainly the worse one
 MIN_HELD, MAX_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
