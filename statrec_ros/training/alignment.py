@@ -62,6 +62,10 @@ class EdgeCloud:
         """
         poses: Floats = np.tile(np.eye(4), (len(rotations), 1, 1))
         poses[:, :3, :3], poses[:, :3, 3] = rotations, self.centroid - rotations @ source.centroid
+        return self.align_from(source, poses)
+
+    def align_from(self, source: "EdgeCloud", poses: Floats) -> tuple[Floats, Floats]:
+        """Return what `align` does, with these poses (M, 4, 4) as the starts."""
         for samples, scales, kept in STAGES:
             poses, shares = self.refine(source.sample(samples), poses, scales)
             best = _distinct(poses, shares)[:kept]
