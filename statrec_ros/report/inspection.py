@@ -43,7 +43,7 @@ from statrec_ros.report.overlay import draw_view
 from statrec_ros.report.page import SKY, coverage_map, gallery, lines, page, section
 from statrec_ros.report.summaries import describe_box
 from statrec_ros.settings import CameraSettings, PartSettings, SelectionSettings
-from statrec_ros.training.registration import MIN_INLIERS
+from statrec_ros.training.registration import MIN_SIDE_VIEWS
 from statrec_ros.training.training_set import CaptureSpec
 from statrec_ros.training.view_checks import MIN_VIEWS, showing_the_box
 from statrec_ros.training.view_planning import provisional
@@ -125,7 +125,7 @@ class ViewsSummary:
 
 def lack_of_views(count: int, spec: CaptureSpec) -> str:
     """That so many are too few to train on. Empty if they may do."""
-    least = MIN_VIEWS if spec.side == 1 else MIN_INLIERS
+    least = MIN_VIEWS if spec.side == 1 else MIN_SIDE_VIEWS
     needed = f"Training needs at least {least} views, and there are {count}."
     return f"{needed} Collect about fifty." if count < least else ""
 

@@ -1,7 +1,8 @@
 """Aligning one set of edge states with another, by iterative closest points from all over SO(3)."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 import scipy
@@ -9,7 +10,7 @@ import scipy
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.directions import fibonacci_sphere, look_at_rotations
 from statrec_ros.geometry.poses import from_rpy
-from statrec_ros.point_mixture.states import States, state_reliability
+from statrec_ros.point_mixture.states import STATE_SPACING, States, state_reliability
 
 GRID = (60, 14)  # directions and rolls: no rotation is more than 20 degrees from a start
 MIN_TARGET_RELIABILITY = 0.2  # a counterpart may be faint in the taught light
@@ -33,6 +34,17 @@ class EdgeCloud:
 
     states: States
     diameter: float
+
+    @classmethod
+    def of_sides(cls, sides: Sequence[States], diameter: float) -> "EdgeCloud":
+        """Return the cloud of several sets of states in one frame. Each keeps its reliability."""
+        single = [
+            replace(
+                s, weights=STATE_SPACING * state_reliability(s)[:, None], directions=np.eye(3)[2:]
+            )
+            for s in sides
+        ]
+        return cls(reduce(States.joined, single), diameter)
 
     @cached_property
     def weights(self) -> Floats:

@@ -25,8 +25,8 @@ from statrec_ros.training import view_checks
 from statrec_ros.training.bounding_box import estimate_box, reframed
 from statrec_ros.training.images import learn_from_images
 from statrec_ros.training.reconstruction import Reconstruction, with_robot_corrected
-from statrec_ros.training.registration import with_flat_frame_of, with_frame_of
-from statrec_ros.training.sides import Sides
+from statrec_ros.training.reported_frame import with_flat_frame_of, with_frame_of
+from statrec_ros.training.sides import join_sides
 from statrec_ros.training.support import learn_ranges, learn_support_plane
 from statrec_ros.training.training_set import ImageSet, TrainingSet
 from statrec_ros.training.validation import validate
@@ -201,13 +201,9 @@ def learn_densities(job: Job, progress: Progress) -> None:
 
 
 def add_sides(job: Job, progress: Progress) -> None:
-    """Register each later side's views to the model so far, and learn from all together."""
-    later, sides = job.data.later_sides, Sides(job.model, job.views, job.model.octaves[0].means)
-    for (name, views), share in zip(
-        later.items(), split_progress(progress, [1] * len(later)), strict=True
-    ):
-        sides = sides.adding(name, views, share)
-    job.model, job.views = sides.model, sides.views
+    """Register the later sides' views to the first side's, and learn from all together."""
+    if job.data.later_sides:
+        job.model, job.views = join_sides(job.model, job.views, job.data.later_sides, progress)
 
 
 def keep_reported_frame(job: Job, progress: Progress) -> None:
@@ -224,7 +220,7 @@ def give_verdict(job: Job, progress: Progress) -> None:
 STEPS = (
     Step(learn_first_side, lambda job: 1 if job.data.spec.box else 2),
     Step(learn_densities),
-    Step(add_sides, lambda job: 3 * len(job.data.later_sides)),
+    Step(add_sides, lambda job: 1.5 * len(job.data.later_sides)),
     Step(keep_reported_frame, lambda _: 0),
     Step(give_verdict, lambda job: 1.5 * job.wants_verdict),
 )

@@ -1,171 +1,153 @@
-"""Where a known part lies in new views, so that its sides join and its reported frame stays."""
+"""Where a known part lies in the views of another side, which all share that one pose.
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+Aligning the side's states with the known ones proposes poses. Each is refined on all views at
+once, and scored by the share of the due features that is found. Poses that score about alike are
+compared where they differ.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from statrec_ros.errors import InputError
-from statrec_ros.geometry.directions import MAX_EXTRAPOLATION, pairwise_angles, thin_out
-from statrec_ros.geometry.frames import Frame, View
-from statrec_ros.geometry.part import Part, direction_angles, nearest_equivalent, same_pose
-from statrec_ros.geometry.poses import (
-    ZERO_XYZ_RPY,
-    Pose,
-    apply_step,
-    from_rpy,
-    inverse,
-    rigid,
-    step_between,
-    to_xyz_rpy,
-    transform,
-)
-from statrec_ros.localization.detection import Detection
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.frames import Frame
+from statrec_ros.geometry.part import Part, canonical_pose, same_pose
+from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, inverse, rigid
+from statrec_ros.localization.hypothesis import non_maximum_suppression
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
-from statrec_ros.point_mixture.learning import NODE_SPACING
+from statrec_ros.point_mixture.states import STATE_SPACING
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import Progress, ignore_progress
+from statrec_ros.training.alignment import EdgeCloud, rotation_grid
+from statrec_ros.training.side_fit import Placed, Side, counts, refine_side
+from statrec_ros.training.symmetry import MIN_DUE, MISSING, Axis, marking_strength
+from statrec_ros.training.view_checks import has_states
 
-MIN_INLIERS = 3  # views from different directions; two may share a mirror-like mistake
-MIN_INLIER_SHARE = 0.6  # of the views from taught directions; a look-alike side fits only from some
-CLEAR_MAJORITY = 2.0  # times the inliers of any other pose in the same place
-MAX_SCALE_ERROR = 0.03  # a flat part that looks larger or smaller by more is of another size
-MAX_FRAMES = 5  # of a flat part that are tried; all show it, and the first is the plainest
+MIN_SIDE_VIEWS = 3  # from different directions; two may share a mirror-like mistake
 SEARCHED = LocalizerSettings(tracking=False, depth="off")
+EXTENT = (0.02, 0.98)  # quantiles of the states' coordinates; those beyond may be outliers
 
-SAME_FRAME = 1.0  # px at the box's corners; less is the registration's own error
-_NOT_FOUND = "is not found in these views", "Teach the same side of the part"
-_OTHER_KIND = "is of another kind", "Teach it as before"
+ALIGNMENTS = 32  # that are refined on the views, best first
+NEAR_SYMMETRIES = 12  # of the model's, that are tried on the best pose
+FINALISTS = 6  # that are refined until they have converged
+COARSE_BLURS = (3.0, 2.0, 1.4, 1.0)  # px
+FINE_BLURS = (1.4, 1.0, 1.0, 0.8, 0.8, 0.6, 0.6, 0.5)  # px
+RESTARTS = np.radians([-10, -5, 5, 10])  # about each axis; print on a round part has local optima
+
+PRIOR_MISSES = 100.0  # features, so that a pose which is hardly tested cannot score well
+MIN_SHARE = 0.5  # true poses in other light score 0.55 to 0.85
+CLOSE = 0.88  # of the best share; light alone makes symmetric equivalents differ by this
+FOUND = 0.6  # of its due features, from which a state has a counterpart
 
 
-def register(
-    model: Model, views: Sequence[View], progress: Progress = ignore_progress
-) -> Pose | None:
-    """`given_from_object`: the model's pose in the frame that the views' poses refer to.
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A pose of the new side, and how it fits the known ones."""
 
-    None if too few of them show a side that it knows, or if they disagree.
+    placed: Placed
+    known: Sequence[Placed]
+    part: Part
+
+    def refined(self, blurs: Sequence[float]) -> "Candidate":
+        """Return the candidate after one EM step for each blur."""
+        return replace(self, placed=refine_side(self.placed, self.known, self.part, blurs))
+
+    @cached_property
+    def counts(self) -> list[Floats]:
+        """The found and the due features (2, L) of the new side's edges, then of each known's."""
+        theirs = [counts(old, [self.placed], self.part) for old in self.known]
+        return [counts(self.placed, self.known, self.part), *theirs]
+
+    @cached_property
+    def share(self) -> float:
+        """The share of the due features that is found; the mean of the two ways, if both apply."""
+        sums = [np.hstack(self.counts[1:]).sum(axis=1)]
+        if self.counts[0].size and any(old.side.views for old in self.known):
+            sums.append(self.counts[0].sum(axis=1))
+        return float(np.mean([found / (due + PRIOR_MISSES) for found, due in sums]))
+
+    def misses_marking_of(self, rival: "Candidate") -> bool:
+        """Return whether a marking has a counterpart at the rival's pose, and none at this."""
+        for (side, _), (found, due), (other, other_due) in zip(
+            [self.placed, *self.known], self.counts, rival.counts, strict=True
+        ):
+            differs = (found < MISSING * due) & (other > FOUND * other_due)
+            missing = side.edges.subset(differs & (np.minimum(due, other_due) > MIN_DUE))
+            if marking_strength(missing, missing.weights.mean(axis=1) / STATE_SPACING) > 1:
+                return True
+        return False
+
+
+def register(side: Side, known: Sequence[Placed], model: Model) -> Placed | None:
+    """Return the side in the object frame of `model`, or None if no one pose fits the known sides.
+
+    A side without states of its own is searched for the model instead.
     """
-    if len(views) < MIN_INLIERS:
-        return None
-    part = replace(model.part, origin=ZERO_XYZ_RPY)
-    localizer, views = Localizer([replace(model, part=part)], SEARCHED), _spread(views)
-    found: list[Detection] = []
-    for index, view in enumerate(views):
-        progress(index / len(views), "Finding the known sides")
-        frame = Frame(view.image, view.camera, target_from_camera=inverse(view.camera_from_object))
-        found += [each for each in localizer.localize(frame) if each.score > SEARCHED.min_score]
-    groups = [[each for each in found if same_pose(each.pose, one.pose, part)] for one in found]
-    inliers = max(groups, key=len, default=[])
-    rivals = [len(group) for one, group in zip(found, groups, strict=True) if one not in inliers]
-    if len(inliers) < max(MIN_INLIERS, CLEAR_MAJORITY * max(rivals, default=0)):
-        return None
-    pose = _mean(inliers, part)
-    return pose if len(inliers) >= MIN_INLIER_SHARE * _familiar(model, views, pose) else None
+    ranked = candidates(side, known, model)
+    close = [each for each in ranked if each.share > max(CLOSE * ranked[0].share, MIN_SHARE)]
+    unbeaten = (one for one in close if not any(map(one.misses_marking_of, close)))
+    return next((each.placed for each in unbeaten), None)
 
 
-def _spread(views: Sequence[View]) -> list[View]:
-    axes = np.array([view.camera_from_object[2, :3] for view in views])
-    return [views[index] for index in thin_out(pairwise_angles(axes, axes), NODE_SPACING)]
+def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candidate]:
+    """Return the poses that fit best, best first.
 
-
-def _mean(inliers: Sequence[Detection], part: Part) -> Pose:
-    """By least squares, each weighted by its precision."""
-    first = min(inliers, key=lambda each: np.linalg.slogdet(each.covariance)[1]).pose
-    steps = [step_between(first, nearest_equivalent(w.pose, first, part)) for w in inliers]
-    precisions = np.linalg.inv([each.covariance for each in inliers])
-    pull = np.einsum("nij,nj->i", precisions, steps)
-    return apply_step(first, np.linalg.solve(precisions.sum(axis=0), pull))
-
-
-def _familiar(model: Model, views: Sequence[View], given_from_object: Pose) -> int:
-    """How many of the views would look at the part from well within its taught directions."""
-    part, taught = model.part, model.octaves[0].directions
-    seen = [part.direction_to_camera(view.camera_from_object @ given_from_object) for view in views]
-    gaps = direction_angles(np.array(seen), taught, part).min(axis=1)
-    return int(np.sum(gaps < MAX_EXTRAPOLATION / 2))
-
-
-def register_flat(old: Model, new: Model, frames: Sequence[Frame]) -> Pose | None:
-    """Return `new_from_old` between their object frames, or None if no frame surely shows both."""
-    models = [replace(model, part=replace(model.part, origin=ZERO_XYZ_RPY)) for model in (old, new)]
-    searches = [(model, Localizer([model], SEARCHED)) for model in models]
-    for frame in frames[:MAX_FRAMES]:
-        plane_from_old, plane_from_new = (
-            _resting_pose(model, localizer, frame, new.part.size[2])
-            for model, localizer in searches
-        )
-        if plane_from_old is not None and plane_from_new is not None:
-            return inverse(plane_from_new) @ plane_from_old
-    return None
-
-
-def _resting_pose(model: Model, localizer: Localizer, frame: Frame, height: float) -> Pose | None:
-    """Return `plane_from_object` of the frame's only instance, level with its face at `height`.
-
-    The plane fixes tilt and distance far better than the image of a flat part does.
+    Symmetric equivalents must not crowd out other poses. Yet a later side may break the first
+    one's symmetry. So the search runs both with that symmetry and without.
     """
-    assert frame.camera_from_plane is not None
-    plane_from_camera = inverse(frame.camera_from_plane)
-    seen = Frame(frame.image, frame.camera, camera_from_plane=frame.camera_from_plane)
-    found = [each for each in localizer.process(seen).metric if each.score > SEARCHED.min_score]
-    if len(found) != 1:
-        return None
-    pose, eye, face = plane_from_camera @ found[0].pose, plane_from_camera[:3, 3], model.face_center
-    ray = transform(pose, np.array(face)) - eye
-    scale = (height - eye[2]) / ray[2]
-    if abs(scale - 1) > MAX_SCALE_ERROR:
-        return None
-    yaw = math.atan2(pose[1, 0] - pose[0, 1], pose[0, 0] + pose[1, 1])
-    rotation = from_rpy((0, 0, 0), 0, 0, yaw)[:3, :3]
-    return rigid(rotation, eye + scale * ray - rotation @ face)
+    part = model.part
+    readings = dict.fromkeys([part, plain := replace(part, symmetry=1, flip=None)])
+
+    def tried(poses: Iterable[Pose]) -> list[Candidate]:
+        return [Candidate(Placed(side, pose), known, part).refined(COARSE_BLURS) for pose in poses]
+
+    def best() -> Pose:
+        return _ranked(found, plain)[0].refined(FINE_BLURS).placed.object_from_side
+
+    if has_states(side.states):
+        found = tried(pose for each in readings for pose in _aligned(side, known, each))
+    elif not (found := tried(_searched(side, model))):
+        return []
+    found += tried(model.near_symmetries[:NEAR_SYMMETRIES] @ best())
+    axes = [Axis(np.array(part.center), direction) for direction in np.eye(3)]
+    found += tried(np.concatenate([axis.rotations(RESTARTS) for axis in axes]) @ best())
+    finalists = dict.fromkeys(one for each in readings for one in _ranked(found, each)[:FINALISTS])
+    return _ranked([one.refined(FINE_BLURS) for one in finalists], plain)
 
 
-def with_frame_of(earlier: Model | None, model: Model, views: Sequence[View]) -> Model:
-    """Return `model`, which has learned from `views`, reporting the frame that `earlier` did.
+def _ranked(found: Sequence[Candidate], part: Part) -> list[Candidate]:
+    def alike(a: Candidate, b: Candidate) -> bool:
+        first, second = (inverse(each.placed.object_from_side) for each in (a, b))
+        return same_pose(first, second, part)
 
-    A frame that the user gives with the views outranks the earlier one, unless that was moved.
+    return non_maximum_suppression(sorted(found, key=lambda each: -each.share), alike)
+
+
+def _aligned(side: Side, known: Sequence[Placed], part: Part) -> Floats:
+    """Poses `object_from_side` (N, 4, 4) at which the states coincide, one of each symmetric set.
+
+    Two sides show different faces, so their centroids differ. Their extents start in one place.
     """
-    if not (earlier and earlier.is_metric):
-        return model
-    found = model.found_placement
-    if not (earlier.has_moved_origin or (found and found.found_frame)):
-        return model
-    if not earlier.is_posed:
-        raise _lost(earlier.part, *_OTHER_KIND)
-    if (new_from_old := register(earlier, views)) is None:
-        if earlier.faults and not earlier.has_moved_origin:
-            return model  # no node has ever reported that frame
-        raise _lost(earlier.part, *_NOT_FOUND)
-    return _with_origin(model, earlier.part, new_from_old, model.octaves[0].resolution)
+    target = EdgeCloud.of_sides([old.states for old in known], part.diameter)
+    source, rotations = EdgeCloud(side.states, part.diameter), rotation_grid()
+    shifts = np.quantile(target.sample(300).means @ rotations, EXTENT, axis=1).mean(axis=0)
+    shifts -= np.quantile(source.sample(300).means, EXTENT, axis=0).mean(axis=0)
+    starts = [
+        inverse(canonical_pose(rigid(rotation.T, -shift), part))
+        for rotation, shift in zip(rotations, shifts, strict=True)
+    ]
+    return target.align_from(source, np.array(starts))[0][:ALIGNMENTS]
 
 
-def with_flat_frame_of(earlier: Model | None, model: Model, frames: Sequence[Frame]) -> Model:
-    """Return `model`, which has learned from `frames`, reporting the frame that `earlier` did.
-
-    One that reports pixels has no frame, so it may not replace a model whose origin was moved.
-    """
-    if not (earlier and earlier.is_metric and (model.is_metric or earlier.has_moved_origin)):
-        return model
-    if earlier.is_posed or not model.is_metric:
-        raise _lost(earlier.part, *_OTHER_KIND)
-    if (new_from_old := register_flat(earlier, model, frames)) is None:
-        raise _lost(earlier.part, *_NOT_FOUND)
-    return _with_origin(model, earlier.part, new_from_old, model.resolution)
-
-
-def _with_origin(new: Model, old: Part, new_from_old: Pose, resolution: float) -> Model:
-    new_from_old = nearest_equivalent(new_from_old, np.eye(4), old)
-    shift = np.linalg.norm(transform(new_from_old, old.corners) - old.corners, axis=1).max()
-    same = shift < SAME_FRAME * resolution
-    carried = to_xyz_rpy(new_from_old @ old.object_from_reported)
-    return replace(new, part=replace(new.part, origin=old.origin if same else carried))
-
-
-def _lost(part: Part, why: str, remedy: str) -> InputError:
-    origin = "origin" if part.origin == ZERO_XYZ_RPY else "moved origin"
-    return InputError(
-        f"The earlier model of '{part.name}' {why}, so its {origin} cannot be kept",
-        f"{remedy}, or remove that model and set the origin and the robot's grasps again.",
+def _searched(side: Side, model: Model) -> list[Pose]:
+    """Poses `object_from_side` of what the localizer finds in single views, whatever the score."""
+    if len(side.views) < MIN_SIDE_VIEWS:
+        return []
+    localizer = Localizer([replace(model, part=replace(model.part, origin=ZERO_XYZ_RPY))], SEARCHED)
+    frames = (
+        Frame(view.image, view.camera, target_from_camera=inverse(view.camera_from_object))
+        for view in side.views[:ALIGNMENTS]
     )
+    return [inverse(each.pose) for frame in frames for each in localizer.localize(frame)]

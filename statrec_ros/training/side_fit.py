@@ -5,7 +5,7 @@ directions that both have been taught take part, since the states' weights hold 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.lookup import PackedFeatures, pack_features
+from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part, triple
 from statrec_ros.geometry.poses import Pose, inverse, transform
 from statrec_ros.point_mixture.pose_assignment import (
@@ -25,7 +26,8 @@ from statrec_ros.point_mixture.pose_assignment import (
 )
 from statrec_ros.point_mixture.pose_refinement import apply_increment, hessian_and_gradient
 from statrec_ros.point_mixture.states import States, state_reliability
-from statrec_ros.point_mixture.training_views import ViewFeatures
+from statrec_ros.point_mixture.training_views import ViewFeatures, extract_view_features
+from statrec_ros.training.reconstruction import MAX_DIAMETER
 
 MIN_RELIABILITY = 0.5  # of a state that other light is expected to show too
 TAUGHT = np.cos(np.radians(14.0))  # from a taught direction, within which the weights hold
@@ -40,6 +42,11 @@ class Side:
 
     states: States
     views: Sequence[ViewFeatures]
+
+    @classmethod
+    def of(cls, states: States, views: Sequence[View], part: Part) -> "Side":
+        """Return the side with the views' features near this box."""
+        return cls(states, [extract_view_features(v, part, None, MAX_DIAMETER) for v in views])
 
     @cached_property
     def edges(self) -> States:
@@ -64,6 +71,11 @@ class Placed(NamedTuple):
     side: Side
     object_from_side: Pose
 
+    @property
+    def states(self) -> States:
+        """The side's states in the object frame."""
+        return self.side.states.transformed(self.object_from_side)
+
 
 class _Match(NamedTuple):
     """One side's visible states in one view of another."""
@@ -82,7 +94,7 @@ def _matches(source: Placed, target: Placed, part: Part) -> Iterator[_Match]:
     mixture = PackedMixture.of(states, part)
     mixture = mixture._replace(box=mixture.box._replace(center=center))
     directions = target.side.directions @ (source_from_object @ target.object_from_side)[:3, :3].T
-    for index in np.flatnonzero((directions @ states.directions.T).max(axis=1) > TAUGHT):
+    for index in np.flatnonzero((directions @ states.directions.T).max(axis=1) > TAUGHT).tolist():
         rates, scene = states.rates(directions[index]), target.side.scenes[index]
         if len(shown := np.flatnonzero(rates > MIN_RATE)):
             visible = select_states(mixture, rates, MIN_RATE)
@@ -121,7 +133,9 @@ def counts(source: Placed, targets: Sequence[Placed], part: Part) -> Floats:
     for target in targets:
         target_from_source = inverse(target.object_from_side) @ source.object_from_side
         for view, scene, shown, visible, assignment in _matches(source, target, part):
-            assign(scene, visible, view.camera_from_object @ target_from_source, TEST_BLUR, assignment)
+            assign(
+                scene, visible, view.camera_from_object @ target_from_source, TEST_BLUR, assignment
+            )
             due = assignment.expected[: len(shown)]
             sums[:, shown] += np.minimum(assignment.found[: len(shown)], due), due
     return sums

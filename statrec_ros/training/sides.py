@@ -1,21 +1,21 @@
 """Adding views to a model that were taken after the part had been moved, or turned over.
 
-Each side has a table and shadows of its own, so each says by itself which states are the part's.
-The model is then learned from all views together, and keeps the states that some side vouches for.
+Each side is reconstructed by itself, and registered to those that have been joined. The model is
+then learned from all views together. Each side has a table and shadows of its own, so the model
+keeps only the states that stand clear of a side's table, or that two sides have in common.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.directions import pairwise_angles
+from statrec_ros.geometry.directions import look_at_point, pairwise_angles
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.geometry.part import Part, triple
+from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.geometry.transform_link import same_mount
 from statrec_ros.model import Model
 from statrec_ros.model.hand_eye import HandEye
@@ -26,7 +26,7 @@ from statrec_ros.point_mixture.states import (
     States,
     state_reliability,
 )
-from statrec_ros.tasks import Progress, sub_progress
+from statrec_ros.tasks import Progress, split_progress, sub_progress
 from statrec_ros.training import view_checks
 from statrec_ros.training.bounding_box import reframed
 from statrec_ros.training.reconstruction import (
@@ -35,106 +35,183 @@ from statrec_ros.training.reconstruction import (
     refitted,
     with_robot_corrected,
 )
-from statrec_ros.training.registration import register
+from statrec_ros.training.registration import FINE_BLURS, register
 from statrec_ros.training.segmentation import (
+    TABLE_TOLERANCE,
     fit_support_plane,
     segment_part,
     states_in_box,
     states_near,
 )
+from statrec_ros.training.side_fit import Placed, Side, refine_side
 
-SAME_SIDE = np.radians(10.0)  # of tilt against the first side
+FIELD = 1.2  # box diagonals across the place where the views meet; they are aimed only roughly
+SAME_SIDE = np.cos(np.radians(10.0))  # of tilt between two sides
 MAX_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
-
-
-class _Side(NamedTuple):
-    """A side's views that agree, the part's states (N, 3) in them, and the robot's error."""
-
-    views: list[View]
-    outline: Floats
-    hand_eye: HandEye | None
+MAX_SOFT_NOVELTY = 0.2  # where edges come and go with the light; undersides have 0.3 to 0.8
+FINAL_PASSES = 2  # over the sides, each refined against all others
 
 
 @dataclass(frozen=True, eq=False)
-class Sides:
-    """A part's views from every side so far, corrected and in its object frame, and their `model`.
+class TaughtSide:
+    """One way in which the part lay, in the frame that its views' poses refer to."""
 
-    `outline` (N, 3) are the states that the sides vouch for.
+    name: str
+    views: Sequence[View]  # those that agree
+    raised: Side  # with the states that stand clear of the table
+    own: States  # with those on the table that may be bottom edges
+    up: Floats | None  # (3,) from the table; None if the views are too few to learn from
+    hand_eye: HandEye | None = None
+
+
+Joined = dict[TaughtSide, Placed]
+
+
+def join_sides(
+    model: Model, views: Sequence[View], later: Mapping[str, Sequence[View]], progress: Progress
+) -> tuple[Model, list[View]]:
+    """Return the model of all sides, and their views in its object frame.
+
+    `views` are the corrected ones that `model` has learned from. The poses of a later side's refer
+    to any frame in which the part rested meanwhile.
     """
-
-    model: Model
-    views: Sequence[View]
-    outline: Floats
-
-    @property
-    def part(self) -> Part:
-        """The part as it was given, without what training has found."""
-        return self.model.appearance_box or self.model.part
-
-    def adding(self, name: str, views: Sequence[View], progress: Progress) -> "Sides":
-        """With views whose poses refer to any frame in which the part rested meanwhile."""
-        corrected = [replace(self.model.corrected(v), name=f"{name}/{v.name}") for v in views]
-        given_from_object = register(self.model, corrected, sub_progress(progress, 0, 0.1))
-        if given_from_object is None:
-            raise InputError(
-                f"The views of {name} overlap too little with the earlier ones to be registered",
-                "Show at least three directions that the model knows, of this same part. To teach "
-                "its underside, lay it on a side first.",
-            )
-        placed = reframed(corrected, given_from_object)
+    part, sides, set_aside = model.appearance_box or model.part, [], list(model.set_aside)
+    shares = split_progress(sub_progress(progress, 0, 0.3), [1] * len(later))
+    for (name, given), share in zip(later.items(), shares, strict=True):
+        corrected = [replace(model.corrected(v), name=f"{name}/{v.name}") for v in given]
         try:
-            side = self._side(placed, given_from_object, sub_progress(progress, 0.1, 0.4))
+            sides.append(side := _later_side(name, corrected, model, share))
         except InputError as error:
             raise InputError(f"In {name}: {error.cause}", error.remedy) from error
-        outliers = sorted({view.name for view in placed} - {view.name for view in side.views})
-        model = replace(self.model, set_aside=(*self.model.set_aside, *outliers))
-        if not (model.hand_eye and same_mount(model.hand_eye.mount, views[-1].mount)):
+        set_aside += sorted({v.name for v in corrected} - {v.name for v in side.views})
+        if side.views and not (
+            model.hand_eye and same_mount(model.hand_eye.mount, given[-1].mount)
+        ):
             model = replace(model, hand_eye=side.hand_eye)  # the robot has been calibrated since
-        outline = np.vstack([self.outline, side.outline])
-        views = [*self.views, *side.views]
-        return Sides(
-            refitted(model, views, outline, sub_progress(progress, 0.4, 1)), views, outline
+    joined = register_sides(
+        _first_side(model, views), sides, model, sub_progress(progress, 0.3, 0.5)
+    )
+    every = [
+        view
+        for side, placed in joined.items()
+        for view in reframed(side.views, inverse(placed.object_from_side))
+    ]
+    set_aside += [view.name for view in every if not view_checks.shows_box(view, part)]
+    every = [view for view in every if view_checks.shows_box(view, part)]
+    model = replace(model, set_aside=tuple(set_aside))
+    return refitted(model, every, _outline(joined, part), sub_progress(progress, 0.5, 1)), every
+
+
+def register_sides(
+    first: TaughtSide, later: Sequence[TaughtSide], model: Model, progress: Progress
+) -> Joined:
+    """Return where each side lies. One that overlaps only with a later one waits for that."""
+    joined, waiting = {first: Placed(first.raised, np.eye(4))}, list(later)
+    while waiting:
+        progress(1 - len(waiting) / len(later), "Registering the sides")
+        side, placed = _next_side(waiting, joined, model)
+        joined[side] = placed
+        waiting.remove(side)
+    for side in FINAL_PASSES * list(later):
+        others = [placed for other, placed in joined.items() if other is not side]
+        joined[side] = refine_side(joined[side], others, model.part, FINE_BLURS)
+    return {side: joined[side] for side in (first, *later)}
+
+
+def _next_side(
+    waiting: Sequence[TaughtSide], joined: Joined, model: Model
+) -> tuple[TaughtSide, Placed]:
+    """The first that can be registered. One that seems to be known comes last.
+
+    That may be the opposite side instead, which has the same outline and shares no direction.
+    """
+    repeats = []
+    for side in waiting:
+        if placed := register(side.raised, list(joined.values()), model):
+            if not _is_repeat(side, placed, joined):
+                return side, placed
+            repeats.append((side, placed))
+    for side, placed in repeats:
+        if _novelty(placed, joined) <= (
+            MAX_NOVELTY if model.repeatability > CRISP else MAX_SOFT_NOVELTY
+        ):
+            return side, placed
+    if repeats:
+        raise InputError(
+            f"In {repeats[0][0].name}: The part has the outline of a known side but other edges, "
+            "so it cannot be told which way up it lies",
+            "If it was turned over, lay it on a side first, or give this face another name.",
         )
-
-    def _side(self, views: list[View], given_from_object: Pose, progress: Progress) -> _Side:
-        """Views of the first side that are too few to learn from are taken as they are."""
-        shown = [view for view in views if view_checks.shows_box(view, self.part)]
-        upright = given_from_object[2, 2] > np.cos(SAME_SIDE)
-        if upright and len(view_checks.well_apart(shown, self.part)) < view_checks.MIN_VIEWS:
-            return _Side(shown, np.empty((0, 3)), None)
-        shown = view_checks.showing_the_box(views, self.part)
-        shape = Reconstruction.of(shown, self.part, sub_progress(progress, 0, 0.5))
-        shape, hand_eye = with_robot_corrected(shape, sub_progress(progress, 0.5, 1))
-        own = _own(shape, given_from_object)
-        if upright and _novelty(own, self.model) > MAX_NOVELTY:
-            raise InputError(
-                "The part has the outline of a known side but other edges, so it cannot be told "
-                "which way up it lies",
-                "If it was turned over, lay it on a side first, or give this face another name.",
-            )
-        agreement = replace(shape, outline=own.means).agreement
-        return _Side(view_checks.consistent(shape.views, agreement), own.means, hand_eye)
+    raise InputError(
+        f"The views of {waiting[0].name} overlap too little with the others to be registered",
+        "Show this same part, from some directions that another side has too. To teach its "
+        "underside, lay it on a side first.",
+    )
 
 
-def _own(shape: Reconstruction, given_from_object: Pose) -> States:
-    """The part's states, told from those of a table that lies anyhow in the object frame."""
-    boxed = shape.states.subset(states_in_box(shape.states, shape.part))
-    view_checks.check_states(boxed)
-    reliable = shape.states.subset(state_reliability(shape.states) > RELIABLE)
-    level = inverse(fit_support_plane(reliable.transformed(given_from_object))) @ given_from_object
-    return boxed.subset(segment_part(boxed.transformed(level), _around(shape.part, level)))
+def _first_side(model: Model, views: Sequence[View]) -> TaughtSide:
+    own, table = model.octaves[0], model.support_plane
+    raised = _raised(own, own.means[:, 2] - (table.height if table else -np.inf))
+    return TaughtSide("", views, Side.of(raised, views, model.part), own, np.eye(3)[2])
 
 
-def _novelty(states: States, model: Model) -> float:
-    """The share of the edges that a crisp model lacks, in the directions that it knows."""
-    known = model.octaves[0]
-    familiar = pairwise_angles(states.directions, known.directions).min(axis=1) < BLEND_WIDTH
+def _later_side(name: str, views: Sequence[View], model: Model, progress: Progress) -> TaughtSide:
+    """Reconstruct it where its views meet. Views too few to learn from are taken as they are."""
+    diameter, cameras = model.part.diameter, [inverse(v.camera_from_object) for v in views]
+    if not views or (aim := look_at_point(cameras, views[0].camera, None)) is None:
+        raise InputError(
+            "The views do not converge on any place", "Aim the camera at the part from all sides."
+        )
+    field = Part(model.part.name, triple([FIELD * diameter / np.sqrt(3)] * 3), triple(aim))
+    shown = [view for view in views if view_checks.shows_box(view, field)]
+    if len(view_checks.well_apart(shown, field)) < view_checks.MIN_VIEWS:
+        none = model.octaves[0].subset(np.empty(0, int))
+        return TaughtSide(name, shown, Side.of(none, shown, field), none, None)
+    shape = Reconstruction.of(
+        view_checks.showing_the_box(views, field), field, sub_progress(progress, 0, 0.5)
+    )
+    shape, hand_eye = with_robot_corrected(shape, sub_progress(progress, 0.5, 1))
+    states = shape.states
+    view_checks.check_states(states)
+    level = inverse(fit_support_plane(states.subset(state_reliability(states) > RELIABLE)))
+    around = Part(field.name, triple([FIELD * diameter] * 3), triple(transform(level, aim)))
+    own = states.subset(segment_part(states.transformed(level), around))
+    view_checks.check_states(own)
+    inliers = view_checks.consistent(shape.views, replace(shape, outline=own.means).agreement)
+    features = [f for view, f in zip(shape.views, shape.features, strict=True) if view in inliers]
+    raised = _raised(own, transform(level, own.means)[:, 2])
+    return TaughtSide(name, inliers, Side(raised, features), own, level[2, :3], hand_eye)
+
+
+def _raised(own: States, heights: Floats) -> States:
+    """The states that stand clear of the table, or all those of a part as flat as a shadow."""
+    raised = own.subset(heights > TABLE_TOLERANCE * own.resolution)
+    return raised if view_checks.has_states(raised) else own
+
+
+def _is_repeat(side: TaughtSide, placed: Placed, joined: Joined) -> bool:
+    """Whether the part lies as it did on a joined side."""
+    if side.up is None:
+        return True
+    ups = [pose[:3, :3] @ old.up for old, (_, pose) in joined.items() if old.up is not None]
+    return bool(np.max(ups @ placed.object_from_side[:3, :3] @ side.up) > SAME_SIDE)
+
+
+def _novelty(placed: Placed, joined: Joined) -> float:
+    """The share of the side's edges that the joined ones lack, in the directions that they know."""
+    states, known = placed.states, [old.own.transformed(pose) for old, (_, pose) in joined.items()]
+    taught = np.vstack([each.directions for each in known])
+    familiar = pairwise_angles(states.directions, taught).min(axis=1) < BLEND_WIDTH
     shown = states.weights[:, familiar].sum(axis=1) * (state_reliability(states) > VERY_RELIABLE)
-    novel = shown[~states_near(states, known.means)].sum() / max(shown.sum(), 1.0)
-    return float(novel) if model.repeatability > CRISP else 0.0
+    novel = shown[~states_near(states, np.vstack([each.means for each in known]))].sum()
+    return float(novel / max(shown.sum(), 1.0))
 
 
-def _around(part: Part, level_from_object: Pose) -> Part:
-    """The upright box that holds the part's."""
-    corners = transform(level_from_object, part.corners)
-    return Part(part.name, tuple(np.ptp(corners, axis=0)), tuple(corners.mean(axis=0)))
+def _outline(joined: Joined, part: Part) -> Floats:
+    """Where the part's states (N, 3) are: clear of a side's table, or found on two sides."""
+    own = [side.own.transformed(placed.object_from_side) for side, placed in joined.items()]
+    kept = [placed.states for placed in joined.values()]
+    for states in own:
+        others = np.vstack([other.means for other in own if other is not states])
+        kept.append(states.subset(states_near(states, others)) if len(others) else states)
+    return np.vstack([states.means[states_in_box(states, part)] for states in kept])

@@ -133,14 +133,9 @@ class SymmetryTest:
         tested = due > MIN_DUE
         if tested.sum() <= MIN_TESTED * len(tested):
             return math.inf
-        missing = np.flatnonzero(tested & (found < MISSING * due))
-        labels = cluster_labels(states.means[missing] / (MARKING_GAP * states.resolution))
-        worst = len(missing) / tested.sum() / MAX_MISSING
-        for members in (missing[labels == label] for label in np.unique(labels)):
-            seen, tangents = self._seen[members], states.tangents[members]
-            straight = np.linalg.eigvalsh(seen * tangents.T @ tangents)[-1]
-            worst = max(worst, straight / MAX_STRAIGHT, 2 * (seen.sum() - straight) / MAX_BENT)
-        return float(worst)
+        missing = tested & (found < MISSING * due)
+        marking = marking_strength(states.subset(missing), self._seen[missing])
+        return max(float(missing.sum() / tested.sum() / MAX_MISSING), marking)
 
     @cached_property
     def _states(self) -> States:
@@ -173,6 +168,19 @@ class SymmetryTest:
                 due = assignment.expected[: len(shown)]
                 sums[:, shown] += np.minimum(assignment.found[: len(shown)], due), due
         return sums
+
+
+def marking_strength(missing: States, seen: Floats) -> float:
+    """Return how plainly states without a counterpart form a marking: from 1 on, light cannot.
+
+    `seen` (L,) is the share of the views in which each of them shows.
+    """
+    labels, worst = cluster_labels(missing.means / (MARKING_GAP * missing.resolution)), 0.0
+    for members in (labels == label for label in np.unique(labels)):
+        shares, tangents = seen[members], missing.tangents[members]
+        straight = np.linalg.eigvalsh(shares * tangents.T @ tangents)[-1]
+        worst = max(worst, straight / MAX_STRAIGHT, 2 * (shares.sum() - straight) / MAX_BENT)
+    return float(worst)
 
 
 def symmetry_angles(order: int) -> Floats:

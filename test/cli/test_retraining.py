@@ -21,7 +21,7 @@ from statrec_ros.simulation.cell import (
     write_bag,
 )
 from statrec_ros.simulation.solids import RAMP, prism, solid_of
-from statrec_ros.training.registration import with_flat_frame_of, with_frame_of
+from statrec_ros.training.reported_frame import with_flat_frame_of, with_frame_of
 
 OUTLINE = np.array([(0, 0), (90, 0), (90, 20), (32, 26), (20, 62), (0, 62)])
 PLANE = ("--plane-frame", "base_link")

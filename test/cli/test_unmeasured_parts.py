@@ -18,7 +18,6 @@ from statrec_ros.simulation.cell import (
     write_bag,
 )
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, rectangle, solid_of
-from statrec_ros.training import registration
 
 GRASP = from_rpy((0.02, -0.01, 0.023), 0.0, 0.0, 0.5)
 ON_ITS_SIDE = np.pi / 2
@@ -106,15 +105,12 @@ def test_a_side_without_overlap_is_refused(refused, train, taught):
     assert "Teach side 1 first" in refused("collect", underside, "--out", "none", "--side", 2)
 
 
-def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused, monkeypatch):
+def test_an_underside_is_not_taken_for_the_top_that_has_its_outline(refused):
     outline = [(0, 0), (70, 0), (90, 25), (70, 50), (0, 50)]
     plain = solid_of("plate", prism(outline, 0, 20), albedo=0.85)
     boss = prism(rectangle(15, 12, 28, 24), 20, 23)
     marked = solid_of("plate", prism(outline, 0, 20) + boss, albedo=0.85)
     top, under = filmed(Path("top"), plain), filmed(Path("under"), marked)
     words = ["train", top, "--add", under, "--name", "plate", "--out", "plate.statrec"]
-    assert "lay it on a side first" in refused(*words)
-    monkeypatch.setattr(
-        registration, "MIN_INLIER_SHARE", 0.0
-    )  # as if its mark showed in fewer views
-    assert "which way up" in refused(*words)
+    message = refused(*words)
+    assert "which way up" in message and "lay it on a side first" in message
