@@ -31,7 +31,7 @@ _VALUES = {
     "hand_eye_uncertainty": ("METERS", "RADIANS"),
 }
 
-_OUTPUT_FLAGS = ("out", "csv", "overlays", "video")
+_OUTPUT_FLAGS = ("out", "csv", "overlays", "video", "surface", "symmetries")
 
 
 def say(text: str) -> None:

@@ -1,6 +1,7 @@
 """The commands on a trained model or its data: evaluate, inspect and set-origin."""
 
 import math
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,10 +25,12 @@ from statrec_ros.errors import Dropped, Drops, InputError
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import XyzRpy, require_radians
+from statrec_ros.geometry.symmetry_group import distance_from_axes
 from statrec_ros.geometry.transform_link import same_mount
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
 from statrec_ros.io.files import require_replaceable, write_atomically
+from statrec_ros.io.meshes import MODELS_INFO, SURFACE, mesh_encoder, models_info, reported_surface
 from statrec_ros.io.models import failure_of, read_model_file, save_model
 from statrec_ros.io.sources import POSED, BagCamera, Kind, kind_of
 from statrec_ros.io.view_selection import Selector
@@ -165,21 +168,63 @@ def add_inspect_arguments(parser: ArgumentParser) -> None:
         help="A .statrec file, a views folder or a bag.",
     )
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="Also write it as a page.")
+    parser.add_argument(
+        "--surface",
+        type=Path,
+        metavar="FILE.stl",
+        help="Write a model's closed surface in the reported frame, in meters: .stl, .ply or .obj.",
+    )
+    parser.add_argument(
+        "--symmetries",
+        type=Path,
+        metavar="FILE.json",
+        help="Write a model's size and symmetries as BOP's models_info.json does, in millimeters.",
+    )
 
 
 def run_inspect(options: Namespace) -> None:
     """Say what a model, a views folder or a bag holds, and what it lacks."""
     if options.out:
         require_replaceable(options.out, PAGE, inputs_of(options))
+    exports = _exports(options)
     text, make_page = _inspect(options.path)
     print(*text, sep="\n")
+    for path, content in exports.items():
+        write_atomically(path, content)
+        say(f"Wrote {path}.")
     if options.out:
         write_atomically(options.out, make_page())
         say(f"The page is in {options.out}. Open it in a browser.")
 
 
+def _exports(options: Namespace) -> dict[Path, bytes]:
+    """The files that are asked of a model, once it is sure that all may be written."""
+    surface, symmetries, exports = options.surface, options.symmetries, {}
+    if not (surface or symmetries):
+        return {}
+    if not _is_model(options.path):
+        raise InputError(
+            f"{options.path} is not a model", "Only a .statrec file has a surface and symmetries."
+        )
+    paths = [os.path.realpath(path) for path in (options.out, surface, symmetries) if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("Two outputs have the same path", "Give each a path of its own.")
+    model = read_model_file(options.path).model
+    if surface:
+        require_replaceable(surface, SURFACE, inputs_of(options))
+        exports[surface] = mesh_encoder(surface)(reported_surface(model))
+    if symmetries:
+        require_replaceable(symmetries, MODELS_INFO, inputs_of(options))
+        exports[symmetries] = models_info(model)
+    return exports
+
+
+def _is_model(path: Path) -> bool:
+    return models.SUFFIX in path.suffixes and not path.is_dir()
+
+
 def _inspect(path: Path) -> tuple[list[str], Callable[[], bytes]]:
-    if models.SUFFIX in path.suffixes and not path.is_dir():
+    if _is_model(path):
         file = models.read_model_file(path)
         return describe_model(file), lambda: model_page(file)
     if (kind := kind_of(path)) is Kind.VIEWS:
@@ -252,6 +297,7 @@ def _description(part: Part) -> str:
         f"with roll, pitch and yaw {numbers(angles)} rad "
         f"({numbers(np.degrees(angles), 1)} degrees)."
     )
-    if part.symmetry != 1 and math.dist(position[:2], part.center[:2]) > ON_AXIS:
-        text += " That is off the symmetry axis, so any one of its equal places may be reported."
+    if distance_from_axes(part, np.array(position)) > ON_AXIS:
+        axis = "the crossing of the symmetry axes" if part.flip else "the symmetry axis"
+        text += f" That is off {axis}, so any one of its equal places may be reported."
     return text

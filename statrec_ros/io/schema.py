@@ -34,7 +34,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Model: _keys(
         "part pose_space view_count appearance octaves palette hull appearance_box repeatability "
         "distances set_aside symmetry_found support_plane ranges found_placement hand_eye verdict "
-        "near_symmetries reference resolution crisp"
+        "near_symmetries asymmetry reference resolution crisp"
     ),
     Part: _keys("name size center symmetry origin axis flip"),
     States: _keys("means covariances tangents weights directions resolution history"),
@@ -84,11 +84,15 @@ FORMATS: dict[type, tuple[str, int]] = {
 }
 """The kind and the version that an archive is written with."""
 
+_MAX_ASYMMETRY_1 = 0.085  # box diagonals, from which a verdict of version 1 failed
+
 
 def _posed_from_version_1(old: Plain, _: Read) -> Plain:
     new = {**old, "pose_space": "se3"}
     points, appearance = new.pop("points"), new.pop("appearance")
     new |= {"support_plane": new.pop("footing"), "found_placement": new.pop("site", None)}
+    if verdict := new.get("verdict"):
+        new["verdict"] = {**verdict, "asymmetry": verdict["asymmetry"] / _MAX_ASYMMETRY_1}
     return new | points | {"appearance": appearance["model"], "appearance_box": appearance["part"]}
 
 

@@ -3,18 +3,23 @@
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.posed import PosedAppearance
 from statrec_ros.arrays import Floats
+from statrec_ros.errors import InputError
 from statrec_ros.features.pyramid import HISTOGRAM_SHAPE
 from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.mesh import Mesh
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, XyzRpy
+from statrec_ros.geometry.symmetry_group import bop_symmetries
 from statrec_ros.geometry.vectors import Triple
 from statrec_ros.model.hand_eye import HandEye
+from statrec_ros.model.surface import MAX_TRIANGLES, flat_surface, posed_surface
 from statrec_ros.model.verdict import Verdict
 from statrec_ros.point_mixture.states import States
 
@@ -84,6 +89,7 @@ class Model:
     distances: tuple[float, float] = (1.0, 1.0)  # m to the nearest view and to the farthest
     set_aside: tuple[str, ...] = ()  # the views that missed the box or contradicted the others
     symmetry_found: bool = False  # whether the part's symmetry came from training
+    asymmetry: float = 0.0  # from 1 on, the views contradict the symmetry that was declared
     # (N, 4, 4) poses in the object frame that fit the part nearly as well, though they change it:
     near_symmetries: Floats = field(default_factory=lambda: np.empty((0, 4, 4)))
     support_plane: SupportPlane = SupportPlane(0.0)
@@ -146,6 +152,28 @@ class Model:
     def faults(self) -> str:
         """Why the model failed its verdict. Empty if it passed, or has none."""
         return self.verdict.faults if self.verdict else ""
+
+    @property
+    def symmetries(self) -> dict[str, list[Any]]:
+        """The symmetries as in BOP's `models_info.json`: in millimeters, in the reported frame."""
+        return bop_symmetries(self.part)
+
+    @cached_property
+    def surface(self) -> Mesh:
+        """The closed surface, in the object frame."""
+        return self.surface_with(MAX_TRIANGLES)
+
+    def surface_with(self, triangles: int) -> Mesh:
+        """Return the closed surface in the object frame, with up to so many triangles."""
+        if not self.is_metric:
+            raise InputError(
+                f"The model of '{self.name}' reports pixels, so it has no surface",
+                "Teach the part from posed views, or as a flat part with --plane-frame.",
+            )
+        if not self.is_posed:
+            return flat_surface(self.part, self.hull, triangles)
+        table = self.support_plane.height
+        return posed_surface(self.part, self.hull, self.octaves[0], table, triangles)
 
     @cached_property
     def posed_appearance(self) -> PosedAppearance:

@@ -7,7 +7,7 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import XyzRpy
 
 MIN_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
-MAX_ASYMMETRY = 0.085  # box diagonals; shadows give a round part up to 0.075
+MAX_ASYMMETRY = 1.0  # `SymmetryTest`'s unit is the most that light makes
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Verdict:
     compared_with: tuple[str, ...] = ()  # the other classes
     confusions: tuple[Confusion, ...] = ()
     not_held_out: str = ""
-    asymmetry: float = 0.0  # box diagonals by which the part belies its declared symmetry
+    asymmetry: float = 0.0  # how plainly the views contradict the declared symmetry
 
     @property
     def wrong(self) -> int:
@@ -103,7 +103,7 @@ class Verdict:
         if self.finds_few:
             found = sum(trial.found for trial in self.trials)
             faults.append(f"it found the part in only {found} of {count} {kind} views")
-        if self.asymmetry > MAX_ASYMMETRY:
+        if self.asymmetry >= MAX_ASYMMETRY:
             faults.append("the part lacks the symmetry that was given, so poses would be rotated")
         return ", and ".join(faults)
 

@@ -1,6 +1,7 @@
 """What the nodes publish: detections, poses, RViz markers and debug images."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -29,6 +30,7 @@ from statrec_ros.io.files import safe_name
 from statrec_ros.io.models import Library
 from statrec_ros.io.results import result_line
 from statrec_ros.localization.detection import Detection, ImagePose, Result, Rival, object_pose
+from statrec_ros.model import Model
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.report.overlay import (
     AXIS_COLORS,
@@ -45,6 +47,8 @@ from statrec_ros.report.overlay import (
 from statrec_ros.training.view_planning import Plan
 
 BOX_OPACITY = 0.4
+# rclpy converts a marker point by point, so the surfaces are coarse, and few:
+SURFACE_TRIANGLES, MAX_SURFACES = 600, 12
 
 DEPTH = 10  # messages that a slow subscriber may fall behind
 
@@ -127,15 +131,26 @@ def _hypothesis(candidate: Detection | Rival) -> ObjectHypothesisWithPose:
 
 
 def detection_markers(
-    stamp: Header, detections: Sequence[Detection], parts: Mapping[str, Part]
+    stamp: Header,
+    detections: Sequence[Detection],
+    parts: Mapping[str, Part],
+    surface_of: Callable[[str], list[Point]],
 ) -> MarkerArray:
-    """A box, a caption and the axes of the reported frame for each detection."""
+    """A box, a caption and the axes of the reported frame for each; the first get a surface."""
     markers = []
-    for found in detections:
+    for index, found in enumerate(detections):
         part, color = parts[found.label], color_of(found)
         around = _Around(object_pose(found, part), part)
         markers += [around.box(color), around.caption(caption_of(found), color), around.axes()]
+        if index < MAX_SURFACES:
+            markers.append(around.surface(surface_of(found.label), color))
     return _array(stamp, markers)
+
+
+def surface_points(model: Model) -> list[Point]:
+    """The corners of a coarse surface's triangles, from the box's center."""
+    vertices, triangles = model.surface_with(SURFACE_TRIANGLES)
+    return _points(vertices[triangles.ravel()] - model.part.center)
 
 
 def teaching_markers(stamp: Header, plan: Plan | None) -> MarkerArray:
@@ -160,6 +175,11 @@ class _Around:
     def box(self, color: Color) -> Marker:
         marker = self._marker("box", Marker.CUBE, 0, color)
         marker.scale, marker.color.a = Vector3(**xyzw(self._part.size)), BOX_OPACITY
+        return marker
+
+    def surface(self, points: list[Point], color: Color) -> Marker:
+        marker = self._marker("surface", Marker.TRIANGLE_LIST, 0, color)
+        marker.scale, marker.points = Vector3(x=1.0, y=1.0, z=1.0), points
         return marker
 
     def caption(self, text: str, color: Color, height: float = 0.0) -> Marker:
@@ -252,6 +272,7 @@ class LocalizerOutputs:
     def __init__(self, node: Node, publish_tf: bool) -> None:
         self._node, self._pictures = node, DebugPublisher(node)
         self._parts: Mapping[str, Part] = {}
+        self._surface_of: Callable[[str], list[Point]] = lambda _: []
         self._best = PoseTopic(node, "~/pose")
         self._by_class: dict[str, PoseTopic] = {}
         self._label = node.create_publisher(String, "~/label", DEPTH)
@@ -264,6 +285,7 @@ class LocalizerOutputs:
     def announce(self, library: Library, min_score: float) -> None:
         """Say which classes there are, and give each that has metric poses its topic."""
         self._parts = parts = library.parts
+        self._surface_of = cache(lambda name: surface_points(library.files[name].model))
         for name in parts.keys() - self._by_class.keys():
             self._by_class[name] = PoseTopic(self._node, f"~/objects/{safe_name(name)}/pose")
         classes = [VisionClass(class_id=i, class_name=name) for i, name in enumerate(library.files)]
@@ -296,5 +318,7 @@ class LocalizerOutputs:
         self._in_image.publish(Detection2DArray(header=seen, detections=boxes))
         if self._line.get_subscription_count():
             self._line.publish(String(data=result_line(result)))
-        self._pictures.show_markers(lambda: detection_markers(stamp, detections, parts))
+        self._pictures.show_markers(
+            lambda: detection_markers(stamp, detections, parts, self._surface_of)
+        )
         self._pictures.show_image(seen, lambda: draw_result(result, parts))

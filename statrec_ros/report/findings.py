@@ -16,8 +16,9 @@ from statrec_ros.geometry.directions import (
     thin_out,
 )
 from statrec_ros.geometry.part import CONTINUOUS, Part, direction_angles
+from statrec_ros.geometry.vectors import Triple
 from statrec_ros.model import Model
-from statrec_ros.model.verdict import Confusion, Trial, Verdict
+from statrec_ros.model.verdict import MAX_ASYMMETRY, Confusion, Trial, Verdict
 from statrec_ros.training.evaluation import Errors, errors_of
 from statrec_ros.training.validation import overlooked_symmetry
 
@@ -27,6 +28,7 @@ LEAST_GAP = np.radians(4.0)  # a blind spot's radius; refinement reaches across 
 NAMED_GAPS = 3  # at most; more would not be read
 STEEP = 80  # degrees of elevation, beyond which a direction has no side to speak of
 _SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
+AXIS_DECIMALS = 2  # of a unit vector: a third of a degree
 
 NAMED_VIEWS = 3  # at most, in a sentence; the page shows all
 _CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
@@ -197,7 +199,8 @@ def _trials(verdict: Verdict) -> Iterator[Finding]:
 
 
 def _symmetry(model: Model) -> Finding:
-    order, trials = model.part.symmetry, model.verdict.trials if model.verdict else ()
+    part, order = model.part, model.part.symmetry
+    trials = model.verdict.trials if model.verdict else ()
     if (overlooked := overlooked_symmetry(trials, model.part)) is not None:
         text = (
             "none was given or found, but the wrong poses are only turned about z. If the part "
@@ -208,14 +211,25 @@ def _symmetry(model: Model) -> Finding:
     if order == 1:
         return Finding("Symmetry", "none, so each turn of the part is a pose of its own.")
     source = "the views show" if model.symmetry_found else "you have said"
-    text = f"{source} that it looks the same after {_turn(order)} about z."
-    if not (model.verdict and model.verdict.asymmetry):
+    text = f"{source} that it looks the same after {_turn(order)} about {axis_name(part.axis)}"
+    text += f", and after half a turn about {axis_name(part.flip)}." if part.flip else "."
+    if max(model.asymmetry, model.verdict.asymmetry if model.verdict else 0) < MAX_ASYMMETRY:
         return Finding("Symmetry", text)
     doubt = (
-        "But its edges don't, about the box's center. Unless the difference is nothing to the "
-        "gripper, train again without that symmetry: a true one is found by itself."
+        "But the views show a difference, in its shape or its markings. Train again without "
+        "--symmetry: a true one is found by itself, about any axis."
     )
     return Finding("Symmetry", f"{text} {doubt}", warns=True)
+
+
+def axis_name(direction: Triple) -> str:
+    """Such as 'z', or '(0.99 0 0.12)' for one that is no axis of the object frame."""
+    words = numbers(np.abs(direction), AXIS_DECIMALS).split()
+    return (
+        "xyz"[words.index("1")]
+        if words.count("0") == 2
+        else f"({numbers(direction, AXIS_DECIMALS)})"
+    )
 
 
 def _turn(order: int) -> str:

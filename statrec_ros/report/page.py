@@ -7,7 +7,6 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -19,14 +18,13 @@ from statrec_ros import __version__
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import ZERO_XYZ_RPY, from_xyz_rpy, transform
+from statrec_ros.geometry.poses import from_xyz_rpy, transform
 from statrec_ros.geometry.virtual_camera import VirtualCamera
 from statrec_ros.io.files import OutputKind, require_replaceable, write_atomically
 from statrec_ros.io.models import ModelFile, read_model_file
 from statrec_ros.model import Model
 from statrec_ros.model.verdict import Trial, Verdict
-from statrec_ros.point_mixture.states import MIN_WEIGHT, STATE_SPACING, States, state_reliability
+from statrec_ros.point_mixture.states import MIN_WEIGHT
 from statrec_ros.report.findings import (
     BlindSpots,
     bearings,
@@ -36,7 +34,8 @@ from statrec_ros.report.findings import (
     in_words,
     numbers,
 )
-from statrec_ros.report.overlay import DOUBTFUL, axes_of, draw_dots, draw_view
+from statrec_ros.report.overlay import DOUBTFUL, draw_dots, draw_view
+from statrec_ros.report.scene import scene_of
 from statrec_ros.report.summaries import (
     describe_file,
     describe_hand_eye,
@@ -250,7 +249,7 @@ def model_page(file: ModelFile) -> bytes:
         sections += _posed_sections(model)
         about += describe_object_frame(model)
     elif model.octaves:
-        sections.append(_states(model.octaves[0], model.part, model.is_metric))
+        sections.append(_states(model))
     sections.append(section("The file", "", lines(about)))
     return page(f"Model of {model.name}", sections)
 
@@ -260,7 +259,7 @@ def _posed_sections(model: Model) -> Iterator[Html]:
     yield _verdict(model)
     if hand_eye := describe_hand_eye(model.hand_eye):
         yield section("The robot's calibration", "", lines(hand_eye), wide=True)
-    yield _states(states, model.part, metric=True)
+    yield _states(model)
     yield section("Where the camera was", SKY, coverage_map(blind_spots(model), verdict.trials))
     if examples := views_of(verdict.examples):
         yield section(
@@ -289,26 +288,11 @@ def _verdict(model: Model) -> Html:
     return tag("section", title, tag("dl", *rows), class_="wide")
 
 
-def _states(states: States, part: Part, metric: bool) -> Html:
-    """The canvas carries what `page.js` draws, about the box's center and in its diagonals."""
-
-    def placed(points: Floats) -> list[list[float]]:
-        return list(((points - part.center) / part.diameter).round(4).tolist())
-
-    reach = states.tangents * STATE_SPACING * states.resolution / 2
-    frames = (
-        {"object frame": replace(part, origin=ZERO_XYZ_RPY)} if part.origin != ZERO_XYZ_RPY else {}
-    )
-    frames["reported frame"] = part
-    scene = {
-        "starts": placed(states.means - reach),
-        "ends": placed(states.means + reach),
-        "firmness": state_reliability(states).clip(0, 1).round(2).tolist(),
-        "corners": placed(part.corners),
-        "frames": [
-            {"name": name, "points": placed(axes_of(each))} for name, each in frames.items()
-        ],
-    }
+def _states(model: Model) -> Html:
+    """The canvas carries what `page.js` draws."""
+    part, states, scene = model.part, model.octaves[0], scene_of(model)
+    more = {"surface": "surface"} if model.is_metric else {}
+    more |= {"symmetry": "symmetry axis"} if part.symmetry != 1 else {}
     size = " x ".join(f"{1000 * side:.0f}" for side in part.size)
     return section(
         "What was learned",
@@ -316,7 +300,14 @@ def _states(states: States, part: Part, metric: bool) -> Html:
         "like the part, and nothing else. Poses are those of the reported frame. Drag to turn it.",
         tag("canvas", data_scene=json.dumps(scene), tabindex=0, aria_label="The states in 3-D"),
         tag("label", "Zoom", tag("input", type="range", min=-1, max=2, step=0.05, value=0)),
-        legend(taught="state", box=f"box, {size} mm" if metric else "box", x="x", y="y", z="z"),
+        legend(
+            taught="state",
+            box=f"box, {size} mm" if model.is_metric else "box",
+            x="x",
+            y="y",
+            z="z",
+            **more,
+        ),
     )
 
 

@@ -15,6 +15,7 @@ from statrec_ros.model import Model
 from statrec_ros.model.hand_eye import HandEye
 from statrec_ros.model.verdict import Trial
 from statrec_ros.report.findings import (
+    axis_name,
     describe_counts,
     describe_errors,
     describe_miss,
@@ -131,7 +132,9 @@ def describe_box(part: Part) -> str:
 
 
 def _symmetry(part: Part) -> str:
-    return "continuous" if part.symmetry == CONTINUOUS else str(part.symmetry)
+    order = "continuous" if part.symmetry == CONTINUOUS else str(part.symmetry)
+    axis = f" about {axis_name(part.axis)}" if part.symmetry != 1 else ""
+    return f"{order}{axis}" + (f", with a flip about {axis_name(part.flip)}" if part.flip else "")
 
 
 def describe_hand_eye(hand_eye: HandEye | None) -> list[str]:

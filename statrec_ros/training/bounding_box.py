@@ -26,16 +26,16 @@ from statrec_ros.point_mixture.states import (
     cluster_labels,
     state_reliability,
 )
-from statrec_ros.point_mixture.training_views import extract_view_features
+from statrec_ros.point_mixture.training_views import ViewFeatures, extract_view_features
 from statrec_ros.tasks import Progress, ignore_progress
 from statrec_ros.training import view_checks
-from statrec_ros.training.planar_symmetry import symmetry_axis
 from statrec_ros.training.segmentation import (
     TABLE_TOLERANCE,
     fit_support_plane,
     segment_part,
     support_plane_along,
 )
+from statrec_ros.training.symmetry import find_symmetries, point_on_axis
 from statrec_ros.training.view_checks import MIN_STATES
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
@@ -84,7 +84,8 @@ def estimate_box(
     points = extent(reframed(views, table), reliable.transformed(level), aim, field.diameter)
     frame = np.eye(4) if placed else table @ _squared(points, spec)
     points, states = transform(inverse(frame) @ table, points), states.transformed(inverse(frame))
-    part = _box(points, states, spec, placed)
+    features = [_in_frame(each, frame) for each in features]
+    part = _box(points, features, states, spec, placed)
     if placed:
         return BoxEstimate(part, frame)
     shift = rigid(np.eye(3), np.subtract(part.center, spec.center))
@@ -149,16 +150,26 @@ def _squared(points: Floats, spec: PartSpec) -> Pose:
     return from_rpy((0, 0, 0), 0, 0, (np.arctan2(y, x) + np.pi / 2) % np.pi - np.pi / 2)
 
 
-def _box(points: Floats, states: States, spec: PartSpec, placed: bool) -> Part:
-    """Around the points, and centered on the symmetry axis if there is one."""
+def _in_frame(view: ViewFeatures, given_from_object: Pose) -> ViewFeatures:
+    pose, direction = view.camera_from_object, view.direction @ given_from_object[:3, :3]
+    return replace(view, camera_from_object=pose @ given_from_object, direction=direction)
+
+
+def _box(
+    points: Floats, views: Sequence[ViewFeatures], states: States, spec: PartSpec, placed: bool
+) -> Part:
+    """Around the points, and centered on the axis of the part or of its shape if there is one."""
     low, high = points.min(axis=0), points.max(axis=0)
     sides, center = high - low, (low + high) / 2
     most = np.maximum(THIN_MARGIN[0] * sides, THIN_MARGIN[1] * states.resolution)
     margins = 2 * np.minimum(MARGIN * np.linalg.norm(sides), most)
     loose = spec.with_box(sides + margins, center)
-    if (axis := symmetry_axis(states.subset(segment_part(states, loose)), loose)) is not None:
-        given = placed and math.dist(axis, spec.center[:2]) < ON_AXIS * states.resolution
-        center[:2] = spec.center[:2] if given else axis
+    if view_checks.has_states(own := states.subset(segment_part(states, loose))):
+        symmetries = find_symmetries(views, own, loose)
+        center, axis = point_on_axis(symmetries), np.array(symmetries.part.axis)
+        across = np.cross(axis, np.cross(spec.center - center, axis))
+        if placed and np.linalg.norm(across) < ON_AXIS * states.resolution:
+            center += across
     size = 2 * np.abs(points - center).max(axis=0) + margins
     return spec.with_box(size.round(4), center.round(5))
 

@@ -1,4 +1,4 @@
-"""Symmetry about an upright axis from the states alone, for a flat part or a box to be found."""
+"""Symmetry about an upright axis from the states alone, for a flat part."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import scipy
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.part import CONTINUOUS, Part
 from statrec_ros.point_mixture.states import (
-    RELIABLE,
     STATE_SPACING,
     States,
     cluster_labels,
@@ -48,19 +47,6 @@ def detect_symmetry(states: States, part: Part) -> Part:
         if all(_negligible(each, source) for each in outliers):
             return replace(part, symmetry=order, center=(axis.real, axis.imag, part.center[2]))
     return part
-
-
-def symmetry_axis(states: States, part: Part) -> tuple[float, float] | None:
-    """Return the (x, y) of the part's declared or detected symmetry axis; None without one."""
-    if part.symmetry == 1:
-        found = detect_symmetry(states, part)
-        return None if found.symmetry == 1 else found.center[:2]
-    reliable = states.subset(states.is_edge & (state_reliability(states) > RELIABLE))
-    if not len(reliable.means):
-        return None
-    tree = scipy.spatial.cKDTree(reliable.means)
-    axis = _fit_axis(reliable, tree, _symmetry_angles(part.symmetry))
-    return axis.real, axis.imag
 
 
 def _symmetry_angles(order: int) -> Floats:

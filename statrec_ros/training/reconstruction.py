@@ -23,7 +23,7 @@ from statrec_ros.training import view_checks
 from statrec_ros.training.bundle_adjustment import ViewConsistency, refine_view_pose
 from statrec_ros.training.pose_correction import correct, estimate_quickly, has_pointing_errors
 from statrec_ros.training.segmentation import segment_part, states_near
-from statrec_ros.training.symmetry import find_symmetries
+from statrec_ros.training.symmetry import Symmetries, find_symmetries
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
@@ -122,13 +122,13 @@ class Reconstruction:
             else Reconstruction.of(views, self.part, progress, self.outline)
         )
 
-    def model(self, progress: Progress) -> Model:
-        """Return the model with both densities, once the views are final."""
+    def model(self, progress: Progress, known: Symmetries | None = None) -> Model:
+        """Return the model with both densities and the symmetries, once the views are final."""
         part, octaves, carved = self.part, [self.own], self.carved
         if (diameter := part.diameter / self.states.resolution) > 0.9 * SEARCH_DIAMETER:
             octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)).own)
         distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.features]
-        symmetric, near = find_symmetries(self.features, self.own, part)
+        symmetric, near, asymmetry = known or find_symmetries(self.features, self.own, part)
         return Model(
             part=symmetric,
             pose_space=PoseSpace.SE3,
@@ -141,6 +141,7 @@ class Reconstruction:
             hull=carved.hull,
             appearance_box=part,
             near_symmetries=near,
+            asymmetry=asymmetry,
             distances=(min(distances), max(distances)),
             symmetry_found=symmetric.symmetry != part.symmetry,
         )
@@ -183,7 +184,13 @@ class Reconstruction:
         return float(np.median(np.linalg.norm(pixels[0] - pixels[1], axis=1)))
 
 
-def refitted(model: Model, views: Sequence[View], outline: Floats, progress: Progress) -> Model:
+def refitted(
+    model: Model,
+    views: Sequence[View],
+    outline: Floats,
+    progress: Progress,
+    known: Symmetries | None = None,
+) -> Model:
     """Return the model with its densities learned from these corrected views.
 
     `outline` (N, 3) says where the part's states are. Its table and its range edges stay.
@@ -193,7 +200,7 @@ def refitted(model: Model, views: Sequence[View], outline: Floats, progress: Pro
     )
     view_checks.check_states(shape.own)
     new = shape.settled(views, sub_progress(progress, 0.4, 0.7)).model(
-        sub_progress(progress, 0.7, 1)
+        sub_progress(progress, 0.7, 1), known
     )
     kept = "repeatability", "support_plane", "ranges", "set_aside", "found_placement", "hand_eye"
     return replace(new, **{name: getattr(model, name) for name in kept})

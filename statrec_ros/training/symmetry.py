@@ -67,6 +67,8 @@ MAX_BENT = 1.6  # in a ring; light makes up to 1.1, and a dot of 10 px 3 or more
 MIN_NEAR_SHARE = 0.5  # of the inliers of the best rotation that is no symmetry
 NEAR_SEPARATION = np.radians(14.0)  # between near-symmetries; refinement converges from half of it
 MAX_NEAR = 48
+COAXIAL = 0.015  # box diagonals between the axes of two near-symmetries that share one
+MIN_COAXIAL = 4  # near-symmetries; any square corner has three
 
 
 class Axis(NamedTuple):
@@ -89,26 +91,48 @@ class Axis(NamedTuple):
 
 
 class Symmetries(NamedTuple):
-    """The part with its symmetry, and poses (N, 4, 4) in its frame that fit it nearly as well."""
+    """The part with its symmetry, and poses (N, 4, 4) in its frame that fit it nearly as well.
+
+    From an `asymmetry` of 1 on, the views contradict the symmetry that was declared.
+    """
 
     part: Part
     near: Floats
+    asymmetry: float = 0.0
 
 
 def find_symmetries(views: Sequence[ViewFeatures], own: States, part: Part) -> Symmetries:
     """Return the part with the highest symmetry that the views bear out, centered on its axis.
 
-    A declared symmetry stays, unless the views show a higher one that includes it.
+    A declared symmetry stays, unless the views show a higher one and do not contradict it.
     """
     cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part)
     poses, shares = cloud.align(cloud, _starts(cloud))
     axes = [Axis.of(pose, cloud.centroid) for pose in poses if _angle(pose) > MIN_AXIS_ANGLE]
     axes = non_maximum_suppression(axes, lambda a, b: abs(a.direction @ b.direction) > SAME_AXIS)
     found = filter(None, (_highest_order(cloud, test, axis) for axis in axes[:AXES]))
-    best = max(found, key=lambda each: each[1] or MAX_ORDER + 1, default=None)
-    if best and _includes(*best, part):
+    best, asymmetry = max(found, key=lambda each: _rank(each[1]), default=None), 0.0
+    if part.symmetry != 1 and not (best and _includes(*best, part)):
+        best, asymmetry = _against_declared(cloud, test, best)
+    if best:
         part = _with_flip(cloud, test, axes, *best)
-    return Symmetries(part, _near_symmetries(poses, shares, part))
+    return Symmetries(part, _near_symmetries(poses, shares, part), asymmetry)
+
+
+def point_on_axis(symmetries: Symmetries) -> Floats:
+    """Return the point nearest to the box's center on the axis of the part, or else of its shape.
+
+    A print breaks a can's symmetry, but many of its near-symmetries still share one axis.
+    """
+    part, center = symmetries.part, np.array(symmetries.part.center)
+    axes = [Axis.of(pose, center) for pose in symmetries.near if _angle(pose) > MIN_AXIS_ANGLE]
+    if part.symmetry != 1 or not axes:
+        return center
+    points, directions = np.array(axes).swapaxes(0, 1)
+    coaxial = scipy.spatial.distance.cdist(points, points) < COAXIAL * part.diameter
+    coaxial &= np.abs(directions @ directions.T) > CONVERGED
+    most = coaxial[coaxial.sum(axis=1).argmax()]
+    return np.median(points[most], axis=0) if most.sum() >= MIN_COAXIAL else center
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,11 +261,29 @@ def _refined(cloud: EdgeCloud, axis: Axis, angles: Floats) -> Axis:
     return Axis(weights @ points / weights.sum(), direction)
 
 
+def _rank(order: int) -> float:
+    return math.inf if order == CONTINUOUS else order
+
+
 def _includes(axis: Axis, order: int, declared: Part) -> bool:
-    if declared.symmetry == 1:
-        return True
-    higher = declared.symmetry != CONTINUOUS and order % declared.symmetry == 0
-    return higher and order != declared.symmetry and abs(axis.direction[2]) > SAME_AXIS
+    multiple = order == CONTINUOUS or order % _rank(declared.symmetry) == 0
+    return multiple and abs(axis.direction @ declared.axis) > SAME_AXIS
+
+
+def _against_declared(
+    cloud: EdgeCloud, test: SymmetryTest, found: tuple[Axis, int] | None
+) -> tuple[tuple[Axis, int] | None, float]:
+    """The symmetry to take, or None if the part stays as declared; and the asymmetry of that.
+
+    A measured center is a little off the axis, which must not count against the symmetry.
+    """
+    order, angles = test.part.symmetry, symmetry_angles(test.part.symmetry)
+    given = Axis(np.array(test.part.center), np.array(test.part.axis))
+    exact = _refined(cloud, given, angles)
+    if exact.direction @ given.direction > CONVERGED and test.passes(exact.rotations(angles)):
+        return found if found and _rank(found[1]) > _rank(order) else (exact, order), 0.0
+    asymmetry = test.asymmetry(given.rotations(angles))
+    return None, asymmetry if asymmetry < math.inf else 0.0  # untaught sides contradict nothing
 
 
 def _with_flip(

@@ -1,31 +1,28 @@
 """Validation: learn the densities without some of the views, and search those."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
-import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import pairwise_angles
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import CONTINUOUS, Part, same_pose
-from statrec_ros.geometry.poses import from_rpy, from_xyz_rpy, to_xyz_rpy, transform
+from statrec_ros.geometry.poses import from_xyz_rpy, to_xyz_rpy, transform
 from statrec_ros.geometry.virtual_camera import centered_view
 from statrec_ros.localization.detection import Detection
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
 from statrec_ros.model.verdict import Confusion, Example, Trial, Verdict
-from statrec_ros.point_mixture.states import RELIABLE, States, state_reliability
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import Progress, ignore_progress, sub_progress
 from statrec_ros.training import view_checks
 from statrec_ros.training.evaluation import frame_of, is_on_part, severity, trial_of
-from statrec_ros.training.planar_symmetry import IRREGULAR_ANGLES, MAX_ORDER, detect_symmetry
 from statrec_ros.training.reconstruction import refitted
+from statrec_ros.training.symmetry import Symmetries
 
 HELD_SHARE = 0.2  # of the views; without more, the second model would be plainly the worse one
 MIN_HELD, MAX_HELD = 3, 24  # fewer say nothing, and more hardly sharpen a median
@@ -37,8 +34,7 @@ QUALITY = 90  # JPEG's; below it, blocks begin to show as edges
 
 UNTRACKED = LocalizerSettings(tracking=False)
 
-ON_AXIS = 0.02  # box diagonals between the box's center and the axis that the edges show
-PROTRUDING = 0.95  # the quantile of the points that counts; the rest may be shadows
+MAX_ADVISED_ORDER = 12  # any pose is the same to a gripper as one of a higher order's
 
 
 def validate(
@@ -64,10 +60,10 @@ def validate(
 
     try:
         rest = view_checks.showing_the_box(rest, part)
-        holdout, not_held_out = refitted(model, rest, model.octaves[0].means, checking), ""
+        known = Symmetries(part, model.near_symmetries)
+        holdout, not_held_out = refitted(model, rest, model.octaves[0].means, checking, known), ""
     except InputError as error:
         holdout, not_held_out = model, error.cause
-    holdout = replace(holdout, part=part)  # with the symmetry and the frame that will be served
     localizer = Localizer([holdout], UNTRACKED)
     trials = {view: trial_of(view, localizer.localize(frame_of(view)), holdout) for view in held}
     rivals = [other for other in others if other.is_posed and other.name != part.name]
@@ -77,7 +73,7 @@ def validate(
         compared_with=tuple(other.part.name for other in rivals),
         confusions=_confusions(held, holdout, model, rivals, sub_progress(progress, 0.9, 1.0)),
         not_held_out=not_held_out,
-        asymmetry=asymmetry(model),
+        asymmetry=model.asymmetry,
     )
 
 
@@ -169,40 +165,12 @@ def _best_on_part(
         yield next((f for f in found if is_on_part(f, parts[f.label], view, shown.part)), None)
 
 
-def asymmetry(model: Model) -> float:
-    """By how many box diagonals the part sticks out of itself after a symmetric rotation.
-
-    Trials cannot tell, since they count such poses as equal. It is 0 if the edges bear the symmetry
-    out. Else both they and the hull have to show it, since a print on the part changes only the
-    edges, and a shadow mostly the hull.
-    """
-    part, states = model.part, model.octaves[0]
-    if part.symmetry == 1 or model.symmetry_found or _is_supported(states, part):
-        return 0.0
-    shapes = states.means[state_reliability(states) > RELIABLE], model.hull
-    angles = IRREGULAR_ANGLES if part.symmetry == CONTINUOUS else [2 * np.pi / part.symmetry]
-    misfits = (min(_misfit(shape - part.center, angle) for shape in shapes) for angle in angles)
-    return max(misfits) / part.diameter
-
-
 def overlooked_symmetry(trials: Sequence[Trial], part: Part) -> int | None:
-    """The least symmetry with which all the wrong poses would be right, if there is one."""
+    """The least order about z with which all the wrong poses would be right, if there is one."""
     misses = [from_xyz_rpy(trial.outcome.miss) for trial in trials if trial.outcome and trial.wrong]
     if part.symmetry != 1 or any(same_pose(miss, np.eye(4), part) for miss in misses):
         return None
-    for order in (*range(2, MAX_ORDER + 1), CONTINUOUS) if misses else ():
+    for order in (*range(2, MAX_ADVISED_ORDER + 1), CONTINUOUS) if misses else ():
         if all(same_pose(miss, np.eye(4), replace(part, symmetry=order)) for miss in misses):
             return order
     return None
-
-
-def _is_supported(states: States, part: Part) -> bool:
-    shown = detect_symmetry(states, replace(part, symmetry=1))
-    order, said = shown.symmetry, part.symmetry
-    includes = order == CONTINUOUS or (said != CONTINUOUS and order % said == 0)
-    return includes and math.dist(shown.center, part.center) < ON_AXIS * part.diameter
-
-
-def _misfit(points: Floats, angle: float) -> float:
-    rotated = transform(from_rpy((0, 0, 0), 0, 0, angle), points)
-    return float(np.quantile(scipy.spatial.cKDTree(points).query(rotated)[0], PROTRUDING))
