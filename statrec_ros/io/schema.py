@@ -53,9 +53,9 @@ RECORDS: dict[type, dict[str, str]] = {
         "correction covariance significant undetermined noise mount earlier_wrong given "
         "true_from_given"
     ),
-    Verdict: _keys("trials examples compared_with confusions not_held_out asymmetry"),
+    Verdict: _keys("trials examples compared_with confusions not_held_out asymmetry elsewhere"),
     Trial: _keys("view direction outcome"),
-    Outcome: _keys("near safe pickable miss chi2"),
+    Outcome: _keys("near safe pickable miss chi2 sigma"),
     Example: _keys("trial jpeg camera camera_from_object"),
     Confusion: _keys("shown taken_for views alone doubtful mistaken"),
     # The background file.

@@ -75,7 +75,7 @@ def posed_surface(part: Part, hull: Floats, states: States, table: float, triang
 def flat_surface(part: Part, face: Floats, triangles: int) -> Mesh:
     """Return the prism through the box under the points (N, 3) of a flat part's upper face."""
     grid = _Grid.of(part, part.diameter / VOXELS, GAP + 2)
-    footprint = grid.marked(face).any(axis=2)
+    footprint = np.asarray(grid.marked(face).any(axis=2))
     field = _signed_distance(_distance(_distance(footprint) > RAY_GAP) > RAY_GAP)
     return _meshed(field[..., None].repeat(grid.shape[2], axis=2), grid, part, triangles)
 

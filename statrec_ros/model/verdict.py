@@ -7,6 +7,8 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import XyzRpy
 
 MIN_FOUND = 0.5  # of the views; a held-out one lies in a gap twice as wide as any that is left
+# Of the views in other conditions, whose seam around the part can hide it or mislead:
+MIN_FOUND_ELSEWHERE, MAX_WRONG_ELSEWHERE = 1 / 3, 0.15
 MAX_ASYMMETRY = 1.0  # `SymmetryTest`'s unit is the most that light makes
 
 
@@ -19,6 +21,7 @@ class Outcome:
     pickable: bool
     miss: XyzRpy  # the found object frame in the true one, so it holds for any reported frame
     chi2: tuple[float, float]  # squared Mahalanobis distances of position and orientation
+    sigma: float = 0.0  # m; the root of the trace of the position's covariance
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Verdict:
     """The trials of a model that was trained without their views.
 
     If the other views gave no model, `not_held_out` says why, and the trials are of taught views.
+    `elsewhere` are trials of the same views in other light and on other tables.
     """
 
     trials: tuple[Trial, ...]
@@ -80,6 +84,7 @@ class Verdict:
     confusions: tuple[Confusion, ...] = ()
     not_held_out: str = ""
     asymmetry: float = 0.0  # how plainly the views contradict the declared symmetry
+    elsewhere: tuple[Trial, ...] = ()
 
     @property
     def wrong(self) -> int:
@@ -90,6 +95,16 @@ class Verdict:
     def finds_few(self) -> bool:
         """Whether the part was missed too often."""
         return sum(trial.found for trial in self.trials) < MIN_FOUND * len(self.trials)
+
+    @property
+    def finds_few_elsewhere(self) -> bool:
+        """Whether the part was missed too often in other light and on other tables."""
+        return sum(t.found for t in self.elsewhere) < MIN_FOUND_ELSEWHERE * len(self.elsewhere)
+
+    @property
+    def errs_elsewhere(self) -> bool:
+        """Whether a wrong pose was pickable too often in other light and on other tables."""
+        return sum(t.wrong for t in self.elsewhere) > MAX_WRONG_ELSEWHERE * len(self.elsewhere)
 
     @property
     def faults(self) -> str:
@@ -103,6 +118,12 @@ class Verdict:
         if self.finds_few:
             found = sum(trial.found for trial in self.trials)
             faults.append(f"it found the part in only {found} of {count} {kind} views")
+        if not faults and (self.finds_few_elsewhere or self.errs_elsewhere):
+            found, wrong = (sum(getattr(t, k) for t in self.elsewhere) for k in ("found", "wrong"))
+            faults.append(
+                f"in other light and on other tables it found the part in {found} of "
+                f"{len(self.elsewhere)} views, and called a wrong pose pickable in {wrong}"
+            )
         if self.asymmetry >= MAX_ASYMMETRY:
             faults.append("the part lacks the symmetry that was given, so poses would be rotated")
         return ", and ".join(faults)

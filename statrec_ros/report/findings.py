@@ -31,7 +31,9 @@ _SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
 AXIS_DECIMALS = 2  # of a unit vector: a third of a degree
 
 NAMED_VIEWS = 3  # at most, in a sentence; the page shows all
-_CONDITIONS = "That is at the reported frame, in the taught light, without the robot's own error."
+_CONDITIONS = (
+    "That is at the reported frame and the taught distance, without the robot's own error."
+)
 _IF_WRONG = (
     "look at the wrong poses with 'statrec inspect MODEL --out report.html'. If the drawn edges "
     "fit, the part had moved or it looks the same after a turn: teach it again, or give its "
@@ -39,6 +41,10 @@ _IF_WRONG = (
 )
 _IF_MISSED = (
     "add views, move the camera closer, and light the part evenly on a plain, contrasting table."
+)
+_IF_FRAGILE = (
+    "see that the learned edges are the part's own, and not its shadow's or the table's, with "
+    "'statrec inspect MODEL --out report.html'. Teach it closer, in diffuse light on a plain table."
 )
 
 
@@ -152,8 +158,12 @@ def findings(model: Model) -> Iterator[Finding]:
     if verdict := model.verdict:
         if verdict.wrong or verdict.finds_few:
             yield Finding("What to do", _IF_WRONG if verdict.wrong else _IF_MISSED, warns=True)
+        elif verdict.finds_few_elsewhere or verdict.errs_elsewhere:
+            yield Finding("What to do", _IF_FRAGILE, warns=True)
         yield from _trials(verdict)
-        if errors := errors_of(verdict.trials, model.part.object_from_reported):
+        if errors := errors_of(
+            verdict.elsewhere or verdict.trials, model.part.object_from_reported
+        ):
             yield Finding("Expected error", f"{describe_errors(errors)}. {_CONDITIONS}")
     spots = blind_spots(model)
     yield Finding("Blind directions", spots.describe(), warns=bool(len(spots.gaps)))
@@ -184,6 +194,9 @@ def _trials(verdict: Verdict) -> Iterator[Finding]:
         yield Finding("Taught views", text, warns=True)
     elif trials:
         yield Finding("Held-out views", f"{describe_counts(trials)}.")
+    if elsewhere := verdict.elsewhere:
+        warns = any(trial.wrong for trial in elsewhere)
+        yield Finding("In other light and on other tables", f"{describe_counts(elsewhere)}.", warns)
     wrong, missed = [t for t in trials if t.wrong], [t for t in trials if not (t.found or t.wrong)]
     for topic, some in (("Wrong pose", wrong), ("Not found", missed)):
         if some:

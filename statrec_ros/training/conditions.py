@@ -33,7 +33,7 @@ def in_other_conditions(
 ) -> View:
     """Return a window around the part, in random light and on a plain or cluttered table."""
     center = transform(view.camera_from_object, np.array(part.center))
-    window = view.camera.window_around([(center, WINDOW * part.diameter)])
+    window = view.camera.window_around([(center.tolist(), WINDOW * part.diameter)])
     camera, diameter = (
         view.camera.pinhole.cropped(window),
         view.camera.fx * part.diameter / center[2],
@@ -72,7 +72,7 @@ def _table(
         else:
             cv2.fillConvexPoly(table, cv2.boxPoints(box).astype(np.int32), color(), cv2.LINE_AA)
     grain = 1 + GRAIN * rng.standard_normal((*shape[:2], 1))
-    return cv2.GaussianBlur(table * grain, (0, 0), LENS_BLUR).reshape(shape)
+    return np.asarray(cv2.GaussianBlur(table * grain, (0, 0), LENS_BLUR), float).reshape(shape)
 
 
 def _relit(image: Floats, diameter: float, rng: np.random.Generator) -> Floats:

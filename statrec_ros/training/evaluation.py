@@ -84,6 +84,7 @@ def _outcome(found: Detection, view: View, model: Model) -> Outcome:
             _chi2(found.pose[:3, 3] - reported[:3, 3], found.covariance[:3, :3]),
             _chi2(to_rotvec(found.pose[:3, :3] @ reported[:3, :3].T), found.covariance[3:, 3:]),
         ),
+        sigma=float(np.sqrt(np.trace(found.covariance[:3, :3]))),
     )
 
 

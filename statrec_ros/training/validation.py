@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ from statrec_ros.model.verdict import Confusion, Example, Trial, Verdict
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import Progress, ignore_progress, sub_progress
 from statrec_ros.training import view_checks
+from statrec_ros.training.conditions import in_other_conditions
 from statrec_ros.training.evaluation import frame_of, is_on_part, severity, trial_of
 from statrec_ros.training.reconstruction import refitted
 from statrec_ros.training.symmetry import Symmetries
@@ -56,7 +58,7 @@ def validate(
     held = [replace(view, camera_from_plane=None, depth=None) for view in chosen]
 
     def checking(fraction: float, _: str) -> None:
-        progress(0.85 * fraction, "Checking the model")
+        progress(0.7 * fraction, "Checking the model")
 
     try:
         rest = view_checks.showing_the_box(rest, part)
@@ -66,6 +68,8 @@ def validate(
         holdout, not_held_out = model, error.cause
     localizer = Localizer([holdout], UNTRACKED)
     trials = {view: trial_of(view, localizer.localize(frame_of(view)), holdout) for view in held}
+    failed = Verdict(tuple(trials.values())).finds_few  # and more misses would only take time
+    elsewhere = () if failed else trials_elsewhere(held, holdout, sub_progress(progress, 0.75, 0.9))
     rivals = [other for other in others if other.is_posed and other.name != part.name]
     return Verdict(
         trials=tuple(trials.values()),
@@ -74,7 +78,27 @@ def validate(
         confusions=_confusions(held, holdout, model, rivals, sub_progress(progress, 0.9, 1.0)),
         not_held_out=not_held_out,
         asymmetry=model.asymmetry,
+        elsewhere=elsewhere,
     )
+
+
+def trials_elsewhere(views: Sequence[View], model: Model, progress: Progress) -> tuple[Trial, ...]:
+    """Search each view in other light, once on a plain table and once on a cluttered one.
+
+    The appearance search can take seconds, so it gets only the misses that would fail the model.
+    """
+    rng, trials = np.random.default_rng(0), {}
+    localizer = Localizer([model], replace(UNTRACKED, method="points"))
+    for index, (view, cluttered) in enumerate(product(views, (False, True))):
+        progress(index / (2 * len(views)), "Checking in other light")
+        changed = in_other_conditions(view, model.part, model.surface, cluttered, rng)
+        trials[changed] = trial_of(changed, localizer.localize(frame_of(changed)), model)
+    for view in [view for view, trial in trials.items() if trial.outcome is None]:
+        if not Verdict((), elsewhere=tuple(trials.values())).finds_few_elsewhere:
+            break
+        found = Localizer([model], UNTRACKED).localize(frame_of(view))
+        trials[view] = trial_of(view, found, model)
+    return tuple(trials.values())
 
 
 def held_out(views: Sequence[View], part: Part) -> list[View]:

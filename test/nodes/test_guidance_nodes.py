@@ -154,6 +154,9 @@ def test_a_planner_gets_the_grasp_point_and_rviz_the_box(
     assert_near(pose_of(found.results[0].pose.pose), reported)
     assert_near(pose_of(found.bbox.center), TRUTH)
     assert_near(pose_of(shown["box"].pose), TRUTH)
+    assert_near(pose_of(shown["surface"].pose), TRUTH)
+    corners = np.array([[p.x, p.y, p.z] for p in shown["surface"].points])
+    assert np.ptp(corners, axis=0) == pytest.approx(np.ptp(ELBOW.vertices, axis=0), abs=0.005)
     ends = transform(
         pose_of(shown["axes"].pose), np.array([[p.x, p.y, p.z] for p in shown["axes"].points])
     )

@@ -58,6 +58,18 @@ def test_the_scene_has_the_states_and_both_frames(file):
     assert heights == pytest.approx({"object frame": 0, "reported frame": 0.2}, abs=1e-4)
 
 
+def test_the_page_names_and_draws_a_lying_axis_and_a_flip(file):
+    part = replace(ELBOW.part, symmetry=6, axis=(0.8, 0.0, 0.6), flip=(0.0, 1.0, 0.0))
+    page = Page(model_page(replace(file, model=replace(file.model, part=part))))
+    assert "60 degrees about (0.8 0 0.6), and after half a turn about y." in page.text
+    assert "symmetry 6 about (0.8 0 0.6), with a flip about y" in page.text
+    scene = json.loads(page.all("canvas")[0]["data-scene"])
+    assert [each["name"] for each in scene["symmetries"]] == ["6-fold", "flip"]
+    for each, axis in zip(scene["symmetries"], (part.axis, part.flip), strict=True):
+        assert np.cross(each["points"], axis) == pytest.approx(0, abs=1e-4)
+    assert np.max(scene["triangles"]) == len(scene["vertices"]) - 1
+
+
 def test_a_failed_verdict_with_a_damaged_picture_still_gives_a_page(file, failed_elbow):
     damaged = replace(file.model.verdict.examples[0], jpeg=np.zeros(9))
     model = replace(failed_elbow, verdict=replace(failed_elbow.verdict, examples=(damaged,)))
@@ -66,12 +78,12 @@ def test_a_failed_verdict_with_a_damaged_picture_still_gives_a_page(file, failed
 
 
 def test_one_view_covers_its_cap():
-    spots = BlindSpots(np.array([[0.0, 0.6, 0.8]]), symmetry=1)
+    spots = BlindSpots(np.array([[0.0, 0.6, 0.8]]), ELBOW.part)
     assert spots.covered == pytest.approx(1 - np.cos(MAX_EXTRAPOLATION), abs=0.004)
 
 
 def test_a_side_that_was_not_taught_is_blind_unless_symmetry_makes_up_for_it():
     directions = fibonacci_sphere(400)[:150]
     half = directions[directions[:, 0] > 0]
-    assert "from the -x side" in BlindSpots(half, 1).describe()
-    assert not len(BlindSpots(half, 2).gaps)
+    assert "from the -x side" in BlindSpots(half, ELBOW.part).describe()
+    assert not len(BlindSpots(half, replace(ELBOW.part, symmetry=2)).gaps)

@@ -11,15 +11,14 @@ from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import from_rpy, inverse
 from statrec_ros.io.archives import pack
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.model.verdict import MAX_ASYMMETRY
 from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW
-from statrec_ros.training import validation
+from statrec_ros.training import reconstruction, validation
 from statrec_ros.training.evaluation import errors_of
 from statrec_ros.training.pipeline import train
 from statrec_ros.training.training_set import TrainingSet
-from statrec_ros.training.validation import asymmetry, held_out, validate
+from statrec_ros.training.validation import held_out, validate
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +107,36 @@ def test_a_symmetry_that_the_part_lacks_fails(views, cross):
     model = train(TrainingSet.of(views, replace(ELBOW.part, symmetry=2)), verdict=False)
     assert "lacks the symmetry" in verdict_with(model, views, model).faults
     assert cross.verdict.asymmetry == 0
-    beside = replace(cross, part=replace(cross.part, center=(0.02, 0.0, 0.0)))
-    assert asymmetry(beside) > MAX_ASYMMETRY
+
+
+def test_a_true_symmetry_passes_although_the_given_center_is_off_its_axis():
+    part = replace(CROSS.part, center=(0.002, 0.0, 0.0))
+    model = train(TrainingSet.of(teaching_views(CROSS, 30), part))
+    assert model.verdict.passed and "--symmetry" not in "".join(describe_verdict(model))
+    assert model.part.center == pytest.approx((0, 0, 0), abs=3e-4)
+
+
+def test_the_second_model_takes_the_symmetries_of_the_first(views, elbow):
+    with patch.object(reconstruction, "find_symmetries", side_effect=AssertionError):
+        assert validate(views, elbow).trials == elbow.verdict.trials
+
+
+def test_the_expected_error_is_that_in_other_light_and_on_other_tables(elbow):
+    verdict = elbow.verdict
+    assert len(verdict.elsewhere) == 2 * len(verdict.trials)
+    assert sum(trial.found for trial in verdict.elsewhere) >= 10
+    taught, elsewhere = (errors_of(each, np.eye(4)) for each in (verdict.trials, verdict.elsewhere))
+    assert taught.position[0] < elsewhere.position[0] < 0.001
+    assert f"{1000 * elsewhere.position[0]:.2f} mm" in "".join(describe_verdict(elbow))
+
+
+def test_a_model_fails_if_it_finds_the_part_only_by_its_surroundings(views, elbow):
+    """Its surface lies beside all its edges, as if those were a fixture's."""
+    useless = replace(elbow)
+    vars(useless)["surface"] = elbow.surface.transformed(from_rpy((0.3, 0, 0), 0, 0, 0))
+    verdict = verdict_with(useless, views[:3], elbow)
+    assert not verdict.finds_few and "on other tables it found the part in 0 of 6" in verdict.faults
+    assert "shadow's" in describe_verdict(replace(elbow, verdict=verdict))[1]
 
 
 def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elbow, cross):
