@@ -46,7 +46,10 @@ def test_the_symmetries_are_listed_as_in_bop(statrec, refused, model):
         assert statrec("inspect", "m.statrec", "--symmetries", "info.json") == 0
     entry = json.loads(Path("info.json").read_text())["1"]
     assert entry["symmetries_continuous"] == [{"axis": [1, 0, 0], "offset": [0, 0, -100]}]
-    assert entry.items() >= model.symmetries.items() and entry["size_x"] == pytest.approx(90, abs=3)
+    assert (
+        entry.items() >= model.symmetries.items()
+        and entry["min_z"] < -100 < entry["min_z"] + entry["size_z"]
+    )
     Path("info.json").write_text('{"1": {"diameter": 102.1}}')
     assert "overwritten" in refused("inspect", "m.statrec", "--symmetries", "info.json")
 

@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,10 +49,14 @@ def test_the_elbows_surface_fits_it_and_leaves_its_notch_open(elbow_file):
     assert scipy.spatial.cKDTree(mesh.vertices).query(ELBOW.vertices)[0].max() < 0.005
 
 
-def test_a_symmetric_parts_surface_is_symmetric(elbow_file):
-    model = load_model(elbow_file)
-    vertices = replace(model, part=replace(model.part, symmetry=2)).surface.vertices
-    assert scipy.spatial.cKDTree(vertices).query(vertices * [-1, -1, 1])[0].max() < 1e-6
+def test_symmetry_mends_a_notch_that_only_one_side_has():
+    points = np.mgrid[-25:26, -25:26, 0:1].reshape(3, -1).T / 1000
+    face = points[np.linalg.norm(points - [0.025, 0, 0], axis=1) > 0.015]
+    notched, mended = (
+        volume(flat_surface(Part("plate", (0.06, 0.06, 0.01), symmetry=order), face, 4000))
+        for order in (1, 4)
+    )
+    assert notched < 0.9 * mended and mended == pytest.approx(0.05**2 * 0.01, rel=0.08)
 
 
 def test_a_thin_washer_keeps_its_hole_and_its_height():

@@ -32,7 +32,7 @@ def with_mark(sides):
 
 
 BAR = lying("bar", prism(polygon(6, 22), 0, 70))
-PIN = lying("pin", prism(polygon(48, 22), 0, 30) + prism(polygon(48, 13), 30, 75))
+PIN = lying("pin", prism(polygon(160, 22), 0, 30) + prism(polygon(160, 13), 30, 75))
 MARKED_NUT, MARKED_DISK = with_mark(6), with_mark(48)
 
 
@@ -85,7 +85,7 @@ def test_a_marked_disk_keeps_the_axis_of_its_shape_and_an_elbow_has_none():
 
 
 def test_a_found_frame_lies_on_a_lying_axis_that_is_not_at_half_the_height():
-    wedge = lying("wedge", prism(polygon(3, 28) @ [[0, -1], [1, 0]] * -1, 0, 80))
-    found = estimate_box(teaching_views(wedge, 40), PartSpec("wedge"), placed=False)
-    assert wedge.vertices[:, 2].mean() < -0.005
-    assert found.given_from_object[1:3, 3] == pytest.approx(wedge.vertices.mean(0)[1:], abs=5e-4)
+    rod = lying("rod", prism(polygon(5, 28) @ [[0, 1], [-1, 0]], 0, 80))
+    found = estimate_box(teaching_views(rod, 40), PartSpec("rod"), placed=False)
+    assert rod.vertices[:, 2].mean() < -0.002
+    assert found.given_from_object[:3, 3] == pytest.approx(rod.vertices.mean(axis=0), abs=5e-4)

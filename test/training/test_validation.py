@@ -134,7 +134,7 @@ def test_a_model_fails_if_it_finds_the_part_only_by_its_surroundings(views, elbo
     """Its surface lies beside all its edges, as if those were a fixture's."""
     useless = replace(elbow)
     vars(useless)["surface"] = elbow.surface.transformed(from_rpy((0.3, 0, 0), 0, 0, 0))
-    verdict = verdict_with(useless, views[:3], elbow)
+    verdict = verdict_with(useless, views[:3], useless)
     assert not verdict.finds_few and "on other tables it found the part in 0 of 6" in verdict.faults
     assert "shadow's" in describe_verdict(replace(elbow, verdict=verdict))[1]
 
