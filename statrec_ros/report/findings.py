@@ -19,7 +19,7 @@ from statrec_ros.geometry.part import CONTINUOUS, Part, direction_angles
 from statrec_ros.geometry.vectors import Triple
 from statrec_ros.model import Model
 from statrec_ros.model.verdict import MAX_ASYMMETRY, Confusion, Trial, Verdict
-from statrec_ros.training.evaluation import Errors, errors_of
+from statrec_ros.training.evaluation import Errors, expected_errors
 from statrec_ros.training.validation import overlooked_symmetry
 
 SAMPLES = 2000  # over the sphere: 4.5 degrees apart
@@ -161,9 +161,7 @@ def findings(model: Model) -> Iterator[Finding]:
         elif verdict.finds_few_elsewhere or verdict.errs_elsewhere:
             yield Finding("What to do", _IF_FRAGILE, warns=True)
         yield from _trials(verdict)
-        if errors := errors_of(
-            verdict.elsewhere or verdict.trials, model.part.object_from_reported
-        ):
+        if errors := expected_errors(verdict, model.part.object_from_reported):
             yield Finding("Expected error", f"{describe_errors(errors)}. {_CONDITIONS}")
     spots = blind_spots(model)
     yield Finding("Blind directions", spots.describe(), warns=bool(len(spots.gaps)))

@@ -48,11 +48,10 @@ def in_other_conditions(
 
 
 def _coverage(surface: Mesh, view: View) -> Floats:
-    """1 where the surface shows, and falling to 0 around it."""
+    """1 within the surface's convex outline, which spans its false dents, and 0 well outside."""
     pixels = view.camera.project(transform(view.camera_from_object, surface.vertices))
     outside = np.ones((view.camera.height, view.camera.width), np.uint8)
-    for triangle in pixels.round().astype(np.int32)[surface.triangles]:
-        cv2.fillConvexPoly(outside, triangle, (0,))
+    cv2.fillConvexPoly(outside, cv2.convexHull(pixels.round().astype(np.int32)), (0,))
     beyond = (cv2.distanceTransform(outside, cv2.DIST_L2, 3) - RIM) / FADE
     return np.asarray(0.5 + 0.5 * np.cos(np.pi * beyond.clip(0, 1)))
 

@@ -25,7 +25,7 @@ from statrec_ros.geometry.poses import (
 from statrec_ros.localization.detection import Detection, object_pose
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.model import Model
-from statrec_ros.model.verdict import Outcome, Trial
+from statrec_ros.model.verdict import Outcome, Trial, Verdict
 
 # A pose is safe if a gripper would still get the part. These are the field's usual bounds.
 MAX_SHIFT = 0.1  # of the part's diameter, by which its surface is displaced, on average
@@ -34,6 +34,7 @@ MAX_ROTATION = np.radians(10.0)
 ROUGH_PIXELS, ROUGH_DISTANCE, ROUGH_ROTATION = 20.0, 0.15, np.radians(20.0)
 SAME_SPOT = 0.5  # box diagonals across the line of sight; a detection beyond is of something else
 CHI2_95 = 7.815  # of three numbers
+SIGMAS_95 = 1.96  # of one number, since a position's error is mostly along the line of sight
 _SPANS = fibonacci_sphere(64)  # along which a part's diameter is measured
 
 MIN_AGREEING = 3  # views; the spread of fewer poses about their own median says nothing
@@ -130,6 +131,20 @@ def errors_of(trials: Sequence[Trial], origin: Pose) -> Errors | None:
     position, angle = np.transpose([np.median(errors, axis=0), most])
     pairs = position, angle, np.mean(chi2 < CHI2_95, axis=0), np.median(chi2, axis=0)
     return Errors(*((float(first), float(second)) for first, second in pairs))
+
+
+def expected_errors(verdict: Verdict, origin: Pose) -> Errors | None:
+    """Those to expect in a cell: of the trials in other conditions, but no less than predicted.
+
+    No trial moves the highlights and the shading that place a smooth part. The covariance allows
+    for that.
+    """
+    trials = verdict.elsewhere or verdict.trials
+    if (errors := errors_of(trials, origin)) is None:
+        return None
+    sigma = float(np.median([t.outcome.sigma for t in trials if t.outcome and t.found]))
+    usual, most = errors.position
+    return replace(errors, position=(max(usual, sigma), max(most, SIGMAS_95 * sigma)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -231,7 +231,9 @@ def _highest_order(cloud: EdgeCloud, test: SymmetryTest, axis: Axis) -> tuple[Ax
         angles = symmetry_angles(order)
         exact = _refined(cloud, axis, angles)
         if exact.direction @ axis.direction > CONVERGED and test.passes(exact.rotations(angles)):
-            return exact, order
+            # Evenly spaced states on a circle coincide as teeth do, but the views show no gaps.
+            smooth = order > MAX_ANGLES and test.passes(exact.rotations(angles + np.pi / order))
+            return exact, CONTINUOUS if smooth else order
     return None
 
 

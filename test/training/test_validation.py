@@ -15,7 +15,7 @@ from statrec_ros.report.summaries import describe_verdict
 from statrec_ros.simulation.cell import CAMERA, WORKPLACE, teaching_poses, teaching_views
 from statrec_ros.simulation.solids import CROSS, ELBOW
 from statrec_ros.training import reconstruction, validation
-from statrec_ros.training.evaluation import errors_of
+from statrec_ros.training.evaluation import errors_of, expected_errors
 from statrec_ros.training.pipeline import train
 from statrec_ros.training.training_set import TrainingSet
 from statrec_ros.training.validation import held_out, validate
@@ -124,10 +124,13 @@ def test_the_second_model_takes_the_symmetries_of_the_first(views, elbow):
 def test_the_expected_error_is_that_in_other_light_and_on_other_tables(elbow):
     verdict = elbow.verdict
     assert len(verdict.elsewhere) == 2 * len(verdict.trials)
-    assert sum(trial.found for trial in verdict.elsewhere) >= 10
+    sigmas = [trial.outcome.sigma for trial in verdict.elsewhere if trial.found]
+    assert len(sigmas) >= 10
     taught, elsewhere = (errors_of(each, np.eye(4)) for each in (verdict.trials, verdict.elsewhere))
     assert taught.position[0] < elsewhere.position[0] < 0.001
-    assert f"{1000 * elsewhere.position[0]:.2f} mm" in "".join(describe_verdict(elbow))
+    expected = expected_errors(verdict, np.eye(4)).position[0]
+    assert expected == max(elsewhere.position[0], np.median(sigmas)) and min(sigmas) > 0
+    assert f"typically {1000 * expected:.2f} mm" in "".join(describe_verdict(elbow))
 
 
 def test_a_model_fails_if_it_finds_the_part_only_by_its_surroundings(views, elbow):
