@@ -34,10 +34,14 @@ NEAR_SYMMETRIES = 12  # of the model's, that are tried on the best pose
 FINALISTS = 6  # that are refined until they have converged
 COARSE_BLURS = (3.0, 2.0, 1.4, 1.0)  # px
 FINE_BLURS = (1.4, 1.0, 1.0, 0.8, 0.8, 0.6, 0.6, 0.5)  # px
-RESTARTS = np.radians([-10, -5, 5, 10])  # about each axis; print on a round part has local optima
+# Print on a round part has local optima about its axis, and a thread has them along it.
+RESTART_ANGLES = np.radians([-10, -5, 5, 10])
+RESTART_SHIFTS = np.array([-0.1, -0.075, -0.05, -0.025, 0.025, 0.05, 0.075, 0.1])  # box diagonals
+MAX_RESTARTS = 3
 
 PRIOR_MISSES = 100.0  # features, so that a pose which is hardly tested cannot score well
-MIN_SHARE = 0.5  # true poses in other light score 0.55 to 0.85
+MIN_SHARE = 0.5  # true poses in other light score up to 0.85
+MIN_UNRIVALED_SHARE = 0.4  # of a rounded casting's, down to 0.45; a local optimum has rivals
 CLOSE = 0.88  # of the best share; light alone makes symmetric equivalents differ by this
 FOUND = 0.6  # of its due features, from which a state has a counterpart
 
@@ -86,9 +90,10 @@ def register(side: Side, known: Sequence[Placed], model: Model) -> Placed | None
     A side without states of its own is searched for the model instead.
     """
     ranked = candidates(side, known, model)
-    close = [each for each in ranked if each.share > max(CLOSE * ranked[0].share, MIN_SHARE)]
+    close = [each for each in ranked if each.share > CLOSE * ranked[0].share]
+    least = MIN_SHARE if len(_ranked(close, model.part)) > 1 else MIN_UNRIVALED_SHARE
     unbeaten = (one for one in close if not any(map(one.misses_marking_of, close)))
-    return next((each.placed for each in unbeaten), None)
+    return next((each.placed for each in unbeaten if each.share > least), None)
 
 
 def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candidate]:
@@ -111,8 +116,11 @@ def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candid
     elif not (found := tried(_searched(side, model))):
         return []
     found += tried(model.near_symmetries[:NEAR_SYMMETRIES] @ best())
-    axes = [Axis(np.array(part.center), direction) for direction in np.eye(3)]
-    found += tried(np.concatenate([axis.rotations(RESTARTS) for axis in axes]) @ best())
+    for _ in range(MAX_RESTARTS):
+        leader = _ranked(found, plain)[0]
+        found += tried(_nearby(part) @ best())
+        if leader.share > CLOSE * _ranked(found, plain)[0].share:
+            break
     finalists = dict.fromkeys(one for each in readings for one in _ranked(found, each)[:FINALISTS])
     return _ranked([one.refined(FINE_BLURS) for one in finalists], plain)
 
@@ -123,6 +131,13 @@ def _ranked(found: Sequence[Candidate], part: Part) -> list[Candidate]:
         return same_pose(first, second, part)
 
     return non_maximum_suppression(sorted(found, key=lambda each: -each.share), alike)
+
+
+def _nearby(part: Part) -> Floats:
+    """Small motions (N, 4, 4) about and along the axes of the object frame."""
+    turns = [Axis(np.array(part.center), axis).rotations(RESTART_ANGLES) for axis in np.eye(3)]
+    shifts = np.multiply.outer(part.diameter * RESTART_SHIFTS, np.eye(3)).reshape(-1, 3)
+    return np.concatenate([*turns, [rigid(np.eye(3), shift) for shift in shifts]])
 
 
 def _aligned(side: Side, known: Sequence[Placed], part: Part) -> Floats:

@@ -167,6 +167,13 @@ def states_near(states: States, outline: Floats) -> Flags:
     return np.asarray(gaps < STATE_SPACING * states.resolution)
 
 
+def in_structures(states: States) -> Flags:
+    """Return which states border on a cluster of reliable ones. Few views leave many outliers."""
+    reliable = states.means[state_reliability(states) > RELIABLE]
+    groups = cluster_labels(reliable / states.resolution)
+    return states_near(states, reliable[np.bincount(groups)[groups] >= MIN_CLUSTER_SIZE])
+
+
 def _standing(points: Floats, tangents: Floats, height: Floats, trusted: Flags) -> Flags:
     """Return which trusted states are too high or steep to lie in the table, less outliers."""
     standing = trusted & ((height > TABLE_TOLERANCE) | (np.abs(tangents[:, 2]) > MIN_STEEP_SLOPE))

@@ -30,7 +30,7 @@ from statrec_ros.point_mixture.training_views import ViewFeatures, extract_view_
 from statrec_ros.training.reconstruction import MAX_DIAMETER
 
 MIN_RELIABILITY = 0.5  # of a state that other light is expected to show too
-TAUGHT = np.cos(np.radians(14.0))  # from a taught direction, within which the weights hold
+TAUGHT = np.radians(14.0)  # from a taught direction, within which the weights hold
 MIN_RATE = 1.0  # features a view, from which a state is due
 TEST_BLUR = 0.8  # px
 DAMPING = 1.0  # features, against a step that moves the rim by a pixel
@@ -87,14 +87,16 @@ class _Match(NamedTuple):
     assignment: Assignment
 
 
-def _matches(source: Placed, target: Placed, part: Part) -> Iterator[_Match]:
+def _matches(source: Placed, target: Placed, part: Part, reach: float = TAUGHT) -> Iterator[_Match]:
     """Yield the source's states in each of the target's views from a direction that it knows."""
     states, source_from_object = source.side.edges, inverse(source.object_from_side)
     center = triple(transform(source_from_object, np.array(part.center)))
     mixture = PackedMixture.of(states, part)
     mixture = mixture._replace(box=mixture.box._replace(center=center))
     directions = target.side.directions @ (source_from_object @ target.object_from_side)[:3, :3].T
-    for index in np.flatnonzero((directions @ states.directions.T).max(axis=1) > TAUGHT).tolist():
+    for index in np.flatnonzero(
+        (directions @ states.directions.T).max(axis=1) > np.cos(reach)
+    ).tolist():
         rates, scene = states.rates(directions[index]), target.side.scenes[index]
         if len(shown := np.flatnonzero(rates > MIN_RATE)):
             visible = select_states(mixture, rates, MIN_RATE)
@@ -102,12 +104,17 @@ def _matches(source: Placed, target: Placed, part: Part) -> Iterator[_Match]:
             yield _Match(view, scene, shown, visible, empty_assignment(scene, visible))
 
 
-def refine_side(new: Placed, known: Sequence[Placed], part: Part, blurs: Sequence[float]) -> Placed:
-    """Return `new` after one EM step for each blur, in px."""
+def refine_side(
+    new: Placed, known: Sequence[Placed], part: Part, blurs: Sequence[float], reach: float = TAUGHT
+) -> Placed:
+    """Return `new` after one EM step for each blur, in px.
+
+    Views take part up to the angle `reach` from a taught direction.
+    """
     pose = new.object_from_side.copy()
     moving = Placed(new.side, pose)
     pairs = [(a, b, sign) for old in known for a, b, sign in ((moving, old, 1), (old, moving, -1))]
-    matches = [list(_matches(source, target, part)) for source, target, _ in pairs]
+    matches = [list(_matches(source, target, part, reach)) for source, target, _ in pairs]
     levers = np.repeat([1, part.diameter / 2], 3) / new.side.states.resolution
     for blur in blurs:
         hessian, gradient = np.diag(DAMPING * levers**2), np.zeros(6)

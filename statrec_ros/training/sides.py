@@ -35,10 +35,11 @@ from statrec_ros.training.reconstruction import (
     refitted,
     with_robot_corrected,
 )
-from statrec_ros.training.registration import FINE_BLURS, register
+from statrec_ros.training.registration import register
 from statrec_ros.training.segmentation import (
     TABLE_TOLERANCE,
     fit_support_plane,
+    in_structures,
     segment_part,
     states_in_box,
     states_near,
@@ -49,7 +50,9 @@ FIELD = 1.2  # box diagonals across the place where the views meet; they are aim
 SAME_SIDE = np.cos(np.radians(10.0))  # of tilt between two sides
 MAX_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
 MAX_SOFT_NOVELTY = 0.2  # where edges come and go with the light; undersides have 0.3 to 0.8
-FINAL_PASSES = 2  # over the sides, each refined against all others
+FINAL_PASSES = 3  # over the sides, each refined against all others
+FINAL_BLURS = (0.8,) * 6  # px; less lets the highlights on round parts pull
+FINAL_REACH = np.radians(35.0)  # from the taught directions; a sharp edge still shows there
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +117,7 @@ def register_sides(
         waiting.remove(side)
     for side in FINAL_PASSES * list(later):
         others = [placed for other, placed in joined.items() if other is not side]
-        joined[side] = refine_side(joined[side], others, model.part, FINE_BLURS)
+        joined[side] = refine_side(joined[side], others, model.part, FINAL_BLURS, FINAL_REACH)
     return {side: joined[side] for side in (first, *later)}
 
 
@@ -175,7 +178,7 @@ def _later_side(name: str, views: Sequence[View], model: Model, progress: Progre
     view_checks.check_states(states)
     level = inverse(fit_support_plane(states.subset(state_reliability(states) > RELIABLE)))
     around = Part(field.name, triple([FIELD * diameter] * 3), triple(transform(level, aim)))
-    own = states.subset(segment_part(states.transformed(level), around))
+    own = states.subset(segment_part(states.transformed(level), around) & in_structures(states))
     view_checks.check_states(own)
     inliers = view_checks.consistent(shape.views, replace(shape, outline=own.means).agreement)
     features = [f for view, f in zip(shape.views, shape.features, strict=True) if view in inliers]
