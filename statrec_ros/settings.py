@@ -134,6 +134,12 @@ class LocalizerSettings(Settings):
         "covariance, so poses are not pickable while the arm moves fast.",
         bounds=(0.0, 5.0),
     )
+    readout_time: float = setting(
+        0.03,
+        "Seconds from a rolling shutter's first row to its last; 0 for a global shutter. Times the "
+        "camera's speed, it enters the covariance, mostly of distance and tilt.",
+        bounds=(0.0, 1.0),
+    )
     fusion: bool = setting(
         True,
         "While tracking in a target frame, fuse the views of a resting part into one pose.",

@@ -245,7 +245,9 @@ class FrozenImageCheck:
     """Refuses one camera's images that were seen before from another pose of the arm."""
 
     def __init__(self) -> None:
-        self._hands: dict[int, HandPose | None] = {}  # by checksum; None for a stale image
+        self._seen: dict[int, tuple[HandPose, bool]] = {}  # by checksum: where first, and if stale
+        self._returned: int | None = None  # the last checksum, if it was stale when it came back
+        self._previous: int | None = None
         self._scene: tuple[Image, HandPose] | None = None  # when the picture last changed
 
     def require_fresh(self, image: Image, hand: HandPose) -> None:
@@ -264,11 +266,21 @@ class FrozenImageCheck:
             )
 
     def _is_repeated(self, checksum: int, hand: HandPose) -> bool:
-        first = self._hands.pop(checksum, hand)
-        stale = first is None or hand.motion_since(first) > ANY_MOTION
-        self._hands[checksum] = None if stale else first
-        if len(self._hands) > REMEMBERED:
-            del self._hands[next(iter(self._hands))]
+        """A simulator without noise repeats its images too, and wrong stamps make them seem stale.
+
+        It is live if the picture returns to a stale image and rests there, with the arm where that
+        was first seen. A stalled driver keeps to one image, or does not rest on any.
+        """
+        first, stale = self._seen.pop(checksum, (hand, False))
+        elsewhere = hand.motion_since(first) > ANY_MOTION
+        if checksum == self._returned and not elsewhere:
+            self._seen, self._returned, stale = {}, None, False
+        stale |= elsewhere
+        if checksum != self._previous:
+            self._previous, self._returned = checksum, checksum if stale else None
+        self._seen[checksum] = first, stale
+        if len(self._seen) > REMEMBERED:
+            del self._seen[next(iter(self._seen))]
         return stale
 
     def _is_unchanged(self, thumbnail: Image, hand: HandPose) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from traceback import walk_tb
 from typing import Any, BinaryIO, NamedTuple
 
 import cv2
@@ -21,6 +20,7 @@ from statrec_ros.geometry.camera import MAX_PIXELS
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 
 CHECK_DRIVER = "Check the camera's driver."
+_FEWER_PIXELS = f"Use up to {MAX_PIXELS // 10**6} megapixels."
 MAX_RANGE = 20.0  # m; no cell is deeper, so 32FC1 values above this are gray levels
 
 # OpenCV names a Bayer pattern after its second row, from the second column.
@@ -216,9 +216,7 @@ class BitDepth:
 def require_pixel_limit(width: int, height: int, name: str = "The image") -> None:
     """Refuse a size whose frame and maps would take too much memory."""
     if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{name} has {width}x{height} pixels", f"Use up to {MAX_PIXELS // 10**6} megapixels."
-        )
+        raise InputError(f"{name} has {width}x{height} pixels", _FEWER_PIXELS)
 
 
 def check_header(file: BinaryIO, name: str = "The image") -> bool:
@@ -228,10 +226,7 @@ def check_header(file: BinaryIO, name: str = "The image") -> bool:
         with suppress(SyntaxError, OSError, ValueError):  # of another format, or damaged
             try:
                 require_pixel_limit(*image_format(file).size, name)
-            except DecompressionBombError as error:  # Pillow 13 gives the size only to its check
-                check = list(walk_tb(error.__traceback__))[-1][0]
-                width, height = check.f_locals.get("size", (0, 0))
-                require_pixel_limit(width, height, name)
-                return False
+            except DecompressionBombError as error:  # Pillow's own limit is far above ours
+                raise InputError(f"{name} has too many pixels", _FEWER_PIXELS) from error
             return True
     return False

@@ -51,7 +51,7 @@ RECORDS: dict[type, dict[str, str]] = {
     FoundPlacement: _keys("frame place found_box found_frame"),
     HandEye: _keys(
         "correction covariance significant undetermined noise mount earlier_wrong given "
-        "true_from_given"
+        "true_from_given unexplained"
     ),
     Verdict: _keys("trials examples compared_with confusions not_held_out asymmetry elsewhere"),
     Trial: _keys("view direction outcome"),

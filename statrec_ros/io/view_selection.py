@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import scipy
 
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Flags, Floats, Image
 from statrec_ros.errors import Dropped, dropping
 from statrec_ros.geometry.directions import field_of_view_at
 from statrec_ros.geometry.frames import Frame, View
@@ -25,6 +25,9 @@ MIN_IN_SIGHT = 0.75  # of the box's area; its corners hold little of the part
 BOX_PIXELS = 200  # a larger box is shrunk to this, since training does not see finer detail
 FINE, COARSE = 1.0, 3.0  # px; the two smoothings whose edge slopes are compared
 STEEPEST = 0.995  # the quantile of the slopes that stands for the strongest edges
+MIN_SLOPE = (0.15, 0.8)  # of the strongest edges' for an edge to count, without noise and in much
+NOISE_SLOPES = 5.0  # times the median slope, below which noise would make an edge seem sharp
+SHARPEST = 0.95  # the quantile of the edges' pixels that stands for the sharpest edges
 CLIPPED = 5  # gray levels from black or white
 
 MAX_DISTANCE = MAX_SIDE  # m; no hand camera learns a part from farther away
@@ -75,24 +78,37 @@ def blur_within(outline: Floats, image: Image) -> float:
     """The blur's standard deviation in pixels, in the direction in which it is worst.
 
     The slope of a step is inversely proportional to its blur, so the more that smoothing flattens
-    the strongest edges, the sharper they were. Contrast cancels out.
+    an edge, the sharper it was. Contrast cancels out. The sharpest edges tell the camera's blur:
+    the strongest may be the soft shading of round metal.
     """
     left, top, width, height = cv2.boundingRect(outline)
     crop = image[max(top, 0) : top + height, max(left, 0) : left + width]
     gray = np.atleast_3d(crop).mean(axis=2, dtype=np.float32)
     if (scale := BOX_PIXELS / max(gray.shape)) < 1:
         gray = cv2.resize(gray, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    fine, coarse = (_steepest_slopes(gray, sigma) for sigma in (FINE, COARSE))
+    fine, coarse = (_slopes(gray, sigma) for sigma in (FINE, COARSE))
+    is_across = (fine == fine.max(axis=0)) & (coarse == coarse.max(axis=0))
     # ratio = (blur^2 + COARSE^2) / (blur^2 + FINE^2)
-    ratio = float(np.min(fine / (coarse + 1e-6))) ** 2
+    ratio = min(map(_largest_flattening, fine, coarse, is_across)) ** 2
     return float(np.sqrt(max(COARSE**2 - ratio * FINE**2, 0) / max(ratio - 1, 1e-3)))
 
 
-def _steepest_slopes(gray: Image, sigma: float) -> Floats:
-    """Along the axes and the diagonals."""
+def _slopes(gray: Image, sigma: float) -> Floats:
+    """Their sizes (4, H, W) along the axes and the diagonals."""
     smooth = cv2.GaussianBlur(gray, (0, 0), sigma)
     dx, dy = (cv2.Scharr(smooth, cv2.CV_32F, *order) for order in ((1, 0), (0, 1)))
-    return np.quantile(np.abs([dx, dy, dx + dy, dx - dy]), STEEPEST, axis=(1, 2))
+    return np.abs([dx, dy, (dx + dy) * 0.5**0.5, (dx - dy) * 0.5**0.5])
+
+
+def _largest_flattening(fine: Floats, coarse: Floats, is_across: Flags) -> float:
+    """The ratio of the two slopes at the sharpest edges across one direction."""
+    strongest = np.quantile(coarse, STEEPEST)
+    least = np.clip(NOISE_SLOPES * np.median(fine), *np.multiply(MIN_SLOPE, strongest))
+    edges = coarse > least
+    if (edges & is_across).any():  # else those that run obliquely have to tell
+        edges &= is_across
+    peaks = cv2.dilate(coarse, np.ones((5, 5), np.uint8))
+    return float(np.quantile(fine[edges] / peaks[edges], SHARPEST)) if edges.any() else 0.0
 
 
 def require_in_sight(view: View, part: Part, frame: str, fixed: bool) -> None:

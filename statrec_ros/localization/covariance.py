@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS, Part, nearest_equivalent
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, PoseEstimate, adjoint, step_between
 from statrec_ros.geometry.vectors import rotate_vector, transform_point
@@ -131,6 +132,22 @@ def timing_covariance(twist: Floats | None, camera_from_object: Pose, sigma: flo
     """Return what a stamp's error adds, along the axes of a camera that moves with this twist."""
     drift = sigma * drift_of(twist, camera_from_object)
     return drift[:, None] * drift
+
+
+def rolling_shutter_covariance(frame: Frame, camera_from_object: Pose, readout: float) -> Floats:
+    """Return what a readout of so many seconds adds, along the axes of the frame's moving camera.
+
+    The part's image is sheared and stretched by its speed over that of the shutter. A fit takes
+    that for another distance and rotation. The part's rows are also not exposed at the stamp.
+    """
+    position, camera = camera_from_object[:3, 3], frame.camera
+    drift, sight = drift_of(frame.camera_twist, camera_from_object), position / position[2]
+    speed = math.hypot(*(drift[:3] - drift[2] * sight)) * camera.fy / position[2]  # px/s
+    strain = speed * readout / camera.height
+    covariance = timing_covariance(frame.camera_twist, camera_from_object, readout / 2)
+    covariance[:3, :3] += strain**2 * position[:, None] * position
+    covariance[3:, 3:] += strain**2 * np.eye(3)
+    return covariance
 
 
 def hand_eye_covariance(camera_from_object: Pose, sigmas: tuple[float, float]) -> Floats:

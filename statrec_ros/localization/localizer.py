@@ -13,6 +13,7 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.localization.classes import FrameFeatures
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.detection import Detection, Result
+from statrec_ros.localization.distance_monitor import DistanceMonitor
 from statrec_ros.localization.pipeline import Pipeline, PipelineResult, decide_among
 from statrec_ros.localization.recipes import WITHOUT_PLANE, Recipe, recipe_for
 from statrec_ros.localization.search import MAX_INSTANCES
@@ -24,6 +25,7 @@ from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
 
 MAX_CLASSES = 100
+MIN_REPORTED_SCORE = 0.01  # a pose that shares its posterior with so many rivals tells nothing
 TOO_MANY = InputError(
     f"The search stops at {MAX_INSTANCES} parts in a frame, so some may be missing",
     "Show the camera fewer parts at a time.",
@@ -65,6 +67,7 @@ class Localizer:
             by_recipe.setdefault(recipe_for(model, models, settings), []).append(model)
         rest = WarmUpOptions(settings, background is not None), run_all, ids
         self._pipelines = [Pipeline(recipe, some, *rest) for recipe, some in by_recipe.items()]
+        self._distances = DistanceMonitor(self._pipelines, settings.min_score)
         on_plane = [model for model in models if model.pose_space is PoseSpace.PLANE]
         self._no_plane = _no_plane(on_plane, settings.method) if on_plane else None
         falls_back = on_plane and settings.method != "appearance"
@@ -79,7 +82,8 @@ class Localizer:
         start = time.perf_counter()
         _check_frame(frame)
         result = self._guard.search(self._search, frame, self._parts, self._settings)
-        return replace(result, seconds=time.perf_counter() - start)
+        warnings = result.warnings + self._distances.warnings(result)
+        return replace(result, warnings=warnings, seconds=time.perf_counter() - start)
 
     def _search(self, frame: Frame) -> Result:
         features = FrameFeatures(frame, self._background, self._depth_scale)
@@ -88,12 +92,14 @@ class Localizer:
         if self._without_plane and lacks_plane:
             outcomes.append(self._without_plane.run(features))
         results: list[PipelineResult] = list(filter(None, outcomes))
-        detections = decide_among([each.found for each in results], self._settings.min_score)
+        decided = decide_among([each.found for each in results], self._settings.min_score)
+        detections = [found for found in decided if found.score >= MIN_REPORTED_SCORE]
 
         warnings = [warning for each in results for warning in each.warnings]
         warnings += [self._no_plane] if self._no_plane and lacks_plane else []
-        warnings += [TOO_MANY] if len(detections) >= MAX_INSTANCES else []
-        rejected = filter(None, (each.best_rejected for each in results))
+        warnings += [TOO_MANY] if len(decided) >= MAX_INSTANCES else []
+        rejected = [each.best_rejected for each in results if each.best_rejected]
+        rejected += [(found.label, found.score) for found in decided[len(detections) :]]
         return Result(
             frame,
             detections,

@@ -14,7 +14,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import WHOLE_IMAGE
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.jit.fast_math import logistic
-from statrec_ros.localization.classes import FrameFeatures
+from statrec_ros.localization.classes import FrameFeatures, KnownClass
 from statrec_ros.localization.detection import Detection, Reason, Rival
 from statrec_ros.localization.edge_scorer import share_edges
 from statrec_ros.localization.hypothesis import Hypothesis, Instance, Scorer
@@ -83,6 +83,13 @@ class Pipeline:
         hypotheses = search.run(recipe.proposers, recipe.crowd, tracked)
         tracker.searched_ns = frame.stamp_ns
         return self._report(frame, search, hypotheses, search.scorer.decide(hypotheses))
+
+    def probe(self, frame: Frame, classes: Sequence[KnownClass]) -> list[Hypothesis[Any]]:
+        """Return what a search of a rectified frame finds of these classes. No track changes."""
+        recipe = self._recipe
+        scorer = recipe.scorer(frame, FrameFeatures(frame), classes, self._run_all)
+        hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
+        return [instance.best for instance in scorer.decide(hypotheses)]
 
     def _scorer_around_tracks(self, frame: Frame, features: FrameFeatures) -> Scorer[Any]:
         space, predictions, classes = (

@@ -25,6 +25,7 @@ from statrec_ros.localization.covariance import (
     flat_model_covariance,
     hand_eye_covariance,
     largest_sigmas,
+    rolling_shutter_covariance,
     timing_covariance,
     with_pinned_spin,
     with_released_spin,
@@ -87,6 +88,7 @@ def metric_detection(
     best, score, part = instance.best, instance.posteriors[0], instance.best.known.part
     view = _View(frame, settings, track)
     seen = scorer.estimate(instance.duplicates, view.camera_from_target @ track.pose)
+    seen = view.with_shutter(seen)
     refined = scorer.with_depth(seen, best)
     fused, views = view.fused(part, seen, refined.estimate, scorer.fuses_views)
     estimate, resting = view.on_plane(fused, best.known)
@@ -118,6 +120,13 @@ class _View:
         self._frame, self._settings, self._track = frame, settings, track
         self.target_from_camera = frame.camera_pose
         self.camera_from_target = inverse(self.target_from_camera)
+
+    def with_shutter(self, estimate: PoseEstimate) -> PoseEstimate:
+        """Return the estimate with a rolling shutter's error, which is this image's own."""
+        frame, readout = self._frame, self._settings.readout_time
+        if frame.camera_twist is None or not frame.camera_twist.any():
+            return estimate
+        return estimate.widened(rolling_shutter_covariance(frame, estimate.pose, readout))
 
     def fused(
         self, part: Part, seen: PoseEstimate, refined: PoseEstimate, fuses: bool
@@ -160,7 +169,7 @@ class _View:
         pose = self.camera_from_target @ canonical_pose(
             self.target_from_camera @ hypothesis.pose, part, up_sign(self._frame)
         )
-        estimate = self._with_timing(scorer.estimate([hypothesis], pose))
+        estimate = self._with_timing(self.with_shutter(scorer.estimate([hypothesis], pose)))
         reported = self.with_robot_errors(estimate, part).transformed(self.target_from_camera)
         return Rival(part.name, score, reported.pose, reported.covariance)
 

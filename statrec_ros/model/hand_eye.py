@@ -30,6 +30,7 @@ class HandEye:
     earlier_wrong: bool = False  # whether views with another mount needed a correction of theirs
     given: Floats | None = None  # (V, 4, 4) the views' `camera_from_object`, if they were refined
     true_from_given: Floats | None = None  # (V, 4, 4) their cameras
+    unexplained: bool = False  # whether a correction was withheld, as the views still disagreed
 
     def __post_init__(self) -> None:
         for matrix, side in ((self.correction, 4), (self.covariance, 6)):

@@ -29,6 +29,7 @@ from statrec_ros.training.evaluation import Errors, Evaluation, errors_at, error
 FOUND_DECIMALS = 4  # of meters and radians; a box is found to a tenth of a millimeter at best
 
 ROLLED = "views with the camera rolled about its optical axis, by up to a quarter turn"
+MAX_AXIAL_SHIFT = 0.005  # m; what a focal length that is off by 1 to 2% feigns
 UNDETERMINED = {
     "aim_x": ("the camera's aim to the left or right", ROLLED),
     "aim_y": ("the camera's aim up or down", ROLLED),
@@ -139,6 +140,11 @@ def _symmetry(part: Part) -> str:
 
 def describe_hand_eye(hand_eye: HandEye | None) -> list[str]:
     """The size of the correction, what to paste and do, and what the views leave open."""
+    if hand_eye and hand_eye.unexplained:
+        return [
+            "Hand-eye transform: the views' poses are off, but no correction of it makes them "
+            "agree. Check it, the camera's calibration, time_offset and the arm's kinematics."
+        ]
     if hand_eye is None or not (hand_eye.mount or hand_eye.significant):
         return []
     lines = _correction(hand_eye) if hand_eye.significant else [_no_correction(hand_eye)]
@@ -158,6 +164,8 @@ def _correction(hand_eye: HandEye) -> list[str]:
     correction, mount, given = hand_eye.correction, hand_eye.mount, np.eye(4)
     size = describe_miss(distance_between(correction, given), angle_between(correction, given))
     found = f"Hand-eye transform: the camera is {size} from where its poses put it."
+    if abs(correction[2, 3]) > MAX_AXIAL_SHIFT:
+        found += " A wrong focal length also shifts it along its axis: check the calibration first."
     if mount is None:
         return [
             f"{found} {_doubts(hand_eye)}",

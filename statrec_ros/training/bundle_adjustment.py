@@ -8,6 +8,10 @@ neighboring views should share them, and each view can be fitted to them.
 In bundle adjustment the states are free too. A view's six parameters are a translation and a
 rotation of all that it sees, in its camera's axes. Images alone leave the position, orientation
 and scale of the whole open.
+
+Each state may also have a free offset across its edge, the same in all images. Blur widens a
+bright face, and a rounded edge shows outside its axis. Either makes a lid's ellipse rounder than it
+is, as if every camera stood higher, and would pass for an error of the hand-eye transform.
 """
 
 from collections.abc import Sequence
@@ -198,17 +202,31 @@ class ViewConsistency:
         spread = MEDIAN_TO_SIGMA * np.median(np.abs(relative - 1))
         return np.asarray(relative < np.clip(1 - OUTLIER_SIGMAS * spread, *OUTLIER_LIMITS))
 
-    def change_point(self) -> int | None:
-        """Return the first view after the part has moved, if earlier and later views disagree."""
-        views, worst, where = np.arange(len(self.shares))[:, None], CHANGE_POINT_RATIO, None
-        for first in range(MIN_SEGMENT_VIEWS, len(views) - MIN_SEGMENT_VIEWS + 1):
-            late = np.broadcast_to(views >= first, self.shares.shape)
-            across = late != (self.neighbors >= first)
-            sides = [self.shares[~across & side] for side in (late, ~late)]
-            if min(across.sum(), *map(len, sides)) >= MIN_SEGMENT_VIEWS:
-                ratio = self.shares[across].mean() / (min(side.mean() for side in sides) + 1e-9)
-                worst, where = (ratio, first) if ratio < worst else (worst, where)
-        return where
+    def displaced_run(self) -> range | None:
+        """Return the consecutive views that agree with each other but not with the rest, if any.
+
+        The part lay elsewhere in those, or their poses share an error. Of a set's two ends, it is
+        the shorter one.
+        """
+        count = len(self.shares)
+        sums, pairs = (self._run_sums(each) for each in (self.shares, np.ones_like(self.shares)))
+        inside, outside, across = sums / np.maximum(pairs, 1)
+        lengths = np.arange(count + 1) - np.arange(count + 1)[:, None]
+        allowed = (lengths >= MIN_SEGMENT_VIEWS) & (2 * lengths <= count)
+        allowed &= pairs.min(axis=0) >= MIN_SEGMENT_VIEWS
+        ratios = np.where(allowed, across / (np.minimum(inside, outside) + 1e-9), np.inf)
+        start, stop = divmod(int(ratios.argmin()), count + 1)
+        return range(start, stop) if ratios[start, stop] < CHANGE_POINT_RATIO else None
+
+    def _run_sums(self, values: Floats) -> Floats:
+        """The sums (3, V + 1, V + 1) over the pairs inside, outside and across each start:stop."""
+        table = np.zeros((len(values) + 1,) * 2)
+        np.put_along_axis(table[1:, 1:], self.neighbors, values, axis=1)
+        table = table.cumsum(axis=0).cumsum(axis=1)
+        inside = table.diagonal() + table.diagonal()[:, None] - table - table.T
+        ends = table[-1] + table[:, -1]
+        across = ends - ends[:, None] - 2 * inside
+        return np.array([inside, table[-1, -1] - inside - across, across])
 
 
 def _state_counts(view: ViewFeatures, states: States, part: Part) -> Floats:
@@ -241,7 +259,7 @@ class ViewConstraints(NamedTuple):
 
     shown: Integers  # (N,) states
     by_view: Floats  # (N, 6)
-    by_state: Floats  # (N, 3)
+    by_state: Floats  # (N, 4) by its position, and by its offset across the edge
     offsets: Floats  # (N,)
 
 
@@ -264,17 +282,22 @@ class BundleEquations:
         part: Part,
         blur: float,
         correlated: float = CORRELATED_CONSTRAINTS,
+        edge_offsets: bool = True,
     ) -> "BundleEquations":
-        """Sum all views' constraints, of which each `correlated` ones count as one."""
+        """Sum all views' constraints, of which each `correlated` ones count as one.
+
+        Without `edge_offsets` the result is biased, but poses that are far off converge sooner.
+        """
         count, size = len(states.means), 6 * len(views)
         curvature, gradient = np.zeros((size, size)), np.zeros(size)
-        precisions, pulls = np.zeros((count, 3, 3)), np.zeros((count, 3))
-        couplings = np.zeros((count, 3, size))
+        precisions, pulls = np.zeros((count, 4, 4)), np.zeros((count, 4))
+        couplings = np.zeros((count, 4, size))
         found = [view_constraints(view, states, part, blur) for view in views]
         scale = np.sqrt(correlated * _variance_factor(found, count))
         for index, (shown, *rows) in enumerate(found):
             own = slice(6 * index, 6 * index + 6)
             by_view, by_state, offsets = (row / scale for row in rows)
+            by_state[:, 3] *= edge_offsets
             curvature[own, own], gradient[own] = by_view.T @ by_view, offsets @ by_view
             precisions[shown] += by_state[:, :, None] * by_state[:, None]
             pulls[shown] += by_state * offsets[:, None]
@@ -284,7 +307,9 @@ class BundleEquations:
         taken = (whiten @ couplings).reshape(-1, size)  # Schur's complement
         curvature -= taken.T @ taken
         gradient -= (whiten @ pulls[..., None]).ravel() @ taken
-        return cls(curvature, gradient, states, precisions, pulls, couplings)
+        return cls(
+            curvature, gradient, states, precisions[:, :3, :3], pulls[:, :3], couplings[:, :3]
+        )
 
     def updated_states(self, steps: Floats) -> States:
         """Return the states after the views have taken these steps (V, 6)."""
@@ -295,7 +320,7 @@ class BundleEquations:
 
 
 def _regularized(precisions: Floats, sigma: float) -> Floats:
-    return precisions + np.eye(3) / sigma**2
+    return precisions + np.eye(precisions.shape[-1]) / sigma**2
 
 
 def _variance_factor(found: Sequence[ViewConstraints], states: int) -> float:
@@ -312,7 +337,7 @@ def view_constraints(
     rates, pose = states.rates(view.direction), view.camera_from_object
     shown = np.flatnonzero(rates > MIN_WEIGHT)
     if not len(shown):
-        return ViewConstraints(shown, np.zeros((0, 6)), np.zeros((0, 3)), np.zeros(0))
+        return ViewConstraints(shown, np.zeros((0, 6)), np.zeros((0, 4)), np.zeros(0))
     scene = pack_features(view.features, view.camera)
     visible = select_states(PackedMixture.of(states, part), rates, MIN_WEIGHT)
     assignment, real = empty_assignment(scene, visible), slice(len(shown))
@@ -327,4 +352,7 @@ def view_constraints(
     gradients = np.column_stack([across, -np.sum(across * points[:, :2], axis=1) / points[:, 2]])
     gradients *= weights[:, None]
     by_view = np.hstack([gradients, np.cross(points, gradients)])
-    return ViewConstraints(shown, by_view, gradients @ pose[:3, :3], weights * offsets)
+    left = np.cross(points, states.tangents[shown] @ pose[:3, :3].T)
+    by_offset = np.sign(np.sum(gradients * left, axis=1)) * weights / states.resolution
+    by_state = np.column_stack([gradients @ pose[:3, :3], by_offset])
+    return ViewConstraints(shown, by_view, by_state, weights * offsets)

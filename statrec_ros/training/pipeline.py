@@ -82,6 +82,7 @@ class Job:
     given_from_object: Pose = field(init=False)
     views: Sequence[View] = field(init=False)  # those that count so far, in the object frame
     shape: Reconstruction = field(init=False)
+    displaced: tuple[str, ...] = ()  # the views that show the part elsewhere than most do
     hand_eye: HandEye | None = None
     model: Model = field(init=False)
 
@@ -102,7 +103,7 @@ def _run(steps: Sequence[Step], job: Job, progress: Progress) -> None:
 
 def find_box(job: Job, progress: Progress) -> None:
     """Estimate the box and the object frame, as far as they were not given."""
-    _measure(job, job.data.views, progress)
+    _measure(job, [view for view in job.data.views if view.name not in job.displaced], progress)
 
 
 def reconstruct(job: Job, progress: Progress) -> None:
@@ -135,7 +136,7 @@ def reject_outliers(job: Job, progress: Progress) -> None:
     """Set aside the views that contradict their neighbors, or refuse if too many do."""
     shape = job.shape
     view_checks.check_states(shape.own)
-    inliers = {view.name for view in view_checks.consistent(shape.views, shape.agreement)}
+    inliers = {v.name for v in view_checks.consistent(shape.views, shape.agreement, shape.shifts)}
     view_checks.check_box(shape.states, job.part)
     job.views = [view for view in job.views if view.name in inliers]
 
@@ -149,6 +150,17 @@ FIRST_SIDE = (
 )
 
 
+def _run_without_displaced(job: Job, progress: Progress) -> None:
+    """Begin again without a few displaced views: the box and the poses were fitted to them too."""
+    try:
+        _run(FIRST_SIDE, job, progress)
+    except view_checks.PartMoved as moved:
+        job.displaced += tuple(moved.names)
+        if len(job.displaced) > view_checks.MAX_OUTLIERS * len(job.data.views):
+            raise
+        _run_without_displaced(job, lambda *_: progress(1.0, "Leaving out displaced views"))
+
+
 def learn_first_side(job: Job, progress: Progress) -> None:
     """Run `FIRST_SIDE` with the calibration that fits the views.
 
@@ -157,8 +169,8 @@ def learn_first_side(job: Job, progress: Progress) -> None:
     """
     given, failure, winner = replace(job), None, None
     try:
-        _run(FIRST_SIDE, job, progress)
-        if job.hand_eye and not job.hand_eye.significant:
+        _run_without_displaced(job, progress)
+        if job.hand_eye and not (job.hand_eye.significant or job.hand_eye.unexplained):
             return
     except InputError as error:
         failure = error
@@ -166,7 +178,7 @@ def learn_first_side(job: Job, progress: Progress) -> None:
     for other in other_calibrations(given.data.views, disagree):
         trial = replace(given, data=given.data.mapped(other.change))
         with suppress(InputError):
-            _run(FIRST_SIDE, trial, lambda *_: progress(1.0, "Checking the lens"))
+            _run_without_displaced(trial, lambda *_: progress(1.0, "Checking the lens"))
             if failure or trial.shape.repeatability > CLEARLY_BETTER * job.shape.repeatability:
                 vars(job).update(vars(trial))
                 failure, winner = None, other
@@ -178,6 +190,11 @@ def learn_first_side(job: Job, progress: Progress) -> None:
 
 def learn_densities(job: Job, progress: Progress) -> None:
     """Learn the point mixture, the appearance density and the range edges from the inliers."""
+    if job.data.spec.pose and job.data.views[0].name in job.displaced:
+        job.notify(
+            "The first views show the part elsewhere than the others, and are left out. If it "
+            "moved after its frame was measured, the model's frame is off by as much: teach again."
+        )
     names, spec, checked = {view.name for view in job.views}, job.data.spec, job.shape
     shape = checked.settled(
         [v for v in checked.views if v.name in names], sub_progress(progress, 0, 0.2)

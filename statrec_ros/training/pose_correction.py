@@ -75,7 +75,7 @@ def correct(
             errors, states = octave.adjusted(errors, _standing(progress, done))
             if errors.shift_from(before) < SETTLED * states.resolution:
                 break
-    bundle = octave.bundle(errors, states, BLURS[-1])
+    bundle = octave.bundle(errors, states, BLURS[-1], final=True)
     final, hand_eye = to_hand_eye(errors.of_views(octave.chosen), bundle, mounts)
     errors = octave.stepped(errors, final, bundle, BLURS[-1])[0]
     return errors, replace(hand_eye, given=octave.given, true_from_given=errors.steps)
@@ -112,8 +112,11 @@ class _Octave:
             errors, states = self.stepped(errors, fitted, bundle, blur)
         return errors, states
 
-    def bundle(self, errors: RobotErrors, states: States, blur: float) -> BundleEquations:
-        return BundleEquations.of(self._posed(errors, self.chosen), states, self.part, blur)
+    def bundle(
+        self, errors: RobotErrors, states: States, blur: float, final: bool = False
+    ) -> BundleEquations:
+        views = self._posed(errors, self.chosen)
+        return BundleEquations.of(views, states, self.part, blur, edge_offsets=final)
 
     def stepped(
         self, before: RobotErrors, fitted: RobotErrors, bundle: BundleEquations, blur: float

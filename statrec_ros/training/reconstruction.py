@@ -176,12 +176,17 @@ class Reconstruction:
     @property
     def misalignment(self) -> float:
         """By how many pixels aligning has moved the box's center, in the median view."""
+        return float(np.median(self.shifts))
+
+    @property
+    def shifts(self) -> Floats:
+        """By how many pixels aligning has moved the box's center in each view (V,)."""
         sides = self.features, self.aligned
         centers = np.array(
             [[s.projection @ [*self.part.center, 1] for s in side] for side in sides]
         )
         pixels = centers[..., :2] / centers[..., 2:]
-        return float(np.median(np.linalg.norm(pixels[0] - pixels[1], axis=1)))
+        return np.asarray(np.linalg.norm(pixels[0] - pixels[1], axis=1))
 
 
 def refitted(
@@ -232,12 +237,14 @@ def with_robot_corrected(
     view_checks.check_rest(
         views, refined.agreement.of_corrections(_part_motions(refined, errors.own))
     )
+    if hand_eye.significant and refined.repeatability < SHARP:  # so the fit is in a false minimum
+        return refined, replace(hand_eye, correction=np.eye(4), significant=False, unexplained=True)
     return refined, hand_eye
 
 
 def _is_suspect(shape: Reconstruction) -> bool:
     """Whether the states may have absorbed pose errors, which a quick estimate then misses."""
-    if shape.repeatability < SHARP or shape.agreement.change_point() is not None:
+    if shape.repeatability < SHARP or shape.agreement.displaced_run():
         return True
     if shape.repeatability > CRISP:
         return False

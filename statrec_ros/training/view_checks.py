@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.directions import pairwise_angles, thin_out
 from statrec_ros.geometry.frames import View
@@ -31,6 +32,7 @@ MIN_STATES = 20  # reliable ones; a small washer has more
 MAX_OVERHANG = 0.1  # of the part's structure; outlier states and close neighbors make less
 MAX_OUTLIERS = 0.3  # of the views
 MIN_AGREEMENT = 0.25
+MAX_SHIFT, SHIFT_RATIO = 2.0, 5.0  # px, and times the median: a pose that is off by both is wrong
 CHECK_POSES = (
     "Check that the box lies on the part, that the part stayed still, and the hand-eye transform, "
     "which has to end in the camera's optical frame. Stamps that are off (time_offset) or a wrong "
@@ -118,20 +120,34 @@ def check_states(own: States) -> None:
         raise InputError("The views agree on nothing inside the box", CHECK_POSES)
 
 
-def check_rest(views: Sequence[View], agreement: ViewConsistency) -> None:
-    """Refuse views between which the part has moved."""
-    if (first := agreement.change_point()) is not None:
-        raise InputError(
-            f"The part seems to have moved before view {views[first].name or first}: the views "
-            "before it agree with each other, and so do the others",
+class PartMoved(InputError):
+    """The views with these `names` show the part elsewhere than the others do."""
+
+    def __init__(self, views: Sequence[View], run: range) -> None:
+        self.names = [views[index].name or str(index) for index in run]
+        ends = [views[i].name or str(i) for i in (run.start, run.stop) if 0 < i < len(views)]
+        super().__init__(
+            f"The part seems to have moved before view {' and before view '.join(ends)}: views "
+            f"{self.names[0]} to {self.names[-1]} agree with each other, but not with the rest",
             "Fix the part to the table and teach it again.",
         )
 
 
-def consistent(views: Sequence[View], agreement: ViewConsistency) -> list[View]:
-    """The views that agree with their neighbors, if they show one part in one place."""
+def check_rest(views: Sequence[View], agreement: ViewConsistency) -> None:
+    """Raise `PartMoved` if a run of the views shows the part elsewhere."""
+    if run := agreement.displaced_run():
+        raise PartMoved(views, run)
+
+
+def consistent(
+    views: Sequence[View], agreement: ViewConsistency, shifts: Floats | float = 0.0
+) -> list[View]:
+    """The views that agree with their neighbors, if they show one part in one place.
+
+    A view whose alignment took one of the far `shifts` (V,), in px, agrees only thanks to that.
+    """
     check_rest(views, agreement)
-    outliers = agreement.outliers()
+    outliers = agreement.outliers() | (shifts > max(MAX_SHIFT, SHIFT_RATIO * np.median(shifts)))
     if outliers.mean() > MAX_OUTLIERS or np.median(agreement.shares) < MIN_AGREEMENT:
         raise InputError(
             "Neighboring views do not show the part where their poses put it", CHECK_POSES

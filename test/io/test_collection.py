@@ -125,3 +125,13 @@ def test_blur_is_measured_in_pixels_whatever_the_contrast(sigma, contrast):
     outline = np.array([(0, 0), (159, 0), (159, 159), (0, 159)], np.float32)
     blur = blur_within(outline, cv2.GaussianBlur(disc, (0, 0), sigma))
     assert blur == pytest.approx(sigma, rel=0.2)
+
+
+def test_the_soft_shading_of_round_metal_is_not_taken_for_blur():
+    rows = np.arange(160, dtype=np.float32)[:, None] - 80
+    image = np.full((160, 160), 70, np.float32)
+    image[55:106, 20:140] = (40 + 200 * np.exp(-((rows / 6) ** 2) / 2))[55:106]
+    image += np.random.default_rng(0).normal(0, 1, image.shape).astype(np.float32)
+    outline = np.array([(0, 0), (159, 0), (159, 159), (0, 159)], np.float32)
+    sharp, defocused = (blur_within(outline, cv2.GaussianBlur(image, (0, 0), s)) for s in (0.7, 4))
+    assert sharp < 1.5 < SelectionSettings.max_blur < defocused

@@ -31,7 +31,7 @@ def test_a_huge_image_is_refused_by_its_header(tmp_path, suffix):
     (path := tmp_path / f"huge{suffix}").write_bytes(huge(suffix))
     message = SimpleNamespace(format="", data=huge(suffix))
     for read, source in (read_image, path), (read_depth, path), (decode_image, message):
-        with pytest.raises(InputError, match=r"32000x32000 pixels.*25 megapixels"):
+        with pytest.raises(InputError, match=r"(32000x32000|too many) pixels.*25 megapixels"):
             read(source)
 
 

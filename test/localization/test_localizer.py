@@ -18,6 +18,7 @@ from statrec_ros.geometry.poses import (
     from_rpy,
     from_xyz_rpy,
     inverse,
+    step_between,
 )
 from statrec_ros.io.models import load_model
 from statrec_ros.localization.localizer import Localizer
@@ -147,7 +148,8 @@ def test_priors_decide_between_classes_that_look_the_same(elbow):
     assert [(rival.label, round(rival.score, 2)) for rival in found.rivals] == [("elbow", 0.25)]
 
 
-def test_a_moving_arm_widens_the_covariance_along_its_path(localizer):
+def test_a_moving_arm_widens_the_covariance_along_its_path(elbow):
+    localizer = Localizer([elbow], replace(UNTRACKED, readout_time=0.0))
     (resting,) = localizer.localize(replace(FRAME, camera_twist=np.zeros(6)))
     (moving,) = localizer.localize(replace(FRAME, camera_twist=np.array([0.2, 0, 0, 0, 0, 0])))
     path = looking_at()[:3, 0]
@@ -158,6 +160,45 @@ def test_a_moving_arm_widens_the_covariance_along_its_path(localizer):
 
 def test_the_distance_range_is_kept(elbow):
     assert Localizer([elbow], replace(UNTRACKED, distance_range=(0.7, 1.0))).localize(FRAME) == []
+
+
+@pytest.mark.parametrize("velocity", [(0.3, 0), (0, 0.3)])
+def test_the_covariance_holds_under_a_rolling_shutter(elbow, velocity):
+    camera, depth = FRAME.camera, (inverse(FRAME.target_from_camera) @ HERE)[2, 3]
+    x, y = np.multiply(velocity, -camera.fy / depth * UNTRACKED.readout_time / camera.height)
+    warp = np.array([[1, x, -x * camera.cy], [0, 1 + y, -y * camera.cy]])
+    image = cv2.warpAffine(FRAME.image, warp, (640, 480), borderMode=cv2.BORDER_REPLICATE)
+    frame = replace(FRAME, image=image, camera_twist=np.pad(velocity, (0, 4)))
+
+    def chi_squared(readout):
+        settings = replace(UNTRACKED, stamp_uncertainty=0.0, readout_time=readout)
+        (found,) = Localizer([elbow], settings).localize(frame)
+        error = step_between(found.pose, HERE)
+        return error @ np.linalg.solve(found.covariance, error)
+
+    assert chi_squared(UNTRACKED.readout_time) < 6 < 17 < chi_squared(0.0)
+
+
+@pytest.mark.parametrize(("distances", "side"), [((0.7, 1.0), "nearer"), ((0.15, 0.25), "farther")])
+def test_a_part_outside_the_searched_distances_is_named(elbow, distances, side):
+    localizer = Localizer([elbow], replace(UNTRACKED, distance_range=distances))
+    for _ in range(2):  # the second frame has no trial of its own
+        (warning,) = localizer.process(FRAME).warnings
+        assert f"'elbow' was seen {side}" in warning.cause and "distance_range" in warning.remedy
+
+
+def test_other_distances_are_seldom_searched(elbow, searches):
+    localizer, empty = Localizer([elbow], UNTRACKED), take_frame([])
+    assert not localizer.process(FRAME).warnings and len(searches) == 1
+    assert not any(localizer.process(empty).warnings for _ in range(15))
+    assert len(searches) == 1 + 15 + 2
+
+
+def test_a_detection_with_next_to_no_score_is_not_reported(localizer, monkeypatch):
+    (found,) = localizer.localize(FRAME)
+    decided = [found, replace(found, score=0.004)]
+    monkeypatch.setattr("statrec_ros.localization.localizer.decide_among", lambda *_: decided)
+    assert localizer.localize(FRAME) == [found]
 
 
 def test_unusable_input_is_refused(localizer, elbow):

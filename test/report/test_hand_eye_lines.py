@@ -53,3 +53,14 @@ def test_there_is_nothing_to_paste_without_a_mount_or_an_error():
 def test_each_open_axis_is_named_with_the_views_that_it_needs():
     lines = describe_hand_eye(replace(mounted(), undetermined=AXES))[-len(AXES) :]
     assert len({line for line in lines if "Not determined" in line and "add views" in line}) == 6
+
+
+def test_a_withheld_correction_is_not_called_no_error():
+    (line,) = describe_hand_eye(replace(mounted(), significant=False, unexplained=True))
+    assert "no correction of it makes them agree" in line
+
+
+def test_a_shift_along_the_optical_axis_casts_doubt_on_the_focal_length():
+    axial = replace(mounted(), correction=from_rpy((0, 0, 0.02), 0, 0, 0))
+    assert "focal length" in describe_hand_eye(axial)[0]
+    assert "focal length" not in describe_hand_eye(mounted())[0]

@@ -50,7 +50,7 @@ def test_constraints_are_the_derivatives_of_the_projection(sightings, edges):
     motions = [pixels(apply_step(np.eye(4), step * axis)) for axis in np.eye(6)]
     motions += [pixels(np.eye(4), points + step * axis) for axis in np.eye(3)]
     expected = np.sum((np.array(motions) - here) * along[:, ::-1] * [1, -1], axis=2).T
-    rows = np.hstack([found.by_view, found.by_state])
+    rows = np.hstack([found.by_view, found.by_state[:, :3]])
     seen = np.linalg.norm(rows, axis=1) > 1
     assert seen.sum() > 100
     rows, expected = (r[seen] / np.linalg.norm(r[seen], axis=1)[:, None] for r in (rows, expected))

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -22,7 +23,7 @@ from statrec_ros.simulation.cell import (
     take_frame,
     teaching_views,
 )
-from statrec_ros.simulation.solids import ELBOW
+from statrec_ros.simulation.solids import ELBOW, Solid
 from statrec_ros.tasks import ignore_progress
 from statrec_ros.training import pose_correction
 from statrec_ros.training.reconstruction import Reconstruction, with_robot_corrected
@@ -125,3 +126,24 @@ def test_refining_does_not_hide_that_the_part_has_moved(views):
     later = [replace(view, camera_from_object=view.camera_from_object @ nudge) for view in views]
     with pytest.raises(InputError, match=r"moved before view 00001[789]"):
         corrected(miscalibrated(noisy(views[:18] + later[18:])))
+
+
+def test_a_correction_that_leaves_the_views_in_disagreement_is_withheld(views):
+    hand_eye = corrected(noisy(miscalibrated(views, inverse(ERROR)), 3.0))[1]
+    assert hand_eye.unexplained and not hand_eye.significant
+    assert np.array_equal(hand_eye.correction, np.eye(4))
+
+
+def test_a_bright_lid_that_blur_has_widened_is_no_error_of_the_mount():
+    turns = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    low, high = (0.03 * np.c_[np.cos(turns), np.sin(turns), 0 * turns + z] for z in (-0.1, 0.1))
+    walls = [np.array([low[i - 1], low[i], high[i], high[i - 1]]) for i in range(48)]
+    lid = Solid("lid", (low[::-1], high, *walls), albedo=0.95)
+
+    def bloomed(view):
+        light = cv2.GaussianBlur((view.image / 255) ** 2.2, (0, 0), 1.2)
+        return replace(view, image=np.uint8(255 * light ** (1 / 2.2)))
+
+    views = list(map(bloomed, teaching_views(lid, 36)))
+    shape = Reconstruction.of(views, lid.part, ignore_progress)
+    assert not with_robot_corrected(shape, ignore_progress)[1].significant

@@ -155,6 +155,17 @@ def test_a_part_that_moved_is_refused(views):
         )
 
 
+@pytest.mark.parametrize("run", [range(9), range(14, 24), range(27, 36)])
+def test_a_short_run_of_displaced_views_is_set_aside(views, run):
+    nudge, notes = from_rpy((0.003, 0.003, 0), 0, 0, 0.05), []
+    given = [moved(view, nudge) if index in run else view for index, view in enumerate(views)]
+    model = train(TrainingSet.of(given, PART), verdict=False, notify=notes.append)
+    assert {views[index].name for index in run} <= set(model.set_aside)
+    assert len(model.set_aside) <= len(run) + 1
+    assert np.median(state_errors(model)) < 1e-4
+    assert any("frame is off" in note for note in notes) == (0 in run)
+
+
 @pytest.mark.parametrize(
     ("choose", "changes", "cause"),
     [
