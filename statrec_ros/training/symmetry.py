@@ -282,6 +282,8 @@ def _against_declared(
     order, angles = test.part.symmetry, symmetry_angles(test.part.symmetry)
     given = Axis(np.array(test.part.center), np.array(test.part.axis))
     exact = _refined(cloud, given, angles)
+    if order == CONTINUOUS and found and abs(found[0].direction @ given.direction) > SAME_AXIS:
+        angles = symmetry_angles(found[1]) + np.pi / found[1]  # others may fall on the teeth
     if exact.direction @ given.direction > CONVERGED and test.passes(exact.rotations(angles)):
         return found if found and _rank(found[1]) > _rank(order) else (exact, order), 0.0
     asymmetry = test.asymmetry(given.rotations(angles))

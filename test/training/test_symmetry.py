@@ -73,6 +73,13 @@ def test_a_declared_symmetry_that_a_marking_breaks_stays_and_is_contradicted():
     assert found.part.symmetry == 6 and found.asymmetry > 1
 
 
+def test_a_gears_teeth_are_counted_and_contradict_a_continuous_symmetry():
+    outline = polygon(108, 1) * np.tile([45, 45, 38, 38], 27)[:, None]
+    gear = solid_of("gear", prism(outline, 0, 12), albedo=0.85)
+    assert symmetries(gear).part.symmetry == 27
+    assert symmetries(gear, symmetry=CONTINUOUS).asymmetry > 1
+
+
 def test_a_declared_symmetry_gives_way_to_a_higher_one_about_another_axis():
     found = symmetries(BAR, symmetry=2)
     assert (found.part.symmetry, found.asymmetry) == (6, 0) and found.part.flip
