@@ -42,6 +42,7 @@ MAX_RESTARTS = 3
 PRIOR_MISSES = 100.0  # features, so that a pose which is hardly tested cannot score well
 MIN_SHARE = 0.5  # true poses in other light score up to 0.85
 MIN_UNRIVALED_SHARE = 0.4  # of a rounded casting's, down to 0.45; a local optimum has rivals
+MAX_MISSING = 0.35  # other light takes up to 0.26; a wedge's base laid on its slope has 0.5
 CLOSE = 0.88  # of the best share; light alone makes symmetric equivalents differ by this
 FOUND = 0.6  # of its due features, from which a state has a counterpart
 
@@ -66,11 +67,22 @@ class Candidate:
 
     @cached_property
     def share(self) -> float:
-        """The share of the due features that is found; the mean of the two ways, if both apply."""
-        sums = [np.hstack(self.counts[1:]).sum(axis=1)]
-        if self.counts[0].size and any(old.side.views for old in self.known):
-            sums.append(self.counts[0].sum(axis=1))
-        return float(np.mean([found / (due + PRIOR_MISSES) for found, due in sums]))
+        """The share of the due features that is found."""
+        return float(
+            np.mean([found.sum() / (due.sum() + PRIOR_MISSES) for found, due in self._ways])
+        )
+
+    @property
+    def missing(self) -> float:
+        """The share of the due features whose states have no counterpart at all."""
+        shares = [due @ (found < MISSING * due) / (due.sum() + 1) for found, due in self._ways]
+        return float(np.mean(shares))
+
+    @property
+    def _ways(self) -> list[Floats]:
+        """The counts (2, L) of the known edges, and of the new ones if there are views for them."""
+        mutual = self.counts[0].size and any(old.side.views for old in self.known)
+        return [np.hstack(self.counts[1:]), *([self.counts[0]] if mutual else [])]
 
     def misses_marking_of(self, rival: "Candidate") -> bool:
         """Return whether a marking has a counterpart at the rival's pose, and none at this."""
@@ -84,7 +96,7 @@ class Candidate:
         return False
 
 
-def register(side: Side, known: Sequence[Placed], model: Model) -> Placed | None:
+def register(side: Side, known: Sequence[Placed], model: Model) -> Candidate | None:
     """Return the side in the object frame of `model`, or None if no one pose fits the known sides.
 
     A side without states of its own is searched for the model instead.
@@ -93,7 +105,7 @@ def register(side: Side, known: Sequence[Placed], model: Model) -> Placed | None
     close = [each for each in ranked if each.share > CLOSE * ranked[0].share]
     least = MIN_SHARE if len(_ranked(close, model.part)) > 1 else MIN_UNRIVALED_SHARE
     unbeaten = (one for one in close if not any(map(one.misses_marking_of, close)))
-    return next((each.placed for each in unbeaten if each.share > least), None)
+    return next((one for one in unbeaten if one.share > least and one.missing < MAX_MISSING), None)
 
 
 def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candidate]:

@@ -79,12 +79,12 @@ def with_frame_of(earlier: Model | None, model: Model, views: Sequence[View]) ->
     if not earlier.is_posed:
         raise _lost(earlier.part, *_OTHER_KIND)
     known = Placed(Side(earlier.octaves[0], ()), np.eye(4))
-    if (placed := register(Side.of(model.octaves[0], views, model.part), [known], earlier)) is None:
+    if (match := register(Side.of(model.octaves[0], views, model.part), [known], earlier)) is None:
         if earlier.faults and not earlier.has_moved_origin:
             return model  # no node has ever reported that frame
         raise _lost(earlier.part, *_NOT_FOUND)
     return _with_origin(
-        model, earlier.part, inverse(placed.object_from_side), model.octaves[0].resolution
+        model, earlier.part, inverse(match.placed.object_from_side), model.octaves[0].resolution
     )
 
 

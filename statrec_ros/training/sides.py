@@ -50,6 +50,7 @@ FIELD = 1.2  # box diagonals across the place where the views meet; they are aim
 SAME_SIDE = np.cos(np.radians(10.0))  # of tilt between two sides
 MAX_NOVELTY = 0.05  # of the edges; other light brings out fewer, another face's pocket has more
 MAX_SOFT_NOVELTY = 0.2  # where edges come and go with the light; undersides have 0.3 to 0.8
+GOOD_SHARE = 0.6  # of the due features; with less, another side may be the safer one to join first
 FINAL_PASSES = 3  # over the sides, each refined against all others
 FINAL_BLURS = (0.8,) * 6  # px; less lets the highlights on round parts pull
 FINAL_REACH = np.radians(35.0)  # from the taught directions; a sharp edge still shows there
@@ -124,16 +125,23 @@ def register_sides(
 def _next_side(
     waiting: Sequence[TaughtSide], joined: Joined, model: Model
 ) -> tuple[TaughtSide, Placed]:
-    """The first that can be registered. One that seems to be known comes last.
+    """The first that fits well, or else the best. One that seems to be known comes last.
 
     That may be the opposite side instead, which has the same outline and shares no direction.
     """
-    repeats = []
+    new, repeats = {}, []
     for side in waiting:
-        if placed := register(side.raised, list(joined.values()), model):
-            if not _is_repeat(side, placed, joined):
-                return side, placed
-            repeats.append((side, placed))
+        if not (found := register(side.raised, list(joined.values()), model)):
+            continue
+        if _is_repeat(side, found.placed, joined):
+            repeats.append((side, found.placed))
+            continue
+        new[side] = found
+        if found.share > GOOD_SHARE:
+            break
+    if new:
+        best = max(new, key=lambda side: new[side].share)
+        return best, new[best].placed
     for side, placed in repeats:
         if _novelty(placed, joined) <= (
             MAX_NOVELTY if model.repeatability > CRISP else MAX_SOFT_NOVELTY

@@ -51,7 +51,7 @@ FINE_SCALES = (0.012, 0.008, 0.006, 0.005, 0.004)  # box diagonals
 
 MAX_VIEWS = 60  # that test a rotation
 TESTED_RELIABILITY = 0.5
-ON_TABLE = 3.0  # px above the lowest edges, below which an edge may be a shadow's
+ON_TABLE = 3.0  # px above the lowest edges; a lower one that never shows from below may be a shadow
 TEST_BLUR = 0.8  # px
 TAUGHT = np.cos(np.radians(12.0))  # from a taught direction, within which the weights hold
 MIN_RATE = 0.5  # features a view, from which a state is due
@@ -165,8 +165,9 @@ class SymmetryTest:
     def _states(self) -> States:
         own = self.own
         reliable = own.is_edge & (state_reliability(own) > TESTED_RELIABILITY)
-        heights = heights_above_table(own, reliable)
-        return own.subset(reliable & (heights > ON_TABLE))
+        raised = heights_above_table(own, reliable) > ON_TABLE
+        from_below = own.weights[:, own.directions[:, 2] < 0].max(axis=1, initial=0) > MIN_RATE
+        return own.subset(reliable & (raised | from_below))
 
     @cached_property
     def _seen(self) -> Floats:
