@@ -47,6 +47,7 @@ setup(
     package_data={
         NAME: ["py.typed"],
         f"{NAME}.interfaces": ["*/*.msg", "*.in"],
+        f"{NAME}.localization": ["*.json"],
         f"{NAME}.nodes": ["*.xml"],
         f"{NAME}.report": ["*.html", "*.css", "*.js"],
     },

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
 
-from benchmarks.calibration import fit
 from benchmarks.papers.compose import Scene, coil, paste, photographs
 from benchmarks.papers.flat import flat_model
 from benchmarks.papers.flat_scenes import placed, random_plate, teaching_image
 from benchmarks.running import parser_of, refusing_bad_data
-from statrec_ros.arrays import Image
+from statrec_ros.arrays import Flags, Floats, Image
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.virtual_camera import (
     Similarity,
@@ -31,6 +32,8 @@ from statrec_ros.model import PoseSpace
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
 
+RIDGE = 0.1  # on the weights of standardized terms
+MISLABELED = 0.002  # of the samples
 PLATES, TOYS, SCENES = 40, (1, 2, 4, 5), 16
 HIDDEN = 0.6  # share of the scenes in which a quarter of the part is
 SEED = 1995
@@ -68,6 +71,19 @@ def samples(known: KnownClass, scene: Scene) -> Iterator[tuple[bool, tuple[float
     for hypothesis in Search(scorer).run(RECIPE.proposers, RECIPE.crowd):
         if len(scorer.conflict_groups([true, hypothesis])) > 1:
             yield False, scorer.terms(known, hypothesis.fit)
+
+
+def fit(terms: Floats, right: Flags) -> Floats:
+    """Logistic regression with a few wrong labels. The first term is the constant."""
+    penalty = RIDGE * terms.var(axis=0)
+
+    def cost(weights: Floats) -> tuple[float, Floats]:
+        chances = expit(terms @ weights)
+        said = MISLABELED + (1 - 2 * MISLABELED) * np.where(right, chances, 1 - chances)
+        slopes = np.where(right, 1, -1) * (1 - 2 * MISLABELED) * chances * (1 - chances) / said
+        return penalty @ weights**2 - np.log(said).sum(), 2 * penalty * weights - terms.T @ slopes
+
+    return minimize(cost, np.zeros(terms.shape[1]), jac=True, method="BFGS").x
 
 
 @refusing_bad_data()

@@ -200,6 +200,11 @@ def canonical_pose(pose: Pose, part: Part, up: float = 1.0) -> Pose:
     return _best_equivalent(pose, np.diag([1e-3, 0.0, up]), part)
 
 
+def facing_equivalent(pose: Pose, side: Floats, part: Part) -> Pose:
+    """Return the equivalent of `camera_from_object` that turns a direction most to the camera."""
+    return _best_equivalent(pose, -np.outer(transform_point(pose, part.center), side), part)
+
+
 def _best_equivalent(pose: Pose, wanted: Floats, part: Part) -> Pose:
     """Return the equivalent whose rotation has the largest inner product with a 3x3 matrix."""
     if part.symmetry == 1:

@@ -9,6 +9,7 @@ from typing import Any
 
 from statrec_ros.appearance.model import AppearanceModel, Basis, NodeGrid, Options
 from statrec_ros.appearance.observation import ArbitraryBackground, StaticBackground
+from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.geometry.camera import AlternateCalibration, Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part, PartSpec
@@ -34,7 +35,8 @@ RECORDS: dict[type, dict[str, str]] = {
     Model: _keys(
         "part pose_space view_count appearance octaves palette hull appearance_box repeatability "
         "distances set_aside symmetry_found support_plane ranges found_placement hand_eye verdict "
-        "near_symmetries asymmetry reference resolution crisp"
+        "near_symmetries "
+        "surface_colors asymmetry reference resolution crisp"
     ),
     Part: _keys("name size center symmetry origin axis flip"),
     States: _keys("means covariances tangents weights directions resolution history"),
@@ -46,6 +48,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Basis: _keys("directions width mixing"),
     ArbitraryBackground: _keys("mean variance"),
     Options: _keys("multiscale dependent mixture expectation individuals spacing"),
+    SurfaceColors: _keys("points normals chromas sigmas"),
     SupportPlane: _keys("height up measured"),
     RangeModel: _keys("states scale"),
     FoundPlacement: _keys("frame place found_box found_frame"),

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.edge_scorer import EdgeScorer, free_features, occupied_by
+from statrec_ros.localization.edge_fit import occupied_by
+from statrec_ros.localization.edge_scorer import EdgeScorer, free_features
 from statrec_ros.localization.hypothesis import Candidate
 from statrec_ros.localization.search import Groups, Proposer, Search
 from statrec_ros.point_mixture import axis_search
@@ -96,6 +97,14 @@ class AxisProposer(Proposer[EdgeScorer]):
         templates, count = known.aspects.view_templates, round(known.by_crispness(POSES))
         poses = recombine(scores, known.profiles, templates, region, known.distances, count)
         return self.scorer.prune(known, poses, AXIS_SCHEDULE)
+
+
+class UnfilteredAxisProposer(AxisProposer):
+    """Searches all the edges again, for the classes that were searched for by their colors."""
+
+    def __init__(self, search: Search[EdgeScorer]) -> None:
+        super().__init__(search)
+        self.scorer = self.scorer.unfiltered
 
 
 class FlatAxisProposer(AxisProposer):

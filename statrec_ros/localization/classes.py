@@ -12,9 +12,12 @@ from statrec_ros.appearance.observation import Observation, StaticBackground
 from statrec_ros.arrays import Floats
 from statrec_ros.features.pyramid import LENIENT_COLOR, STRICT_COLOR, PyramidLevel, filter_by_color
 from statrec_ros.features.range_image import RangeImage
-from statrec_ros.geometry.camera import WHOLE_IMAGE, Camera, Window
+from statrec_ros.geometry.camera import Camera, Window
+from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
 from statrec_ros.geometry.frames import Frame, depth_misfit
-from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.part import Part, facing_equivalent
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.model import Model
 from statrec_ros.point_mixture.aspects import SEARCH_DIAMETER, Aspects, build_aspects
@@ -29,7 +32,7 @@ from statrec_ros.tasks import locked_cached_property
 
 # Pairs are for a smooth part that was taught in clutter, and for a machined one.
 REPEATABILITY = (0.4, 0.75)
-MIN_GAIN, MIN_COVERAGE = (0.25, 0.9), (0.0, 0.6)
+MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
 FLAT_THRESHOLDS = PruningThresholds(
     0.35, 0.3
 )  # what is left of a crisp part's if over half of it is occluded
@@ -137,6 +140,19 @@ class KnownClass:
         """The geometric mean of the searched distances."""
         return math.sqrt(self.distances[0] * self.distances[1])
 
+    def rival_poses(self, pose: Pose) -> Floats:
+        """Return the poses (N, 4, 4) that differ by a near-symmetry, and show a taught side."""
+        part, taught = self.part, self.model.octaves[0].directions
+        near = pose @ self.model.near_symmetries
+        if part.symmetry != 1:
+            near = np.reshape(
+                [facing_equivalent(p, taught.mean(0), part) for p in near], (-1, 4, 4)
+            )
+        seen = unit_vectors(
+            -np.einsum("nji,nj->ni", near[:, :3, :3], near[:, :3] @ (*part.center, 1))
+        )
+        return np.asarray(near[(seen @ taught.T).max(axis=1) > np.cos(MAX_EXTRAPOLATION)])
+
     def by_crispness(self, values: tuple[float, float]) -> float:
         """Return this class's value of something, given a soft part's and a crisp part's."""
         return values[0] + self.crispness * (values[1] - values[0])
@@ -167,31 +183,45 @@ class FrameFeatures:
         return RangeImage.of(frame.depth, frame.camera)
 
 
+@dataclass(frozen=True, eq=False)
 class EdgeFeatures:
     """A rectified frame's edges, as each class sees them.
 
-    `camera` is the pinhole of the undistorted image, or of its `window`. `levels` holds that image
+    `levels` holds the undistorted image
     as each class is searched for in it, and `fitting_levels` as its poses are fitted. The two
     differ only in how strictly they go by color. Flat parts are taught in gray, and so are searched
     in it.
     """
 
-    def __init__(
-        self,
-        frame: Frame,
-        classes: Sequence[KnownClass],
-        shared: FrameFeatures,
-        window: Window = WHOLE_IMAGE,
-    ) -> None:
+    full: PyramidLevel
+    shared: FrameFeatures
+    levels: dict[KnownClass, PyramidLevel]
+    fitting_levels: dict[KnownClass, PyramidLevel]
+
+    @classmethod
+    def of(
+        cls, frame: Frame, classes: Sequence[KnownClass], shared: FrameFeatures, window: Window
+    ) -> "EdgeFeatures":
+        """Return the edges of a frame's window, filtered by each class's colors."""
         image = frame.image
         if image.ndim == 3 and not classes[0].model.is_posed:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        self._full, self._shared = PyramidLevel.of(image, frame.camera, window), shared
-        self.camera = self._full.camera
-        self.levels, self.fitting_levels = (
-            {known: filter_by_color(self._full, known.model.palette, atypical) for known in classes}
+        full = PyramidLevel.of(image, frame.camera, window)
+        strict, lenient = (
+            {known: filter_by_color(full, known.model.palette, atypical) for known in classes}
             for atypical in (STRICT_COLOR, LENIENT_COLOR)
         )
+        return cls(full, shared, strict, lenient)
+
+    def unfiltered(self) -> "EdgeFeatures":
+        """Return all the edges, for the classes whose colors leave some of them out."""
+        levels = {known: self.full for known in self.levels if self.levels[known] is not self.full}
+        return EdgeFeatures(self.full, self.shared, levels, levels)
+
+    @property
+    def camera(self) -> Camera:
+        """The pinhole of the undistorted image, or of its window."""
+        return self.full.camera
 
     def search_level(self, known: KnownClass) -> PyramidLevel:
         """Return the octave in which a class is searched for."""
@@ -209,10 +239,10 @@ class EdgeFeatures:
     @locked_cached_property
     def observation(self) -> Observation:
         """The wavelet features of the undistorted image, or of its window."""
-        lens, background = self._shared.frame.camera, self._shared.background
+        lens, background = self.shared.frame.camera, self.shared.background
         if self.camera == lens.pinhole and not (lens.fisheye or any(lens.distortion)):
-            return self._shared.observation
-        return Observation(self._full.image, background and _undistorted(background, lens))
+            return self.shared.observation
+        return Observation(self.full.image, background and _undistorted(background, lens))
 
 
 @lru_cache(maxsize=2)

@@ -28,18 +28,25 @@ UNIFORM_VARIANCE = np.pi**2 / 3  # rad^2, of an angle about which nothing is kno
 
 
 def pose_covariance(
-    known: KnownClass, fitted: Pose, information: Floats, residual: float, focal: float, pose: Pose
+    known: KnownClass,
+    fitted: Pose,
+    information: Floats,
+    residual: float,
+    focal: float,
+    pose: Pose,
+    factor: float,
 ) -> Floats:
     """Return a fit's covariance at the origin of `pose`, a symmetric equivalent of `fitted`.
 
     It is in ROS order, along the camera's axes. `residual` is the edges' mean square, in px^2.
+    `factor` scales the covariance.
     """
     part = known.part
     precision = information / (INFLATION * (residual + MODEL_ERROR))
     precision.flat[::7] += [part.diameter**-2] * 3 + [1 / UNIFORM_VARIANCE] * 3
     covariance = np.linalg.inv(precision)
     covariance[:3, :3] += _outline_covariance(known, fitted, focal)
-    return _at_offset(covariance, -np.array(rotate_vector(pose, part.center)), pose, part)
+    return _at_offset(factor * covariance, -np.array(rotate_vector(pose, part.center)), pose, part)
 
 
 def _outline_covariance(known: KnownClass, pose: Pose, focal: float) -> Floats:

@@ -16,7 +16,7 @@ from statrec_ros.geometry.poses import Pose, PoseEstimate, rotate_covariance, tr
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.covariance import with_free_spin
 from statrec_ros.localization.detection import DepthUse
-from statrec_ros.localization.edge_scorer import CORRELATION_LENGTH
+from statrec_ros.localization.edge_fit import CORRELATION_LENGTH
 from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,

@@ -8,6 +8,7 @@ weights are the same for every part; `python -m benchmarks.papers.flat_calibrati
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import mul
 
 import numpy as np
 
@@ -27,18 +28,15 @@ from statrec_ros.geometry.virtual_camera import (
     project_to_depth,
     similarity_from_pose,
 )
+from statrec_ros.jit.fast_math import logistic
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import ImagePose
-from statrec_ros.localization.edge_scorer import (
-    SIMILAR_SIZE,
-    EdgeFit,
-    EdgeHypothesis,
-    EdgeScorer,
-    occupied_by,
-)
+from statrec_ros.localization.edge_fit import EdgeFit, EdgeHypothesis, occupied_by
+from statrec_ros.localization.edge_scorer import SIMILAR_SIZE, EdgeScorer
 from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,
+    Hypothesis,
     SearchState,
     non_maximum_suppression,
 )
@@ -62,6 +60,10 @@ WEIGHTS = {
     "interior outliers": -0.3,
     "constraint": 1.2,
 }
+# Box diagonals of unexplained contours and missing edges. Light and shadow give nineteen of twenty
+# true parts less than the first, which is odds of 99 to 1; one hole that differs gives more.
+TOLERATED, EVEN_ODDS = 0.135, 0.33
+USUALLY_MISSING = 0.35  # of the inner edges are creases that another light hides; a slot adds more
 OCCLUDED = (0.7, 0.85)  # coverages of a part that is surely occluded, and of one that is not
 OCCLUDER_BLAMED = 0.9  # the chance that an occluded part owes its odd contours to the occluder
 SCALE_SLACK = 1.03  # by which a fit may leave the searched scales
@@ -75,19 +77,25 @@ _ROLLS = np.array([from_rpy((0, 0, 0), 0, 0, 2 * np.pi * roll / ROLLS) for roll 
 class FlatScorer(EdgeScorer):
     """Scores flat parts in the image plane."""
 
-    weights = WEIGHTS
-
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
-        hypothesis = super().scored(known, proposer, fit)
-        # Otherwise long lines of clutter would take a part's features.
-        hypothesis.support += min(hypothesis.log_odds - known.log_prior, 0.0)
-        excused = float(np.interp(fit.evidence.statistics.coverage, OCCLUDED, (OCCLUDER_BLAMED, 0)))
-        hypothesis.genuine += (1 - hypothesis.genuine) * excused
-        return hypothesis
+        odds, edges = (
+            sum(map(mul, WEIGHTS.values(), self.terms(known, fit))),
+            fit.evidence.statistics,
+        )
+        support = fit.support + min(odds, 0.0)  # or else long lines of clutter take a part's edges
+        oddity = edges.unexplained_contours + edges.missing_contours
+        oddity += max(edges.missing_share - USUALLY_MISSING, 0)
+        genuine = logistic(math.log(99) * (EVEN_ODDS - oddity) / (EVEN_ODDS - TOLERATED))
+        genuine += (1 - genuine) * float(np.interp(edges.coverage, OCCLUDED, (OCCLUDER_BLAMED, 0)))
+        prior = known.log_prior
+        return Hypothesis(known, proposer, fit.pose, fit, odds + prior, support + prior, genuine)
+
+    def variance_factor(self, hypothesis: EdgeHypothesis) -> float:
+        return 1.0
 
     @staticmethod
     def terms(known: KnownClass, fit: EdgeFit) -> tuple[float, ...]:
-        """Return what `weights` multiply. For as many lines, a part has less coverage."""
+        """Return what `WEIGHTS` multiply. For as many lines, a part has less coverage."""
         statistics, part = fit.evidence.statistics, known.part
         sine = math.hypot(*direction_to_camera(fit.pose, part.center)[:2])
         wall = (

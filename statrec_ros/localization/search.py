@@ -67,10 +67,10 @@ class Search(Generic[S]):
         )
 
     def _round(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
-        self.hypotheses, self._found = [], self.earlier
+        self.hypotheses, self.unexplained, self._found = [], [], self.earlier
         for proposer in proposers:
             for groups in proposer.passes():
-                self.newest = self.scorer.verify(groups, proposer.name, self)
+                self.newest = proposer.scorer.verify(groups, proposer.name, self)
                 if self.newest:
                     self.hypotheses = self.scorer.suppress_duplicates(self.hypotheses + self.newest)
                     self._found = None

@@ -10,15 +10,10 @@ from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.jit.fast_math import argsort_descending
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.edge_scorer import (
-    SAME_SPOT,
-    EdgeScorer,
-    free_features,
-    free_poses,
-    occupied_by,
-)
+from statrec_ros.localization.edge_fit import occupied_by
+from statrec_ros.localization.edge_scorer import SAME_SPOT, EdgeScorer, free_features, free_poses
 from statrec_ros.localization.hypothesis import Candidate
-from statrec_ros.localization.search import Groups, Proposer
+from statrec_ros.localization.search import Groups, Proposer, Search
 from statrec_ros.point_mixture.aspects import Placements, placement_poses
 from statrec_ros.point_mixture.coarse_refinement import (
     FLAT_SCHEDULE,
@@ -57,7 +52,7 @@ class TemplateProposer(Proposer[EdgeScorer]):
         matches = self.matches(occupied_by(search.found))
         tasks = [partial(self._ranked, *each) for each in matches.items()]
         ranked = list(zip(matches, self.run_all(tasks), strict=True))
-        search.unexplained = list(matches)
+        search.unexplained += matches
         if search.earlier:  # each spot by itself, so that a few that fail cannot keep others out
             ranked = [(known, some) for known, poses in ranked for some in _by_spot(known, poses)]
         for _ in range(1 if search.earlier else MAX_PASSES):
@@ -107,6 +102,14 @@ class TemplateProposer(Proposer[EdgeScorer]):
         return self.scorer.prune(
             known, poses[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE
         )
+
+
+class UnfilteredTemplateProposer(TemplateProposer):
+    """Searches all the edges again, for the classes that were searched for by their colors."""
+
+    def __init__(self, search: Search[EdgeScorer]) -> None:
+        super().__init__(search)
+        self.scorer = self.scorer.unfiltered
 
 
 class FlatTemplateProposer(TemplateProposer):

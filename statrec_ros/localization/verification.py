@@ -19,6 +19,7 @@ from statrec_ros.geometry.silhouette import (
 )
 from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import array_sum, line_orientation, quantile
+from statrec_ros.localization.region_statistics import sector_means
 from statrec_ros.point_mixture.pose_assignment import Assignment
 from statrec_ros.point_mixture.pose_refinement import mean_squared_residual
 
@@ -47,12 +48,15 @@ class EdgeStatistics(NamedTuple):
     residual: float  # px^2; the mean squared offset of edges from their states
     interior_outliers: float  # foreign edges inside the part, for each expected feature
     closure: float  # the share of the matched contours that is the part's; clutter's run on
-    unexplained_contours: (
-        float  # box diagonals of strong foreign contours wholly inside, as on a lookalike
-    )
+    unexplained_contours: float  # box diagonals of strong foreign contours inside, as on a twin
     missing_contours: float  # box diagonals of the part's inner edges that are missing
     missing_share: float  # the share of the inner edges that is missing, as on a mere outline
     color: float  # how well the inside's colors suit the part, less those around it; 0 in gray
+    expected: float  # features
+    worst_coverage: float  # the least coverage in any sector about the part's middle
+    in_image: float  # the share of the features that would lie within the image
+    inner_share: float  # that of the expected ones which lie well inside the outline
+    contrast: float  # the median gradient of the part's edges, in units of the edge threshold
 
 
 class Surroundings(NamedTuple):
@@ -80,6 +84,8 @@ def edge_statistics(
     for i, k in enumerate(own):
         explained[i, 0] = around.scale * scene.features.points[k, 0]
         explained[i, 1] = around.scale * scene.features.points[k, 1]
+    color = _color_contrast(around) if around.color_likelihood.size else 0.0
+    missing, due = _inner_features(match, found, expected, inner, around.scale)
     return EdgeStatistics(
         log_ratio_per_feature=(log_ratio + array_sum(match.expected)) / total - 1,
         coverage=array_sum(found) / total,
@@ -91,9 +97,36 @@ def edge_statistics(
         unexplained_contours=unexplained_contours / (CELLS * cell),
         missing_contours=_missing_contours(match, found, expected, inner, around.scale)
         / (CELLS * cell),
-        missing_share=_missing_share(match, found, expected, inner, around.scale),
-        color=_color_contrast(around) if around.color_likelihood.size else 0.0,
+        missing_share=missing / due,
+        color=color,
+        expected=total,
+        worst_coverage=_worst_coverage(match, found, expected),
+        in_image=_share_in_image(match, around),
+        inner_share=due / total,
+        contrast=quantile(scene.features.magnitudes[own], 0.5),
     ), explained
+
+
+@inline_kernel
+def _is_in_image(x: float, y: float, around: Surroundings) -> bool:
+    return BORDER < x < around.size[1] - BORDER and BORDER < y < around.size[0] - BORDER
+
+
+@kernel
+def _worst_coverage(match: Assignment, found: Floats, expected: Floats) -> float:
+    shares = np.empty(len(found))
+    for state in range(len(found)):
+        shares[state] = found[state] / (expected[state] + TINY)
+    return sector_means(match.pixels, shares, expected)[1]
+
+
+@kernel
+def _share_in_image(match: Assignment, around: Surroundings) -> float:
+    inside = 0.0
+    for state in range(len(match.found)):
+        if _is_in_image(match.pixels[0, state], match.pixels[1, state], around):
+            inside += match.expected[state]
+    return inside / (array_sum(match.expected) + TINY)
 
 
 @kernel
@@ -102,7 +135,7 @@ def _expected_and_found(match: Assignment, around: Surroundings) -> tuple[Floats
     expected, found = np.zeros(len(match.found)), np.zeros(len(match.found))
     for state in range(len(found)):
         x, y = match.pixels[0, state], match.pixels[1, state]
-        if BORDER < x < around.size[1] - BORDER and BORDER < y < around.size[0] - BORDER:
+        if _is_in_image(x, y, around):
             expected[state] = match.expected[state]
             found[state] = min(match.found[state], match.expected[state])
             if covers(around.others, around.scale * x, around.scale * y):
@@ -238,14 +271,15 @@ def _missing_contours(
 
 
 @kernel
-def _missing_share(
+def _inner_features(
     match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
-) -> float:
+) -> tuple[float, float]:
+    """How many features are missing well inside the outline, and how many are due there."""
     missing, due = 0.0, MIN_EXPECTED
     for state in range(len(found)):
         if covers(inner, scale * match.pixels[0, state], scale * match.pixels[1, state]):
             missing, due = missing + expected[state] - found[state], due + expected[state]
-    return missing / due
+    return missing, due
 
 
 @inline_kernel

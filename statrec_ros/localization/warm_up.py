@@ -29,7 +29,8 @@ from statrec_ros.localization.depth_search import (
     RangeRegion,
     taught_without_depth,
 )
-from statrec_ros.localization.edge_scorer import EdgeScorer, occupied_by
+from statrec_ros.localization.edge_fit import occupied_by
+from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.flat_scorer import FlatScorer
 from statrec_ros.localization.hypothesis import Candidate, Instance
 from statrec_ros.localization.reporting import metric_detection

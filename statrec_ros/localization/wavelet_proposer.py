@@ -7,7 +7,8 @@ import numpy as np
 
 from statrec_ros.appearance.posed import propose
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.edge_scorer import EdgeScorer, free_poses, occupied_by
+from statrec_ros.localization.edge_fit import occupied_by
+from statrec_ros.localization.edge_scorer import EdgeScorer, free_poses
 from statrec_ros.localization.search import Groups, Proposer
 from statrec_ros.point_mixture.coarse_refinement import APPEARANCE_SCHEDULE
 

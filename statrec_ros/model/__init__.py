@@ -9,6 +9,7 @@ import numpy as np
 
 from statrec_ros.appearance.model import AppearanceModel
 from statrec_ros.appearance.posed import PosedAppearance
+from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.pyramid import HISTOGRAM_SHAPE
@@ -85,6 +86,7 @@ class Model:
 
     # From posed views:
     appearance_box: Part | None = None  # that the appearance density was learned in
+    surface_colors: SurfaceColors | None = None  # if it has several
     repeatability: float = 1.0  # the share of a view's features that its neighbors show too
     distances: tuple[float, float] = (1.0, 1.0)  # m to the nearest view and to the farthest
     set_aside: tuple[str, ...] = ()  # the views that missed the box or contradicted the others

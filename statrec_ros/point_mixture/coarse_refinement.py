@@ -68,6 +68,7 @@ RETRY_SCHEDULE = np.array(
 FLAT_SCHEDULE = np.array(
     [(SAMPLES // 2, _WIDEST, 0, 0.8, 150), (SAMPLES, _FINE, 0, 1.0, 150)], _STAGE
 )
+RIVAL_SCHEDULE = np.array([(SAMPLES, _WIDE, 0, 0.0, 8), (SAMPLES, _FINE, 0, 0.0, 4)], _STAGE)
 TRACK_SCHEDULE = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _STAGE)
 
 # A shift in box diagonals, a zoom, and a rotation in rad: about what the searches' grids leave.

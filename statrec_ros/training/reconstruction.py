@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from statrec_ros.appearance.posed import carve_visual_hull, render_hull, train_posed
+from statrec_ros.appearance.surface_colors import SurfaceColors, learn_surface_colors
 from statrec_ros.arrays import Floats
 from statrec_ros.features.pyramid import HISTOGRAM_SHAPE, color_bins, has_color, histogram_of_colors
 from statrec_ros.geometry.frames import View
@@ -23,11 +24,13 @@ from statrec_ros.training import view_checks
 from statrec_ros.training.bundle_adjustment import ViewConsistency, refine_view_pose
 from statrec_ros.training.pose_correction import correct, estimate_quickly, has_pointing_errors
 from statrec_ros.training.segmentation import segment_part, states_near
-from statrec_ros.training.symmetry import Symmetries, find_symmetries
+from statrec_ros.training.symmetry import Symmetries, SymmetryTest, find_symmetries
 
 HULL_POINTS = 2000  # enough to fill a silhouette
 UNSURE = np.ones((7, 7), np.uint8)  # px around the hull's outline
 SAME_CHROMA = 0.9  # overlap; a white part in a colorful room has less
+TINT = 3.0  # chroma bins by which light and reflections shift a color
+MOSTLY = 0.8  # of the pixels
 HIDDEN = 0.2  # of the hull shows the surroundings: through gaps, and where neighbors hide it
 
 MAX_DIAMETER = 440  # px; a box that shows larger is taught at a coarser octave
@@ -43,7 +46,8 @@ class HullAndColors:
     """Points (N, 3) on the visual hull, and the color histogram unless color tells nothing."""
 
     surface: Floats
-    palette: Floats | None
+    palette: Floats | None = None
+    layout: SurfaceColors | None = None
 
     @property
     def hull(self) -> Floats:
@@ -55,9 +59,10 @@ def learn_hull_and_colors(views: Sequence[View], part: Part) -> HullAndColors:
     """Carve the hull, and count the colors that show inside it."""
     carving = carve_visual_hull(views, part)
     colored = all(has_color(view.image) for view in views)
-    return HullAndColors(
-        carving.surface, _color_histogram(carving.views, carving.surface) if colored else None
-    )
+    if not colored or (palette := _color_histogram(carving.views, carving.surface)) is None:
+        return HullAndColors(carving.surface)
+    layout = learn_surface_colors(carving.views, carving.surface, part)
+    return HullAndColors(carving.surface, palette, layout)
 
 
 def _color_histogram(views: Sequence[View], surface: Floats) -> Floats | None:
@@ -74,10 +79,19 @@ def _color_histogram(views: Sequence[View], surface: Floats) -> Floats | None:
         histogram_of_colors(np.concatenate(inside)),
         histogram_of_colors(np.concatenate(outside)),
     )
-    if _overlap_in_chroma(own, other) > SAME_CHROMA:
+    if _overlap_in_chroma(own, other) > SAME_CHROMA or _may_mirror_table(own, other):
         return None
     own = np.maximum(own - HIDDEN * other, 0)
     return own / own.sum() if own.any() else None
+
+
+def _may_mirror_table(own: Floats, other: Floats) -> bool:
+    """Whether the part is about gray, on a table of one color: on another, it may take that."""
+    part, table = (each.reshape(HISTOGRAM_SHAPE).sum(axis=2) for each in (own, other))
+    bins = np.moveaxis(np.indices(table.shape), 0, 2)
+    gray, usual = np.array(table.shape) // 2, bins.reshape(-1, 2)[table.argmax()]
+    near_gray, near_usual = (np.linalg.norm(bins - at, axis=2) < TINT for at in (gray, usual))
+    return bool(min(part[near_gray | near_usual].sum(), table[near_usual].sum()) > MOSTLY)
 
 
 def _overlap_in_chroma(first: Floats, second: Floats) -> float:
@@ -124,11 +138,13 @@ class Reconstruction:
 
     def model(self, progress: Progress, known: Symmetries | None = None) -> Model:
         """Return the model with both densities and the symmetries, once the views are final."""
-        part, octaves, carved = self.part, [self.own], self.carved
+        part, octaves, carved = self.part, [self], self.carved
         if (diameter := part.diameter / self.states.resolution) > 0.9 * SEARCH_DIAMETER:
-            octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)).own)
+            octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)))
         distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.features]
-        symmetric, near, asymmetry = known or find_symmetries(self.features, self.own, part)
+        symmetric, near, asymmetry = known or find_symmetries(
+            self.features, self.own, part, carved.layout
+        )
         return Model(
             part=symmetric,
             pose_space=PoseSpace.SE3,
@@ -136,8 +152,11 @@ class Reconstruction:
             appearance=train_posed(
                 self.views, part, carved.surface, sub_progress(progress, 0.3, 1)
             ).model,
-            octaves=tuple(octaves),
+            octaves=tuple(
+                SymmetryTest(o.features, o.own, symmetric).light_invariant() for o in octaves
+            ),
             palette=carved.palette,
+            surface_colors=carved.layout,
             hull=carved.hull,
             appearance_box=part,
             near_symmetries=near,

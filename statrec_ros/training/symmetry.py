@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.arrays import Floats
 from statrec_ros.features.lookup import PackedFeatures, pack_features
 from statrec_ros.geometry.part import CONTINUOUS, Part, nearest_equivalent, triple
@@ -64,7 +65,8 @@ MARKING_GAP = 1.5  # times the usual gap within a cluster, since a faint marking
 MAX_STRAIGHT = 8.0  # in a line; a highlight on a shaft makes up to 5
 MAX_BENT = 1.6  # in a ring; light makes up to 1.1, and a dot of 10 px 3 or more
 
-MIN_NEAR_SHARE = 0.5  # of the inliers of the best rotation that is no symmetry
+MIN_NEAR_SHARE = 0.22  # of the part's inliers with itself
+MIN_NEAR = 3  # that are kept whatever their share, since an outline holds few of a print's edges
 NEAR_SEPARATION = np.radians(14.0)  # between near-symmetries; refinement converges from half of it
 MAX_NEAR = 48
 COAXIAL = 0.015  # box diagonals between the axes of two near-symmetries that share one
@@ -101,12 +103,14 @@ class Symmetries(NamedTuple):
     asymmetry: float = 0.0
 
 
-def find_symmetries(views: Sequence[ViewFeatures], own: States, part: Part) -> Symmetries:
+def find_symmetries(
+    views: Sequence[ViewFeatures], own: States, part: Part, colors: SurfaceColors | None = None
+) -> Symmetries:
     """Return the part with the highest symmetry that the views bear out, centered on its axis.
 
     A declared symmetry stays, unless the views show a higher one and do not contradict it.
     """
-    cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part)
+    cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part, colors)
     poses, shares = cloud.align(cloud, _starts(cloud))
     axes = [Axis.of(pose, cloud.centroid) for pose in poses if _angle(pose) > MIN_AXIS_ANGLE]
     axes = non_maximum_suppression(axes, lambda a, b: abs(a.direction @ b.direction) > SAME_AXIS)
@@ -142,6 +146,23 @@ class SymmetryTest:
     views: Sequence[ViewFeatures]
     own: States
     part: Part
+    colors: SurfaceColors | None = None
+
+    def light_invariant(self) -> States:
+        """Return the part's states, each weighted by how well it shows after symmetric rotations.
+
+        Those show it in other lights, so that shadows and highlights fade.
+        """
+        own, part = self.own, self.part
+        if part.symmetry == 1:
+            return own
+        moves = Axis(np.array(part.center), np.array(part.axis)).rotations(
+            symmetry_angles(part.symmetry)
+        )
+        (found, due), (moved, moved_due) = (self._counts(own, m) for m in (np.eye(4)[None], moves))
+        rate = (found + MIN_DUE) / (due + MIN_DUE)
+        shares = np.minimum((moved + MIN_DUE * rate) / (moved_due + MIN_DUE) / rate, 1)
+        return replace(own, weights=own.weights * shares[:, None]).subset(shares > MISSING)
 
     def passes(self, moves: Floats) -> bool:
         """Return whether these poses (N, 4, 4) in the object frame all leave the part as it is."""
@@ -153,13 +174,14 @@ class SymmetryTest:
         A marking, a hole or a notch is a bent edge that shows from many sides, and has no
         counterpart. Highlights show from few sides, and they and faint creases are straight.
         """
-        states, (found, due) = self._states, self._counts(moves)
+        states, (found, due) = self._states, self._counts(self._states, moves)
         tested = due > MIN_DUE
         if tested.sum() <= MIN_TESTED * len(tested):
             return math.inf
         missing = tested & (found < MISSING * due)
         marking = marking_strength(states.subset(missing), self._seen[missing])
-        return max(float(missing.sum() / tested.sum() / MAX_MISSING), marking)
+        recolored = self.colors.asymmetry(moves) if self.colors else 0.0
+        return max(float(missing.sum() / tested.sum() / MAX_MISSING), marking, recolored)
 
     @cached_property
     def _states(self) -> States:
@@ -172,16 +194,16 @@ class SymmetryTest:
     @cached_property
     def _seen(self) -> Floats:
         """The share (L,) of the views in which each state shows."""
-        return self._counts(np.eye(4)[None])[0] / (STATE_SPACING * len(self._scenes))
+        return self._counts(self._states, np.eye(4)[None])[0] / (STATE_SPACING * len(self._scenes))
 
     @cached_property
     def _scenes(self) -> list[tuple[ViewFeatures, PackedFeatures]]:
         some = self.views[:: math.ceil(len(self.views) / MAX_VIEWS)]
         return [(view, pack_features(view.features, view.camera)) for view in some]
 
-    def _counts(self, moves: Floats) -> Floats:
+    def _counts(self, states: States, moves: Floats) -> Floats:
         """The features (2, L) that each state finds after the moves, and those that are due."""
-        states, sums = self._states, np.zeros((2, len(self._states.means)))
+        sums = np.zeros((2, len(states.means)))
         mixture = PackedMixture.of(states, self.part)
         for move, (view, scene) in product(moves, self._scenes):
             rates = states.rates(direction := view.direction @ move[:3, :3])
@@ -325,5 +347,5 @@ def _near_symmetries(poses: Floats, shares: Floats, part: Part) -> Floats:
         )
 
     distinct = non_maximum_suppression(range(len(poses)), alike)[1:]  # the first is the identity
-    least = MIN_NEAR_SHARE * shares[distinct].max(initial=0)
-    return poses[[index for index in distinct if shares[index] >= least][:MAX_NEAR]]
+    count = np.sum(shares[distinct] > MIN_NEAR_SHARE * shares[0])
+    return poses[distinct[: np.clip(count, MIN_NEAR, MAX_NEAR)]]

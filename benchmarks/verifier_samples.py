@@ -1,0 +1,201 @@
+"""The hypotheses that win their features in known frames, each with the truth about it.
+
+Rendered frames are kinder than photographs, so each is also searched smaller, blurred, noisy and
+behind pieces of photographs. Mirror images and parts with one more hole are the lookalikes. Smooth
+toys in real clutter come from teaching scenes, with models that have not seen those views.
+"""
+
+import json
+import runpy
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from benchmarks.data import part_of, trained
+from statrec_ros.appearance.posed import log_ratio
+from statrec_ros.arrays import Floats
+from statrec_ros.geometry.frames import Frame, View, mirrored
+from statrec_ros.geometry.poses import to_quaternion, transform
+from statrec_ros.io.bop import Scene
+from statrec_ros.io.models import load_model, save_model
+from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.edge_fit import EdgeHypothesis
+from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.recipes import RECIPES
+from statrec_ros.localization.search import Search
+from statrec_ros.model import PoseSpace
+from statrec_ros.settings import LocalizerSettings
+from statrec_ros.tasks import run_serially
+
+SCENES = {"loose": 1, "overhead": 2, "mixed": 1, "absent": 1, "dropped": 2, "tray": 2, "belt": 10}
+"""Each with the step between the frames that are taken."""
+CHIRAL = ("sheet", "block", "housing", "casting", "carton", "can")
+HELD_OUT = 24  # teaching views of a photographed part, about
+PHOTOGRAPHS = 3  # for each part, in which it is absent
+MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
+CLOSE = 4.0  # nats of support; a wrong pose that leads the right one by less shares its posterior
+RECIPE = RECIPES[PoseSpace.SE3, "points"]
+UNKNOWN = np.nan
+
+Truth = list[dict[str, Any]]
+Case = tuple[str, Frame, Truth]
+"""A frame that is "plain", "drilled" or "mirrored", with its instances."""
+
+
+class Sample(NamedTuple):
+    """The verifier's inputs (2, N), without and with the appearance, and what it should say."""
+
+    inputs: Floats
+    present: float
+    genuine: float
+    chi2: float  # of the position, under the covariance before the verifier scales it
+
+
+def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
+    """Return the samples of one part of a set of cells or photographs. `out` keeps its model."""
+    score = runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
+    described = json.loads((folder / "objects.json").read_text())[name]
+    is_cell = "symmetries" in described
+    described["equals"] = score["equal_poses"](described, "symmetries")
+    views = Scene(folder / described.get("teach", f"teach_{name}")).views(described["id"])
+    held_out = [] if is_cell else views[1 :: max(len(views) // HELD_OUT, 3)]
+    if not (file := out / f"{name}.statrec").exists():
+        save_model(trained([v for v in views if v not in held_out], part_of(name, described)), file)
+    known = RECIPE.space.prepare(load_model(file), LocalizerSettings(), 0.0)
+    change, samples = _Augmenter(sorted((data / "backgrounds").glob("*.jpg")), name), []
+    cases = _cell_cases(folder, name, change) if is_cell else _view_cases(held_out, known, change)
+
+    for kind, frame, truth in cases:
+        scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
+        hypotheses = Search(scorer).run(RECIPE.proposers, RECIPE.crowd)
+        for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
+            close = [h for h in group if h.support > group[0].support - CLOSE]
+            errors = [
+                score["claim"](described, frame.camera.matrix, [*truth], _line(scorer, h))
+                for h in close
+            ]
+            best, inputs = errors[0], _inputs(scorer, group[0])
+            if kind == "mirrored":
+                samples.append(
+                    Sample(inputs, UNKNOWN, 0 if group[0].log_odds > 0 else UNKNOWN, UNKNOWN)
+                )
+            elif best and kind == "drilled":
+                samples.append(Sample(inputs, 1, 0, UNKNOWN))
+            elif best:
+                samples.append(Sample(inputs, 1, 1, best["chi2_position"]))
+            elif not any(errors):
+                samples.append(Sample(inputs, 0, UNKNOWN, UNKNOWN))
+    return samples
+
+
+def _line(scorer: EdgeScorer, hypothesis: EdgeHypothesis) -> dict[str, Any]:
+    pose, covariance = hypothesis.pose, scorer.estimate([hypothesis], hypothesis.pose).covariance
+    return {
+        "position": pose[:3, 3].tolist(),
+        "orientation": to_quaternion(pose).tolist(),
+        "covariance": (covariance / scorer.variance_factor(hypothesis)).ravel().tolist(),
+    }
+
+
+def _inputs(scorer: EdgeScorer, best: EdgeHypothesis) -> Floats:
+    density, edges = best.known.model.posed_appearance, scorer.edges
+    ratios = None, log_ratio(density, edges.observation, edges.camera, best.pose)
+    return np.array([replace(best.fit, appearance=ratio).inputs(best.known) for ratio in ratios])
+
+
+class _Augmenter:
+    """Random changes to frames, the same for each run on a part."""
+
+    def __init__(self, photographs: list[Path], name: str) -> None:
+        self._photographs, self._rng = photographs, np.random.default_rng(zlib.crc32(name.encode()))
+
+    def covered(self, frame: Frame, mask: Floats) -> Frame:
+        """Return the frame with a photograph wherever the mask is 1."""
+        image = cv2.imread(str(self._photographs[self._rng.integers(len(self._photographs))]))
+        image = cv2.resize(cv2.flip(image, int(self._rng.integers(-1, 2))), mask.shape[::-1])
+        share = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.7)
+        if frame.image.ndim == 2:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        return replace(frame, image=cv2.blendLinear(image, frame.image, share, 1 - share))
+
+    def occluded(self, frame: Frame, truth: Truth, diameter: float) -> Frame:
+        """Return the frame with a piece of a photograph beside each part, or on some of it."""
+        mask, rng = np.zeros(frame.image.shape[:2], np.uint8), self._rng
+        for pixel, each in zip(_pixels(frame, truth), truth, strict=True):
+            angle, size = rng.uniform(0, 7), frame.camera.fx * diameter / each["cam_t_m2c"][2]
+            middle = pixel + size * rng.uniform(0.3, 0.7) * np.array([np.cos(angle), np.sin(angle)])
+            corners = middle + size * rng.uniform(-0.45, 0.45, (7, 2))
+            cv2.fillConvexPoly(mask, cv2.convexHull(corners.astype(np.int32)), (1,))
+        return self.covered(frame, mask)
+
+    def degraded(self, frame: Frame) -> Frame:
+        """Return the frame smaller, blurred, noisy and perhaps gray, with another exposure."""
+        rng, camera = self._rng, frame.camera
+        scale = int(rng.integers(8, 17)) / 16
+        image = cv2.resize(frame.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        blurred = cv2.GaussianBlur(image.astype(np.float32), (0, 0), rng.uniform(0.3, 1.0))
+        noisy = rng.uniform(0.6, 1.6) * blurred + rng.normal(0, rng.uniform(0, 3), image.shape)
+        image = noisy.clip(0, 255).astype(np.uint8)
+        if image.ndim == 3 and rng.random() < 0.3:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        cx, cy = (scale * (c + 0.5) - 0.5 for c in (camera.cx, camera.cy))
+        camera = replace(camera, width=image.shape[1], height=len(image), cx=cx, cy=cy)
+        return Frame(image, replace(camera, fx=scale * camera.fx, fy=scale * camera.fy))
+
+
+def _cell_cases(cells: Path, name: str, change: _Augmenter) -> Iterator[Case]:
+    diameter = json.loads((cells / "objects.json").read_text())[name]["diameter_mm"]
+    for scene, step in SCENES.items():
+        folder = cells / f"{scene}_{name}"
+        truths = json.loads((folder / "scene_gt.json").read_text())
+        for frame in list(Scene(folder))[::step]:
+            truth = [each | {"visib_fract": 1} for each in truths[str(int(frame.name))]]
+            yield "plain", frame, truth
+            if scene in ("loose", "mixed") and int(frame.name) % 3:
+                yield "plain", change.degraded(change.occluded(frame, truth, diameter)), truth
+            if scene == "loose" and int(frame.name) < 2:
+                yield "drilled", _drilled(frame, truth), truth
+            if scene == "loose" and int(frame.name) > 3 and name.split("_")[0] in CHIRAL:
+                yield "mirrored", mirrored(frame), []
+    for _ in range(PHOTOGRAPHS):
+        yield "plain", change.degraded(change.covered(frame, np.ones(frame.image.shape[:2]))), []
+
+
+def _view_cases(views: list[View], known: KnownClass, change: _Augmenter) -> Iterator[Case]:
+    """Each view as it is, partly covered, and cut out along its hull on a photograph."""
+    for view in views:
+        frame, pose = Frame(view.image, view.camera), view.camera_from_object
+        truth = [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
+        outside = np.ones(view.image.shape[:2], np.uint8)
+        radius = round(known.part.diameter / 60 * view.camera.fx / pose[2, 3]) + 1
+        for pixel in view.camera.project(transform(pose, known.hull)).round().astype(int).tolist():
+            cv2.circle(outside, pixel, 2 * radius, (0,), cv2.FILLED)
+        outside = cv2.dilate(outside, np.ones((4 * radius + 1,) * 2, np.uint8))
+        yield "plain", frame, truth
+        yield "plain", change.occluded(frame, truth, 800 * known.part.diameter), truth
+        yield "plain", change.degraded(change.covered(frame, outside)), truth
+
+
+def _pixels(frame: Frame, truth: Truth) -> Floats:
+    return frame.camera.project(np.array([each["cam_t_m2c"] for each in truth]))
+
+
+def _drilled(frame: Frame, truth: Truth) -> Frame:
+    """With a dark disc on the plainest bright spot near each part's middle."""
+    image, gray = frame.image.copy(), cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
+    busy = cv2.dilate(
+        cv2.morphologyEx(gray, cv2.MORPH_GRADIENT, np.ones((3, 3))), np.ones((19, 19))
+    )
+    table = np.abs(image - np.median(image, axis=(0, 1))).max(axis=2) < 25
+    rows, columns = np.indices(gray.shape)
+    for x, y in _pixels(frame, truth):
+        costs = busy / (gray + 1.0) + table + (np.hypot(columns - x, rows - y) / 40) ** 4
+        row, column = np.unravel_index(costs.argmin(), gray.shape)
+        dark = (image[row, column] / 4).tolist()
+        cv2.circle(image, (int(column), int(row)), 8, dark, cv2.FILLED, cv2.LINE_AA)
+    return replace(frame, image=image)

@@ -1,0 +1,108 @@
+"""Where a part's colors lie on its surface. They tell apart the poses that share an outline.
+
+Only chroma counts, less the tint that is common to the whole part, so the light may change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from statrec_ros.appearance.posed import render_hull
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.features.pyramid import LOG_LEVELS
+from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.frames import View
+from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.geometry.vectors import unit_vectors
+
+POINTS = 800  # of the hull that are tried
+VISIBLE = 0.04  # box diagonals behind the hull's front, up to which a point shows
+MIN_VIEWS = 3
+FACING = 0.6  # cosine to the directions that a point was seen from, from which it is compared
+NOISE = 0.1  # in the logarithms of red and of blue over green; the least spread of a point
+DISTINCT = 0.3  # likewise, by which two colors differ in any light
+MIN_PATTERN = 0.04  # of the points have to differ from the usual color, or the part has just one
+MAX_CHANGED = 0.15  # of the points may change their color under a symmetry
+PATCHES = 25.0  # independent ones in a view of the part
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceColors:
+    """Points on the hull, each with its chroma."""
+
+    points: Floats  # (N, 3)
+    normals: Floats  # (N, 3) the mean direction from which each was seen
+    chromas: Floats  # (N, 2) the logarithms of red and of blue over green
+    sigmas: Floats  # (N,) of those, over the views
+
+    def __post_init__(self) -> None:
+        count = len(self.sigmas)
+        shapes = [each.shape for each in (self.points, self.normals, self.chromas, self.sigmas)]
+        if shapes != [(count, 3), (count, 3), (count, 2), (count,)] or not self.sigmas.min() > 0:
+            raise ValueError(f"the surface's colors have the shapes {shapes}")
+
+    def log_ratio(self, image: Image, camera: Camera, camera_from_object: Pose) -> float:
+        """Return how much likelier the image's colors are in this layout than in a shuffled one."""
+        facing = self.normals @ unit_vectors(inverse(camera_from_object)[:3, 3] - self.points[0])
+        shown = np.flatnonzero(facing > FACING)
+        if image.ndim == 2 or len(shown) < PATCHES:
+            return 0.0
+        rays = transform(camera_from_object, self.points[shown]) @ camera.matrix.T
+        seen, taught = _chromas_at(image, rays[:, :2] / rays[:, 2:]), self.chromas[shown]
+        seen = seen - (seen - taught).mean(axis=0)
+        sigmas = self.sigmas[shown]
+        own, others = (
+            np.log1p(np.square(each - taught).sum(axis=1) / sigmas**2).mean()
+            for each in (seen, seen[::-1])  # the points are in random order
+        )
+        return float(PATCHES * (others - own))
+
+    def asymmetry(self, moves: Floats) -> float:
+        """Return how many points change color under poses (N, 4, 4); from 1 on, too many."""
+        tree, worst = scipy.spatial.cKDTree(self.points), 0.0
+        reach = 2 * np.median(tree.query(self.points, 2)[0][:, 1])
+        for move in moves:
+            distances, nearest = tree.query(transform(move, self.points))
+            gaps = np.linalg.norm(self.chromas - self.chromas[nearest], axis=1)
+            changed = gaps > np.maximum(DISTINCT, 2 * np.hypot(self.sigmas, self.sigmas[nearest]))
+            worst = max(
+                worst, changed[distances < reach].sum() / max(np.sum(distances < reach), 50)
+            )
+        return worst / MAX_CHANGED
+
+
+def learn_surface_colors(
+    views: Sequence[View], surface: Floats, part: Part
+) -> SurfaceColors | None:
+    """Return the colors of the hull's `surface` in centered views, unless it has but one."""
+    points = np.random.default_rng(0).permutation(surface)[:POINTS].astype(float)
+    chromas, directions = np.full((len(views), len(points), 2), np.nan), np.zeros(points.shape)
+    for index, view in enumerate(views):
+        pose, depth = (
+            view.camera_from_object,
+            render_hull(surface, view.camera, view.camera_from_object)[1],
+        )
+        placed = transform(pose, points)
+        pixels = view.camera.project(placed)
+        x, y = pixels.round().astype(int).clip(0, len(depth) - 1).T
+        shown = placed[:, 2] < depth[y, x] + VISIBLE * part.diameter
+        chromas[index, shown] = _chromas_at(view.image, pixels[shown])
+        directions[shown] += part.direction_to_camera(pose)
+    known = np.isfinite(chromas[..., 0]).sum(axis=0) >= MIN_VIEWS
+    usual = np.nanmedian(chromas[:, known], axis=0)
+    spreads = np.nanmedian(np.linalg.norm(chromas[:, known] - usual, axis=2), axis=0)
+    odd = np.linalg.norm(usual - np.median(usual, axis=0), axis=1) > np.maximum(
+        DISTINCT, 2 * spreads
+    )
+    if odd.sum() <= MIN_PATTERN * len(odd):
+        return None
+    return SurfaceColors(points[known], unit_vectors(directions[known]), usual, NOISE + spreads)
+
+
+def _chromas_at(image: Image, pixels: Floats) -> Floats:
+    x, y = (pixels + 0.5).clip(0, np.array(image.shape[1::-1]) - 1).astype(int).T
+    levels = LOG_LEVELS[image[y, x]]
+    return np.asarray(levels[:, ::-2] - levels[:, 1:2])

@@ -1,0 +1,117 @@
+"""One pose's exact fit to the edges, with all that speaks for it and against it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.features.lookup import PackedFeatures, point_bounds
+from statrec_ros.features.pyramid import PyramidLevel
+from statrec_ros.geometry.camera import Intrinsics
+from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.silhouette import Silhouette, dilate, render_silhouette, union
+from statrec_ros.jit.decorators import kernel, short_kernel
+from statrec_ros.localization.classes import KnownClass
+from statrec_ros.localization.hypothesis import Hypothesis
+from statrec_ros.localization.region_statistics import RegionStatistics, region_statistics
+from statrec_ros.localization.verification import RIM, EdgeStatistics, Surroundings, edge_statistics
+from statrec_ros.localization.verifier import inputs_of
+from statrec_ros.point_mixture.pose_assignment import PackedMixture, log_ratio
+from statrec_ros.point_mixture.pose_refinement import fit_pose, mirror_pose, pose_information
+
+CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
+CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
+MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
+
+
+class Evidence(NamedTuple):
+    """What the edges say about a refined pose. Pixels are those of the undistorted frame."""
+
+    twin: Pose  # its mirror image in depth
+    log_ratio: float
+    silhouette: Silhouette
+    statistics: EdgeStatistics
+    regions: RegionStatistics
+    explained: Floats  # (N, 2) the pixels of the inlier features
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeFit:
+    """A refined pose's evidence, with the octave and the mixture that it was fitted with."""
+
+    pose: Pose
+    evidence: Evidence
+    level: PyramidLevel
+    mixture: PackedMixture
+    colors: float = 0.0  # the log ratio of the part's surface colors
+    appearance: float | None = None  # the appearance density's log ratio, if it has been asked
+
+    @property
+    def support(self) -> float:
+        """The log ratio of the edges, counted in independent pieces, and of the colors."""
+        return self.evidence.log_ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
+
+    def inputs(self, known: KnownClass) -> Floats:
+        """Return what the verifier goes by."""
+        measures = self.evidence.statistics, self.evidence.regions, self.colors, self.appearance
+        return inputs_of(known, self.pose, self.level.camera.fx, *measures)
+
+    @cached_property
+    def information(self) -> Floats:
+        """The Fisher information (6, 6) that the edges hold about the pose."""
+        return pose_information(self.level.scene, self.mixture, self.pose)
+
+
+EdgeHypothesis = Hypothesis[EdgeFit]
+
+
+def occupied_by(found: Sequence[EdgeHypothesis]) -> Silhouette:
+    """Return the silhouette of these parts, and of what lies just beside them."""
+    return dilate(union([hypothesis.fit.evidence.silhouette for hypothesis in found]), RIM)
+
+
+def share_edges(better: Floats, worse: Floats) -> bool:
+    """Return whether too many of the worse edge points (N, 2) lie on the better ones."""
+    return _count_claimed(better, worse) > MAX_SHARED * len(worse)
+
+
+@kernel
+def fit_and_measure(
+    image: Image,
+    scene: PackedFeatures,
+    mixture: PackedMixture,
+    hull: Floats,
+    pose: Pose,
+    camera: Intrinsics,
+    around: Surroundings,
+) -> Evidence:
+    """Refine the pose in place. It is one call, since threads wait for each other between calls."""
+    visible, match = fit_pose(scene, mixture, pose)
+    outline = render_silhouette(hull, mixture.box.center, 2 * mixture.box.radius, pose, camera)
+    ratio = log_ratio(scene, match)
+    statistics, explained = edge_statistics(scene, match, ratio, Surroundings(outline, *around[1:]))
+    regions = region_statistics(image, around.scale, outline, around.others)
+    twin = mirror_pose(visible, pose, match)
+    return Evidence(twin, ratio, outline, statistics, regions, explained)
+
+
+@short_kernel
+def _count_claimed(claims: Floats, pixels: Floats) -> int:
+    """How many pixels (N, 2) lie on the edge whose points (M, 2) make the claims."""
+    left, top, right, bottom = point_bounds(claims)
+    rows, columns = int((bottom - top) / CLAIM_CELL) + 3, int((right - left) / CLAIM_CELL) + 3
+    claimed, count = np.zeros((rows, columns), np.uint8), 0
+    for k in range(len(claims)):
+        row = int((claims[k, 1] - top) / CLAIM_CELL)
+        column = int((claims[k, 0] - left) / CLAIM_CELL)
+        for i in range(3):
+            for j in range(3):
+                claimed[row + i, column + j] = 1
+    for k in range(len(pixels)):
+        y, x = (pixels[k, 1] - top) / CLAIM_CELL + 1, (pixels[k, 0] - left) / CLAIM_CELL + 1
+        if 0 <= y < rows and 0 <= x < columns:
+            count += claimed[int(y), int(x)]
+    return count
