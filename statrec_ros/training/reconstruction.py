@@ -55,10 +55,10 @@ class HullAndColors:
         return np.random.default_rng(0).permutation(self.surface)[:HULL_POINTS].astype(float)
 
 
-def learn_hull_and_colors(views: Sequence[View], part: Part) -> HullAndColors:
+def learn_hull_and_colors(views: Sequence[View], part: Part, in_color: bool) -> HullAndColors:
     """Carve the hull, and count the colors that show inside it."""
     carving = carve_visual_hull(views, part)
-    colored = all(has_color(view.image) for view in views)
+    colored = in_color and all(has_color(view.image) for view in views)
     if not colored or (palette := _color_histogram(carving.views, carving.surface)) is None:
         return HullAndColors(carving.surface)
     layout = learn_surface_colors(carving.views, carving.surface, part)
@@ -113,10 +113,15 @@ class Reconstruction:
 
     @classmethod
     def of(
-        cls, views: Sequence[View], part: Part, progress: Progress, outline: Floats | None = None
+        cls,
+        views: Sequence[View],
+        part: Part,
+        progress: Progress,
+        outline: Floats | None = None,
+        in_color: bool = True,
     ) -> "Reconstruction":
         """At the finest octave that is taught."""
-        carved = learn_hull_and_colors(views, part)
+        carved = learn_hull_and_colors(views, part, in_color)
         features, states = _learn(views, part, carved.palette, MAX_DIAMETER, progress)
         return cls(views, part, carved, features, states, outline)
 
@@ -133,7 +138,9 @@ class Reconstruction:
         return (
             self
             if views == self.views
-            else Reconstruction.of(views, self.part, progress, self.outline)
+            else Reconstruction.of(
+                views, self.part, progress, self.outline, self.carved.palette is not None
+            )
         )
 
     def model(self, progress: Progress, known: Symmetries | None = None) -> Model:
@@ -217,10 +224,15 @@ def refitted(
 ) -> Model:
     """Return the model with its densities learned from these corrected views.
 
-    `outline` (N, 3) says where the part's states are. Its table and its range edges stay.
+    `outline` (N, 3) says where the part's states are. Its table and its range edges stay, and
+    so does its lack of colors: the tables of several sides would lend metal some.
     """
     shape = Reconstruction.of(
-        views, model.appearance_box or model.part, sub_progress(progress, 0, 0.4), outline
+        views,
+        model.appearance_box or model.part,
+        sub_progress(progress, 0, 0.4),
+        outline,
+        model.palette is not None,
     )
     view_checks.check_states(shape.own)
     new = shape.settled(views, sub_progress(progress, 0.4, 0.7)).model(
