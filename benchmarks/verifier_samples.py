@@ -1,8 +1,8 @@
 """The hypotheses that win their features in known frames, each with the truth about it.
 
 Rendered frames are kinder than photographs, so each is also searched smaller, blurred, noisy and
-behind pieces of photographs. Mirror images and parts with one more hole are the lookalikes. Smooth
-toys in real clutter come from teaching scenes, with models that have not seen those views.
+behind pieces of photographs. Mirror images, untaught sides and extra holes are the lookalikes.
+Smooth toys in real clutter come from teaching scenes, with models that have not seen those views.
 """
 
 import json
@@ -38,13 +38,13 @@ CHIRAL = ("sheet", "block", "housing", "casting", "carton", "can")
 HELD_OUT = 24  # teaching views of a photographed part, about
 PHOTOGRAPHS = 3  # for each part, in which it is absent
 MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
-CLOSE = 4.0  # nats of support; a wrong pose that leads the right one by less shares its posterior
+CLOSE = 4.0  # nats; a wrong pose that leads the right one by less shares its posterior
 RECIPE = RECIPES[PoseSpace.SE3, "points"]
 UNKNOWN = np.nan
 
 Truth = list[dict[str, Any]]
 Case = tuple[str, Frame, Truth]
-"""A frame that is "plain", "drilled" or "mirrored", with its instances."""
+"""A frame that is "plain", "dropped", "drilled" or "mirrored", with its instances."""
 
 
 class Sample(NamedTuple):
@@ -74,7 +74,7 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
         scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
         hypotheses = Search(scorer).run(RECIPE.proposers, RECIPE.crowd)
         for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
-            close = [h for h in group if h.support > group[0].support - CLOSE]
+            close = [h for h in group if scorer.lead(group[0], h) < CLOSE]
             errors = [
                 score["claim"](described, frame.camera.matrix, [*truth], _line(scorer, h))
                 for h in close
@@ -88,6 +88,8 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
                 samples.append(Sample(inputs, 1, 0, UNKNOWN))
             elif best:
                 samples.append(Sample(inputs, 1, 1, best["chi2_position"]))
+            elif kind == "dropped" and group[0].log_odds > 0:  # on a side that was not taught
+                samples.append(Sample(inputs, UNKNOWN, 0, UNKNOWN))
             elif not any(errors):
                 samples.append(Sample(inputs, 0, UNKNOWN, UNKNOWN))
     return samples
@@ -155,7 +157,7 @@ def _cell_cases(cells: Path, name: str, change: _Augmenter) -> Iterator[Case]:
         truths = json.loads((folder / "scene_gt.json").read_text())
         for frame in list(Scene(folder))[::step]:
             truth = [each | {"visib_fract": 1} for each in truths[str(int(frame.name))]]
-            yield "plain", frame, truth
+            yield "dropped" if scene == "dropped" else "plain", frame, truth
             if scene in ("loose", "mixed") and int(frame.name) % 3:
                 yield "plain", change.degraded(change.occluded(frame, truth, diameter)), truth
             if scene == "loose" and int(frame.name) < 2:

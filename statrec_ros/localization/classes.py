@@ -15,8 +15,8 @@ from statrec_ros.features.range_image import RangeImage
 from statrec_ros.geometry.camera import Camera, Window
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
 from statrec_ros.geometry.frames import Frame, depth_misfit
-from statrec_ros.geometry.part import Part, facing_equivalent
-from statrec_ros.geometry.poses import Pose
+from statrec_ros.geometry.part import Part, facing_equivalent, nearest_equivalent
+from statrec_ros.geometry.poses import Pose, angle_between
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.model import Model
@@ -33,6 +33,7 @@ from statrec_ros.tasks import locked_cached_property
 # Pairs are for a smooth part that was taught in clutter, and for a machined one.
 REPEATABILITY = (0.4, 0.75)
 MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
+NEAR_SYMMETRIC = np.radians(12.0)  # from a near-symmetry; those of a can lie closer than twice this
 FLAT_THRESHOLDS = PruningThresholds(
     0.35, 0.3
 )  # what is left of a crisp part's if over half of it is occluded
@@ -152,6 +153,13 @@ class KnownClass:
             -np.einsum("nji,nj->ni", near[:, :3, :3], near[:, :3] @ (*part.center, 1))
         )
         return np.asarray(near[(seen @ taught.T).max(axis=1) > np.cos(MAX_EXTRAPOLATION)])
+
+    def differ_by_near_symmetry(self, first: Pose, second: Pose) -> bool:
+        """Return whether two poses differ by about one of the part's near-symmetries."""
+        return any(
+            angle_between(nearest_equivalent(pose, second, self.part), second) < NEAR_SYMMETRIC
+            for pose in first @ self.model.near_symmetries
+        )
 
     def by_crispness(self, values: tuple[float, float]) -> float:
         """Return this class's value of something, given a soft part's and a crisp part's."""

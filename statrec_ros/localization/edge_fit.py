@@ -23,6 +23,7 @@ from statrec_ros.point_mixture.pose_assignment import PackedMixture, log_ratio
 from statrec_ros.point_mixture.pose_refinement import fit_pose, mirror_pose, pose_information
 
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
+NATS_PER_EDGE = 3.0  # what a well-explained edge point adds to the log ratio
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
 
@@ -53,6 +54,13 @@ class EdgeFit:
     def support(self) -> float:
         """The log ratio of the edges, counted in independent pieces, and of the colors."""
         return self.evidence.log_ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
+
+    def lead_over(self, other: "EdgeFit") -> float:
+        """Return the log ratio over another fit, by colors and by edges that only one explains."""
+        mine, theirs = self.evidence.explained, other.evidence.explained
+        own = (len(mine) - _count_claimed(theirs, mine)) * self.level.downscale
+        own -= (len(theirs) - _count_claimed(mine, theirs)) * other.level.downscale
+        return NATS_PER_EDGE * own / CORRELATION_LENGTH + self.colors - other.colors
 
     def inputs(self, known: KnownClass) -> Floats:
         """Return what the verifier goes by."""

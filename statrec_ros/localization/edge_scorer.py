@@ -41,6 +41,7 @@ from statrec_ros.point_mixture.coarse_refinement import (
     RETRY_SCHEDULE,
     RIVAL_SCHEDULE,
     TRACK_SCHEDULE,
+    RankedPoses,
     Schedule,
     refine_and_prune,
 )
@@ -78,12 +79,16 @@ class EdgeScorer(Scorer[EdgeFit]):
         vars(scorer).update(edges=edges, by_color=False)
         return scorer
 
+    def refine_coarsely(self, known: KnownClass, poses: Floats, schedule: Schedule) -> RankedPoses:
+        """Return the poses (N, 4, 4) that survive the schedule's stages, best first."""
+        if not len(poses):
+            return RankedPoses(poses, np.empty(0))
+        level, templates = self.edges.search_level(known), known.aspects.view_templates
+        return refine_and_prune(level, templates, poses, schedule, known.thresholds)
+
     def prune(self, known: KnownClass, poses: Floats, schedule: Schedule) -> list[Candidate]:
         """Refine poses (N, 4, 4) coarsely, and return those that are worth a fit, best first."""
-        if not len(poses):
-            return []
-        level, templates = self.edges.search_level(known), known.aspects.view_templates
-        poses, scores = refine_and_prune(level, templates, poses, schedule, known.thresholds)
+        poses, scores = self.refine_coarsely(known, poses, schedule)
         return [
             Candidate(known, poses[index], score)
             for index, score in enumerate(scores.tolist())
@@ -143,6 +148,16 @@ class EdgeScorer(Scorer[EdgeFit]):
 
     def conflicts(self, better: EdgeHypothesis, worse: EdgeHypothesis) -> bool:
         return share_edges(better.fit.evidence.explained, worse.fit.evidence.explained)
+
+    def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
+        """Return the lead, of which only differing edges count for two poses of one outline.
+
+        The edges that both explain favor whichever pose repeats the taught light.
+        """
+        known, whole = best.known, best.support - rival.support
+        if rival.known is known and known.differ_by_near_symmetry(best.pose, rival.pose):
+            return min(whole, max(best.fit.lead_over(rival.fit), 0.0))
+        return whole
 
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera
@@ -210,12 +225,8 @@ class EdgeScorer(Scorer[EdgeFit]):
 
     def _rivals(self, best: EdgeHypothesis) -> list[Candidate]:
         """The best of the taught poses that differ from this one by a near-symmetry."""
-        known = best.known
-        if not len(poses := known.rival_poses(best.pose)):
-            return []
-        level, templates = self.edges.search_level(known), known.aspects.view_templates
-        ranked = refine_and_prune(level, templates, poses, RIVAL_SCHEDULE, known.thresholds)
-        return [Candidate(known, pose) for pose in ranked.poses]
+        ranked = self.refine_coarsely(best.known, best.known.rival_poses(best.pose), RIVAL_SCHEDULE)
+        return [Candidate(best.known, pose) for pose in ranked.poses]
 
     def _with_appearance(self, hypotheses: Sequence[EdgeHypothesis]) -> list[EdgeHypothesis]:
         """The density is slow, so once a hypothesis stands, its rivals get the same ratio."""

@@ -180,13 +180,17 @@ class Scorer(ABC, Generic[F]):
         instances = [self._instance(g) for g in groups if g[0].log_odds > self.min_log_odds]
         return sorted(instances, key=lambda instance: -instance.posteriors[0])
 
+    def lead(self, best: Hypothesis[F], rival: Hypothesis[F]) -> float:
+        """Return the log odds of a hypothesis against a rival for the same features."""
+        return (best.support - rival.support) / best.temperature
+
     def may_be_rival(self, hypothesis: Hypothesis[F]) -> bool:
         """Return whether a hypothesis is likely enough to take part in the decision."""
         return hypothesis.log_odds > MIN_RIVAL
 
     def _instance(self, group: list[Hypothesis[F]]) -> Instance:
         best, rivals = group[0], non_maximum_suppression(group, self.is_duplicate)
-        shares = [math.exp((rival.support - best.support) / best.temperature) for rival in rivals]
+        shares = [math.exp(-self.lead(best, rival)) for rival in rivals]
         posteriors = tuple(best.probability * share / sum(shares) for share in shares)
         duplicates = tuple(each for each in group if self.is_duplicate(each, best))
         return Instance(tuple(rivals), posteriors, duplicates)

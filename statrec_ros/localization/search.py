@@ -41,6 +41,11 @@ class Search(Generic[S]):
         return self._found
 
     @property
+    def reported(self) -> list[Hypothesis[Any]]:
+        """The parts that beat "nothing", sure or not."""
+        return [*self.earlier, *(each.best for each in self.scorer.decide(self.hypotheses))]
+
+    @property
     def standing(self) -> list[Hypothesis[Any]]:
         """The earlier rounds' parts and all of this round's hypotheses."""
         return [*self.earlier, *self.hypotheses]

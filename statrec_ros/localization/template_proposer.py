@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -19,8 +20,6 @@ from statrec_ros.point_mixture.coarse_refinement import (
     FLAT_SCHEDULE,
     PREFILTER_SCHEDULE,
     TEMPLATE_SCHEDULE,
-    Schedule,
-    refine_and_prune,
 )
 from statrec_ros.point_mixture.regions import MIN_EDGE_LENGTH
 from statrec_ros.point_mixture.template_search import (
@@ -33,33 +32,38 @@ from statrec_ros.point_mixture.template_search import (
 from statrec_ros.tasks import run_and_flatten
 
 MAX_PASSES = 8  # each has to find a new part for the next to run
+MAX_SPOTS = 4  # in a pass; each is refined by itself, so that one that fails keeps no other out
 MIN_DIAMETER = 30.0  # px on the box's diagonal; response maps for smaller parts would be huge
 MAX_DIAMETER = 3.0  # image widths
 MATCHES_PER_SCALE = 300
 # For a part with soft edges, whose true pose stands out less, and for one with crisp ones:
 MATCHES = (1200, 400)  # over all scales
-POSES = (48, 24)  # of those, for each pass
+POSES = (48, 24)  # of those, for each spot
 FLAT_MATCHES = 1000  # over all scales
 
 
 class TemplateProposer(Proposer[EdgeScorer]):
-    """Ranks matches once a round. Each pass refines the best that no found part covers."""
+    """Matches once a round. Each pass refines the best matches that no reported part covers."""
 
     name = "joint"
 
     def passes(self) -> Iterator[Groups]:
-        search, count = self.search, -1
-        matches = self.matches(occupied_by(search.found))
-        tasks = [partial(self._ranked, *each) for each in matches.items()]
-        ranked = list(zip(matches, self.run_all(tasks), strict=True))
+        search, taken = self.search, self.search.found
+        matches = self.matches(occupied_by(taken))
         search.unexplained += matches
-        if search.earlier:  # each spot by itself, so that a few that fail cannot keep others out
-            ranked = [(known, some) for known, poses in ranked for some in _by_spot(known, poses)]
         for _ in range(1 if search.earlier else MAX_PASSES):
-            if len(search.found) <= count:
+            occupied = occupied_by(taken)
+            tasks = [partial(self._ranked, *each, occupied) for each in matches.items()]
+            ranked = zip(matches, self.run_all(tasks), strict=True)
+            spots = None if search.earlier else MAX_SPOTS
+            yield self.run_all([
+                partial(self._pruned, known, some)
+                for known, poses in ranked
+                for some in islice(_by_spot(known, poses), spots)
+            ])  # fmt: skip
+            if len(reported := search.reported) <= len(taken):
                 return
-            count, occupied = len(search.found), occupied_by(search.found)
-            yield self.run_all([partial(self._pruned, *each, occupied) for each in ranked])
+            taken = reported
 
     def matches(self, occupied: Silhouette) -> dict[KnownClass, list[Placements]]:
         """Return each class's best matches at each scale, among the edges that are free."""
@@ -81,26 +85,23 @@ class TemplateProposer(Proposer[EdgeScorer]):
                 matches.setdefault(known, []).append(placements)
         return matches
 
-    def refined(
-        self, known: KnownClass, matches: Sequence[Placements], count: int, schedule: Schedule
-    ) -> tuple[Floats, Floats]:
-        """Return the poses (N, 4, 4) and scores of the best matches after coarse refinement."""
+    def poses_of(self, known: KnownClass, matches: Sequence[Placements], count: int) -> Floats:
+        """Return the poses (N, 4, 4) of the best matches, best first."""
         merged = Placements._make(map(np.concatenate, zip(*matches, strict=True)))
-        templates, level = known.aspects.view_templates, self.scorer.edges.search_level(known)
-        poses = placement_poses(
-            templates, merged, argsort_descending(merged.scores)[:count], (0.0, 0.0, 0.0)
-        )
-        return refine_and_prune(level, templates, poses, schedule, known.thresholds)
+        order = argsort_descending(merged.scores)[:count]
+        return placement_poses(known.aspects.view_templates, merged, order, (0.0, 0.0, 0.0))
 
-    def _ranked(self, known: KnownClass, matches: Sequence[Placements]) -> Floats:
-        return self.refined(known, matches, round(known.by_crispness(MATCHES)), PREFILTER_SCHEDULE)[
-            0
-        ]
+    def _ranked(
+        self, known: KnownClass, matches: Sequence[Placements], occupied: Silhouette
+    ) -> Floats:
+        count = round(known.by_crispness(MATCHES))
+        poses = self.poses_of(known, matches, count * (1 + len(occupied.rows)))
+        poses = free_poses(known, self.scorer.edges.camera, poses, occupied)[:count]
+        return self.scorer.refine_coarsely(known, poses, PREFILTER_SCHEDULE).poses
 
-    def _pruned(self, known: KnownClass, ranked: Floats, occupied: Silhouette) -> list[Candidate]:
-        poses = free_poses(known, self.scorer.edges.camera, ranked, occupied)
+    def _pruned(self, known: KnownClass, ranked: Floats) -> list[Candidate]:
         return self.scorer.prune(
-            known, poses[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE
+            known, ranked[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE
         )
 
 
@@ -120,7 +121,8 @@ class FlatTemplateProposer(TemplateProposer):
         yield self.run_all([partial(self._all, *each) for each in matches.items()])
 
     def _all(self, known: KnownClass, matches: Sequence[Placements]) -> list[Candidate]:
-        refined = self.refined(known, matches, FLAT_MATCHES, FLAT_SCHEDULE)
+        poses = self.poses_of(known, matches, FLAT_MATCHES)
+        refined = self.scorer.refine_coarsely(known, poses, FLAT_SCHEDULE)
         return [Candidate(known, *each) for each in zip(*refined, strict=True)]
 
 
