@@ -22,11 +22,11 @@ from statrec_ros.tasks import limit_library_threads
 UNITS, MEMBERS = 6, 4  # hidden units in each of the networks whose outputs are averaged
 DECAY = (40.0, 8.0)  # on the hidden layer's standardized weights, and on the linear path's
 MISLABELED = 0.001  # of the samples
-COVERED, CHI2_95 = 0.9, 7.815  # the share of positions to lie within the 95% region
+COVERED, CHI2_95 = 0.87, 7.815  # the share of positions to lie within the 95% region
 LOOKALIKES = 0.005  # of the parts that a cell shows, at a guess; the samples have far more
 BANDS = (0.0, 0.1, 0.5, 0.75, 0.9, 0.99, 1.0)
 FOLDS = 3
-PHOTOGRAPHED = ("gantry", "linemod")  # only their teaching scenes
+PHOTOGRAPHED = ("gantry", "linemod", "machined")  # only their teaching scenes
 
 
 def losses(outputs: Floats, targets: Floats) -> tuple[float, Floats]:

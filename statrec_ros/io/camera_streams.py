@@ -58,6 +58,11 @@ class CameraInfos:
         """Return whether some CameraInfo names the image's frame."""
         return frame_of(image) in self._by_frame
 
+    def lags(self, image: Any) -> bool:
+        """Return whether the newest CameraInfo of the image's frame is stamped before the image."""
+        infos = self._by_frame.get(frame_of(image))
+        return bool(infos and 0 < stamp_of(infos[-1]) < stamp_of(image))
+
     def of(self, image: Any) -> Any:
         """Return the CameraInfo of the image's camera and time, or raise `Dropped`."""
         infos, stamp_ns = self._of_camera(image), stamp_of(image)

@@ -173,6 +173,8 @@ class Synchronizer:
             except Dropped as drop:
                 pending = isinstance(drop.__cause__, TransformPending)
                 may_come = pending or drop.reason in ("no_camera_info", "unknown_baseline")
+                if drop.reason == "bad_calibration":  # the image's own may be a corrected one
+                    may_come = self._infos.lags(synced.message)
                 if may_come and room and now < arrival + self.settings.tf_timeout:
                     break
                 synced = replace(

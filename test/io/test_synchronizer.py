@@ -135,6 +135,12 @@ def test_an_uncalibrated_camera(events, replay):
     assert_all_dropped(replay(events), "bad_calibration", "not calibrated")
 
 
+def test_an_image_waits_for_its_own_calibration_after_an_unusable_one(events, replay):
+    on(events, INFO_TOPIC)[0].message.k[:] = 0
+    first, *later = replay(late(INFO_TOPIC, 0.02)(events))
+    assert first.drop.reason == "bad_calibration" and not any(image.drop for image in later)
+
+
 def test_a_calibration_for_another_resolution(events, replay):
     for event in on(events, INFO_TOPIC):
         event.message.width = 1280

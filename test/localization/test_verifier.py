@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import scipy
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from benchmarks.verifier import fit, losses
+from benchmarks.verifier import COVERED, fit, losses
 from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE, render_silhouette
 from statrec_ros.localization.region_statistics import PRIOR, region_statistics, sector_means
 
@@ -59,4 +60,6 @@ def test_a_fitted_network_gives_the_true_odds_and_the_true_quantile():
     network = fit(np.stack([x, x], 1), np.c_[present, rng.random(6000) < 0.9, chi2], members=2)
     odds, _, log_variance = network(np.array([[4.0, -30.0], [6.0, -10.0]])).T
     assert odds == pytest.approx([-2, 2], abs=0.3)
-    assert log_variance == pytest.approx(np.log(6.25 / 7.815) + np.array([-1, 1]), abs=0.3)
+    assert log_variance == pytest.approx(
+        np.log(scipy.stats.chi2.ppf(COVERED, 3) / 7.815) + np.array([-1, 1]), abs=0.3
+    )
