@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from benchmarks.running import parser_of, refusing_bad_data
-from benchmarks.verifier_samples import samples_of
+from benchmarks.verifier_samples import prism_samples, samples_of
 from statrec_ros.arrays import Floats
 from statrec_ros.localization import verifier
 from statrec_ros.localization.verifier import Network
@@ -26,6 +26,7 @@ COVERED, CHI2_95 = 0.87, 7.815  # the share of positions to lie within the 95% r
 LOOKALIKES = 0.005  # of the parts that a cell shows, at a guess; the samples have far more
 BANDS = (0.0, 0.1, 0.5, 0.75, 0.9, 0.99, 1.0)
 FOLDS = 3
+PRISMS = (*range(4), *range(100, 114))  # seeds
 PHOTOGRAPHED = ("gantry", "linemod", "machined")  # only their teaching scenes
 
 
@@ -104,6 +105,7 @@ def main() -> None:
             for cells in (*arguments.cells, *(arguments.data / name for name in PHOTOGRAPHED))
             for name in json.loads((cells / "objects.json").read_text())
         }
+        jobs |= {f"prism_{s}": pool.submit(prism_samples, s, arguments.data) for s in PRISMS}
     rows = [(name, each[0], each[1:]) for name, job in jobs.items() for each in job.result()]
     names, inputs, targets = (np.array(column) for column in zip(*rows, strict=True))
     np.savez(arguments.out / "samples.npz", names=names, inputs=inputs, targets=targets)

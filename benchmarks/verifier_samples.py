@@ -8,19 +8,20 @@ Smooth toys in real clutter come from teaching scenes, with models that have not
 import json
 import runpy
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from benchmarks.data import part_of, trained
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame, View, mirrored
-from statrec_ros.geometry.poses import to_quaternion, transform
+from statrec_ros.geometry.poses import Pose, inverse, to_quaternion, transform
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.localization.classes import FrameFeatures, KnownClass
@@ -30,12 +31,16 @@ from statrec_ros.localization.recipes import RECIPES
 from statrec_ros.localization.search import Search
 from statrec_ros.model import PoseSpace
 from statrec_ros.settings import LocalizerSettings
+from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
+from statrec_ros.simulation.solids import ANVIL, CROSS, ELBOW, RAMP, Solid, prism, solid_of
 from statrec_ros.tasks import run_serially
 
 SCENES = {"loose": 1, "overhead": 2, "mixed": 1, "absent": 1, "dropped": 2, "tray": 2, "belt": 10}
 """Each with the step between the frames that are taken."""
 CHIRAL = ("sheet", "block", "housing", "casting", "carton", "can")
 HELD_OUT = 24  # teaching views of a photographed part, about
+SOLIDS = ELBOW, RAMP, ANVIL, CROSS
+PRISM_FRAMES = 30
 PHOTOGRAPHS = 3  # for each part, in which it is absent
 MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
 CLOSE = 4.0  # nats; a wrong pose that leads the right one by less shares its posterior
@@ -58,18 +63,62 @@ class Sample(NamedTuple):
 
 def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
     """Return the samples of one part of a set of cells or photographs. `out` keeps its model."""
-    score = runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
     described = json.loads((folder / "objects.json").read_text())[name]
     is_cell = "symmetries" in described
-    described["equals"] = score["equal_poses"](described, "symmetries")
     views = Scene(folder / described.get("teach", f"teach_{name}")).views(described["id"])
     held_out = [] if is_cell else views[1 :: max(len(views) // HELD_OUT, 3)]
     if not (file := out / f"{name}.statrec").exists():
         save_model(trained([v for v in views if v not in held_out], part_of(name, described)), file)
     known = RECIPE.space.prepare(load_model(file), LocalizerSettings(), 0.0)
-    change, samples = _Augmenter(sorted((data / "backgrounds").glob("*.jpg")), name), []
+    change = _Augmenter(sorted((data / "backgrounds").glob("*.jpg")), name)
     cases = _cell_cases(folder, name, change) if is_cell else _view_cases(held_out, known, change)
+    return _samples(known, described, cases, data)
 
+
+def prism_samples(seed: int, data: Path) -> list[Sample]:
+    """Return the samples of a matte prism, among others that are much like it."""
+    solid, rng = _prism(seed), np.random.default_rng(seed)
+    known = RECIPE.space.prepare(trained(teaching_views(solid), solid.part), LocalizerSettings(), 0)
+    points, cases = 1000 * np.concatenate(solid.faces), []
+    for index, shown in enumerate(
+        [solid] * PRISM_FRAMES
+        + [_prism(max(seed - 3, 0) + k % 7) for k in range(PRISM_FRAMES // 2)]
+    ):
+        camera = looking_at(
+            (*WORKPLACE, 0.02), *rng.uniform((0, 0.6, 0.3, 0), (6.3, 1.5, 0.55, 6.3))
+        )
+        resting = shown.resting(*rng.normal((*WORKPLACE, 0), (0.02, 0.02, 2)))
+        frame = take_frame([(shown, resting)], camera, index, (*rng.normal(0, 0.4, 2), 1))
+        cases.append(
+            ("plain", frame, _truth(inverse(camera) @ resting) if shown.name == solid.name else [])
+        )
+    described = {
+        "points_mm": points,
+        "diameter_mm": pdist(points).max(),
+        "symmetry_z": solid.symmetry,
+    }
+    return _samples(known, described, cases, data)
+
+
+def _prism(seed: int) -> Solid:
+    """The simulation's own for the first seeds, and then random ones."""
+    if seed < len(SOLIDS):
+        return SOLIDS[seed]
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(4, 9))
+    angles = 2 * np.pi * (np.arange(count) + rng.uniform(-0.3, 0.3, count)) / count
+    outline = rng.uniform(18, 55, (count, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
+    top = rng.uniform(22, 40) + outline @ rng.normal(0, 0.1, 2) * (seed % 2)
+    return solid_of(f"prism_{seed}", prism(outline, 0, top), rng.uniform(0.6, 0.9))
+
+
+def _truth(pose: Pose) -> Truth:
+    return [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
+
+
+def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> list[Sample]:
+    score, samples = runpy.run_path(str(data.resolve().parent / "tools" / "score.py")), []
+    described["equals"] = score["equal_poses"](described, "symmetries")
     for kind, frame, truth in cases:
         scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
         hypotheses = Search(scorer).run(RECIPE.proposers, RECIPE.crowd)
@@ -172,7 +221,7 @@ def _view_cases(views: list[View], known: KnownClass, change: _Augmenter) -> Ite
     """Each view as it is, partly covered, and cut out along its hull on a photograph."""
     for view in views:
         frame, pose = Frame(view.image, view.camera), view.camera_from_object
-        truth = [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
+        truth = _truth(pose)
         outside = np.ones(view.image.shape[:2], np.uint8)
         radius = round(known.part.diameter / 60 * view.camera.fx / pose[2, 3]) + 1
         for pixel in view.camera.project(transform(pose, known.hull)).round().astype(int).tolist():

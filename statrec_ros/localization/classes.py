@@ -7,10 +7,18 @@ from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
+import scipy
 
 from statrec_ros.appearance.observation import Observation, StaticBackground
 from statrec_ros.arrays import Floats
-from statrec_ros.features.pyramid import LENIENT_COLOR, STRICT_COLOR, PyramidLevel, filter_by_color
+from statrec_ros.features.pyramid import (
+    CHROMA_STEP,
+    HISTOGRAM_SHAPE,
+    LENIENT_COLOR,
+    STRICT_COLOR,
+    PyramidLevel,
+    filter_by_color,
+)
 from statrec_ros.features.range_image import RangeImage
 from statrec_ros.geometry.camera import Camera, Window
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
@@ -34,6 +42,7 @@ from statrec_ros.tasks import locked_cached_property
 REPEATABILITY = (0.4, 0.75)
 MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
 NEAR_SYMMETRIC = np.radians(12.0)  # from a near-symmetry; those of a can lie closer than twice this
+USUAL_CHROMA = 0.1  # of the commonest chroma's share
 FLAT_THRESHOLDS = PruningThresholds(
     0.35, 0.3
 )  # what is left of a crisp part's if over half of it is occluded
@@ -106,6 +115,14 @@ class KnownClass:
     def range_table(self) -> RangeTable:
         """Those aspects' projections, for the per-axis search in depth."""
         return range_table(self.range_aspects.view_templates)
+
+    @cached_property
+    def chroma_gaps(self) -> Floats:
+        """How far each color bin's chroma is from the part's usual ones, in its logarithms."""
+        assert self.model.palette is not None
+        chromas = self.model.palette.reshape(HISTOGRAM_SHAPE).sum(axis=2)
+        gaps = scipy.ndimage.distance_transform_edt(chromas < USUAL_CHROMA * chromas.max())
+        return np.repeat(CHROMA_STEP * gaps.ravel(), HISTOGRAM_SHAPE[2])
 
     @cached_property
     def free_to_tilt(self) -> "KnownClass":

@@ -81,6 +81,8 @@ class Detection:
     depth_scale: float = 1.0  # by which the depth was divided
     resting: bool = False  # whether the pose was held to the frame's plane
     views: int = 1  # the viewpoints that were fused into the pose
+    # This frame's alone, before the verifier's factor: that and fusion hide a wrong calibration.
+    unfused: PoseEstimate | None = None
     shift: Shift | None = None  # while one is evident; `covariance` then includes its own
 
     @property

@@ -9,10 +9,16 @@ import numpy as np
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.features.lookup import PackedFeatures, point_bounds
-from statrec_ros.features.pyramid import PyramidLevel
+from statrec_ros.features.pyramid import PyramidLevel, color_bins
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.silhouette import Silhouette, dilate, render_silhouette, union
+from statrec_ros.geometry.silhouette import (
+    Silhouette,
+    cell_centers,
+    dilate,
+    render_silhouette,
+    union,
+)
 from statrec_ros.jit.decorators import kernel, short_kernel
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.hypothesis import Hypothesis
@@ -23,6 +29,7 @@ from statrec_ros.point_mixture.pose_assignment import PackedMixture, log_ratio
 from statrec_ros.point_mixture.pose_refinement import fit_pose, mirror_pose, pose_information
 
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
+TINT_SIGMA = 0.2  # by which a lamp or a table shifts a chroma; another paint does by 0.8 or more
 NATS_PER_EDGE = 3.0  # what a well-explained edge point adds to the log ratio
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
@@ -54,6 +61,13 @@ class EdgeFit:
     def support(self) -> float:
         """The log ratio of the edges, counted in independent pieces, and of the colors."""
         return self.evidence.log_ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
+
+    def color_penalty(self, known: KnownClass) -> float:
+        """Return the nats against a part whose inside has to be tinted to match its colors."""
+        pixels = cell_centers(self.evidence.silhouette) / self.level.downscale
+        x, y = pixels.clip(0, np.array(self.level.image.shape[1::-1]) - 1).astype(int).T
+        gap = np.median(known.chroma_gaps[color_bins(self.level.image[None, y, x])])
+        return float(gap / TINT_SIGMA) ** 2 / 2
 
     def lead_over(self, other: "EdgeFit") -> float:
         """Return the log ratio over another fit, by colors and by edges that only one explains."""

@@ -49,6 +49,7 @@ from statrec_ros.point_mixture.pose_refinement import select_octaves
 from statrec_ros.tasks import locked_cached_property, run_and_flatten
 
 IN_DOUBT = (-2.5, 9.0)  # log odds by the edges, between which the appearance can change the outcome
+LOWEST_APPEARANCE = -0.3  # sine of the camera's elevation, below which that is not asked
 MAX_SCORE_GAP = 0.3  # of the best candidate's score, within which another may still win
 SAME_SPOT = 0.25  # of the smaller box's apparent diagonal
 SAME_START = (0.04, 0.03)  # rad, and box diagonals, within which a fit ends in the same place
@@ -72,7 +73,7 @@ class EdgeScorer(Scorer[EdgeFit]):
     def unfiltered(self) -> "EdgeScorer":
         """A scorer on all the edges, for the classes whose colors leave some of them out.
 
-        Metal takes its table's color, and a lamp tints any part, so color may never rule one out.
+        Metal takes its table's color, and a lamp tints any part, so color is only evidence.
         """
         edges = self.edges.unfiltered()
         scorer = EdgeScorer(self.frame, self.features, list(edges.levels), self.run_all)
@@ -115,7 +116,8 @@ class EdgeScorer(Scorer[EdgeFit]):
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""
         present, genuine, _ = judge(fit.inputs(known))
-        odds, support = present + known.log_prior, fit.support + known.log_prior
+        prior = known.log_prior - (0.0 if self.by_color else fit.color_penalty(known))
+        odds, support = present + prior, fit.support + prior
         return Hypothesis(
             known, proposer, fit.pose, fit, odds, support, logistic(genuine), start=self.by_color
         )
@@ -234,7 +236,7 @@ class EdgeScorer(Scorer[EdgeFit]):
         for group in self.conflict_groups(h for h in hypotheses if h.log_odds > IN_DOUBT[0]):
             ratio, stands = None, False
             for each in group:
-                if not stands and each.log_odds < IN_DOUBT[1]:
+                if not stands and each.log_odds < IN_DOUBT[1] and _has_appearance(each):
                     density, edges = each.known.model.posed_appearance, self.edges
                     ratio = appearance_log_ratio(
                         density, edges.observation, edges.camera, each.pose
@@ -245,6 +247,11 @@ class EdgeScorer(Scorer[EdgeFit]):
                 )
                 stands = stands or scored[-1].log_odds > MIN_REPORTED
         return scored
+
+
+def _has_appearance(hypothesis: EdgeHypothesis) -> bool:
+    """Near the direction from straight below, the density's views have no common roll."""
+    return bool(hypothesis.known.part.direction_to_camera(hypothesis.pose)[2] > LOWEST_APPEARANCE)
 
 
 def free_features(level: PyramidLevel, occupied: Silhouette) -> Flags:

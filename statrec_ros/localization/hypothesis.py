@@ -150,6 +150,10 @@ class Scorer(ABC, Generic[F]):
         """Return the first one's covariance at its pose or a symmetric equal, in a metric space."""
         raise NotImplementedError
 
+    def variance_factor(self, hypothesis: Hypothesis[F]) -> float:
+        """Return by how much `estimate` has widened the covariance for a fit like this one."""
+        return 1.0
+
     def with_depth(self, estimate: PoseEstimate, hypothesis: Hypothesis[F]) -> Refined:
         """Return the estimate after the frame's depth has had its say."""
         return Refined(estimate)

@@ -15,6 +15,7 @@ from statrec_ros.geometry.camera import WHOLE_IMAGE
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.jit.fast_math import logistic
 from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.detection import Detection, Reason, Rival
 from statrec_ros.localization.edge_fit import share_edges
 from statrec_ros.localization.hypothesis import Hypothesis, Instance, Scorer
@@ -87,7 +88,8 @@ class Pipeline:
     def probe(self, frame: Frame, classes: Sequence[KnownClass]) -> list[Hypothesis[Any]]:
         """Return what a search of a rectified frame finds of these classes. No track changes."""
         recipe = self._recipe
-        scorer = recipe.scorer(frame, FrameFeatures(frame), classes, self._run_all)
+        features = FrameFeatures(frame, depth_scale=DepthScale(self._settings.depth_uncertainty))
+        scorer = recipe.scorer(frame, features, classes, self._run_all)
         hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
         return [instance.best for instance in scorer.decide(hypotheses)]
 

@@ -109,6 +109,7 @@ def metric_detection(
         depth_scale=refined.scale,
         resting=resting,
         views=views,
+        unfused=view.unfused(refined.estimate, best.known, scorer.variance_factor(best)),
         shift=track.shift,
     )
 
@@ -162,6 +163,15 @@ class _View:
         if shift := self._track.shift:
             estimate = estimate.widened(shift.covariance)
         return at_reported_frame(estimate, part)
+
+    def unfused(
+        self, estimate: PoseEstimate, known: KnownClass, factor: float
+    ) -> PoseEstimate | None:
+        """Return what the set-up checks go by, if a robot carries the camera."""
+        if not is_on_robot(self._frame):
+            return None
+        rested, _ = self.on_plane(PoseEstimate(estimate.pose, estimate.covariance / factor), known)
+        return self.with_robot_errors(rested, known.part).transformed(self.target_from_camera)
 
     def rival(self, hypothesis: Hypothesis[Any], score: float, scorer: Scorer[Any]) -> Rival:
         """Return a rival in the target frame, at its canonical symmetric equivalent."""

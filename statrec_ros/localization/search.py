@@ -11,6 +11,7 @@ from statrec_ros.tasks import run_and_flatten
 
 S = TypeVar("S", bound=Scorer[Any])
 
+SURE = 0.99  # probability, below which a part in a crowd is searched for once more
 MAX_INSTANCES = 1000  # a search stops once it has found this many
 
 Groups = list[list[Candidate]]
@@ -65,11 +66,20 @@ class Search(Generic[S]):
                 break
             self.earlier = [instance.best for instance in instances]
             hypotheses = hypotheses + self._round(proposers)
+        hypotheses = hypotheses + self._second_look(proposers)
         followed = [hypothesis for instance in tracked for hypothesis in instance.hypotheses]
         hypotheses = scorer.suppress_duplicates(hypotheses + followed)
         return scorer.finish(
             scorer.suppress_duplicates(hypotheses + self._alternatives(hypotheses))
         )
+
+    def _second_look(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
+        """Search a crowd's unsure parts again, since a rough fit may have kept a better one out."""
+        parts = self.earlier
+        self.earlier = [part for part in parts if part.probability > SURE]
+        if not 0 < len(self.earlier) < len(parts):
+            return []
+        return [new for new in self._round(proposers) if new.log_odds > self.scorer.min_log_odds]
 
     def _round(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
         self.hypotheses, self.unexplained, self._found = [], [], self.earlier

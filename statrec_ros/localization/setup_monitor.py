@@ -12,9 +12,11 @@ from statrec_ros.geometry.frames import Frame, mirrored
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, angle_between, distance_between, inverse
 from statrec_ros.geometry.transform_link import same_mount
-from statrec_ros.localization.detection import Detection, Result
+from statrec_ros.localization.covariance import largest_sigmas
+from statrec_ros.localization.detection import Detection, Result, object_pose
 from statrec_ros.localization.fusion import STANDSTILL
 from statrec_ros.localization.keyframes import Keyframe, Motion
+from statrec_ros.localization.reporting import reason_against
 from statrec_ros.localization.setup_faults import KINEMATIC, UNMIRROR, Fault, possible_faults
 from statrec_ros.localization.tracking import is_on_robot
 from statrec_ros.settings import LocalizerSettings
@@ -34,7 +36,14 @@ FREEDOM_COST = 0.7  # nats for each fitted number, so that the simplest sufficie
 MIRRORED = InputError(
     "Parts are found only in the mirror image, so the images or the parts are mirrored", UNMIRROR
 )
-MIRROR_TRIALS = (3, 12, 48, 192, 768, 3072)  # frames without a part so far; each costs a search
+MIRROR_TRIALS = (
+    3,
+    12,
+    48,
+    192,
+    768,
+    3072,
+)  # frames without a pickable part so far; each costs a search
 
 Search = Callable[[Frame], Result]
 
@@ -75,11 +84,12 @@ class SetupMonitor:
         parts: Mapping[str, Part],
         settings: LocalizerSettings,
     ) -> None:
-        """Take a frame's detections. Those that are pickable but for an evident shift count."""
-        sure = [d for d in detections if d.pickable or (d.shift and d.score >= settings.min_score)]
-        if not (sure and is_on_robot(frame)):
+        """Take a frame's detections. Those count that this frame alone would make pickable."""
+        if not is_on_robot(frame) or self._is_too_soon(frame):
             return
-        if self._is_too_soon(frame):
+        unfused = (replace(found, estimate=found.unfused or found.estimate) for found in detections)
+        sure = [found for found in unfused if _is_sure(found, parts[found.label], settings)]
+        if not sure:
             return
         keyframe, self._checked_ns = Keyframe.of(frame, sure, parts), frame.stamp_ns
         if self._last and self._follow_changes(self._last, keyframe):
@@ -145,6 +155,13 @@ class SetupMonitor:
             self._last, motions = None, []
         self._motions, self._refutations = deque(motions, WINDOW), 0
         return True
+
+
+def _is_sure(found: Detection, part: Part, settings: LocalizerSettings) -> bool:
+    """An evident shift widens the covariance, and is itself what a fault has to explain."""
+    covariance = found.covariance - (found.shift.covariance if found.shift else 0)
+    sigmas = largest_sigmas(covariance, object_pose(found, part), part)
+    return reason_against(found.score, sigmas, settings) is None
 
 
 def _remounted(keyframe: Keyframe, step: Pose) -> Keyframe:
@@ -281,6 +298,6 @@ class SetupGuard:
             self._empty_frames = self.advice = None
             return
         self._empty_frames += 1
-        if self._empty_frames in MIRROR_TRIALS and not (result.detections or self.advice):
+        if self._empty_frames in MIRROR_TRIALS and not self.advice:
             found = search(mirrored(result.frame)).detections
             self.advice = MIRRORED if any(each.pickable for each in found) else None

@@ -11,7 +11,6 @@ from statrec_ros.appearance.density import Likelihood
 from statrec_ros.appearance.observation import Observation
 from statrec_ros.appearance.posed import (
     DIAMETER_PX,
-    PosedAppearance,
     carve_visual_hull,
     carve_voxels,
     log_ratio,
@@ -26,6 +25,7 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse, transform
 from statrec_ros.geometry.virtual_camera import centered_view
 from statrec_ros.io.archives import pack, unpack
+from statrec_ros.model import Model, PoseSpace
 from statrec_ros.simulation.cell import CAMERA, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ELBOW
 
@@ -98,7 +98,8 @@ def test_the_true_pose_is_verified_under_other_light_and_wrong_ones_are_not(appe
 
 def test_a_model_survives_its_file(appearance):
     image, truth = moved(0.4)
-    loaded = unpack(pack(appearance), Path("model"), PosedAppearance)
+    model = Model(appearance.part, PoseSpace.IMAGE, 1, appearance.model)
+    loaded = unpack(pack(model), Path("model"), Model).posed_appearance
     before, after = (
         log_ratio(each, Observation(image), CAMERA, truth) for each in (appearance, loaded)
     )

@@ -111,7 +111,8 @@ def test_with_wrong_stamps_a_pose_is_pickable_once_the_arm_slows(detections, slo
 
 def test_time_offset_corrects_a_known_error(detections, slowing_arm, assert_near):
     events = restamped(IMAGE_TOPIC, lambda ns: ns + 10**8)(film(slowing_arm[:5]))
-    found = detections(events, "--time-offset", -0.1, "--stamp-uncertainty", 0.001)
+    exact = "--stamp-uncertainty", 0.001, "--readout-time", 0
+    found = detections(events, "--time-offset", -0.1, *exact)
     assert [each["pickable"] for each in found] == [True] * 5
     for each in found:
         assert_near(each["pose"], TRUTH)

@@ -58,5 +58,5 @@ def test_colors_decide_between_poses_with_one_outline(model, yaw, assert_near):
 
 
 def test_a_part_is_found_under_a_lamp_that_changes_its_colors(model, assert_near):
-    found, truth = found_in(model, 0.4, np.multiply((RED, YELLOW), (2.6, 1.0, 0.55)))
+    found, truth = found_in(model, 0.4, np.multiply((RED, YELLOW), (1.4, 1.0, 0.8)))
     assert_near(found.pose, truth)

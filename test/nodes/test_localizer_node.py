@@ -120,6 +120,7 @@ def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_p
 
     status = rig.next_status("localizer")
     assert status["ok"] and status["dropped/no_tf"] == status["dropped/bad_calibration"] == "1"
+    rig.wait("the part's markers", lambda: len(markers[-1].markers) > 1)
     assert markers[-1].markers[1].scale.x == ELBOW.part.size[0]
     assert any(t.child_frame_id.startswith("elbow_") for m in transforms for t in m.transforms)
 
