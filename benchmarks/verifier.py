@@ -112,7 +112,11 @@ def main() -> None:
     weights = {
         key: value.round(5).tolist() for key, value in fit(inputs, targets)._asdict().items()
     }
-    about = {"fitted_on": f"{len(names)} hypotheses of the parts {', '.join(jobs)}"}
+    sets = [cells.name for cells in arguments.cells]
+    about = {
+        "fitted_on": f"{len(names)} hypotheses of {len(jobs)} parts: the cells "
+        f"{', '.join(sorted(sets))}, prisms, and the teaching views of {', '.join(PHOTOGRAPHED)}"
+    }
     Path(verifier.__file__).with_suffix(".json").write_text(json.dumps(about | weights) + "\n")
     print(*reliability(np.char.partition(names, "_")[:, 0], inputs, targets), sep="\n")
 

@@ -48,13 +48,13 @@ from statrec_ros.point_mixture.coarse_refinement import (
 from statrec_ros.point_mixture.pose_refinement import select_octaves
 from statrec_ros.tasks import locked_cached_property, run_and_flatten
 
-IN_DOUBT = (-2.5, 9.0)  # log odds by the edges, between which the appearance can change the outcome
+IN_DOUBT = (-2.5, 6.0)  # log odds by the edges, between which the appearance can change the outcome
 LOWEST_APPEARANCE = -0.3  # sine of the camera's elevation, below which that is not asked
 MAX_SCORE_GAP = 0.3  # of the best candidate's score, within which another may still win
 SAME_SPOT = 0.25  # of the smaller box's apparent diagonal
 SAME_START = (0.04, 0.03)  # rad, and box diagonals, within which a fit ends in the same place
 MAX_RESTARTS = 3  # each has to improve the support by 1 for the next to follow
-MIN_RESTART_ODDS = -4.0  # log odds
+MIN_RESTART_ODDS = -4.0  # log odds of a spot's best candidate, below which no other is fitted
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
 
@@ -205,11 +205,11 @@ class EdgeScorer(Scorer[EdgeFit]):
 
         for candidate in group:
             fit(candidate.known, candidate.pose)
+            if max(hypothesis.log_odds for hypothesis in hypotheses) < MIN_RESTART_ODDS:
+                return hypotheses
         if not hypotheses:
             return []
         best = max(hypotheses, key=lambda hypothesis: hypothesis.support)
-        if max(hypothesis.log_odds for hypothesis in hypotheses) < MIN_RESTART_ODDS:
-            return hypotheses
         for candidate in self._rivals(best):
             fit(candidate.known, candidate.pose)
         to_beat = -math.inf

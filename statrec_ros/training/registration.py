@@ -48,14 +48,14 @@ FOUND = 0.6  # of its due features, from which a state has a counterpart
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class SidePose:
     """A pose of the new side, and how it fits the known ones."""
 
     placed: Placed
     known: Sequence[Placed]
     part: Part
 
-    def refined(self, blurs: Sequence[float]) -> "Candidate":
+    def refined(self, blurs: Sequence[float]) -> "SidePose":
         """Return the candidate after one EM step for each blur."""
         return replace(self, placed=refine_side(self.placed, self.known, self.part, blurs))
 
@@ -84,7 +84,7 @@ class Candidate:
         mutual = self.counts[0].size and any(old.side.views for old in self.known)
         return [np.hstack(self.counts[1:]), *([self.counts[0]] if mutual else [])]
 
-    def misses_marking_of(self, rival: "Candidate") -> bool:
+    def misses_marking_of(self, rival: "SidePose") -> bool:
         """Return whether a marking has a counterpart at the rival's pose, and none at this."""
         for (side, _), (found, due), (other, other_due) in zip(
             [self.placed, *self.known], self.counts, rival.counts, strict=True
@@ -96,7 +96,7 @@ class Candidate:
         return False
 
 
-def register(side: Side, known: Sequence[Placed], model: Model) -> Candidate | None:
+def register(side: Side, known: Sequence[Placed], model: Model) -> SidePose | None:
     """Return the side in the object frame of `model`, or None if no one pose fits the known sides.
 
     A side without states of its own is searched for the model instead.
@@ -108,7 +108,7 @@ def register(side: Side, known: Sequence[Placed], model: Model) -> Candidate | N
     return next((one for one in unbeaten if one.share > least and one.missing < MAX_MISSING), None)
 
 
-def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candidate]:
+def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[SidePose]:
     """Return the poses that fit best, best first.
 
     Symmetric equivalents must not crowd out other poses. Yet a later side may break the first
@@ -117,8 +117,8 @@ def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candid
     part = model.part
     readings = dict.fromkeys([part, plain := replace(part, symmetry=1, flip=None)])
 
-    def tried(poses: Iterable[Pose]) -> list[Candidate]:
-        return [Candidate(Placed(side, pose), known, part).refined(COARSE_BLURS) for pose in poses]
+    def tried(poses: Iterable[Pose]) -> list[SidePose]:
+        return [SidePose(Placed(side, pose), known, part).refined(COARSE_BLURS) for pose in poses]
 
     def best() -> Pose:
         return _ranked(found, plain)[0].refined(FINE_BLURS).placed.object_from_side
@@ -137,8 +137,8 @@ def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[Candid
     return _ranked([one.refined(FINE_BLURS) for one in finalists], plain)
 
 
-def _ranked(found: Sequence[Candidate], part: Part) -> list[Candidate]:
-    def alike(a: Candidate, b: Candidate) -> bool:
+def _ranked(found: Sequence[SidePose], part: Part) -> list[SidePose]:
+    def alike(a: SidePose, b: SidePose) -> bool:
         first, second = (inverse(each.placed.object_from_side) for each in (a, b))
         return same_pose(first, second, part)
 
