@@ -19,9 +19,9 @@ from scipy.spatial.distance import pdist
 
 from benchmarks.data import part_of, trained
 from statrec_ros.appearance.posed import log_ratio
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.frames import Frame, View, mirrored
-from statrec_ros.geometry.poses import Pose, inverse, to_quaternion, transform
+from statrec_ros.geometry.poses import Pose, inverse, rigid, to_quaternion, transform
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model, save_model
 from statrec_ros.localization.classes import FrameFeatures, KnownClass
@@ -42,6 +42,7 @@ HELD_OUT = 24  # teaching views of a photographed part, about
 SOLIDS = ELBOW, RAMP, ANVIL, CROSS
 PRISM_FRAMES = 30
 PHOTOGRAPHS = 3  # for each part, in which it is absent
+BLANK = (0.6, 0.15)  # the share of the inner edges that is missing, and their share of all
 MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
 CLOSE = 4.0  # nats; a wrong pose that leads the right one by less shares its posterior
 RECIPE = RECIPES[PoseSpace.SE3, "points"]
@@ -49,7 +50,7 @@ UNKNOWN = np.nan
 
 Truth = list[dict[str, Any]]
 Case = tuple[str, Frame, Truth]
-"""A frame that is "plain", "dropped", "drilled" or "mirrored", with its instances."""
+"""A frame that is "plain", "dropped", "drilled", "blanked" or "mirrored", with its instances."""
 
 
 class Sample(NamedTuple):
@@ -71,7 +72,7 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
         save_model(trained([v for v in views if v not in held_out], part_of(name, described)), file)
     known = RECIPE.space.prepare(load_model(file), LocalizerSettings(), 0.0)
     change = _Augmenter(sorted((data / "backgrounds").glob("*.jpg")), name)
-    cases = _cell_cases(folder, name, change) if is_cell else _view_cases(held_out, known, change)
+    cases = _cell_cases(folder, known, change) if is_cell else _view_cases(held_out, known, change)
     return _samples(known, described, cases, data)
 
 
@@ -129,7 +130,11 @@ def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Pat
                 for h in close
             ]
             best, inputs = errors[0], _inputs(scorer, group[0])
-            if kind == "mirrored":
+            if kind == "blanked":  # unless the part has little inside anyway
+                edges = group[0].fit.evidence.statistics
+                is_blank = edges.missing_share > BLANK[0] and edges.inner_share > BLANK[1]
+                samples += [Sample(inputs, 0, UNKNOWN, UNKNOWN)] * is_blank
+            elif kind == "mirrored":
                 samples.append(
                     Sample(inputs, UNKNOWN, 0 if group[0].log_odds > 0 else UNKNOWN, UNKNOWN)
                 )
@@ -199,7 +204,8 @@ class _Augmenter:
         return Frame(image, replace(camera, fx=scale * camera.fx, fy=scale * camera.fy))
 
 
-def _cell_cases(cells: Path, name: str, change: _Augmenter) -> Iterator[Case]:
+def _cell_cases(cells: Path, known: KnownClass, change: _Augmenter) -> Iterator[Case]:
+    name = known.model.name
     diameter = json.loads((cells / "objects.json").read_text())[name]["diameter_mm"]
     for scene, step in SCENES.items():
         folder = cells / f"{scene}_{name}"
@@ -211,6 +217,7 @@ def _cell_cases(cells: Path, name: str, change: _Augmenter) -> Iterator[Case]:
                 yield "plain", change.degraded(change.occluded(frame, truth, diameter)), truth
             if scene == "loose" and int(frame.name) < 2:
                 yield "drilled", _drilled(frame, truth), truth
+                yield "blanked", _blanked(frame, truth, known), []
             if scene == "loose" and int(frame.name) > 3 and name.split("_")[0] in CHIRAL:
                 yield "mirrored", mirrored(frame), []
     for _ in range(PHOTOGRAPHS):
@@ -222,14 +229,29 @@ def _view_cases(views: list[View], known: KnownClass, change: _Augmenter) -> Ite
     for view in views:
         frame, pose = Frame(view.image, view.camera), view.camera_from_object
         truth = _truth(pose)
-        outside = np.ones(view.image.shape[:2], np.uint8)
-        radius = round(known.part.diameter / 60 * view.camera.fx / pose[2, 3]) + 1
-        for pixel in view.camera.project(transform(pose, known.hull)).round().astype(int).tolist():
-            cv2.circle(outside, pixel, 2 * radius, (0,), cv2.FILLED)
-        outside = cv2.dilate(outside, np.ones((4 * radius + 1,) * 2, np.uint8))
+        outside = 1 - _hull_mask(frame, truth, known)
         yield "plain", frame, truth
         yield "plain", change.occluded(frame, truth, 800 * known.part.diameter), truth
         yield "plain", change.degraded(change.covered(frame, outside)), truth
+        yield "blanked", _blanked(frame, truth, known), []
+
+
+def _hull_mask(frame: Frame, truth: Truth, known: KnownClass) -> Image:
+    mask = np.zeros(frame.image.shape[:2], np.uint8)
+    for each in truth:
+        pose = rigid(np.reshape(each["cam_R_m2c"], (3, 3)), np.divide(each["cam_t_m2c"], 1000))
+        radius = round(known.part.diameter / 60 * frame.camera.fx / pose[2, 3]) + 1
+        for pixel in frame.camera.project(transform(pose, known.hull)).round().astype(int).tolist():
+            cv2.circle(mask, pixel, 2 * radius, (1,), cv2.FILLED)
+    return cv2.erode(mask, np.ones((4 * radius + 1,) * 2, np.uint8))
+
+
+def _blanked(frame: Frame, truth: Truth, known: KnownClass) -> Frame:
+    """With the parts' outlines, and next to nothing inside them."""
+    inside = cv2.erode(_hull_mask(frame, truth, known), np.ones((11, 11), np.uint8))
+    share = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), 2.0)
+    plain = cv2.GaussianBlur(cv2.medianBlur(frame.image, 61), (0, 0), 5.0)
+    return replace(frame, image=cv2.blendLinear(plain, frame.image, share, 1 - share))
 
 
 def _pixels(frame: Frame, truth: Truth) -> Floats:

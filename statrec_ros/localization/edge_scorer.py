@@ -178,8 +178,8 @@ class EdgeScorer(Scorer[EdgeFit]):
         return PoseEstimate(pose, covariance + spread_covariance(duplicates, pose))
 
     def variance_factor(self, hypothesis: EdgeHypothesis) -> float:
-        """Return by how much the errors of fits like this one exceed their covariance."""
-        return math.exp(judge(hypothesis.fit.inputs(hypothesis.known)).log_variance)
+        """Return by how much the errors of fits like this one exceed their covariance, if they do."""
+        return math.exp(max(judge(hypothesis.fit.inputs(hypothesis.known)).log_variance, 0.0))
 
     def with_depth(self, estimate: PoseEstimate, hypothesis: EdgeHypothesis) -> Refined:
         ranges, scale = self.features.ranges, self.features.depth_scale
