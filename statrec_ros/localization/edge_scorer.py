@@ -178,7 +178,7 @@ class EdgeScorer(Scorer[EdgeFit]):
         return PoseEstimate(pose, covariance + spread_covariance(duplicates, pose))
 
     def variance_factor(self, hypothesis: EdgeHypothesis) -> float:
-        """Return by how much the errors of fits like this one exceed their covariance, if they do."""
+        """Return by how much the errors of such fits exceed their covariance, if they do."""
         return math.exp(max(judge(hypothesis.fit.inputs(hypothesis.known)).log_variance, 0.0))
 
     def with_depth(self, estimate: PoseEstimate, hypothesis: EdgeHypothesis) -> Refined:
