@@ -46,6 +46,7 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
         NAME: ["py.typed"],
+        f"{NAME}.features": ["*.json"],
         f"{NAME}.interfaces": ["*/*.msg", "*.in"],
         f"{NAME}.localization": ["*.json"],
         f"{NAME}.nodes": ["*.xml"],

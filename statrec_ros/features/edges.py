@@ -40,6 +40,8 @@ BANDS = 12  # of rows, from which a whole frame's noise is estimated
 MAX_NOISE_GRADIENT = 20.0  # levels/px; five times as much is stronger than any edge
 MAX_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbor's
 WIDTH_PROBE = 2  # px from an edge, where a step's gradient has fallen to a quarter but a ramp's not
+MIN_LENS_SHARPNESS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
+DARK_OFFSET = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 _BAND_STARTS = np.arange(BANDS)[:, None]
 
 
@@ -151,6 +153,18 @@ def estimate_noise(image: Image) -> float:
     return _noise_gradient(
         *_gradients(image.take(rows.ravel(), 0, mode="clip")), SOBEL_SIDE // 2, SOBEL_SIDE
     )
+
+
+@inline_kernel
+def lens_sharpness(edges: Edges) -> float:
+    """Return the sharpness of the image's strongest edges, which is that of the lens."""
+    mean, strong, sharpness = 0.0, 0, 0.0
+    for k in range(len(edges.magnitudes)):
+        mean += edges.magnitudes[k] / len(edges.magnitudes)
+    for k in range(len(edges.magnitudes)):
+        strong += edges.magnitudes[k] >= mean
+        sharpness += (edges.magnitudes[k] >= mean) * edges.sharpness[k]
+    return max(sharpness / strong, MIN_LENS_SHARPNESS) if strong else 1.0
 
 
 def _gradients(image: Image) -> tuple[Image, Image]:

@@ -6,140 +6,22 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
-from statrec_ros.features.edges import Edges, find_edges
+from statrec_ros.features.contours import Contours, find_corners, trace_contours
+from statrec_ros.features.edge_classifier import classify_edges
+from statrec_ros.features.edges import Edges, find_edges, lens_sharpness
 from statrec_ros.geometry.vectors import Triple
 from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import clamped_index, concatenate
 
-LINK_COSINE = 0.5  # neighbors on a contour turn by under 60 degrees
-SMOOTH_COSINE = 0.94  # 20 degrees a pixel, as on a circle of radius 3 px
-ARM = (3, 7)  # points from a corner: past the blur's rounding, and short enough for small parts
-STRAIGHT_COSINE = 0.97  # an arm turns by under 14 degrees
-CORNER_SINE = 0.5  # arms meet at 30 to 150 degrees, so that their crossing is well defined
-
 CELL = 4  # px; about a state's footprint, so that a lookup visits few unrelated points
 SEGMENT_LENGTH = (4.0, 11.0)  # px of smooth contour for a point to count at all, and in full
 SHARPNESS = (0.33, 0.66)  # likewise, of the lens' sharpness; a shadow's soft edge stays below
-MIN_LENS_SHARPNESS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
 MIN_SALIENCE = 0.2  # a candidate with less is dropped
 SIDE_OFFSET = 2.5  # px from an edge, where the blur has faded
 CLUTTER_SIGMA = 14.0  # px over which the features' density is averaged
 CLUTTER_CELL = 8  # px
 ALIGNMENT = 1.2  # how much likelier parallel edges nearby make an edge; 2 would be no smoothing
 MIN_CLUTTER = 0.02  # features/px^2; even on a bare table, an edge nearby may be clutter
-
-
-@kernel
-def link_edges(edges: Edges, width: int) -> tuple[Integers, Integers]:
-    """Return each point's predecessor and successor (N,) on its contour, or -1.
-
-    Points are joined if they are each other's nearest neighbor along the tangent.
-    """
-    points, normals = edges.points, edges.normals
-    nearest = np.full((len(points), 2), -1, np.int32)
-    gaps = np.full((len(points), 2), np.inf)
-    latest = np.full((2, width), -1, np.int32)  # in the even rows and the odd ones
-    for k in range(len(points) - 1, -1, -1):
-        column, row = edges.pixels[k, 0], edges.pixels[k, 1]
-        latest[row & 1, column] = k
-        for dx, dy in ((1, 0), (-1, 1), (0, 1), (1, 1)):
-            j = latest[row + dy & 1, column + dx]
-            if j < 0 or edges.pixels[j, 1] != row + dy or _cosine(normals, k, j) < LINK_COSINE:
-                continue
-            x, y = points[j, 0] - points[k, 0], points[j, 1] - points[k, 1]
-            along = y * (normals[k, 0] + normals[j, 0]) - x * (normals[k, 1] + normals[j, 1])
-            gap, side = x * x + y * y, int(along > 0)
-            if gap < gaps[k, side]:
-                gaps[k, side], nearest[k, side] = gap, j
-            if gap < gaps[j, 1 - side]:
-                gaps[j, 1 - side], nearest[j, 1 - side] = gap, k
-    before, after = np.full(len(points), -1, np.int32), np.full(len(points), -1, np.int32)
-    for k in range(len(points)):
-        j = nearest[k, 1]
-        if j >= 0 and nearest[j, 0] == k:
-            after[k], before[j] = j, k
-    return before, after
-
-
-@inline_kernel
-def _cosine(normals: Floats, k: int, j: int) -> float:
-    return float(normals[k, 0] * normals[j, 0] + normals[k, 1] * normals[j, 1])
-
-
-@kernel
-def smooth_segments(
-    edges: Edges, before: Integers, after: Integers
-) -> tuple[Floats, Floats, Integers]:
-    """Return each point's contour length, and the length and label of its smooth segment.
-
-    Noise and grain make short segments; a part's edges make long ones.
-    """
-    count = len(before)
-    spans, lengths = np.ones(count), np.zeros(count)
-    members, labels = np.empty(count, np.int32), np.empty(count, np.int32)
-    label = 0
-    for first in range(count):
-        if lengths[first]:
-            continue
-        members[0], size, lengths[first] = first, 1, 1.0
-        for side in range(2):
-            k, j = first, after[first] if side else before[first]
-            while j >= 0 and not lengths[j] and _cosine(edges.normals, k, j) > SMOOTH_COSINE:
-                x = edges.points[j, 0] - edges.points[k, 0]
-                y = edges.points[j, 1] - edges.points[k, 1]
-                extra = 0.5 * (np.sqrt(x * x + y * y) - 1)
-                spans[k] += extra
-                spans[j] += extra
-                members[size], lengths[j] = j, 1.0
-                k, j, size = j, after[j] if side else before[j], size + 1
-        length = 0.0
-        for i in range(size):
-            length += spans[members[i]]
-        for i in range(size):
-            lengths[members[i]], labels[members[i]] = length, label
-        label += 1
-    return spans, lengths, labels
-
-
-@kernel
-def find_corners(edges: Edges, before: Integers, after: Integers) -> Floats:
-    """Return the corners (N, 2): peaks of curvature, located where their straight arms cross."""
-    points, normals = edges.points, edges.normals
-    corners, count = np.empty((len(points), 2)), 0
-    curvatures = np.zeros(len(points))
-    for k in range(len(points)):
-        if before[k] >= 0 and after[k] >= 0:
-            curvatures[k] = 1 - _cosine(normals, before[k], after[k])
-    for k in range(len(points)):
-        if (
-            curvatures[k] < 1 - SMOOTH_COSINE
-            or curvatures[k] <= curvatures[before[k]]
-            or curvatures[k] < curvatures[after[k]]
-        ):
-            continue
-        a, b = _arm(normals, before, k), _arm(normals, after, k)
-        sine = normals[a, 0] * normals[b, 1] - normals[a, 1] * normals[b, 0]
-        if a < 0 or b < 0 or abs(sine) < CORNER_SINE:
-            continue
-        offset_a = normals[a, 0] * points[a, 0] + normals[a, 1] * points[a, 1]
-        offset_b = normals[b, 0] * points[b, 0] + normals[b, 1] * points[b, 1]
-        corners[count, 0] = (offset_a * normals[b, 1] - offset_b * normals[a, 1]) / sine
-        corners[count, 1] = (offset_b * normals[a, 0] - offset_a * normals[b, 0]) / sine
-        count += 1
-    return corners[:count]
-
-
-@inline_kernel
-def _arm(normals: Floats, neighbours: Integers, k: int) -> int:
-    """Return the index of the middle of the straight arm that leaves point `k`, or -1."""
-    start = middle = k
-    for step in range(1, ARM[1] + 1):
-        k = neighbours[k]
-        if k < 0:
-            return -1
-        start = k if step == ARM[0] else start
-        middle = k if 2 * step == ARM[0] + ARM[1] else middle
-    return middle if _cosine(normals, start, k) > STRAIGHT_COSINE else -1
 
 
 class PointFeatures(NamedTuple):
@@ -174,7 +56,7 @@ class FeatureCandidates(NamedTuple):
     spans: Floats  # (N,) px of contour that each stands for; 1 for a corner
     magnitudes: Floats  # (N,)
     segments: Integers  # (N,)
-    salience: Floats  # (N,) 1 on a sharp, smooth contour; 0 for noise and soft shadows
+    salience: Floats  # (N,) 1 on a surface's own edge; 0 for noise and shadows
 
     def joined(self, other: "FeatureCandidates") -> "FeatureCandidates":
         """Return these candidates followed by the others."""
@@ -183,31 +65,45 @@ class FeatureCandidates(NamedTuple):
         )
 
 
-def find_candidates(image: Image, max_noise: float = np.inf) -> FeatureCandidates:
-    """Return an image's edge points, followed by its corners."""
-    return _candidates(find_edges(image, max_noise), image.shape[1])
+def find_candidates(
+    image: Image, max_noise: float = np.inf, classify: bool = False
+) -> FeatureCandidates:
+    """Return an image's edge points, followed by its corners.
+
+    With `classify`, the edge classifier tells them from shading, and otherwise their sharpness.
+    """
+    edges = find_edges(image, max_noise)
+    contours = trace_contours(edges, image.shape[1])
+    if classify:
+        return _with_corners(contours, *classify_edges(image, edges, contours))
+    return _with_corners(contours, edges, _salience_by_sharpness(edges, contours))
 
 
 @kernel
-def _candidates(edges: Edges, width: int) -> FeatureCandidates:
-    before, after = link_edges(edges, width)
-    spans, lengths, segments = smooth_segments(edges, before, after)
-    sharpness, salience = np.zeros(len(lengths)), np.empty(len(lengths))
-    for k in range(len(lengths)):  # a segment's sharpness is steadier than a point's
-        sharpness[segments[k]] += edges.sharpness[k] * spans[k] / lengths[k]
-    focus = _lens_sharpness(edges)
-    for k in range(len(lengths)):
-        salience[k] = _ramp(lengths[k], SEGMENT_LENGTH)
-        salience[k] *= _ramp(sharpness[segments[k]] / focus, SHARPNESS)
-    corners = find_corners(edges, before, after)
-    count = len(corners)
+def _salience_by_sharpness(edges: Edges, contours: Contours) -> Floats:
+    sharpness, focus = np.zeros(len(contours.lengths)), lens_sharpness(edges)
+    for k, label in enumerate(contours.labels):  # a segment's sharpness is steadier than a point's
+        sharpness[label] += edges.sharpness[k] * contours.spans[k] / contours.lengths[label]
+    salience = np.empty(len(contours.labels))
+    for k, label in enumerate(contours.labels):
+        salience[k] = _ramp(contours.lengths[label], SEGMENT_LENGTH)
+        salience[k] *= _ramp(sharpness[label] / focus, SHARPNESS)
+    return salience
+
+
+@kernel
+def _with_corners(contours: Contours, edges: Edges, salience: Floats) -> FeatureCandidates:
+    corners, arms = find_corners(edges, contours)
+    count, of_arms = len(corners), np.empty(len(corners))
+    for k in range(count):
+        of_arms[k] = min(salience[arms[k, 0]] + salience[arms[k, 1]], 1.0)
     return FeatureCandidates(
         concatenate(edges.points, corners),
         concatenate(edges.normals, np.zeros((count, 2))),
-        concatenate(spans, np.ones(count)),
+        concatenate(contours.spans, np.ones(count)),
         concatenate(edges.magnitudes, np.ones(count)),
-        concatenate(segments, np.zeros(count, np.int32)),
-        concatenate(salience, np.ones(count)),
+        concatenate(contours.labels, np.zeros(count, np.int32)),
+        concatenate(salience, of_arms),
     )
 
 
@@ -297,18 +193,6 @@ def side_pixels(
     offsets = SIDE_OFFSET * normals.T
     x, y = (np.stack([points.T - offsets, points.T + offsets], axis=1) + 0.5).astype(np.int32)
     return np.clip(y, 0, shape[0] - 1), np.clip(x, 0, shape[1] - 1)
-
-
-@inline_kernel
-def _lens_sharpness(edges: Edges) -> float:
-    """Return the sharpness of the image's strongest edges, which is that of the lens."""
-    mean, strong, sharpness = 0.0, 0, 0.0
-    for k in range(len(edges.magnitudes)):
-        mean += edges.magnitudes[k] / len(edges.magnitudes)
-    for k in range(len(edges.magnitudes)):
-        strong += edges.magnitudes[k] >= mean
-        sharpness += (edges.magnitudes[k] >= mean) * edges.sharpness[k]
-    return max(sharpness / strong, MIN_LENS_SHARPNESS) if strong else 1.0
 
 
 @inline_kernel

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from statrec_ros.arrays import Floats, Image, Integers
-from statrec_ros.features.edges import estimate_noise
+from statrec_ros.features.edges import DARK_OFFSET, estimate_noise
 from statrec_ros.features.lookup import (
     NearestEdgeTable,
     PackedFeatures,
@@ -30,7 +30,6 @@ from statrec_ros.tasks import locked_cached_property
 
 HISTOGRAM_SHAPE = (40, 40, 8)  # bins of log(red / green), log(blue / green) and log brightness
 CHROMA_STEP = 0.1  # log units a bin: 10% in the ratio of two channels
-DARK_OFFSET = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 LOG_LEVELS = np.log(np.arange(256) + DARK_OFFSET) - np.log(DARK_OFFSET)
 BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / HISTOGRAM_SHAPE[2]
 LIGHT_SIGMA = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a color
@@ -110,27 +109,29 @@ class PyramidLevel:
     camera: Camera
     downscale: int  # of the frame's pixels to one of this level's
     raw_image: Image  # the frame, as the camera gave it
+    classify: bool  # whether the edge classifier is asked, as it is for all but flat parts
 
     @classmethod
-    def of(cls, image: Image, camera: Camera, window: Window = WHOLE_IMAGE) -> "PyramidLevel":
+    def of(
+        cls, image: Image, camera: Camera, window: Window = WHOLE_IMAGE, classify: bool = False
+    ) -> "PyramidLevel":
         """Return the finest level of a raw image, or of a window of it.
 
         Kernels would be compiled anew for a read-only or strided array.
         """
         undistorted = np.require(camera.undistort(image, window), requirements=["C", "W"])
-        return cls(undistorted, camera.cropped(window), 1, image)
+        return cls(undistorted, camera.cropped(window), 1, image, classify)
 
     @locked_cached_property
     def candidates(self) -> FeatureCandidates:
         """All edge points and corners, salient or not."""
         is_window = self.downscale * sum(self.image.shape[:2]) < sum(self.raw_image.shape[:2])
-        return find_candidates(
-            self.image, estimate_noise(self.raw_image) if is_window else math.inf
-        )
+        max_noise = estimate_noise(self.raw_image) if is_window else math.inf
+        return find_candidates(self.image, max_noise, self.classify)
 
     @locked_cached_property
     def features(self) -> PointFeatures:
-        """The corners, and the edge points on sharp, smooth contours."""
+        """The corners, and the salient edge points."""
         return sort_into_grid(self.candidates, self.candidates.salience, self.image.shape)
 
     @locked_cached_property
@@ -155,7 +156,7 @@ class PyramidLevel:
             return self
         image, c = cv2.pyrDown(self.image), self.camera
         camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
-        return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image)
+        return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image, self.classify)
 
     def at_most(self, focal: float) -> "PyramidLevel":
         """Return the finest level whose focal length is no longer than `focal`."""
@@ -163,6 +164,11 @@ class PyramidLevel:
         for _ in range(math.ceil(math.log2(self.camera.fx / focal))):
             level = level.halved
         return level
+
+    def filtered(self, likelihoods: Floats) -> "ColorFilteredLevel":
+        """Return this level with the features that border on color bins of these likelihoods."""
+        plain = self.image, self.camera, self.downscale, self.raw_image, self.classify
+        return ColorFilteredLevel(*plain, self, likelihoods)
 
     @locked_cached_property
     def colors(self) -> Integers:
@@ -191,14 +197,7 @@ def filter_by_color(
     """
     if histogram is None or not has_color(level.raw_image):
         return level
-    return ColorFilteredLevel(
-        level.image,
-        level.camera,
-        level.downscale,
-        level.raw_image,
-        level,
-        bin_likelihoods(histogram, level.frame_histogram, outlier_fraction),
-    )
+    return level.filtered(bin_likelihoods(histogram, level.frame_histogram, outlier_fraction))
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,10 +224,7 @@ class ColorFilteredLevel(PyramidLevel):
     @locked_cached_property
     def halved(self) -> PyramidLevel:
         """The next octave, filtered by the same colors."""
-        base = self.base.halved
-        return ColorFilteredLevel(
-            base.image, base.camera, base.downscale, base.raw_image, base, self.likelihoods
-        )
+        return self.base.halved.filtered(self.likelihoods)
 
     @locked_cached_property
     def color_likelihood(self) -> Image:

@@ -228,10 +228,10 @@ class EdgeFeatures:
         cls, frame: Frame, classes: Sequence[KnownClass], shared: FrameFeatures, window: Window
     ) -> "EdgeFeatures":
         """Return the edges of a frame's window, filtered by each class's colors."""
-        image = frame.image
-        if image.ndim == 3 and not classes[0].model.is_posed:
+        image, is_posed = frame.image, classes[0].model.is_posed
+        if image.ndim == 3 and not is_posed:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        full = PyramidLevel.of(image, frame.camera, window)
+        full = PyramidLevel.of(image, frame.camera, window, classify=is_posed)
         strict, lenient = (
             {known: filter_by_color(full, known.model.palette, atypical) for known in classes}
             for atypical in (STRICT_COLOR, LENIENT_COLOR)

@@ -73,13 +73,15 @@ class ViewFeatures:
 
 
 def extract_view_features(
-    view: View, part: Part, palette: Floats | None, max_size: float
+    view: View, part: Part, palette: Floats | None, max_size: float, classify: bool = True
 ) -> ViewFeatures:
     """Return a view's features near the box, at an octave where it spans at most `max_size` px."""
     center = transform(view.camera_from_object, np.array(part.center))
     distance = float(np.linalg.norm(center))
-    full = filter_by_color(PyramidLevel.of(view.image, view.camera), palette, LENIENT_COLOR)
-    level = full.at_most(max_size * distance / part.diameter)
+    full = PyramidLevel.of(view.image, view.camera, classify=classify)
+    level = filter_by_color(full, palette, LENIENT_COLOR).at_most(
+        max_size * distance / part.diameter
+    )
     resolution = distance / level.camera.fx
     radius = FEATURE_RADIUS * part.diameter / resolution
     offsets = level.features.points - level.camera.project(center[None])

@@ -186,7 +186,7 @@ def _mixture(face: _Face, views: Sequence[View]) -> tuple[States, ...]:
     """At the finest octave, and at the next if the part may be searched for there."""
     part, octaves, largest = face.part, list[States](), float(MAX_DIAMETER)
     while not octaves or largest > SEARCH_DIAMETER / 3:
-        features = [extract_view_features(view, part, None, largest) for view in views]
+        features = [extract_view_features(view, part, None, largest, False) for view in views]
         states = learn_flat_states(features, face.gauge.height / 2, face.holds)
         if states.weights.sum() * states.resolution < MIN_EDGE_LENGTH * part.diameter:
             break
