@@ -105,11 +105,3 @@ class UnfilteredAxisProposer(AxisProposer):
     def __init__(self, search: Search[EdgeScorer]) -> None:
         super().__init__(search)
         self.scorer = self.scorer.unfiltered
-
-
-class FlatAxisProposer(AxisProposer):
-    """Makes one pass in each round, and keeps only the best pose in each region."""
-
-    def passes(self) -> Iterator[Groups]:
-        self._tried.clear()
-        yield [group[:1] for group in self.candidates(occupied_by(self.search.found), MAX_REGIONS)]

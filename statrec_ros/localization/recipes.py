@@ -6,23 +6,16 @@ from typing import Any, NamedTuple
 
 from statrec_ros.localization import warm_up
 from statrec_ros.localization.appearance_search import AppearanceProposer, AppearanceScorer
-from statrec_ros.localization.axis_proposer import (
-    AxisProposer,
-    FlatAxisProposer,
-    UnfilteredAxisProposer,
-)
+from statrec_ros.localization.axis_proposer import AxisProposer, UnfilteredAxisProposer
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_search import DepthProposer, DepthScorer
 from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.flat_proposers import FlatAxisProposer, FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer, PlaneScorer
 from statrec_ros.localization.hypothesis import Scorer
 from statrec_ros.localization.search import MAX_INSTANCES, Proposer
 from statrec_ros.localization.spaces import GridSpace, ImageSpace, PlaneSpace, Space
-from statrec_ros.localization.template_proposer import (
-    FlatTemplateProposer,
-    TemplateProposer,
-    UnfilteredTemplateProposer,
-)
+from statrec_ros.localization.template_proposer import TemplateProposer, UnfilteredTemplateProposer
 from statrec_ros.localization.wavelet_proposer import LastResortProposer, WaveletProposer
 from statrec_ros.model import Model, PoseSpace
 from statrec_ros.settings import LocalizerSettings

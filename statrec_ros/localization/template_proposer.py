@@ -16,11 +16,7 @@ from statrec_ros.localization.edge_scorer import SAME_SPOT, EdgeScorer, free_fea
 from statrec_ros.localization.hypothesis import Candidate
 from statrec_ros.localization.search import Groups, Proposer, Search
 from statrec_ros.point_mixture.aspects import Placements, placement_poses
-from statrec_ros.point_mixture.coarse_refinement import (
-    FLAT_SCHEDULE,
-    PREFILTER_SCHEDULE,
-    TEMPLATE_SCHEDULE,
-)
+from statrec_ros.point_mixture.coarse_refinement import PREFILTER_SCHEDULE, TEMPLATE_SCHEDULE
 from statrec_ros.point_mixture.regions import MIN_EDGE_LENGTH
 from statrec_ros.point_mixture.template_search import (
     CELLS,
@@ -39,7 +35,6 @@ MATCHES_PER_SCALE = 300
 # For a part with soft edges, whose true pose stands out less, and for one with crisp ones:
 MATCHES = (1200, 400)  # over all scales
 POSES = (48, 24)  # of those, for each spot
-FLAT_MATCHES = 1000  # over all scales
 
 
 class TemplateProposer(Proposer[EdgeScorer]):
@@ -111,19 +106,6 @@ class UnfilteredTemplateProposer(TemplateProposer):
     def __init__(self, search: Search[EdgeScorer]) -> None:
         super().__init__(search)
         self.scorer = self.scorer.unfiltered
-
-
-class FlatTemplateProposer(TemplateProposer):
-    """Proposes all matches that pass coarse refinement, since flat parts may lie on each other."""
-
-    def passes(self) -> Iterator[Groups]:
-        matches = self.matches(occupied_by(self.search.found))
-        yield self.run_all([partial(self._all, *each) for each in matches.items()])
-
-    def _all(self, known: KnownClass, matches: Sequence[Placements]) -> list[Candidate]:
-        poses = self.poses_of(known, matches, FLAT_MATCHES)
-        refined = self.scorer.refine_coarsely(known, poses, FLAT_SCHEDULE)
-        return [Candidate(known, *each) for each in zip(*refined, strict=True)]
 
 
 def _by_spot(known: KnownClass, poses: Floats) -> Iterator[Floats]:

@@ -31,11 +31,12 @@ from statrec_ros.localization.depth_search import (
 )
 from statrec_ros.localization.edge_fit import occupied_by
 from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.flat_proposers import FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer
 from statrec_ros.localization.hypothesis import Candidate, Instance
 from statrec_ros.localization.reporting import metric_detection
 from statrec_ros.localization.search import Search
-from statrec_ros.localization.template_proposer import FlatTemplateProposer, TemplateProposer
+from statrec_ros.localization.template_proposer import TemplateProposer
 from statrec_ros.localization.tracking import Track
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
