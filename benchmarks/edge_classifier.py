@@ -22,7 +22,7 @@ from statrec_ros.arrays import Flags, Floats
 from statrec_ros.features import edge_classifier
 from statrec_ros.features.contours import trace_contours
 from statrec_ros.features.edge_classifier import MIN_ERROR, describe_pieces
-from statrec_ros.features.edges import find_edges
+from statrec_ros.features.edges import CLASSIFIED_HYSTERESIS, find_edges
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.bop import Scene
 from statrec_ros.tasks import limit_library_threads
@@ -93,7 +93,8 @@ def _variants(
 def _labeled(
     frame: Frame, truth: TrueEdges, ink: Flags, unknown: Flags, change: Augmenter
 ) -> tuple[Floats, Floats]:
-    edges, scale = find_edges(frame.image), frame.camera.width / truth.mask.shape[1]
+    edges = find_edges(frame.image, hysteresis=CLASSIFIED_HYSTERESIS)
+    scale = frame.camera.width / truth.mask.shape[1]
     pieces, inputs = describe_pieces(frame.image, edges, trace_contours(edges, frame.camera.width))
     points, normals = edges.points[pieces.middles], edges.normals[pieces.middles]
     shifts = _shifts(points, normals, scale * (truth.points + 0.5) - 0.5, truth.normals)

@@ -24,9 +24,10 @@ from statrec_ros.geometry.frames import Frame, View, mirrored
 from statrec_ros.geometry.poses import Pose, inverse, rigid, to_quaternion, transform
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model, save_model
-from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.recipes import RECIPES
 from statrec_ros.localization.search import Search
 from statrec_ros.model import PoseSpace
@@ -154,7 +155,7 @@ def _line(scorer: EdgeScorer, hypothesis: EdgeHypothesis) -> dict[str, Any]:
     return {
         "position": pose[:3, 3].tolist(),
         "orientation": to_quaternion(pose).tolist(),
-        "covariance": (covariance / scorer.variance_factor(hypothesis)).ravel().tolist(),
+        "covariance": (covariance / hypothesis.variance_factor).ravel().tolist(),
     }
 
 

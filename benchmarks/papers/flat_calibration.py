@@ -23,8 +23,9 @@ from statrec_ros.geometry.virtual_camera import (
     pose_from_similarity,
     weak_perspective_camera,
 )
-from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.flat_scorer import WEIGHTS, FlatScorer
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.hypothesis import MIN_REPORTED
 from statrec_ros.localization.recipes import RECIPES
 from statrec_ros.localization.search import Search

@@ -34,6 +34,7 @@ SOBEL_GAIN = 128  # what that filter gives for a gradient of one level a pixel
 MIN_GRADIENT = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
 NOISE_FACTOR = 5.0  # times the flat areas' gradient; noise alone exceeds it in few pixels
 HYSTERESIS_FACTOR = 1.8  # a contour needs one point this many times above the threshold
+CLASSIFIED_HYSTERESIS = 1.25  # likewise, if the edge classifier then tells it from noise
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
 FLAT_PITCH = 8  # px between the pixels at which that is measured
 BANDS = 12  # of rows, from which a whole frame's noise is estimated
@@ -134,7 +135,9 @@ class Edges(NamedTuple):
     pixels: Integers  # (N, 2) the pixel that each was found in
 
 
-def find_edges(image: Image, max_noise: float = math.inf) -> Edges:
+def find_edges(
+    image: Image, max_noise: float = math.inf, hysteresis: float = HYSTERESIS_FACTOR
+) -> Edges:
     """Return Canny's edges, with a threshold above the noise, from the strongest color channel.
 
     A busy window of a frame has no flat area to tell its noise, so the frame's is `max_noise`.
@@ -143,7 +146,7 @@ def find_edges(image: Image, max_noise: float = math.inf) -> Edges:
     noise = min(_noise_gradient(dx, dy, 0, FLAT_PITCH), max_noise)
     threshold = max(MIN_GRADIENT * SOBEL_GAIN, NOISE_FACTOR * noise)
     across, down = _strongest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
-    edgels = canny_pixels(across, down, threshold, HYSTERESIS_FACTOR * threshold, WIDTH_PROBE)
+    edgels = canny_pixels(across, down, threshold, hysteresis * threshold, WIDTH_PROBE)
     return _subpixel_edges(dx, dy, edgels, threshold)
 
 

@@ -8,7 +8,13 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.features.contours import Contours, find_corners, trace_contours
 from statrec_ros.features.edge_classifier import classify_edges
-from statrec_ros.features.edges import Edges, find_edges, lens_sharpness
+from statrec_ros.features.edges import (
+    CLASSIFIED_HYSTERESIS,
+    HYSTERESIS_FACTOR,
+    Edges,
+    find_edges,
+    lens_sharpness,
+)
 from statrec_ros.geometry.vectors import Triple
 from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import clamped_index, concatenate
@@ -72,7 +78,7 @@ def find_candidates(
 
     With `classify`, the edge classifier tells them from shading, and otherwise their sharpness.
     """
-    edges = find_edges(image, max_noise)
+    edges = find_edges(image, max_noise, CLASSIFIED_HYSTERESIS if classify else HYSTERESIS_FACTOR)
     contours = trace_contours(edges, image.shape[1])
     if classify:
         return _with_corners(contours, *classify_edges(image, edges, contours))
@@ -108,10 +114,14 @@ def _with_corners(contours: Contours, edges: Edges, salience: Floats) -> Feature
 
 
 def sort_into_grid(
-    candidates: FeatureCandidates, salience: Floats, shape: tuple[int, ...]
+    candidates: FeatureCandidates, shape: tuple[int, ...], affinities: Floats | None = None
 ) -> PointFeatures:
-    """Return the salient candidates, sorted into the grid over an image of this shape."""
-    features = _counting_sort(candidates, salience, -(-shape[0] // CELL), -(-shape[1] // CELL))
+    """Return the salient candidates, sorted into the grid over an image of this shape.
+
+    `affinities` (N,), from 0 to 1, say how likely the part is to have each, beside the clutter.
+    """
+    affinities = np.ones(len(candidates.salience)) if affinities is None else affinities
+    features = _counting_sort(candidates, affinities, -(-shape[0] // CELL), -(-shape[1] // CELL))
     around = cv2.GaussianBlur(_harmonic_histogram(features), (0, 0), CLUTTER_SIGMA / CLUTTER_CELL)
     _fill_clutter(features, around)
     return features
@@ -119,9 +129,10 @@ def sort_into_grid(
 
 @kernel
 def _counting_sort(
-    candidates: FeatureCandidates, salience: Floats, rows: int, columns: int
+    candidates: FeatureCandidates, affinities: Floats, rows: int, columns: int
 ) -> PointFeatures:
-    """Sort the salient candidates by cell (counting sort). The clutter is left to be filled in."""
+    """Sort the salient candidates by cell (counting sort). `clutter` takes their affinities."""
+    salience = candidates.salience
     cells, starts = np.empty(len(salience), np.int32), np.zeros(rows * (columns + 1) + 1, np.int32)
     for k in range(len(salience)):
         row = cell_index(candidates.points[k, 1], rows)
@@ -143,7 +154,7 @@ def _counting_sort(
                 candidates.spans[k] * salience[k],
                 candidates.magnitudes[k],
             )
-            segments[i] = candidates.segments[k]
+            numbers[2, i], segments[i] = affinities[k], candidates.segments[k]
     grid = starts[:-1].reshape(rows, columns + 1)
     return PointFeatures(points, normals, numbers[0], numbers[1], segments, numbers[2], grid)
 
@@ -172,18 +183,18 @@ def _harmonic_histogram(features: PointFeatures) -> Floats:
     for k in range(len(features.weights)):
         row, column, harmonics = _harmonics(features, k)
         for i in range(3):
-            mass[row, column, i] += features.weights[k] * harmonics[i]
+            mass[row, column, i] += features.weights[k] * features.clutter[k] * harmonics[i]
     return mass
 
 
 @kernel
 def _fill_clutter(features: PointFeatures, mass: Image) -> None:
-    """Fill in `clutter`: the local density of features with each one's direction."""
+    """Fill in `clutter`: the local density of features with each one's direction and affinity."""
     for k in range(len(features.weights)):
         row, column, harmonics = _harmonics(features, k)
         aligned = mass[row, column, 1] * harmonics[1] + mass[row, column, 2] * harmonics[2]
         density = (mass[row, column, 0] + ALIGNMENT * aligned) / CLUTTER_CELL**2
-        features.clutter[k] = max(density, MIN_CLUTTER)
+        features.clutter[k] = max(density, MIN_CLUTTER) / features.clutter[k]
 
 
 def side_pixels(

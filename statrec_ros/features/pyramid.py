@@ -1,7 +1,7 @@
 """An image pyramid of point features, computed on demand and optionally filtered by color."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -42,6 +42,7 @@ MIN_SIDE = 32  # px; a smaller level holds no part
 # The fraction of a part whose colors may be outliers. A search gains from dropping all that is in
 # doubt, while an exact fit needs the whole outline.
 STRICT_COLOR, LENIENT_COLOR = 0.2, 0.04
+MIN_AFFINITY = 0.15  # of an edge without the part's colors; a face may mirror the table
 BACK_PROJECTION_SIGMA = 0.8  # px; against the steps between color bins
 SAME_EDGE = 5.0  # px within which the color's border is an edge that the image has anyway
 
@@ -132,7 +133,7 @@ class PyramidLevel:
     @locked_cached_property
     def features(self) -> PointFeatures:
         """The corners, and the salient edge points."""
-        return sort_into_grid(self.candidates, self.candidates.salience, self.image.shape)
+        return sort_into_grid(self.candidates, self.image.shape)
 
     @locked_cached_property
     def scene(self) -> PackedFeatures:
@@ -165,11 +166,6 @@ class PyramidLevel:
             level = level.halved
         return level
 
-    def filtered(self, likelihoods: Floats) -> "ColorFilteredLevel":
-        """Return this level with the features that border on color bins of these likelihoods."""
-        plain = self.image, self.camera, self.downscale, self.raw_image, self.classify
-        return ColorFilteredLevel(*plain, self, likelihoods)
-
     @locked_cached_property
     def colors(self) -> Integers:
         """Each pixel's color bin."""
@@ -197,15 +193,28 @@ def filter_by_color(
     """
     if histogram is None or not has_color(level.raw_image):
         return level
-    return level.filtered(bin_likelihoods(histogram, level.frame_histogram, outlier_fraction))
+    return ColorLevel.on(level, bin_likelihoods(histogram, level.frame_histogram, outlier_fraction))
+
+
+def weigh_by_color(level: PyramidLevel, histogram: Floats | None) -> PyramidLevel:
+    """Return the level with all its features, of which those beside a part's colors are likelier."""
+    filtered = filter_by_color(level, histogram, LENIENT_COLOR)
+    return replace(filtered, keeps_all=True) if isinstance(filtered, ColorLevel) else level
 
 
 @dataclass(frozen=True, eq=False)
-class ColorFilteredLevel(PyramidLevel):
-    """A level whose features border on one part's colors. `base` is the same octave."""
+class ColorLevel(PyramidLevel):
+    """A level whose features are seen by one part's colors. `base` is the same octave."""
 
     base: PyramidLevel
     likelihoods: Floats  # (bins,)
+    keeps_all: bool  # whether the features that do not border on those colors stay
+
+    @classmethod
+    def on(cls, base: PyramidLevel, likelihoods: Floats, keeps_all: bool = False) -> "ColorLevel":
+        """Return an octave, as a part with colors of these likelihoods sees it."""
+        plain = base.image, base.camera, base.downscale, base.raw_image, base.classify
+        return cls(*plain, base, likelihoods, keeps_all)
 
     @locked_cached_property
     def features(self) -> PointFeatures:
@@ -215,16 +224,19 @@ class ColorFilteredLevel(PyramidLevel):
         """
         edges, (first, second) = self.base.candidates, self.likelihoods[self.base.side_colors]
         salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
-        found = sort_into_grid(edges, salience, self.image.shape)
-        border = self._color_edges(found, first_segment=len(salience))
-        return sort_into_grid(
-            edges.joined(border), np.concatenate([salience, border.salience]), self.image.shape
-        )
+        colored = edges._replace(salience=salience)
+        border = self._color_edges(sort_into_grid(colored, self.image.shape), len(salience))
+        colored = colored.joined(border)
+        if not self.keeps_all:
+            return sort_into_grid(colored, self.image.shape)
+        salience = np.maximum(colored.salience, np.r_[edges.salience, border.salience])
+        affinities = np.maximum(colored.salience / (salience + 1e-9), MIN_AFFINITY)
+        return sort_into_grid(colored._replace(salience=salience), self.image.shape, affinities)
 
     @locked_cached_property
     def halved(self) -> PyramidLevel:
-        """The next octave, filtered by the same colors."""
-        return self.base.halved.filtered(self.likelihoods)
+        """The next octave, seen by the same colors."""
+        return self.on(self.base.halved, self.likelihoods, self.keeps_all)
 
     @locked_cached_property
     def color_likelihood(self) -> Image:

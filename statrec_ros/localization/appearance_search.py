@@ -116,7 +116,14 @@ class AppearanceScorer(Scorer[AppearanceFit]):
         fit, temperature = AppearanceFit(density, match, margin, scale), RIVAL_SCALE * scale
         support = ratio + temperature * known.log_prior
         return Hypothesis(
-            known, proposer, pose, fit, margin / scale, support, 1.0, temperature, match
+            known,
+            proposer,
+            pose,
+            fit,
+            margin / scale,
+            support,
+            temperature=temperature,
+            start=match,
         )
 
     def verify(

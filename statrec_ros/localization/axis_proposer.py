@@ -9,9 +9,10 @@ from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import occupied_by
-from statrec_ros.localization.edge_scorer import EdgeScorer, free_features
+from statrec_ros.localization.edge_proposer import EdgeProposer, Unfiltered, free_features
+from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.hypothesis import Candidate
-from statrec_ros.localization.search import Groups, Proposer, Search
+from statrec_ros.localization.search import Groups, Search
 from statrec_ros.point_mixture import axis_search
 from statrec_ros.point_mixture.axis_search import recombine
 from statrec_ros.point_mixture.coarse_refinement import AXIS_SCHEDULE
@@ -37,7 +38,7 @@ class _Job(NamedTuple):
     scores: axis_search.AxisScores
 
 
-class AxisProposer(Proposer[EdgeScorer]):
+class AxisProposer(EdgeProposer):
     """Searches the longest regions of connected edges that the found parts leave unexplained."""
 
     name = "axes"
@@ -55,7 +56,7 @@ class AxisProposer(Proposer[EdgeScorer]):
 
         A region that comes up again is halved.
         """
-        by_level = self.scorer.edges.classes_by_level
+        by_level = self.classes_by_octave
         tasks: list[Callable[[], Any]] = [
             partial(self._regions, level, occupied, count) for level in by_level
         ]
@@ -96,12 +97,8 @@ class AxisProposer(Proposer[EdgeScorer]):
         known, region, scores = job
         templates, count = known.aspects.view_templates, round(known.by_crispness(POSES))
         poses = recombine(scores, known.profiles, templates, region, known.distances, count)
-        return self.scorer.prune(known, poses, AXIS_SCHEDULE)
+        return self.scorer.prune(known, poses, AXIS_SCHEDULE, self.levels[known])
 
 
-class UnfilteredAxisProposer(AxisProposer):
-    """Searches all the edges again, for the classes that were searched for by their colors."""
-
-    def __init__(self, search: Search[EdgeScorer]) -> None:
-        super().__init__(search)
-        self.scorer = self.scorer.unfiltered
+class UnfilteredAxisProposer(Unfiltered, AxisProposer):
+    """The per-axis search, without the color filter."""

@@ -1,32 +1,22 @@
-"""A class as the localizer holds it, and a frame as it is searched: both with derived tables."""
+"""A class as the localizer holds it, with the tables that it derives from the model."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-import cv2
 import numpy as np
 import scipy
 
-from statrec_ros.appearance.observation import Observation, StaticBackground
 from statrec_ros.arrays import Floats
 from statrec_ros.features.pyramid import (
     CHROMA_STEP,
     HISTOGRAM_SHAPE,
-    LENIENT_COLOR,
-    STRICT_COLOR,
     PyramidLevel,
-    filter_by_color,
 )
-from statrec_ros.features.range_image import RangeImage
-from statrec_ros.geometry.camera import Camera, Window
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
-from statrec_ros.geometry.frames import Frame, depth_misfit
 from statrec_ros.geometry.part import Part, facing_equivalent, nearest_equivalent
 from statrec_ros.geometry.poses import Pose, angle_between
 from statrec_ros.geometry.vectors import unit_vectors
-from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.model import Model
 from statrec_ros.point_mixture.aspects import SEARCH_DIAMETER, Aspects, build_aspects
 from statrec_ros.point_mixture.axis_search import ProfileTable, profile_table
@@ -36,7 +26,6 @@ from statrec_ros.point_mixture.pose_assignment import PackedBox, PackedMixture
 from statrec_ros.point_mixture.range_mixture import RangeTable, range_table
 from statrec_ros.point_mixture.states import States
 from statrec_ros.point_mixture.template_search import GridTemplates, build_templates, scale_levels
-from statrec_ros.tasks import locked_cached_property
 
 # Pairs are for a smooth part that was taught in clutter, and for a machined one.
 REPEATABILITY = (0.4, 0.75)
@@ -158,6 +147,10 @@ class KnownClass:
         """The geometric mean of the searched distances."""
         return math.sqrt(self.distances[0] * self.distances[1])
 
+    def search_octave(self, level: PyramidLevel) -> PyramidLevel:
+        """Return the octave of a level in which the class is searched for."""
+        return level.at_most(SEARCH_DIAMETER * self.usual_distance / self.part.diameter)
+
     def rival_poses(self, pose: Pose) -> Floats:
         """Return the poses (N, 4, 4) that differ by a near-symmetry, and show a taught side."""
         part, taught = self.part, self.model.octaves[0].directions
@@ -181,99 +174,3 @@ class KnownClass:
     def by_crispness(self, values: tuple[float, float]) -> float:
         """Return this class's value of something, given a soft part's and a crisp part's."""
         return values[0] + self.crispness * (values[1] - values[0])
-
-
-@dataclass(frozen=True, eq=False)
-class FrameFeatures:
-    """What all pose spaces share of one frame. Each feature is computed when it is first needed.
-
-    Without a `depth_scale`, the frame's depth is not used.
-    """
-
-    frame: Frame
-    background: StaticBackground | None = None
-    depth_scale: DepthScale | None = None
-
-    @locked_cached_property
-    def observation(self) -> Observation:
-        """The wavelet features of the image as it was given."""
-        return Observation(self.frame.image, self.background)
-
-    @locked_cached_property
-    def ranges(self) -> RangeImage | None:
-        """The range image, if the frame has depth that fits its image."""
-        frame = self.frame
-        if frame.depth is None or self.depth_scale is None or depth_misfit(frame):
-            return None
-        return RangeImage.of(frame.depth, frame.camera)
-
-
-@dataclass(frozen=True, eq=False)
-class EdgeFeatures:
-    """A rectified frame's edges, as each class sees them.
-
-    `levels` holds the undistorted image
-    as each class is searched for in it, and `fitting_levels` as its poses are fitted. The two
-    differ only in how strictly they go by color. Flat parts are taught in gray, and so are searched
-    in it.
-    """
-
-    full: PyramidLevel
-    shared: FrameFeatures
-    levels: dict[KnownClass, PyramidLevel]
-    fitting_levels: dict[KnownClass, PyramidLevel]
-
-    @classmethod
-    def of(
-        cls, frame: Frame, classes: Sequence[KnownClass], shared: FrameFeatures, window: Window
-    ) -> "EdgeFeatures":
-        """Return the edges of a frame's window, filtered by each class's colors."""
-        image, is_posed = frame.image, classes[0].model.is_posed
-        if image.ndim == 3 and not is_posed:
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        full = PyramidLevel.of(image, frame.camera, window, classify=is_posed)
-        strict, lenient = (
-            {known: filter_by_color(full, known.model.palette, atypical) for known in classes}
-            for atypical in (STRICT_COLOR, LENIENT_COLOR)
-        )
-        return cls(full, shared, strict, lenient)
-
-    def unfiltered(self) -> "EdgeFeatures":
-        """Return all the edges, for the classes whose colors leave some of them out."""
-        levels = {known: self.full for known in self.levels if self.levels[known] is not self.full}
-        return EdgeFeatures(self.full, self.shared, levels, levels)
-
-    @property
-    def camera(self) -> Camera:
-        """The pinhole of the undistorted image, or of its window."""
-        return self.full.camera
-
-    def search_level(self, known: KnownClass) -> PyramidLevel:
-        """Return the octave in which a class is searched for."""
-        focal = SEARCH_DIAMETER * known.usual_distance / known.part.diameter
-        return self.levels[known].at_most(focal)
-
-    @locked_cached_property
-    def classes_by_level(self) -> dict[PyramidLevel, list[KnownClass]]:
-        """The classes that are searched for in each octave."""
-        classes: dict[PyramidLevel, list[KnownClass]] = {}
-        for known in self.levels:
-            classes.setdefault(self.search_level(known), []).append(known)
-        return classes
-
-    @locked_cached_property
-    def observation(self) -> Observation:
-        """The wavelet features of the undistorted image, or of its window."""
-        lens, background = self.shared.frame.camera, self.shared.background
-        if self.camera == lens.pinhole and not (lens.fisheye or any(lens.distortion)):
-            return self.shared.observation
-        return Observation(self.full.image, background and _undistorted(background, lens))
-
-
-@lru_cache(maxsize=2)
-def _undistorted(background: StaticBackground, camera: Camera) -> StaticBackground:
-    """A background is learned from images as the camera gives them."""
-    if background.mean.shape[:2] != (camera.height, camera.width):
-        return background
-    mean, sigma = (np.atleast_3d(camera.undistort(v)) for v in (background.mean, background.sigma))
-    return StaticBackground(mean, np.maximum(sigma, background.sigma.min(axis=(0, 1))))

@@ -64,6 +64,8 @@ class EdgeFit:
 
     def color_penalty(self, known: KnownClass) -> float:
         """Return the nats against a part whose inside has to be tinted to match its colors."""
+        if not self.level.color_likelihood.size:
+            return 0.0
         pixels = cell_centers(self.evidence.silhouette) / self.level.downscale
         x, y = pixels.clip(0, np.array(self.level.image.shape[1::-1]) - 1).astype(int).T
         gap = np.median(known.chroma_gaps[color_bins(self.level.image[None, y, x])])

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from statrec_ros.appearance.posed import log_ratio as appearance_log_ratio
-from statrec_ros.arrays import Flags, Floats, Image
-from statrec_ros.features.pyramid import PyramidLevel
+from statrec_ros.arrays import Floats, Image
+from statrec_ros.features.pyramid import NO_COLORS, PyramidLevel
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.part import same_pose
 from statrec_ros.geometry.poses import Pose, PoseEstimate, rigid
@@ -17,7 +17,7 @@ from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE, Silhouette, uncove
 from statrec_ros.geometry.vectors import dot, subtract, transform_point
 from statrec_ros.jit.decorators import inline_kernel
 from statrec_ros.jit.fast_math import logistic
-from statrec_ros.localization.classes import EdgeFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.covariance import pose_covariance, spread_covariance
 from statrec_ros.localization.depth_refinement import refine_with_depth
 from statrec_ros.localization.edge_fit import (
@@ -27,6 +27,7 @@ from statrec_ros.localization.edge_fit import (
     occupied_by,
     share_edges,
 )
+from statrec_ros.localization.frame_features import EdgeFeatures
 from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,
@@ -62,34 +63,49 @@ class EdgeScorer(Scorer[EdgeFit]):
     """Fits a pose by EM on the edges, and asks the appearance density where they leave doubt."""
 
     explains_edges = True
-    by_color = True  # whether each class sees only the edges that border on its colors
 
     @locked_cached_property
     def edges(self) -> EdgeFeatures:
         """The features of the rectified frame."""
         return EdgeFeatures.of(self.frame, self.classes, self.features, self.window)
 
-    @locked_cached_property
-    def unfiltered(self) -> "EdgeScorer":
-        """A scorer on all the edges, for the classes whose colors leave some of them out.
+    def refine_coarsely(
+        self,
+        known: KnownClass,
+        poses: Floats,
+        schedule: Schedule,
+        level: PyramidLevel | None = None,
+    ) -> RankedPoses:
+        """Return the poses (N, 4, 4) that survive the schedule's stages, best first.
 
-        Metal takes its table's color, and a lamp tints any part, so color is only evidence.
+        They are refined on the edges that they are fitted to, or on a proposer's `level`.
         """
-        edges = self.edges.unfiltered()
-        scorer = EdgeScorer(self.frame, self.features, list(edges.levels), self.run_all)
-        vars(scorer).update(edges=edges, by_color=False)
-        return scorer
-
-    def refine_coarsely(self, known: KnownClass, poses: Floats, schedule: Schedule) -> RankedPoses:
-        """Return the poses (N, 4, 4) that survive the schedule's stages, best first."""
         if not len(poses):
             return RankedPoses(poses, np.empty(0))
-        level, templates = self.edges.search_level(known), known.aspects.view_templates
-        return refine_and_prune(level, templates, poses, schedule, known.thresholds)
+        octave = known.search_octave(level or self.edges.weighted[known])
+        colors, templates = (
+            octave.color_likelihood if level else NO_COLORS,
+            known.aspects.view_templates,
+        )
+        return refine_and_prune(
+            octave.nearest,
+            colors,
+            octave.camera.intrinsics,
+            templates,
+            poses,
+            schedule,
+            known.thresholds,
+        )
 
-    def prune(self, known: KnownClass, poses: Floats, schedule: Schedule) -> list[Candidate]:
+    def prune(
+        self,
+        known: KnownClass,
+        poses: Floats,
+        schedule: Schedule,
+        level: PyramidLevel | None = None,
+    ) -> list[Candidate]:
         """Refine poses (N, 4, 4) coarsely, and return those that are worth a fit, best first."""
-        poses, scores = self.refine_coarsely(known, poses, schedule)
+        poses, scores = self.refine_coarsely(known, poses, schedule, level)
         return [
             Candidate(known, poses[index], score)
             for index, score in enumerate(scores.tolist())
@@ -100,7 +116,7 @@ class EdgeScorer(Scorer[EdgeFit]):
         self, known: KnownClass, start: Pose, proposer: str, occupied: Silhouette = EMPTY_SILHOUETTE
     ) -> EdgeHypothesis:
         """Refine a pose, and score its edges beside what other parts have `occupied`."""
-        level, mixture = select_octaves(self.edges.fitting_levels[known], known.octaves, start)
+        level, mixture = select_octaves(self.edges.weighted[known], known.octaves, start)
         shape, pose = level.image.shape[:2], start.copy()
         around = Surroundings(
             EMPTY_SILHOUETTE, occupied, level.color_likelihood, float(level.downscale), shape
@@ -115,12 +131,10 @@ class EdgeScorer(Scorer[EdgeFit]):
 
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""
-        present, genuine, _ = judge(fit.inputs(known))
-        prior = known.log_prior - (0.0 if self.by_color else fit.color_penalty(known))
+        present, genuine, log_variance = judge(fit.inputs(known))
+        prior, factor = known.log_prior - fit.color_penalty(known), math.exp(max(log_variance, 0))
         odds, support = present + prior, fit.support + prior
-        return Hypothesis(
-            known, proposer, fit.pose, fit, odds, support, logistic(genuine), start=self.by_color
-        )
+        return Hypothesis(known, proposer, fit.pose, fit, odds, support, logistic(genuine), factor)
 
     def verify(
         self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SearchState
@@ -131,9 +145,8 @@ class EdgeScorer(Scorer[EdgeFit]):
         )
 
     def follow(self, prediction: Candidate) -> list[EdgeHypothesis]:
-        scorer = self if prediction.start or not self.unfiltered.classes else self.unfiltered
-        starts = scorer.prune(prediction.known, prediction.pose[None], TRACK_SCHEDULE)[:1]
-        return self._with_appearance([scorer.fit(c.known, c.pose, "tracking") for c in starts])
+        starts = self.prune(prediction.known, prediction.pose[None], TRACK_SCHEDULE)[:1]
+        return self._with_appearance([self.fit(c.known, c.pose, "tracking") for c in starts])
 
     def alternatives(
         self, best: EdgeHypothesis, known: KnownClass, standing: Sequence[EdgeHypothesis]
@@ -173,13 +186,9 @@ class EdgeScorer(Scorer[EdgeFit]):
         known, fit = duplicates[0].known, duplicates[0].fit
         measures = fit.information, fit.evidence.statistics.residual, fit.level.camera.fx
         covariance = pose_covariance(
-            known, fit.pose, *measures, pose, self.variance_factor(duplicates[0])
+            known, fit.pose, *measures, pose, duplicates[0].variance_factor
         )
         return PoseEstimate(pose, covariance + spread_covariance(duplicates, pose))
-
-    def variance_factor(self, hypothesis: EdgeHypothesis) -> float:
-        """Return by how much the errors of such fits exceed their covariance, if they do."""
-        return math.exp(max(judge(hypothesis.fit.inputs(hypothesis.known)).log_variance, 0.0))
 
     def with_depth(self, estimate: PoseEstimate, hypothesis: EdgeHypothesis) -> Refined:
         ranges, scale = self.features.ranges, self.features.depth_scale
@@ -252,11 +261,6 @@ class EdgeScorer(Scorer[EdgeFit]):
 def _has_appearance(hypothesis: EdgeHypothesis) -> bool:
     """Near the direction from straight below, the density's views have no common roll."""
     return bool(hypothesis.known.part.direction_to_camera(hypothesis.pose)[2] > LOWEST_APPEARANCE)
-
-
-def free_features(level: PyramidLevel, occupied: Silhouette) -> Flags:
-    """Return which of the level's features lie outside of what is occupied."""
-    return uncovered(occupied, level.features.points, float(level.downscale))
 
 
 def free_poses(known: KnownClass, camera: Camera, poses: Floats, occupied: Silhouette) -> Floats:

@@ -90,9 +90,6 @@ class FlatScorer(EdgeScorer):
         prior = known.log_prior
         return Hypothesis(known, proposer, fit.pose, fit, odds + prior, support + prior, genuine)
 
-    def variance_factor(self, hypothesis: EdgeHypothesis) -> float:
-        return 1.0
-
     @staticmethod
     def terms(known: KnownClass, fit: EdgeFit) -> tuple[float, ...]:
         """Return what `WEIGHTS` multiply. For as many lines, a part has less coverage."""

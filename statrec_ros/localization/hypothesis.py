@@ -14,8 +14,9 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import same_pose
 from statrec_ros.geometry.poses import Pose, PoseEstimate
 from statrec_ros.jit.fast_math import logistic
-from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import DepthUse, ImagePose
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.tasks import RunAll
 
 F = TypeVar("F")
@@ -46,6 +47,7 @@ class Hypothesis(Generic[F]):
     log_odds: float  # that the part or a lookalike is there, against clutter
     support: float  # the log posterior against rivals for the same features, up to a constant
     genuine: float = 1.0  # the probability that it is not an untaught lookalike
+    variance_factor: float = 1.0  # by which the errors of such fits exceed their covariance
     temperature: float = 1.0  # of support, over which the odds against a rival grow by e
     start: Any = None  # for the next frame's candidate
 
@@ -149,10 +151,6 @@ class Scorer(ABC, Generic[F]):
     def estimate(self, duplicates: Sequence[Hypothesis[F]], pose: Pose) -> PoseEstimate:
         """Return the first one's covariance at its pose or a symmetric equal, in a metric space."""
         raise NotImplementedError
-
-    def variance_factor(self, hypothesis: Hypothesis[F]) -> float:
-        """Return by how much `estimate` has widened the covariance for a fit like this one."""
-        return 1.0
 
     def with_depth(self, estimate: PoseEstimate, hypothesis: Hypothesis[F]) -> Refined:
         """Return the estimate after the frame's depth has had its say."""

@@ -10,10 +10,10 @@ import numpy as np
 from statrec_ros.appearance.observation import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
-from statrec_ros.localization.classes import FrameFeatures
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.detection import Detection, Result
 from statrec_ros.localization.distance_monitor import DistanceMonitor
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.pipeline import Pipeline, PipelineResult, decide_among
 from statrec_ros.localization.recipes import WITHOUT_PLANE, Recipe, recipe_for
 from statrec_ros.localization.search import MAX_INSTANCES

@@ -14,10 +14,11 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import WHOLE_IMAGE
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.jit.fast_math import logistic
-from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.detection import Detection, Reason, Rival
 from statrec_ros.localization.edge_fit import share_edges
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.hypothesis import Hypothesis, Instance, Scorer
 from statrec_ros.localization.recipes import Recipe
 from statrec_ros.localization.reporting import MIN_RIVAL_SCORE, image_detection, metric_detection

@@ -109,7 +109,7 @@ def metric_detection(
         depth_scale=refined.scale,
         resting=resting,
         views=views,
-        unfused=view.unfused(refined.estimate, best.known, scorer.variance_factor(best)),
+        unfused=view.unfused(refined.estimate, best.known, best.variance_factor),
         shift=track.shift,
     )
 

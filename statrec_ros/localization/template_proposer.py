@@ -12,9 +12,10 @@ from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.jit.fast_math import argsort_descending
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import occupied_by
-from statrec_ros.localization.edge_scorer import SAME_SPOT, EdgeScorer, free_features, free_poses
+from statrec_ros.localization.edge_proposer import EdgeProposer, Unfiltered, free_features
+from statrec_ros.localization.edge_scorer import SAME_SPOT, free_poses
 from statrec_ros.localization.hypothesis import Candidate
-from statrec_ros.localization.search import Groups, Proposer, Search
+from statrec_ros.localization.search import Groups
 from statrec_ros.point_mixture.aspects import Placements, placement_poses
 from statrec_ros.point_mixture.coarse_refinement import PREFILTER_SCHEDULE, TEMPLATE_SCHEDULE
 from statrec_ros.point_mixture.regions import MIN_EDGE_LENGTH
@@ -37,7 +38,7 @@ MATCHES = (1200, 400)  # over all scales
 POSES = (48, 24)  # of those, for each spot
 
 
-class TemplateProposer(Proposer[EdgeScorer]):
+class TemplateProposer(EdgeProposer):
     """Matches once a round. Each pass refines the best matches that no reported part covers."""
 
     name = "joint"
@@ -63,7 +64,7 @@ class TemplateProposer(Proposer[EdgeScorer]):
     def matches(self, occupied: Silhouette) -> dict[KnownClass, list[Placements]]:
         """Return each class's best matches at each scale, among the edges that are free."""
         tasks = []
-        for level, classes in self.scorer.edges.classes_by_level.items():
+        for level, classes in self.classes_by_octave.items():
             free = free_features(level, occupied)
             if level.features.weights @ free > MIN_EDGE_LENGTH:
                 edgels = extract_edgels(level.features, free, level.camera.intrinsics)
@@ -92,20 +93,18 @@ class TemplateProposer(Proposer[EdgeScorer]):
         count = round(known.by_crispness(MATCHES))
         poses = self.poses_of(known, matches, count * (1 + len(occupied.rows)))
         poses = free_poses(known, self.scorer.edges.camera, poses, occupied)[:count]
-        return self.scorer.refine_coarsely(known, poses, PREFILTER_SCHEDULE).poses
+        return self.scorer.refine_coarsely(
+            known, poses, PREFILTER_SCHEDULE, self.levels[known]
+        ).poses
 
     def _pruned(self, known: KnownClass, ranked: Floats) -> list[Candidate]:
         return self.scorer.prune(
-            known, ranked[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE
+            known, ranked[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE, self.levels[known]
         )
 
 
-class UnfilteredTemplateProposer(TemplateProposer):
-    """Searches all the edges again, for the classes that were searched for by their colors."""
-
-    def __init__(self, search: Search[EdgeScorer]) -> None:
-        super().__init__(search)
-        self.scorer = self.scorer.unfiltered
+class UnfilteredTemplateProposer(Unfiltered, TemplateProposer):
+    """The template search, without the color filter."""
 
 
 def _by_spot(known: KnownClass, poses: Floats) -> Iterator[Floats]:

@@ -21,7 +21,7 @@ from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE
 from statrec_ros.geometry.vectors import rotation_to_z
 from statrec_ros.geometry.virtual_camera import similarity_from_pose
 from statrec_ros.localization.axis_proposer import MAX_REGIONS, AxisProposer
-from statrec_ros.localization.classes import FrameFeatures, KnownClass
+from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.depth_search import (
     DepthProposer,
@@ -33,6 +33,7 @@ from statrec_ros.localization.edge_fit import occupied_by
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.flat_proposers import FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer
+from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.hypothesis import Candidate, Instance
 from statrec_ros.localization.reporting import metric_detection
 from statrec_ros.localization.search import Search

@@ -49,7 +49,7 @@ class LastResortProposer(WaveletProposer):
     """
 
     def classes(self) -> Sequence[KnownClass]:
-        levels = self.scorer.edges.levels
+        levels = self.scorer.edges.filtered
         subtle = [
             k for k in self.search.unexplained if k.is_soft and not levels[k].color_likelihood.size
         ]

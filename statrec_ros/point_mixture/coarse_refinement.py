@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.features.lookup import NearestEdgeTable, nearest_edge
-from statrec_ros.features.pyramid import PyramidLevel, color_likelihood_at
+from statrec_ros.features.pyramid import color_likelihood_at
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.part import direction_to_camera, same_orientation, same_position
 from statrec_ros.geometry.vectors import (
@@ -186,30 +186,12 @@ class PruningThresholds(NamedTuple):
     coverage: float
 
 
-def refine_and_prune(
-    level: PyramidLevel,
-    templates: ViewTemplates,
-    poses: Floats,
-    schedule: Schedule,
-    thresholds: PruningThresholds,
-) -> RankedPoses:
-    """Refine poses (N, 4, 4) in the stages of `schedule`, and keep only the best after each."""
-    return _refine_and_prune(
-        level.nearest,
-        level.color_likelihood,
-        level.camera.intrinsics,
-        templates,
-        poses,
-        schedule,
-        thresholds,
-    )
-
-
 @kernel
-def _refine_and_prune(
+def refine_and_prune(
     table: NearestEdgeTable, color_map: Image, camera: Intrinsics, templates: ViewTemplates,
     poses: Floats, schedule: Schedule, thresholds: PruningThresholds,
 ) -> RankedPoses:  # fmt: skip
+    """Refine poses (N, 4, 4) in the stages of `schedule`, and keep only the best after each."""
     ranked = RankedPoses(poses, np.zeros(len(poses)))
     for stage in schedule:
         poses = _with_perturbations(ranked.poses, stage.perturbations, templates.box)

@@ -41,7 +41,7 @@ def corners(seed, noise):
         np.ones(COUNT),
     )
     candidates = FeatureCandidates(points, 0 * points, ones, ones, np.zeros(COUNT, np.int32), ones)
-    scene = pack_features(sort_into_grid(candidates, ones, (480, 640)), CAMERA)
+    scene = pack_features(sort_into_grid(candidates, (480, 640)), CAMERA)
     visible = select_states(mixture, ones, 0.0)
     return scene, visible, empty_assignment(scene, visible)
 

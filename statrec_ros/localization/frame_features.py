@@ -1,0 +1,92 @@
+"""A frame as it is searched. Each of its features is computed when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from statrec_ros.appearance.observation import Observation, StaticBackground
+from statrec_ros.features.pyramid import STRICT_COLOR, PyramidLevel, filter_by_color, weigh_by_color
+from statrec_ros.features.range_image import RangeImage
+from statrec_ros.geometry.camera import Camera, Window
+from statrec_ros.geometry.frames import Frame, depth_misfit
+from statrec_ros.localization.classes import KnownClass
+from statrec_ros.localization.depth_scale import DepthScale
+from statrec_ros.tasks import locked_cached_property
+
+Levels = dict[KnownClass, PyramidLevel]
+
+
+@dataclass(frozen=True, eq=False)
+class FrameFeatures:
+    """What all pose spaces share of one frame. Without a `depth_scale`, its depth is not used."""
+
+    frame: Frame
+    background: StaticBackground | None = None
+    depth_scale: DepthScale | None = None
+
+    @locked_cached_property
+    def observation(self) -> Observation:
+        """The wavelet features of the image as it was given."""
+        return Observation(self.frame.image, self.background)
+
+    @locked_cached_property
+    def ranges(self) -> RangeImage | None:
+        """The range image, if the frame has depth that fits its image."""
+        frame = self.frame
+        if frame.depth is None or self.depth_scale is None or depth_misfit(frame):
+            return None
+        return RangeImage.of(frame.depth, frame.camera)
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeFeatures:
+    """A rectified frame's edges, as each class sees them.
+
+    A search gains from dropping all edges that do not border on the class's colors. A fit needs
+    the whole outline, so there the colors only weigh the edges. Flat parts are taught in gray, and
+    so are searched in it.
+    """
+
+    full: PyramidLevel
+    shared: FrameFeatures
+    filtered: Levels
+    weighted: Levels
+
+    @classmethod
+    def of(
+        cls, frame: Frame, classes: Sequence[KnownClass], shared: FrameFeatures, window: Window
+    ) -> "EdgeFeatures":
+        """Return the edges of a frame's window."""
+        image, is_posed = frame.image, classes[0].model.is_posed
+        if image.ndim == 3 and not is_posed:
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        full = PyramidLevel.of(image, frame.camera, window, classify=is_posed)
+        filtered = {k: filter_by_color(full, k.model.palette, STRICT_COLOR) for k in classes}
+        return cls(
+            full, shared, filtered, {k: weigh_by_color(full, k.model.palette) for k in classes}
+        )
+
+    @property
+    def camera(self) -> Camera:
+        """The pinhole of the undistorted image, or of its window."""
+        return self.full.camera
+
+    @locked_cached_property
+    def observation(self) -> Observation:
+        """The wavelet features of the undistorted image, or of its window."""
+        lens, background = self.shared.frame.camera, self.shared.background
+        if self.camera == lens.pinhole and not (lens.fisheye or any(lens.distortion)):
+            return self.shared.observation
+        return Observation(self.full.image, background and _undistorted(background, lens))
+
+
+@lru_cache(maxsize=2)
+def _undistorted(background: StaticBackground, camera: Camera) -> StaticBackground:
+    """A background is learned from images as the camera gives them."""
+    if background.mean.shape[:2] != (camera.height, camera.width):
+        return background
+    mean, sigma = (np.atleast_3d(camera.undistort(v)) for v in (background.mean, background.sigma))
+    return StaticBackground(mean, np.maximum(sigma, background.sigma.min(axis=(0, 1))))
