@@ -7,7 +7,6 @@ Smooth toys in real clutter come from teaching scenes, with models that have not
 
 import json
 import runpy
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from benchmarks.augmentation import Augmenter
 from benchmarks.data import part_of, trained
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Floats, Image
@@ -72,7 +72,7 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
     if not (file := out / f"{name}.statrec").exists():
         save_model(trained([v for v in views if v not in held_out], part_of(name, described)), file)
     known = RECIPE.space.prepare(load_model(file), LocalizerSettings(), 0.0)
-    change = _Augmenter(sorted((data / "backgrounds").glob("*.jpg")), name)
+    change = Augmenter(data, name)
     cases = _cell_cases(folder, known, change) if is_cell else _view_cases(held_out, known, change)
     return _samples(known, described, cases, data)
 
@@ -165,47 +165,7 @@ def _inputs(scorer: EdgeScorer, best: EdgeHypothesis) -> Floats:
     return np.array([replace(best.fit, appearance=ratio).inputs(best.known) for ratio in ratios])
 
 
-class _Augmenter:
-    """Random changes to frames, the same for each run on a part."""
-
-    def __init__(self, photographs: list[Path], name: str) -> None:
-        self._photographs, self._rng = photographs, np.random.default_rng(zlib.crc32(name.encode()))
-
-    def covered(self, frame: Frame, mask: Floats) -> Frame:
-        """Return the frame with a photograph wherever the mask is 1."""
-        image = cv2.imread(str(self._photographs[self._rng.integers(len(self._photographs))]))
-        image = cv2.resize(cv2.flip(image, int(self._rng.integers(-1, 2))), mask.shape[::-1])
-        share = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.7)
-        if frame.image.ndim == 2:
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        return replace(frame, image=cv2.blendLinear(image, frame.image, share, 1 - share))
-
-    def occluded(self, frame: Frame, truth: Truth, diameter: float) -> Frame:
-        """Return the frame with a piece of a photograph beside each part, or on some of it."""
-        mask, rng = np.zeros(frame.image.shape[:2], np.uint8), self._rng
-        for pixel, each in zip(_pixels(frame, truth), truth, strict=True):
-            angle, size = rng.uniform(0, 7), frame.camera.fx * diameter / each["cam_t_m2c"][2]
-            middle = pixel + size * rng.uniform(0.3, 0.7) * np.array([np.cos(angle), np.sin(angle)])
-            corners = middle + size * rng.uniform(-0.45, 0.45, (7, 2))
-            cv2.fillConvexPoly(mask, cv2.convexHull(corners.astype(np.int32)), (1,))
-        return self.covered(frame, mask)
-
-    def degraded(self, frame: Frame) -> Frame:
-        """Return the frame smaller, blurred, noisy and perhaps gray, with another exposure."""
-        rng, camera = self._rng, frame.camera
-        scale = int(rng.integers(8, 17)) / 16
-        image = cv2.resize(frame.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        blurred = cv2.GaussianBlur(image.astype(np.float32), (0, 0), rng.uniform(0.3, 1.0))
-        noisy = rng.uniform(0.6, 1.6) * blurred + rng.normal(0, rng.uniform(0, 3), image.shape)
-        image = noisy.clip(0, 255).astype(np.uint8)
-        if image.ndim == 3 and rng.random() < 0.3:
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        cx, cy = (scale * (c + 0.5) - 0.5 for c in (camera.cx, camera.cy))
-        camera = replace(camera, width=image.shape[1], height=len(image), cx=cx, cy=cy)
-        return Frame(image, replace(camera, fx=scale * camera.fx, fy=scale * camera.fy))
-
-
-def _cell_cases(cells: Path, known: KnownClass, change: _Augmenter) -> Iterator[Case]:
+def _cell_cases(cells: Path, known: KnownClass, change: Augmenter) -> Iterator[Case]:
     name = known.model.name
     diameter = json.loads((cells / "objects.json").read_text())[name]["diameter_mm"]
     for scene, step in SCENES.items():
@@ -215,7 +175,11 @@ def _cell_cases(cells: Path, known: KnownClass, change: _Augmenter) -> Iterator[
             truth = [each | {"visib_fract": 1} for each in truths[str(int(frame.name))]]
             yield "dropped" if scene == "dropped" else "plain", frame, truth
             if scene in ("loose", "mixed") and int(frame.name) % 3:
-                yield "plain", change.degraded(change.occluded(frame, truth, diameter)), truth
+                yield (
+                    "plain",
+                    change.degraded(change.occluded(frame, _centers(truth), diameter)),
+                    truth,
+                )
             if scene == "loose" and int(frame.name) < 2:
                 yield "drilled", _drilled(frame, truth), truth
                 yield "blanked", _blanked(frame, truth, known), []
@@ -225,14 +189,14 @@ def _cell_cases(cells: Path, known: KnownClass, change: _Augmenter) -> Iterator[
         yield "plain", change.degraded(change.covered(frame, np.ones(frame.image.shape[:2]))), []
 
 
-def _view_cases(views: list[View], known: KnownClass, change: _Augmenter) -> Iterator[Case]:
+def _view_cases(views: list[View], known: KnownClass, change: Augmenter) -> Iterator[Case]:
     """Each view as it is, partly covered, and cut out along its hull on a photograph."""
     for view in views:
         frame, pose = Frame(view.image, view.camera), view.camera_from_object
         truth = _truth(pose)
         outside = 1 - _hull_mask(frame, truth, known)
         yield "plain", frame, truth
-        yield "plain", change.occluded(frame, truth, 800 * known.part.diameter), truth
+        yield "plain", change.occluded(frame, _centers(truth), 0.8 * known.part.diameter), truth
         yield "plain", change.degraded(change.covered(frame, outside)), truth
         yield "blanked", _blanked(frame, truth, known), []
 
@@ -255,8 +219,8 @@ def _blanked(frame: Frame, truth: Truth, known: KnownClass) -> Frame:
     return replace(frame, image=cv2.blendLinear(plain, frame.image, share, 1 - share))
 
 
-def _pixels(frame: Frame, truth: Truth) -> Floats:
-    return frame.camera.project(np.array([each["cam_t_m2c"] for each in truth]))
+def _centers(truth: Truth) -> Floats:
+    return np.array([each["cam_t_m2c"] for each in truth]) / 1000
 
 
 def _drilled(frame: Frame, truth: Truth) -> Frame:
@@ -267,7 +231,7 @@ def _drilled(frame: Frame, truth: Truth) -> Frame:
     )
     table = np.abs(image - np.median(image, axis=(0, 1))).max(axis=2) < 25
     rows, columns = np.indices(gray.shape)
-    for x, y in _pixels(frame, truth):
+    for x, y in frame.camera.project(_centers(truth)):
         costs = busy / (gray + 1.0) + table + (np.hypot(columns - x, rows - y) / 40) ** 4
         row, column = np.unravel_index(costs.argmin(), gray.shape)
         dark = (image[row, column] / 4).tolist()

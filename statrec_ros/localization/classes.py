@@ -13,9 +13,10 @@ from statrec_ros.features.pyramid import (
     HISTOGRAM_SHAPE,
     PyramidLevel,
 )
+from statrec_ros.geometry.axis import shared_axis
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
-from statrec_ros.geometry.part import Part, facing_equivalent, nearest_equivalent
-from statrec_ros.geometry.poses import Pose, angle_between
+from statrec_ros.geometry.part import Part, facing_equivalent
+from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.model import Model
 from statrec_ros.point_mixture.aspects import SEARCH_DIAMETER, Aspects, build_aspects
@@ -30,7 +31,7 @@ from statrec_ros.point_mixture.template_search import GridTemplates, build_templ
 # Pairs are for a smooth part that was taught in clutter, and for a machined one.
 REPEATABILITY = (0.4, 0.75)
 MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
-NEAR_SYMMETRIC = np.radians(12.0)  # from a near-symmetry; those of a can lie closer than twice this
+SPINS = np.radians(np.arange(9.0, 352.0, 3.0))  # each step moves a can's print by about 3 px
 USUAL_CHROMA = 0.1  # of the commonest chroma's share
 FLAT_THRESHOLDS = PruningThresholds(
     0.35, 0.3
@@ -114,6 +115,12 @@ class KnownClass:
         return np.repeat(CHROMA_STEP * gaps.ravel(), HISTOGRAM_SHAPE[2])
 
     @cached_property
+    def spins(self) -> Floats:
+        """The rotations (N, 4, 4) about the axis of a round shape, if a print sets them apart."""
+        axis = shared_axis(self.model.near_symmetries, self.part)
+        return axis.rotations(SPINS) if axis else np.empty((0, 4, 4))
+
+    @cached_property
     def free_to_tilt(self) -> "KnownClass":
         """The same flat class, with all six degrees of freedom."""
         return replace(self, frozen_tilt=False)
@@ -163,13 +170,6 @@ class KnownClass:
             -np.einsum("nji,nj->ni", near[:, :3, :3], near[:, :3] @ (*part.center, 1))
         )
         return np.asarray(near[(seen @ taught.T).max(axis=1) > np.cos(MAX_EXTRAPOLATION)])
-
-    def differ_by_near_symmetry(self, first: Pose, second: Pose) -> bool:
-        """Return whether two poses differ by about one of the part's near-symmetries."""
-        return any(
-            angle_between(nearest_equivalent(pose, second, self.part), second) < NEAR_SYMMETRIC
-            for pose in first @ self.model.near_symmetries
-        )
 
     def by_crispness(self, values: tuple[float, float]) -> float:
         """Return this class's value of something, given a soft part's and a crisp part's."""

@@ -26,11 +26,13 @@ from statrec_ros.localization.region_statistics import RegionStatistics, region_
 from statrec_ros.localization.verification import RIM, EdgeStatistics, Surroundings, edge_statistics
 from statrec_ros.localization.verifier import inputs_of
 from statrec_ros.point_mixture.pose_assignment import PackedMixture, log_ratio
-from statrec_ros.point_mixture.pose_refinement import fit_pose, mirror_pose, pose_information
+from statrec_ros.point_mixture.pose_information import pose_information
+from statrec_ros.point_mixture.pose_refinement import fit_pose, log_ratios, mirror_pose
 
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
 TINT_SIGMA = 0.2  # by which a lamp or a table shifts a chroma; another paint does by 0.8 or more
 NATS_PER_EDGE = 3.0  # what a well-explained edge point adds to the log ratio
+ROUGH_BLUR = 1.2  # px; of a pose that has not been fitted
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
 
@@ -61,6 +63,11 @@ class EdgeFit:
     def support(self) -> float:
         """The log ratio of the edges, counted in independent pieces, and of the colors."""
         return self.evidence.log_ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
+
+    def rough_supports(self, poses: Floats) -> Floats:
+        """Return the support by the same edges of other poses (N, 4, 4), as they are."""
+        ratios = log_ratios(self.level.scene, self.mixture, poses, ROUGH_BLUR)
+        return ratios * self.level.downscale / CORRELATION_LENGTH
 
     def color_penalty(self, known: KnownClass) -> float:
         """Return the nats against a part whose inside has to be tinted to match its colors."""

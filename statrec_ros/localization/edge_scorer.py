@@ -35,6 +35,7 @@ from statrec_ros.localization.hypothesis import (
     Refined,
     Scorer,
     SearchState,
+    non_maximum_suppression,
 )
 from statrec_ros.localization.verification import Surroundings
 from statrec_ros.localization.verifier import judge
@@ -54,7 +55,9 @@ LOWEST_APPEARANCE = -0.3  # sine of the camera's elevation, below which that is 
 MAX_SCORE_GAP = 0.3  # of the best candidate's score, within which another may still win
 SAME_SPOT = 0.25  # of the smaller box's apparent diagonal
 SAME_START = (0.04, 0.03)  # rad, and box diagonals, within which a fit ends in the same place
-MAX_RESTARTS = 3  # each has to improve the support by 1 for the next to follow
+MAX_RIVALS = 3  # that are fitted: the best by their edges, and one by its colors
+MIN_RIVAL_SUPPORT = 0.5  # of the best pose's; no fit makes up for more
+MAX_RESTARTS = 4  # each has to improve the support by 1 for the next to follow
 MIN_RESTART_ODDS = -4.0  # log odds of a spot's best candidate, below which no other is fitted
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
@@ -169,10 +172,7 @@ class EdgeScorer(Scorer[EdgeFit]):
 
         The edges that both explain favor whichever pose repeats the taught light.
         """
-        known, whole = best.known, best.support - rival.support
-        if rival.known is known and known.differ_by_near_symmetry(best.pose, rival.pose):
-            return min(whole, max(best.fit.lead_over(rival.fit), 0.0))
-        return whole
+        return min(best.support - rival.support, max(best.fit.lead_over(rival.fit), 0.0))
 
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera
@@ -218,26 +218,46 @@ class EdgeScorer(Scorer[EdgeFit]):
                 return hypotheses
         if not hypotheses:
             return []
-        best = max(hypotheses, key=lambda hypothesis: hypothesis.support)
-        for candidate in self._rivals(best):
-            fit(candidate.known, candidate.pose)
-        to_beat = -math.inf
+        to_beat, rivaled = -math.inf, list[EdgeHypothesis]()
         for _ in range(MAX_RESTARTS):
-            best = max(hypotheses, key=lambda hypothesis: hypothesis.support)
-            if best.support < to_beat:
+            if (best := _best_of(hypotheses)).support < to_beat:
                 break
-            for candidate in self.prune(best.known, best.pose[None], RETRY_SCHEDULE):
-                fit(candidate.known, candidate.pose)
             to_beat = best.support + 1
-        best = max(hypotheses, key=lambda hypothesis: hypothesis.support)
+            for candidate in self.prune(best.known, best.pose[None], RETRY_SCHEDULE):
+                fit(best.known, candidate.pose)
+            best = _best_of(hypotheses)
+            if not any(self.is_duplicate(best, each) for each in rivaled):
+                rivaled.append(best)
+                for pose in self._rivals(best):
+                    fit(best.known, pose)
+        best = _best_of(hypotheses)
         if best.log_odds > 0:
             fit(best.known, best.fit.evidence.twin)
         return self._with_appearance(hypotheses)
 
-    def _rivals(self, best: EdgeHypothesis) -> list[Candidate]:
-        """The best of the taught poses that differ from this one by a near-symmetry."""
-        ranked = self.refine_coarsely(best.known, best.known.rival_poses(best.pose), RIVAL_SCHEDULE)
-        return [Candidate(best.known, pose) for pose in ranked.poses]
+    def _rivals(self, best: EdgeHypothesis) -> list[Pose]:
+        """The likeliest of the poses that differ from this one by a near-symmetry.
+
+        All the states rank them, since an aspect's few mostly lie on the outline that they share.
+        """
+        known, fit = best.known, best.fit
+        near = self.refine_coarsely(known, known.rival_poses(best.pose), RIVAL_SCHEDULE).poses
+        poses = np.concatenate([best.pose[None], near, best.pose @ known.spins])
+        own, *supports = fit.rough_supports(poses).tolist()
+        ranked = [
+            poses[1 + i]
+            for i in np.argsort(supports)[::-1]
+            if supports[i] > MIN_RIVAL_SUPPORT * own
+        ]
+        distinct = non_maximum_suppression(
+            [best.pose, *ranked[: 4 * MAX_RIVALS]], partial(same_pose, part=known.part)
+        )[1:]
+        if layout := known.model.surface_colors:
+            colors = partial(layout.log_ratio, fit.level.image, fit.level.camera)
+            distinct[MAX_RIVALS - 1 :] = sorted(
+                distinct[MAX_RIVALS - 1 :], key=colors, reverse=True
+            )
+        return distinct[:MAX_RIVALS]
 
     def _with_appearance(self, hypotheses: Sequence[EdgeHypothesis]) -> list[EdgeHypothesis]:
         """The density is slow, so once a hypothesis stands, its rivals get the same ratio."""
@@ -256,6 +276,10 @@ class EdgeScorer(Scorer[EdgeFit]):
                 )
                 stands = stands or scored[-1].log_odds > MIN_REPORTED
         return scored
+
+
+def _best_of(hypotheses: Sequence[EdgeHypothesis]) -> EdgeHypothesis:
+    return max(hypotheses, key=lambda hypothesis: hypothesis.support)
 
 
 def _has_appearance(hypothesis: EdgeHypothesis) -> bool:

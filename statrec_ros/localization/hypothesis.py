@@ -24,7 +24,6 @@ T = TypeVar("T")
 
 MIN_REPORTED = float(np.log(3))  # log odds; a wrong pose costs three times as much as none
 MIN_RIVAL = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
-SETTLED = 0.95  # probability from which a part's features need no further search
 
 
 class Candidate(NamedTuple):
@@ -178,9 +177,12 @@ class Scorer(ABC, Generic[F]):
 
     def decide(self, hypotheses: Sequence[Hypothesis[F]]) -> list[Instance]:
         """Return the instances that beat "nothing", best first."""
-        groups = self.conflict_groups(filter(self.may_be_rival, hypotheses))
-        instances = [self._instance(g) for g in groups if g[0].log_odds > self.min_log_odds]
+        instances = map(self._instance, self._standing_groups(hypotheses))
         return sorted(instances, key=lambda instance: -instance.posteriors[0])
+
+    def winners(self, hypotheses: Sequence[Hypothesis[F]]) -> list[Hypothesis[F]]:
+        """Return the best hypothesis of each instance, without weighing its rivals."""
+        return [group[0] for group in self._standing_groups(hypotheses)]
 
     def lead(self, best: Hypothesis[F], rival: Hypothesis[F]) -> float:
         """Return the log odds of a hypothesis against a rival for the same features."""
@@ -190,17 +192,16 @@ class Scorer(ABC, Generic[F]):
         """Return whether a hypothesis is likely enough to take part in the decision."""
         return hypothesis.log_odds > MIN_RIVAL
 
+    def _standing_groups(self, hypotheses: Sequence[Hypothesis[F]]) -> list[list[Hypothesis[F]]]:
+        groups = self.conflict_groups(filter(self.may_be_rival, hypotheses))
+        return [group for group in groups if group[0].log_odds > self.min_log_odds]
+
     def _instance(self, group: list[Hypothesis[F]]) -> Instance:
         best, rivals = group[0], non_maximum_suppression(group, self.is_duplicate)
         shares = [math.exp(-self.lead(best, rival)) for rival in rivals]
         posteriors = tuple(best.probability * share / sum(shares) for share in shares)
         duplicates = tuple(each for each in group if self.is_duplicate(each, best))
         return Instance(tuple(rivals), posteriors, duplicates)
-
-
-def settled(instances: Iterable[Instance]) -> list[Hypothesis[Any]]:
-    """Return the decisions that are surely right, so that their features need no further search."""
-    return [instance.best for instance in instances if instance.best.probability > SETTLED]
 
 
 def non_maximum_suppression(ranked: Iterable[T], alike: Callable[[T, T], bool]) -> list[T]:

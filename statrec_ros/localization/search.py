@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from statrec_ros.errors import InputError
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer, settled
+from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer
 from statrec_ros.tasks import run_and_flatten
 
 S = TypeVar("S", bound=Scorer[Any])
 
+SETTLED = 0.95  # probability from which a part's features need no further search
 SURE = 0.99  # probability, below which a part in a crowd is searched for once more
 MAX_INSTANCES = 1000  # a search stops once it has found this many
 
@@ -32,19 +33,17 @@ class Search(Generic[S]):
         self.unexplained: list[KnownClass] = []  # the classes that the remaining edges might show
         self.axis_seconds = 0.0  # the wall time of the per-axis tasks
         self.warnings: list[InputError] = []
-        self._found: list[Hypothesis[Any]] | None = []
+        self._winners: list[Hypothesis[Any]] = []  # among this round's hypotheses
 
     @property
     def found(self) -> list[Hypothesis[Any]]:
         """The parts that are surely there, so that their features need no further search."""
-        if self._found is None:
-            self._found = [*self.earlier, *settled(self.scorer.decide(self.hypotheses))]
-        return self._found
+        return [*self.earlier, *(each for each in self._winners if each.probability > SETTLED)]
 
     @property
     def reported(self) -> list[Hypothesis[Any]]:
         """The parts that beat "nothing", sure or not."""
-        return [*self.earlier, *(each.best for each in self.scorer.decide(self.hypotheses))]
+        return [*self.earlier, *self._winners]
 
     @property
     def standing(self) -> list[Hypothesis[Any]]:
@@ -61,10 +60,10 @@ class Search(Generic[S]):
         proposers, scorer = [kind(self) for kind in kinds], self.scorer
         hypotheses = self._round(proposers)
         while len(hypotheses) >= crowd:
-            instances = scorer.decide(hypotheses)
-            if not max(crowd, len(self.earlier) + 1) <= len(instances) < MAX_INSTANCES:
+            parts = scorer.winners(hypotheses)
+            if not max(crowd, len(self.earlier) + 1) <= len(parts) < MAX_INSTANCES:
                 break
-            self.earlier = [instance.best for instance in instances]
+            self.earlier = parts
             hypotheses = hypotheses + self._round(proposers)
         hypotheses = hypotheses + self._second_look(proposers)
         followed = [hypothesis for instance in tracked for hypothesis in instance.hypotheses]
@@ -82,21 +81,21 @@ class Search(Generic[S]):
         return [new for new in self._round(proposers) if new.log_odds > self.scorer.min_log_odds]
 
     def _round(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
-        self.hypotheses, self.unexplained, self._found = [], [], self.earlier
+        self.hypotheses, self.unexplained, self._winners = [], [], []
         for proposer in proposers:
             for groups in proposer.passes():
-                self.newest = proposer.scorer.verify(groups, proposer.name, self)
+                self.newest = self.scorer.verify(groups, proposer.name, self)
                 if self.newest:
                     self.hypotheses = self.scorer.suppress_duplicates(self.hypotheses + self.newest)
-                    self._found = None
+                    self._winners = self.scorer.winners(self.hypotheses)
         return self.hypotheses
 
     def _alternatives(self, hypotheses: list[Hypothesis[Any]]) -> list[Hypothesis[Any]]:
         """Try each near twin of each decision, so that none can lose for lack of a candidate."""
         scorer = self.scorer
         tasks = (
-            scorer.alternatives(instance.best, known, hypotheses)
-            for instance in scorer.decide(hypotheses)
+            scorer.alternatives(best, known, hypotheses)
+            for best in scorer.winners(hypotheses)
             for known in scorer.classes
         )
         return run_and_flatten(scorer.run_all, [task for task in tasks if task])

@@ -29,7 +29,7 @@ from statrec_ros.point_mixture.template_search import (
 from statrec_ros.tasks import run_and_flatten
 
 MAX_PASSES = 8  # each has to find a new part for the next to run
-MAX_SPOTS = 4  # in a pass; each is refined by itself, so that one that fails keeps no other out
+MAX_SPOTS = 6  # in a pass; each is refined by itself, so that one that fails keeps no other out
 MIN_DIAMETER = 30.0  # px on the box's diagonal; response maps for smaller parts would be huge
 MAX_DIAMETER = 3.0  # image widths
 MATCHES_PER_SCALE = 300

@@ -34,6 +34,7 @@ RELIABLE = 0.6  # of the heaviest states' weight, from which a state should show
 ABSENT = 0.25  # of its weight, below which it does not
 EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
 ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
+EXACT = 0.25  # px; an edge point's own error
 TINY = 1e-9
 _LINE_NORMALS = np.exp(1j * np.pi * np.arange(LINE_DIRECTIONS) / LINE_DIRECTIONS)
 
@@ -57,6 +58,10 @@ class EdgeStatistics(NamedTuple):
     in_image: float  # the share of the features that would lie within the image
     inner_share: float  # that of the expected ones which lie well inside the outline
     contrast: float  # the median gradient of the part's edges, in units of the edge threshold
+    steadiness: float  # the mean weight of the expected features' states; low on a sliding outline
+    steady_coverage: float  # the coverage, with each state counted by its weight once more
+    exact_share: float  # of the found features, that lie right on their states
+    hidden_share: float  # of the expected features, that other parts may cover
 
 
 class Surroundings(NamedTuple):
@@ -86,6 +91,7 @@ def edge_statistics(
         explained[i, 1] = around.scale * scene.features.points[k, 1]
     color = _color_contrast(around) if around.color_likelihood.size else 0.0
     missing, due = _inner_features(match, found, expected, inner, around.scale)
+    steadiness, steady_coverage, exact_share = _steadiness(match, found, expected)
     return EdgeStatistics(
         log_ratio_per_feature=(log_ratio + array_sum(match.expected)) / total - 1,
         coverage=array_sum(found) / total,
@@ -104,6 +110,10 @@ def edge_statistics(
         in_image=_share_in_image(match, around),
         inner_share=due / total,
         contrast=quantile(scene.features.magnitudes[own], 0.5),
+        steadiness=steadiness,
+        steady_coverage=steady_coverage,
+        exact_share=exact_share,
+        hidden_share=_hidden_share(match, around),
     ), explained
 
 
@@ -127,6 +137,26 @@ def _share_in_image(match: Assignment, around: Surroundings) -> float:
         if _is_in_image(match.pixels[0, state], match.pixels[1, state], around):
             inside += match.expected[state]
     return inside / (array_sum(match.expected) + TINY)
+
+
+@kernel
+def _hidden_share(match: Assignment, around: Surroundings) -> float:
+    hidden = 0.0
+    for state in range(len(match.found)):
+        x, y = around.scale * match.pixels[0, state], around.scale * match.pixels[1, state]
+        hidden += match.expected[state] * covers(around.others, x, y)
+    return hidden / (array_sum(match.expected) + TINY)
+
+
+@kernel
+def _steadiness(match: Assignment, found: Floats, expected: Floats) -> tuple[float, float, float]:
+    squares, products, exact = TINY, 0.0, 0.0
+    for state in range(len(found)):
+        squares += expected[state] * match.expected[state]
+        products += found[state] * match.expected[state]
+        exact += found[state] * (abs(match.offsets[0, state]) < EXACT * match.found[state])
+    total = array_sum(expected) + TINY
+    return squares / total, products / squares, exact / (array_sum(found) + TINY)
 
 
 @kernel

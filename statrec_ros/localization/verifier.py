@@ -5,10 +5,7 @@ of themselves. One small network, the same for every part, calibrates them. `ver
 its weights and names what they were fitted on; `python -m benchmarks.verifier` fits them.
 """
 
-import json
 import math
-from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +17,7 @@ from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.region_statistics import RegionStatistics
 from statrec_ros.localization.verification import EdgeStatistics
+from statrec_ros.network import fitted_network
 
 APPEARANCE_UNIT = 30.0  # nats, up to which the appearance density's log ratio counts linearly
 
@@ -30,29 +28,6 @@ class Judgment(NamedTuple):
     present: float  # the log odds that the part is there, at about this pose
     genuine: float  # given that, the log odds that it is not an untaught lookalike
     log_variance: float  # of the factor that the fit's covariance needs
-
-
-class Network(NamedTuple):
-    """One hidden layer beside a linear path. Inputs beyond those of the fit are clipped."""
-
-    limits: Floats  # (2, inputs)
-    hidden: Floats  # (inputs + 1, units)
-    output: Floats  # (inputs + 1 + units, 3)
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """Return the fields (..., 3) of the judgments of these inputs (..., inputs)."""
-        inputs = np.minimum(np.maximum(inputs, self.limits[0]), self.limits[1])
-        count = inputs.shape[-1]
-        units = np.tanh(inputs @ self.hidden[:count] + self.hidden[count])
-        linear = inputs @ self.output[:count] + self.output[count]
-        return np.asarray(linear + units @ self.output[count + 1 :])
-
-
-@cache
-def fitted_network() -> Network:
-    """Return the network that the package comes with."""
-    stored = json.loads(files(__package__).joinpath("verifier.json").read_text())
-    return Network(*(np.array(stored[name]) for name in Network._fields))
 
 
 def inputs_of(
@@ -95,9 +70,14 @@ def inputs_of(
         math.asinh(colors),
         edges.worst_coverage,
         *regions,
+        math.log(edges.steadiness),
+        edges.steady_coverage,
+        edges.exact_share,
+        edges.hidden_share,
+        edges.color != 0,
     ])  # fmt: skip
 
 
 def judge(inputs: Floats) -> Judgment:
     """Return the fitted network's judgment of a fit."""
-    return Judgment(*fitted_network()(inputs).tolist())
+    return Judgment(*fitted_network(__name__)(inputs).tolist())

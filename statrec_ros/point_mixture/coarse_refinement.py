@@ -56,7 +56,10 @@ _WIDEST, _WIDE, _FINE = (3.0, 2.4, 1.8, 1.4), (2.4, 1.8, 1.4, 1.1), (1.2, 1.0, 0
 _FINAL = (SAMPLES, _FINE, 0, 1.0, 4)
 # The schedules are named for where their poses come from.
 AXIS_SCHEDULE = np.array([(SAMPLES // 2, _WIDE, 0, 0.8, 10), _FINAL], _STAGE)
-PREFILTER_SCHEDULE = np.array([(SAMPLES // 3, _WIDEST, 0, 0.8, 150)], _STAGE)
+PREFILTER_SCHEDULE = np.array(
+    [(SAMPLES // 3, _WIDEST, 0, 0.8, 200), (SAMPLES // 2, (1.6, 1.3, 1.0, 0.8), 0, 0.8, 150)],
+    _STAGE,
+)
 TEMPLATE_SCHEDULE = np.array(
     [(SAMPLES // 2, _WIDE, 8, 0.9, 12), (SAMPLES, _WIDE, 8, 0.9, 30), _FINAL], _STAGE
 )
@@ -68,7 +71,7 @@ RETRY_SCHEDULE = np.array(
 FLAT_SCHEDULE = np.array(
     [(SAMPLES // 2, _WIDEST, 0, 0.8, 150), (SAMPLES, _FINE, 0, 1.0, 150)], _STAGE
 )
-RIVAL_SCHEDULE = np.array([(SAMPLES, _WIDE, 0, 0.0, 8), (SAMPLES, _FINE, 0, 0.0, 4)], _STAGE)
+RIVAL_SCHEDULE = np.array([(SAMPLES, _WIDE, 0, 0.0, 24), (SAMPLES, _FINE, 0, 0.0, 24)], _STAGE)
 TRACK_SCHEDULE = np.array([(SAMPLES, (3.5, *_WIDE[:3]), 0, 0.0, 1), _FINAL], _STAGE)
 
 # A shift in box diagonals, a zoom, and a rotation in rad: about what the searches' grids leave.

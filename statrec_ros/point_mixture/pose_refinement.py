@@ -1,4 +1,4 @@
-"""EM for one pose under the perspective camera, and the information that the fit holds.
+"""EM for one pose under the perspective camera.
 
 The M step is a Gauss-Newton step, for one pose or for SIMD lanes of poses. Its six parameters
 are a translation of the box's center and a rotation about it, both along the camera's axes. The
@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.features.lookup import NORMAL_X, NORMAL_Y, WEIGHT, PackedFeatures
+from statrec_ros.features.lookup import PackedFeatures
 from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose
@@ -28,8 +28,8 @@ from statrec_ros.geometry.vectors import (
     transform_point,
 )
 from statrec_ros.jit.decorators import inline_kernel, kernel, noalloc_kernel
-from statrec_ros.jit.fast_math import padded_size, square
-from statrec_ros.jit.simd import WIDTH, Lanes, as_lanes, lane_sum, load, stack_lanes, store
+from statrec_ros.jit.fast_math import square
+from statrec_ros.jit.simd import WIDTH, Lanes, as_lanes, lane_sum, load, stack_lanes
 from statrec_ros.point_mixture.density import invert
 from statrec_ros.point_mixture.pose_assignment import (
     Assignment,
@@ -38,7 +38,7 @@ from statrec_ros.point_mixture.pose_assignment import (
     VisibleStates,
     assign,
     empty_assignment,
-    responsibilities,
+    log_ratio,
     select_states,
     state_axis,
 )
@@ -60,8 +60,6 @@ SCORING_BLUR = 0.7  # px; an edge in another light or at another distance may be
 
 MIRROR_TILT_RANGE = np.radians([1.0, 30.0])  # less is the pose itself; more looks different
 POWER_ITERATIONS = 12  # of the inverse power method; states that it leaves in doubt are not flat
-
-_SHARE, _PRECISION = 6, 7  # rows of sums, below those of the six parameters
 
 
 @inline_kernel
@@ -236,6 +234,18 @@ def visible_states(mixture: PackedMixture, pose: Pose) -> VisibleStates:
     return select_states(mixture, weights, MIN_WEIGHT)
 
 
+@kernel
+def log_ratios(scene: PackedFeatures, mixture: PackedMixture, poses: Floats, blur: float) -> Floats:
+    """Return the mixture's log ratio at each of the poses (N, 4, 4), as they are."""
+    ratios = np.empty(len(poses))
+    for i in range(len(poses)):
+        visible = visible_states(mixture, poses[i])
+        assignment = empty_assignment(scene, visible)
+        assign(scene, visible, poses[i], blur, assignment)
+        ratios[i] = log_ratio(scene, assignment)
+    return ratios
+
+
 @inline_kernel
 def mean_squared_residual(assignment: Assignment) -> float:
     """Return the mean squared offset of edges from their states, in px^2."""
@@ -285,78 +295,3 @@ def _fit_plane(visible: VisibleStates, assignment: Assignment) -> tuple[Triple, 
         length = np.sqrt(x * x + y * y + z * z)
         normal = (x / length, y / length, z / length)
     return (first[0] / weight, first[1] / weight, first[2] / weight), normal
-
-
-def pose_information(scene: PackedFeatures, mixture: PackedMixture, pose: Floats) -> Floats:
-    """Return the pose's information (6, 6) about the box's center, for independent features.
-
-    The M step uses Q's Hessian, though the features hold less information where edges coincide.
-    The sandwich estimate of the two allows for how far that can mislead.
-    """
-    fisher, hessian = _fisher_and_hessian(scene, mixture, pose)
-    np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-6) + 1e-9)  # a round part's roll is free
-    return np.asarray(fisher @ np.linalg.solve(hessian, fisher))
-
-
-@kernel
-def _fisher_and_hessian(
-    scene: PackedFeatures, mixture: PackedMixture, pose: Floats
-) -> tuple[Floats, Floats]:
-    visible = visible_states(mixture, pose)
-    assignment = empty_assignment(scene, visible)
-    assign(scene, visible, pose, SCORING_BLUR, assignment)
-    hessian = hessian_and_gradient(scene, visible, pose, assignment)[0]
-    return _fisher_information(scene, visible, pose, assignment), hessian
-
-
-@kernel
-def _fisher_information(
-    scene: PackedFeatures, visible: VisibleStates, pose: Floats, assignment: Assignment
-) -> Floats:
-    """Return the Fisher information (6, 6) of the edge points, taken as independent.
-
-    Q's Hessian would overstate it. Where a near and a far edge fall together, as the top and the
-    foot of a wall do from above, Q counts both, and seems to know the tilt. The image shows one
-    edge, so each point here moves as the mean of the states that share it.
-    """
-    first, last = len(assignment.totals), 0
-    for run in range(assignment.runs[-1]):
-        first, last = min(first, assignment.firsts[run]), max(last, assignment.firsts[run])
-    sums = np.zeros((8, padded_size(max(last - first, 0)) + WIDTH), np.float32)
-    _sum_by_feature(scene, visible, pose, assignment, first, sums)
-    rows, result = as_lanes(sums), np.zeros((6, 6))
-    for block in range(rows.shape[1]):
-        scale = math.sqrt(rows[_PRECISION, block]) / (rows[_SHARE, block] + 1e-12)
-        for i in range(6):
-            for j in range(i + 1):
-                result[i, j] += lane_sum(rows[i, block] * scale * rows[j, block] * scale)
-                result[j, i] = result[i, j]
-    return result
-
-
-@inline_kernel
-def _sum_by_feature(
-    scene: PackedFeatures,
-    visible: VisibleStates,
-    pose: Floats,
-    assignment: Assignment,
-    first: int,
-    sums: Floats,
-) -> None:
-    """Sum each feature's Jacobian, responsibility and precision over the states that share it."""
-    table, center = scene.table, transform_point(pose, visible.box.center)
-    for state in range(len(visible.weights)):
-        point, (nx, ny) = (
-            transform_point(pose, visible.means[:, state]),
-            assignment.normals[:, state],
-        )
-        row = jacobian_row(
-            subtract(point, center), pixel_gradient(scene.intrinsics, point, (nx, ny))
-        )
-        for run in range(assignment.runs[state], assignment.runs[state + 1]):
-            k, shares = assignment.firsts[run], responsibilities(assignment, run)
-            signed = shares * (nx * load(table[NORMAL_X], k) + ny * load(table[NORMAL_Y], k))
-            precisions = shares * load(table[WEIGHT], k) / assignment.variances[0, state]
-            for i in range(8):
-                added = signed * row[i] if i < 6 else shares if i == _SHARE else precisions
-                store(sums[i], k - first, load(sums[i], k - first) + added)

@@ -13,6 +13,7 @@ from statrec_ros.appearance.posed import carve_visual_hull
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import to_gray
+from statrec_ros.geometry.axis import shared_axis
 from statrec_ros.geometry.directions import field_of_view_at, look_at_point
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import MAX_SIDE, Part, PartSpec
@@ -35,7 +36,7 @@ from statrec_ros.training.segmentation import (
     segment_part,
     support_plane_along,
 )
-from statrec_ros.training.symmetry import find_symmetries, point_on_axis
+from statrec_ros.training.symmetry import find_symmetries
 from statrec_ros.training.view_checks import MIN_STATES
 
 FIELD = 0.8  # of the image's diagonal; its corners are seen from too few sides
@@ -165,8 +166,9 @@ def _box(
     margins = 2 * np.minimum(MARGIN * np.linalg.norm(sides), most)
     loose = spec.with_box(sides + margins, center)
     if view_checks.has_states(own := states.subset(segment_part(states, loose))):
-        symmetries = find_symmetries(views, own, loose)
-        center, axis = point_on_axis(symmetries), np.array(symmetries.part.axis)
+        symmetric, near, _ = find_symmetries(views, own, loose)
+        shared, axis = shared_axis(near, symmetric), np.array(symmetric.axis)
+        center = shared.point if shared else np.array(symmetric.center)
         across = np.cross(axis, np.cross(spec.center - center, axis))
         if placed and np.linalg.norm(across) < ON_AXIS * states.resolution:
             center += across

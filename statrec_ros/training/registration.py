@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from statrec_ros.arrays import Floats
+from statrec_ros.geometry.axis import Axis
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part, canonical_pose, same_pose
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, inverse, rigid
@@ -22,7 +23,7 @@ from statrec_ros.point_mixture.states import STATE_SPACING
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.training.alignment import EdgeCloud, rotation_grid
 from statrec_ros.training.side_fit import Placed, Side, counts, refine_side
-from statrec_ros.training.symmetry import MIN_DUE, MISSING, Axis, marking_strength
+from statrec_ros.training.symmetry import MIN_DUE, MISSING, marking_strength
 from statrec_ros.training.view_checks import has_states
 
 MIN_SIDE_VIEWS = 3  # from different directions; two may share a mirror-like mistake

@@ -12,13 +12,13 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.arrays import Floats
 from statrec_ros.features.lookup import PackedFeatures, pack_features
+from statrec_ros.geometry.axis import Axis, screw_axes
 from statrec_ros.geometry.part import CONTINUOUS, Part, nearest_equivalent, triple
-from statrec_ros.geometry.poses import Pose, angle_between, rigid, to_rotvec
+from statrec_ros.geometry.poses import angle_between
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.hypothesis import non_maximum_suppression
 from statrec_ros.point_mixture.pose_assignment import (
@@ -39,7 +39,6 @@ from statrec_ros.training.segmentation import heights_above_table
 
 MAX_ORDER = 72  # teeth; finer ones are not resolved, so the part counts as round
 AXES = 4  # that are tried, best first
-MIN_AXIS_ANGLE = np.radians(35.0)  # a smaller rotation does not fix its axis
 SAME_AXIS = np.cos(np.radians(10.0))
 CONVERGED = np.cos(np.radians(3.0))  # an axis that refinement moves further is no axis of its own
 EXACT = np.cos(np.radians(0.15))  # from an axis of the object frame, within which it is that one
@@ -48,6 +47,7 @@ MAX_ANGLES = 12  # of a discrete symmetry's, that are tested
 PROFILE = np.radians(np.arange(0.0, 360.0, 0.5))  # rotations at which the inliers are counted
 MIN_MODULATION = 0.12  # of the inliers that an order loses between its angles; noise makes 0.07
 MIN_HARMONIC = 0.6  # of the strongest order's loss; twice the true order has under a half
+SAME_ASYMMETRY = 0.12  # at an order's angles and between them; a long bolt's head adds 0.3
 FINE_SCALES = (0.012, 0.008, 0.006, 0.005, 0.004)  # box diagonals
 
 MAX_VIEWS = 60  # that test a rotation
@@ -65,31 +65,11 @@ MARKING_GAP = 1.5  # times the usual gap within a cluster, since a faint marking
 MAX_STRAIGHT = 8.0  # in a line; a highlight on a shaft makes up to 5
 MAX_BENT = 1.6  # in a ring; light makes up to 1.1, and a dot of 10 px 3 or more
 
-MIN_NEAR_SHARE = 0.22  # of the part's inliers with itself
+NEAR_SCALE = 0.015  # box diagonals, within which the edges of a near-symmetry should meet
+MIN_NEAR_SHARE = 0.2  # of the part's inliers with itself
 MIN_NEAR = 3  # that are kept whatever their share, since an outline holds few of a print's edges
 NEAR_SEPARATION = np.radians(14.0)  # between near-symmetries; refinement converges from half of it
-MAX_NEAR = 48
-COAXIAL = 0.015  # box diagonals between the axes of two near-symmetries that share one
-MIN_COAXIAL = 4  # near-symmetries; any square corner has three
-
-
-class Axis(NamedTuple):
-    """A line in the object frame."""
-
-    point: Floats
-    direction: Floats
-
-    @classmethod
-    def of(cls, pose: Pose, near: Floats) -> "Axis":
-        """Return a pose's screw axis, through its point that is nearest to `near`."""
-        direction = unit_vectors(to_rotvec(pose[:3, :3]))
-        shift = pose[:3, :3] @ near + pose[:3, 3] - near
-        return cls(near + np.linalg.lstsq(np.eye(3) - pose[:3, :3], shift, 1e-3)[0], direction)
-
-    def rotations(self, angles: Floats) -> Floats:
-        """Return the poses (N, 4, 4) of the rotations about it."""
-        turns = scipy.spatial.transform.Rotation.from_rotvec(np.outer(angles, self.direction))
-        return np.array([rigid(r, self.point - r @ self.point) for r in turns.as_matrix()])
+MAX_NEAR = 32
 
 
 class Symmetries(NamedTuple):
@@ -111,8 +91,8 @@ def find_symmetries(
     A declared symmetry stays, unless the views show a higher one and do not contradict it.
     """
     cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part, colors)
-    poses, shares = cloud.align(cloud, _starts(cloud))
-    axes = [Axis.of(pose, cloud.centroid) for pose in poses if _angle(pose) > MIN_AXIS_ANGLE]
+    poses = self_alignments(cloud)
+    axes = screw_axes(poses, cloud.centroid)
     axes = non_maximum_suppression(axes, lambda a, b: abs(a.direction @ b.direction) > SAME_AXIS)
     found = filter(None, (_highest_order(cloud, test, axis) for axis in axes[:AXES]))
     best, asymmetry = max(found, key=lambda each: _rank(each[1]), default=None), 0.0
@@ -120,23 +100,7 @@ def find_symmetries(
         best, asymmetry = _against_declared(cloud, test, best)
     if best:
         part = _with_flip(cloud, test, axes, *best)
-    return Symmetries(part, _near_symmetries(poses, shares, part), asymmetry)
-
-
-def point_on_axis(symmetries: Symmetries) -> Floats:
-    """Return the point nearest to the box's center on the axis of the part, or else of its shape.
-
-    A print breaks a can's symmetry, but many of its near-symmetries still share one axis.
-    """
-    part, center = symmetries.part, np.array(symmetries.part.center)
-    axes = [Axis.of(pose, center) for pose in symmetries.near if _angle(pose) > MIN_AXIS_ANGLE]
-    if part.symmetry != 1 or not axes:
-        return center
-    points, directions = np.array(axes).swapaxes(0, 1)
-    coaxial = scipy.spatial.distance.cdist(points, points) < COAXIAL * part.diameter
-    coaxial &= np.abs(directions @ directions.T) > CONVERGED
-    most = coaxial[coaxial.sum(axis=1).argmax()]
-    return np.median(points[most], axis=0) if most.sum() >= MIN_COAXIAL else center
+    return Symmetries(part, near_symmetries(cloud, poses, part), asymmetry)
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,25 +201,29 @@ def symmetry_angles(order: int) -> Floats:
     return 2 * np.pi / order * np.linspace(1, order - 1, min(order - 1, MAX_ANGLES)).round()
 
 
-def _angle(pose: Pose) -> float:
-    return angle_between(pose, np.eye(4))
+def self_alignments(cloud: EdgeCloud) -> Floats:
+    """Return the poses (N, 4, 4) that align a part with itself, best first.
 
-
-def _starts(cloud: EdgeCloud) -> Floats:
-    """All of SO(3), and more densely the rotations about z and about the principal axes."""
+    They start from all of SO(3), and more densely from rotations about z and the principal axes.
+    """
     offsets = cloud.sample(400).means - cloud.centroid
     axes = [np.eye(3)[2], *np.linalg.eigh(offsets.T @ offsets)[1].T]
     spins = (Axis(np.zeros(3), axis).rotations(PROFILE[30::30])[:, :3, :3] for axis in axes)
-    return np.concatenate([rotation_grid(), *spins])
+    return cloud.align(cloud, np.concatenate([rotation_grid(), *spins]))[0]
 
 
 def _highest_order(cloud: EdgeCloud, test: SymmetryTest, axis: Axis) -> tuple[Axis, int] | None:
     for order in _likely_orders(cloud, axis):
         angles = symmetry_angles(order)
         exact = _refined(cloud, axis, angles)
-        if exact.direction @ axis.direction > CONVERGED and test.passes(exact.rotations(angles)):
+        if exact.direction @ axis.direction <= CONVERGED:
+            continue
+        if (asymmetry := test.asymmetry(exact.rotations(angles))) < 1:
+            if order == CONTINUOUS:
+                return exact, order
             # Evenly spaced states on a circle coincide as teeth do, but the views show no gaps.
-            smooth = order > MAX_ANGLES and test.passes(exact.rotations(angles + np.pi / order))
+            between = test.asymmetry(exact.rotations(angles + np.pi / order))
+            smooth = between < (1 if order > MAX_ANGLES else asymmetry + SAME_ASYMMETRY)
             return exact, CONTINUOUS if smooth else order
     return None
 
@@ -338,8 +306,9 @@ def _snapped(direction: Floats) -> Floats:
     )
 
 
-def _near_symmetries(poses: Floats, shares: Floats, part: Part) -> Floats:
-    """The distinct poses, best first, that align the part with itself though they change it."""
+def near_symmetries(cloud: EdgeCloud, poses: Floats, part: Part) -> Floats:
+    """Return the distinct self-alignments, best first, that fit well though they change the part."""
+    shares = cloud.refine(cloud.sample(200), poses, (NEAR_SCALE,))[1]
 
     def alike(a: int, b: int) -> bool:
         return (

@@ -11,7 +11,8 @@ from statrec_ros.simulation.solids import ELBOW, prism, rectangle, solid_of
 from statrec_ros.tasks import ignore_progress
 from statrec_ros.training.bounding_box import estimate_box
 from statrec_ros.training.reconstruction import Reconstruction
-from statrec_ros.training.symmetry import find_symmetries, point_on_axis
+from statrec_ros.training.symmetry import find_symmetries
+from statrec_ros.geometry.axis import shared_axis
 
 LYING = from_rpy((0, 0, 0), 0, np.pi / 2, 0)  # z becomes x
 
@@ -87,8 +88,10 @@ def test_a_declared_symmetry_gives_way_to_a_higher_one_about_another_axis():
 
 def test_a_marked_disk_keeps_the_axis_of_its_shape_and_an_elbow_has_none():
     found = symmetries(MARKED_DISK, center=(0.004, -0.003, 0.0))
-    assert found.part.symmetry == 1 and point_on_axis(found)[:2] == pytest.approx((0, 0), abs=3e-4)
-    assert tuple(point_on_axis(symmetries(ELBOW))) == ELBOW.part.center
+    axis = shared_axis(found.near, found.part)
+    assert found.part.symmetry == 1 and axis.point[:2] == pytest.approx((0, 0), abs=3e-4)
+    assert abs(axis.direction[2]) > 0.9999
+    assert shared_axis(symmetries(ELBOW).near, ELBOW.part) is None
 
 
 def test_a_found_frame_lies_on_a_lying_axis_that_is_not_at_half_the_height():
