@@ -17,6 +17,7 @@ from statrec_ros.geometry.frames import depth_misfit
 from statrec_ros.geometry.poses import Pose, to_quaternion
 from statrec_ros.io.files import OutputKind, first_line_of, head_of
 from statrec_ros.localization.detection import DepthUse, Detection, ImagePose, Result, Shift
+from statrec_ros.localization.velocity import Velocity
 
 RECENT_FRAMES = 5  # as many as a snapshot holds
 FALLBACK = InputError(
@@ -83,6 +84,15 @@ def _metric_pose(found: Detection) -> dict[str, Any]:
         "orientation": found.orientation.tolist(),
         "covariance": found.covariance.ravel().tolist(),
         "views": int(found.views),
+        **(_velocity(found.motion) if found.motion else {}),
+    }
+
+
+def _velocity(motion: Velocity) -> dict[str, Any]:
+    return {
+        "velocity": motion.mean.tolist(),
+        "velocity_covariance": motion.covariance.ravel().tolist(),
+        "moving": motion.is_significant,
     }
 
 

@@ -9,6 +9,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, PoseEstimate, inverse, to_quaternion
+from statrec_ros.localization.velocity import Velocity
 
 
 class Reason(str, Enum):
@@ -84,6 +85,7 @@ class Detection:
     # This frame's alone, before the verifier's factor: that and fusion hide a wrong calibration.
     unfused: PoseEstimate | None = None
     shift: Shift | None = None  # while one is evident; `covariance` then includes its own
+    motion: Velocity | None = None  # of the box's center, from a track's second frame on
 
     @property
     def pickable(self) -> bool:
@@ -109,6 +111,21 @@ class Detection:
     def covariance(self) -> Floats:
         """The covariance (6, 6) in ROS order: position, then rotation about the parent's axes."""
         return self._metric.covariance
+
+    @property
+    def velocity(self) -> Floats | None:
+        """The velocity (3,) in m/s, from a track's second frame on."""
+        return self.motion.mean if self.motion else None
+
+    @property
+    def velocity_covariance(self) -> Floats | None:
+        """The covariance (3, 3) of `velocity`."""
+        return self.motion.covariance if self.motion else None
+
+    @property
+    def moving(self) -> bool:
+        """Whether the velocity is more than the poses' errors explain."""
+        return bool(self.motion and self.motion.is_significant)
 
     @property
     def _metric(self) -> PoseEstimate:

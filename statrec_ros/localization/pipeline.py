@@ -129,6 +129,7 @@ class Pipeline:
         for instance, track in zip(instances, tracks, strict=True):
             detection = report(instance, track, scorer, frame, self._settings)
             found.append(Decision(detection, instance.best, scorer))
+        self._tracker.update_belt()
         rejected = (each for each in hypotheses if each.log_odds <= scorer.min_log_odds)
         best = max(rejected, key=lambda each: each.log_odds, default=None)
         best_rejected = (best.known.model.name, best.probability) if best else None

@@ -12,6 +12,7 @@ from statrec_ros.geometry.poses import (
     LinearMeasurement,
     Pose,
     PoseEstimate,
+    adjoint,
     inverse,
     point_jacobians,
     rigid,
@@ -90,6 +91,7 @@ def metric_detection(
     seen = scorer.estimate(instance.duplicates, view.camera_from_target @ track.pose)
     seen = view.with_shutter(seen)
     refined = scorer.with_depth(seen, best)
+    view.update_velocity(refined.estimate, part)
     fused, views = view.fused(part, seen, refined.estimate, scorer.fuses_views)
     estimate, resting = view.on_plane(fused, best.known)
     reported = view.with_robot_errors(estimate, part)
@@ -111,6 +113,7 @@ def metric_detection(
         views=views,
         unfused=view.unfused(refined.estimate, best.known, scorer.variance_factor(best)),
         shift=track.shift,
+        motion=track.motion.velocity,
     )
 
 
@@ -129,6 +132,16 @@ class _View:
             return estimate
         return estimate.widened(rolling_shutter_covariance(frame, estimate.pose, readout))
 
+    def update_velocity(self, estimate: PoseEstimate, part: Part) -> None:
+        """Give the track's filter the box's center, which no symmetry moves."""
+        if not self._settings.tracking:
+            return
+        estimate = self._with_hand_eye(self._with_timing(with_pinned_spin(estimate, part)))
+        camera, center = self.target_from_camera, transform(estimate.pose, np.array(part.center))
+        jacobian = camera[:3, :3] @ adjoint(center - estimate.pose[:3, 3])[:3]
+        covariance = jacobian @ estimate.covariance @ jacobian.T
+        self._track.motion.update(self._frame.stamp_ns, transform(camera, center), covariance)
+
     def fused(
         self, part: Part, seen: PoseEstimate, refined: PoseEstimate, fuses: bool
     ) -> tuple[PoseEstimate, int]:
@@ -141,7 +154,7 @@ class _View:
             return refined, 1
         newest = measurement if refined is seen else self._measurement(part, refined)
         fused, views = history.viewpoints.fused(measurement, newest)
-        if views == 1 or self._track.shift:
+        if views == 1 or self._track.shift or self._track.is_moving:
             return refined, 1
         fused = fused.transformed(self.camera_from_target)
         return with_released_spin(fused, refined.pose, part), views
@@ -157,12 +170,7 @@ class _View:
 
     def with_robot_errors(self, estimate: PoseEstimate, part: Part) -> PoseEstimate:
         """Return the estimate of the reported frame, with the hand-eye transform's error."""
-        if is_on_robot(self._frame):
-            sigmas = self._settings.hand_eye_uncertainty
-            estimate = estimate.widened(hand_eye_covariance(estimate.pose, sigmas))
-        if shift := self._track.shift:
-            estimate = estimate.widened(shift.covariance)
-        return at_reported_frame(estimate, part)
+        return at_reported_frame(self._with_hand_eye(estimate), part)
 
     def unfused(
         self, estimate: PoseEstimate, known: KnownClass, factor: float
@@ -194,6 +202,13 @@ class _View:
             (drift.reshape(2, 3) @ camera[:3, :3].T).ravel(),
             frame.stamp_ns,
         )
+
+    def _with_hand_eye(self, estimate: PoseEstimate) -> PoseEstimate:
+        if is_on_robot(self._frame):
+            sigmas = self._settings.hand_eye_uncertainty
+            estimate = estimate.widened(hand_eye_covariance(estimate.pose, sigmas))
+        shift = self._track.shift
+        return estimate.widened(shift.covariance) if shift else estimate
 
     def _with_timing(self, estimate: PoseEstimate) -> PoseEstimate:
         twist, seconds = self._frame.camera_twist, self._settings.stamp_uncertainty

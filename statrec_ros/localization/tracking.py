@@ -1,4 +1,4 @@
-"""Tracks of parts from frame to frame, and the change detection that ends them."""
+"""Tracks of resting and moving parts from frame to frame."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,26 +6,31 @@ from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Any
 
-import cv2
 import numpy as np
 
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part, canonical_pose, nearest_equivalent
-from statrec_ros.geometry.poses import Pose, angle_between, inverse, transform
+from statrec_ros.geometry.poses import Pose, angle_between, inverse, rigid, transform
 from statrec_ros.geometry.transform_link import Mount, same_mount
+from statrec_ros.geometry.vectors import transform_point
+from statrec_ros.localization.change_detection import Patch, has_changed
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import Shift
 from statrec_ros.localization.fusion import Viewpoints
 from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer
 from statrec_ros.localization.shift_monitor import Anchor, ShiftMonitor
+from statrec_ros.localization.velocity import VelocityFilter
 from statrec_ros.settings import LocalizerSettings
 
 SEARCH_PERIOD_NS = 400_000_000  # so that a new part shows within half a second
+SEARCH_TRAVEL = 0.2  # box diagonals of a moving part; the next one may have entered by as much
 MIN_FOLLOWED = 1e-4  # of the decision's posterior; a rival with less waits for the next search
-SAME_INSTANCE = 0.3  # box diagonals that a part may move between frames and keep its id
+SAME_INSTANCE = 0.3  # box diagonals from its predicted place, within which a part keeps its id
 SAME_ORIENTATION = math.radians(25)  # likewise; a part that has rotated further was swapped
 PLAUSIBLE = 0.01  # posterior from which a rival may become the decision, and the id stay
+MAX_FIRST_STEP = 2.0  # box diagonals between two frames, from which a belt's speed is guessed
+COASTING_NS = 500_000_000  # for which a part that is missed keeps its id
 OUT_OF_SIGHT_NS = 10 * 10**9  # for which a lost track's history is kept, as while the arm moves
 MAX_LOST = 32  # such tracks
 MAX_RECTIFICATION = 0.3  # rad
@@ -38,14 +43,6 @@ PROCESS_IDS: Ids = count()
 Gap = Callable[[Part, Pose, Pose], float]
 """How far apart two poses of a part are, in box diagonals."""
 
-MARGIN = 1.1  # times the box; a twin may jut out of it
-MISALIGNMENT = 0.5  # px that two fits of one part leave
-MAX_PARALLAX = 3.0  # px; with more, a misplaced hole would pass for another viewpoint
-PADDING = 5  # px around the box, for both of these
-NOISE_FACTOR = 6.0  # times the median difference, which makes four standard deviations
-THRESHOLD_RANGE = (6.0, 24.0)  # levels: a faint edge's step, and a difference that is never noise
-MAX_CHANGED = 8  # pixels; the smallest hole that edges can show has more
-
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -54,24 +51,6 @@ class History:
     monitor: ShiftMonitor
     anchor: Anchor = field(default_factory=Anchor)
     viewpoints: Viewpoints = field(default_factory=Viewpoints)
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """A smoothed copy of the image at a part's box, and the box's `corners` (N, 2) in it."""
-
-    image: Image
-    corners: Floats
-
-    @classmethod
-    def around(cls, image: Image, corners: Floats) -> "Patch":
-        """Cut out the box that has these corners (N, 2) in the image."""
-        center, size = corners.mean(axis=0), np.array(image.shape[1::-1])
-        corners = center + MARGIN * (corners - center)
-        start = np.clip(corners.min(axis=0) - PADDING, 0, size - 1).astype(int)
-        end = np.clip(corners.max(axis=0) + PADDING, start + 1, size).astype(int)
-        window = image[start[1] : end[1], start[0] : end[0]]
-        return cls(cv2.GaussianBlur(window, (3, 3), 0), corners - start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +63,17 @@ class Track:
     stamp_ns: int = 0
     history: History | None = None
     patch: Patch | None = None  # without one, only a search can find it again
+    motion: VelocityFilter = field(default_factory=VelocityFilter)  # of the box's center
+
+    @property
+    def known(self) -> KnownClass:
+        """The class of its decision."""
+        return self.candidates[0].known
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether it evidently moves."""
+        return bool(self.motion.velocity and self.motion.velocity.is_significant)
 
     @property
     def shift(self) -> Shift | None:
@@ -91,10 +81,15 @@ class Track:
         return self.history.monitor.shift if self.history else None
 
 
+Places = dict[Track, list[Pose]]
+"""Where each track may be by now, the likeliest pose first."""
+
+
 class Tracker:
     """Follows the previous frame's instances only, so that a removed part leaves no ghost.
 
-    A part that shows again where one was lost gets a new number, but that one's history.
+    A part that shows again where one is due keeps that one's number for `COASTING_NS`. Later it
+    gets a new number, but that one's history.
     If `tracking` is off in the settings, each frame's instances are new.
     """
 
@@ -102,21 +97,32 @@ class Tracker:
         self.tracks: list[Track] = []
         self.searched_ns: int | None = None
         self._settings, self._ids, self._gap = settings, ids, gap
+        self._previous: list[Track] = []
         self._lost: list[Track] = []
         self._monitor, self._stamp_ns = ShiftMonitor(), 0
         self._mount: Mount | None = None
+        self._belt: Floats | None = None  # the velocity to expect of a part that was seen only once
 
     def predictions(self, frame: Frame) -> list[Candidate]:
-        """Return where the frame's camera sees the parts and their rivals if none has moved."""
+        """Return where the frame's camera sees the parts and their rivals at steady velocities."""
         camera_from_target = inverse(frame.camera_pose)
-        candidates = (each for track in self.tracks if track.patch for each in track.candidates)
-        return [each._replace(pose=camera_from_target @ each.pose) for each in candidates]
+        return [
+            each._replace(pose=camera_from_target @ self._advanced(each.pose, track, frame))
+            for track in self.tracks
+            if track.patch
+            for each in track.candidates
+        ]
 
     def search_is_due(self, frame: Frame) -> bool:
         """Return whether this frame needs a full search, even if following would succeed."""
         age = -1 if self.searched_ns is None else frame.stamp_ns - self.searched_ns
-        can_follow = self.tracks and all(track.patch for track in self.tracks)
-        return not (can_follow and 0 < age < SEARCH_PERIOD_NS)
+        if not (self.tracks and 0 < age < SEARCH_PERIOD_NS) or any(map(self._travels, self._lost)):
+            return True
+        travel = 0.0 if self._belt is None else math.hypot(*self._belt) * age / 1e9
+        return any(
+            not track.patch or travel > SEARCH_TRAVEL * track.known.part.diameter
+            for track in self.tracks
+        )
 
     def confirmed(
         self, frame: Frame, followed: Sequence[Instance], scorer: Scorer[Any]
@@ -126,7 +132,7 @@ class Tracker:
         Following tries no other class or pose. So the pixels at the part have to be those of the
         previous frame, and only a search may take a score across `min_score`.
         """
-        tracks, min_score = [*self.tracks], self._settings.min_score
+        tracks, min_score = self._places(frame), self._settings.min_score
 
         def is_confirmed(instance: Instance) -> bool:
             best = instance.best
@@ -146,59 +152,105 @@ class Tracker:
         remounted, self._mount = not same_mount(self._mount, frame.mount), frame.mount
         if remounted or frame.stamp_ns < self._stamp_ns:
             self._forget()
-        lost = [t for t in self._lost if frame.stamp_ns - t.stamp_ns < OUT_OF_SIGHT_NS]
-        previous, self._stamp_ns = [*self.tracks], frame.stamp_ns
-        tracks = [self._continued(frame, instance, previous, lost) for instance in instances]
+        due, self._stamp_ns = self._places(frame), frame.stamp_ns
+        lost: Places = {}
+        for track in self._lost:
+            if 0 < (age := frame.stamp_ns - track.stamp_ns) < COASTING_NS:
+                due[track] = [self._advanced(track.pose, track, frame)]
+            elif track.history and not track.is_moving and age < OUT_OF_SIGHT_NS:
+                lost[track] = [track.pose]
+        tracks = [self._continued(frame, instance, due, lost) for instance in instances]
         if not self._settings.tracking:
             self._monitor = ShiftMonitor()
             return tracks
-        kept = (t for t in previous + lost if t.history and not self._is_replaced(t, tracks))
+        kept = (t for t, at in (due | lost).items() if not self._is_replaced(t, at[0], tracks))
         self._lost = list(islice(kept, MAX_LOST))
         pairs = zip(tracks, instances, strict=True)
+        self._previous = self.tracks
         self.tracks = [replace(t, patch=_patch_of(i.best, t, frame, scorer)) for t, i in pairs]
         return tracks
 
-    def _continued(
-        self, frame: Frame, instance: Instance, previous: list[Track], lost: list[Track]
-    ) -> Track:
-        """The instance's track. The one that it continues is taken out of its list."""
+    def update_belt(self) -> None:
+        """Learn the parts' common velocity, once the tracks' filters have had the frame."""
+        measured = [t.motion.velocity for t in self.tracks if t.motion.velocity]
+        if measured:
+            moving = [each.mean for each in measured if each.is_significant]
+            self._belt = np.median(moving, axis=0) if moving else None
+        elif self.tracks and self.tracks[0].known.model.is_metric:
+            self._belt = next(self._first_steps(self.tracks[0]), self._belt)
+
+    def _first_steps(self, new: Track) -> Iterator[Floats]:
+        """The velocities, least first, if the part has outrun one of the previous tracks."""
+        part = new.known.part
+        gaps = {old: self._gap(part, old.pose, new.pose) for old in self._previous}
+        for old in sorted(gaps, key=gaps.__getitem__):
+            age, near = new.stamp_ns - old.stamp_ns, SAME_INSTANCE < gaps[old] < MAX_FIRST_STEP
+            alike = near and old.known is new.known and _is_oriented_alike(old, new.pose)
+            if alike and 0 < age < COASTING_NS:
+                start, end = (transform_point(each.pose, part.center) for each in (old, new))
+                yield np.subtract(end, start) * 1e9 / age
+
+    def _advanced(self, pose: Pose, track: Track, frame: Frame) -> Pose:
+        """A pose of the track at the frame's stamp. It is the same object if the part rests."""
+        own = track.motion.velocity
+        velocity = (own.mean if own.is_significant else None) if own else self._belt
+        age = frame.stamp_ns - track.stamp_ns
+        if velocity is None or not 0 < age < OUT_OF_SIGHT_NS:
+            return pose
+        return rigid(pose[:3, :3], pose[:3, 3] + velocity * age / 1e9)
+
+    def _places(self, frame: Frame) -> Places:
+        """Where the previous frame's parts are due, and where they are if they have stopped."""
+        ahead = ((track, self._advanced(track.pose, track, frame)) for track in self.tracks)
+        return {t: [pose] if pose is t.pose else [pose, t.pose] for t, pose in ahead}
+
+    def _continued(self, frame: Frame, instance: Instance, due: Places, lost: Places) -> Track:
+        """The instance's track. The one that it continues is taken out of its places."""
         candidates = tuple(
             Candidate(each.known, frame.camera_pose @ each.pose, share, each.start)
             for each, share in zip(instance.hypotheses, instance.posteriors, strict=True)
             if share >= MIN_FOLLOWED * instance.posteriors[0]
         )
         known, pose, *_ = candidates[0]
-        followed = self._take(previous, known, pose)
+        followed = self._take(due, known, pose)
         number = followed.number if followed else next(self._ids)
         if before := followed or self._take(lost, known, pose):
             pose, history = nearest_equivalent(pose, before.pose, known.part), before.history
         else:
             pose, history = canonical_pose(pose, known.part, up_sign(frame)), None
         history = (history or History(self._monitor)) if is_on_robot(frame) else None
-        return Track(number, pose, candidates, frame.stamp_ns, history)
+        motion = followed.motion if followed else VelocityFilter()
+        return Track(number, pose, candidates, frame.stamp_ns, history, motion=motion)
 
-    def _take(self, tracks: list[Track], known: KnownClass, pose: Pose) -> Track | None:
-        """Remove and return the class's nearest track, if it is near enough and oriented alike."""
+    def _take(self, tracks: Places, known: KnownClass, pose: Pose) -> Track | None:
+        """Remove and return the class's nearest track, if it is near enough and oriented alike.
+
+        Nobody swaps a part as it travels, so there another orientation is only another fit.
+        """
         gaps = {
             track: gap
-            for track in tracks
-            if track.candidates[0].known is known
-            and (gap := self._gap(known.part, pose, track.pose)) < SAME_INSTANCE
-            and _is_oriented_alike(track, pose)
+            for track, places in tracks.items()
+            if track.known is known
+            and (gap := min(self._gap(known.part, pose, at) for at in places)) < SAME_INSTANCE
+            and (self._travels(track) or _is_oriented_alike(track, pose))
         }
         if nearest := min(gaps, key=gaps.__getitem__, default=None):
-            tracks.remove(nearest)
+            del tracks[nearest]
         return nearest
 
-    def _is_replaced(self, lost: Track, tracks: Sequence[Track]) -> bool:
+    def _travels(self, track: Track) -> bool:
+        """Whether it moves, or is new among parts that do, and was seen a moment ago."""
+        moves = track.is_moving if track.motion.velocity else self._belt is not None
+        return moves and self._stamp_ns - track.stamp_ns < COASTING_NS
+
+    def _is_replaced(self, lost: Track, place: Pose, tracks: Sequence[Track]) -> bool:
         """Whether another part lies in its place, so that it cannot be merely out of sight."""
-        part = lost.candidates[0].known.part
-        return any(self._gap(part, lost.pose, track.pose) < SAME_INSTANCE for track in tracks)
+        return any(self._gap(lost.known.part, place, t.pose) < SAME_INSTANCE for t in tracks)
 
     def _forget(self) -> None:
         """Drop all history, as when a bag loops or the hand-eye transform is corrected."""
-        self.tracks = [replace(track, history=None) for track in self.tracks]
-        self._lost, self._monitor = [], ShiftMonitor()
+        self.tracks = [replace(t, history=None, motion=VelocityFilter()) for t in self.tracks]
+        self._lost, self._monitor, self._belt = [], ShiftMonitor(), None
 
 
 def is_on_robot(frame: Frame) -> bool:
@@ -239,39 +291,3 @@ def _patch_of(
     pose = nearest_equivalent(hypothesis.pose, inverse(frame.camera_pose) @ track.pose, part)
     rays = transform(pose, part.corners) @ camera.matrix.T
     return Patch.around(image, rays[:, :2] / rays[:, 2:])
-
-
-def has_changed(before: Patch, now: Patch, parallax: float = 0.0) -> bool:
-    """Return whether the patches differ once the boxes are aligned and the exposures are equal.
-
-    The alignment is affine. What it leaves at the corners adds to the known `parallax`, in px.
-    """
-    corners = np.column_stack([now.corners, np.ones(len(now.corners))])
-    before_from_now = np.linalg.lstsq(corners, before.corners, None)[0]
-    parallax += float(np.abs(corners @ before_from_now - before.corners).max())
-    if parallax > MAX_PARALLAX or before.image.ndim != now.image.ndim:
-        return True
-    inside = np.zeros(now.image.shape[:2], np.uint8)
-    cv2.fillConvexPoly(inside, cv2.convexHull(now.corners.astype(np.int32)), (1,))
-    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, inside.shape[::-1]
-    aligned = cv2.warpAffine(
-        before.image, before_from_now.T, size, None, flags, cv2.BORDER_REPLICATE
-    )
-    gain = (sum(cv2.mean(now.image, inside)) + 1) / (sum(cv2.mean(aligned, inside)) + 1)
-    expected = cv2.convertScaleAbs(aligned, alpha=gain)
-    changed = _differing(expected, now.image, MISALIGNMENT + parallax)
-    return bool(np.count_nonzero(np.atleast_3d(changed).any(axis=2) & inside) > MAX_CHANGED)
-
-
-def _differing(first: Image, second: Image, shift: float) -> Image:
-    """Return where images differ by more than noise and a `shift` of their edges, in px, explain.
-
-    An edge that only one of them has explains nothing.
-    """
-    radius = math.ceil(shift)
-    square = np.ones((2 * radius + 1,) * 2, np.uint8)
-    contrast = cv2.min(*(cv2.morphologyEx(x, cv2.MORPH_GRADIENT, square) for x in (first, second)))
-    difference = cv2.absdiff(first, second)
-    threshold = np.clip(NOISE_FACTOR * np.median(difference[::4, ::4]), *THRESHOLD_RANGE)
-    explained = cv2.convertScaleAbs(contrast, alpha=shift / (radius + 1), beta=float(threshold))
-    return np.asarray(difference > explained)

@@ -109,6 +109,16 @@ def test_a_right_set_up_is_never_blamed(scene, seed, stride):
     assert not any(diagnoses(rng, views))
 
 
+@settings(max_examples=8)
+@given(SEEDS, st.sampled_from([0.001, 0.004, 0.03]), st.sampled_from([0.0, 0.03]), st.booleans())
+def test_nor_is_it_while_rows_of_parts_pass_on_a_belt(seed, step, orbit, indexed):
+    rng, views, starts = np.random.default_rng(seed), [], 0.7 - 0.13 * np.arange(20)
+    for k, way in enumerate(np.cumsum([step * (k // 7 % 2 or not indexed) for k in range(40)])):
+        parts = [ELBOW.resting(x, 0, 0.7) for x in starts + way if abs(x - 0.5) < 0.17]
+        views.append((looking_at(azimuth=orbit * k), EXACT, parts))
+    assert not any(diagnoses(rng, views, seconds=0.1))
+
+
 def test_two_parts_in_two_nests_feign_no_fault():
     turn = from_rpy((0, 0, 0), 0, 0, 0.8)
     second = rigid(HERE[:3, :3], (turn @ HERE)[:3, 3])

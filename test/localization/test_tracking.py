@@ -10,8 +10,8 @@ import pytest
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import CONTINUOUS
 from statrec_ros.io.models import load_model
+from statrec_ros.localization.change_detection import Patch, has_changed
 from statrec_ros.localization.localizer import Localizer
-from statrec_ros.localization.tracking import Patch, has_changed
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.simulation.cell import WORKPLACE, looking_at, take_frame, teaching_views
 from statrec_ros.simulation.solids import ELBOW, prism, rectangle, solid_of
