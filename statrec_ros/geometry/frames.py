@@ -10,6 +10,7 @@ import numpy as np
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.camera import AlternateCalibration, Camera
 from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.geometry.region import Region
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import Mount, TransformError
 
@@ -90,6 +91,7 @@ class Frame:
     `depth` holds the z of each of the image's pixels in metres, with NaN for holes. If there was
     one that had to be left out, `depth_fault` says why. `alternate_calibration` is the half of
     CameraInfo that was not used, while the images may yet show it to be the right one.
+    `region`, in the camera's frame, limits the search and the results.
     """
 
     image: Image
@@ -104,6 +106,7 @@ class Frame:
     depth_fault: str = ""
     alternate_calibration: AlternateCalibration | None = None
     kinematics: Kinematics | None = None
+    region: Region | None = None
 
     @property
     def is_calibrated(self) -> bool:
@@ -131,6 +134,7 @@ class Frame:
             target_from_camera=step if pose is None else pose @ step,
             camera_from_plane=other.seen(self.camera_from_plane),
             alternate_calibration=other.swapped_with(self.camera),
+            region=self.region and self.region.transformed(inverse(step)),
             kinematics=kinematics
             and replace(kinematics, optical_from_camera=kinematics.optical_from_camera @ step),
         )

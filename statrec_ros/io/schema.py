@@ -13,6 +13,7 @@ from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.geometry.camera import AlternateCalibration, Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import Part, PartSpec
+from statrec_ros.geometry.region import Region
 from statrec_ros.geometry.transform_link import Mount
 from statrec_ros.model import FoundPlacement, Model, RangeModel, SupportPlane, nominal_box
 from statrec_ros.model.hand_eye import HandEye
@@ -76,8 +77,9 @@ RECORDS: dict[type, dict[str, str]] = {
     # The snapshot. Its settings are stored under the parameters' names.
     Frame: _keys(
         "image camera name stamp_ns frame_id target_from_camera camera_twist camera_from_plane "
-        "depth depth_fault other_half=alternate_calibration"
+        "depth depth_fault other_half=alternate_calibration region"
     ),
+    Region: _keys("pose size walls frame"),
     LocalizerSettings: _keys(" ".join(LocalizerSettings.__dataclass_fields__)),
 }
 
