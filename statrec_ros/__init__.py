@@ -19,6 +19,7 @@ __all__ = [
     "Camera",
     "Detection",
     "Frame",
+    "Grasp",
     "ImageSet",
     "InputError",
     "Localizer",
@@ -26,11 +27,14 @@ __all__ = [
     "Model",
     "Part",
     "Reason",
+    "Region",
     "Result",
     "TrainingSet",
     "View",
     "load_model",
     "read_frames",
+    "read_grasps",
+    "read_region",
     "read_views",
     "save_model",
     "thread_pool",
@@ -42,12 +46,15 @@ _MODULES = {
     "geometry.camera": ["Camera"],
     "geometry.frames": ["Frame", "View"],
     "geometry.part": ["Part"],
+    "geometry.region": ["Region"],
     "io.collection": ["read_views"],
     "io.models": ["load_model", "save_model"],
+    "io.picking_files": ["read_grasps", "read_region"],
     "io.sources": ["read_frames"],
     "localization.detection": ["Detection", "Reason", "Result"],
     "localization.localizer": ["Localizer"],
     "model": ["Model"],
+    "picking.grasps": ["Grasp"],
     "settings": ["LocalizerSettings"],
     "tasks": ["thread_pool"],
     "training.pipeline": ["train"],
@@ -59,12 +66,15 @@ if TYPE_CHECKING:
     from statrec_ros.geometry.camera import Camera
     from statrec_ros.geometry.frames import Frame, View
     from statrec_ros.geometry.part import Part
+    from statrec_ros.geometry.region import Region
     from statrec_ros.io.collection import read_views
     from statrec_ros.io.models import load_model, save_model
+    from statrec_ros.io.picking_files import read_grasps, read_region
     from statrec_ros.io.sources import read_frames
     from statrec_ros.localization.detection import Detection, Reason, Result
     from statrec_ros.localization.localizer import Localizer
     from statrec_ros.model import Model
+    from statrec_ros.picking.grasps import Grasp
     from statrec_ros.settings import LocalizerSettings
     from statrec_ros.tasks import thread_pool
     from statrec_ros.training.pipeline import train

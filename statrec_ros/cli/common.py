@@ -16,7 +16,8 @@ from statrec_ros.io.models import Library, model_files
 from statrec_ros.io.sequences import image_files
 from statrec_ros.io.sources import Source
 from statrec_ros.io.views import snapshot_background
-from statrec_ros.settings import CameraSettings, S, Settings
+from statrec_ros.settings import CameraSettings
+from statrec_ros.settings_base import S, Settings
 from statrec_ros.tasks import Progress
 
 T = TypeVar("T")

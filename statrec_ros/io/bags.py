@@ -305,11 +305,13 @@ def find_info_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
 
 def find_depth_topic(bag: Bag, image_topic: str, wanted: str = "") -> str:
     """Return the topic that `wanted` names, or else the depth that fits the images best, if any."""
-    others = [topic for topic in bag.topics(IMAGE_TYPES[0]) if topic != image_topic]
+    compressed = [t for t in bag.topics(IMAGE_TYPES[1]) if shows_depth(bag.first(t))]
+    others = [t for t in bag.topics(IMAGE_TYPES[0]) + compressed if t != image_topic]
     if wanted:
         if (topic := f"/{wanted.lstrip('/')}") not in others:
             raise InputError(
-                f"{bag.path} has no depth on {topic}", "Name a topic of uncompressed depth images."
+                f"{bag.path} has no depth on {topic}",
+                "Name a topic of depth images, raw or compressedDepth.",
             )
         return topic
     image = bag.first(image_topic)

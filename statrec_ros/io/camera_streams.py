@@ -117,7 +117,7 @@ class DepthStream:
         self._messages: deque[Any] = deque(maxlen=MAX_DEPTH_MAPS)
 
     def add(self, message: Any) -> None:
-        """Take an Image."""
+        """Take an Image or a CompressedImage."""
         self._messages.append(message)
         self.expected = True
 

@@ -4,6 +4,7 @@ Messages are read by their fields, so those of rclpy and those from a bag are tr
 """
 
 import re
+import struct
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -44,6 +45,7 @@ _YUV_BLACK = (16, 128, 128)
 
 MILLIMETER = 0.001
 _ENCODINGS = {"16UC1": ("u2", MILLIMETER), "32FC1": ("f4", 1.0)}
+_DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and the quantization
 
 
 class ImageDecoder:
@@ -179,20 +181,42 @@ def _luma_step(message: Any, bytes_per_pixel: float) -> int:
 
 
 def shows_depth(message: Any) -> bool:
-    """Whether an Image is a depth map."""
-    return message.encoding.upper() in _ENCODINGS
+    """Whether an Image or a CompressedImage is a depth map."""
+    if is_compressed(message) and "compressedDepth" not in message.format:
+        return False
+    return encoding_of(message).upper() in _ENCODINGS
 
 
 def decode_depth(message: Any) -> Floats:
-    """The depth map in an Image."""
+    """The depth map in an Image, or in a CompressedImage of the transport compressedDepth."""
     if not shows_depth(message):
         raise InputError(
-            f"The depth's encoding is '{message.encoding}'",
-            "Use 16UC1 in millimeters, or 32FC1 in meters.",
+            f"The depth's encoding is '{label_of(message)}'",
+            "Use 16UC1 in millimeters, or 32FC1 in meters, raw or as compressedDepth.",
         )
+    kind, unit = _ENCODINGS[encoding_of(message).upper()]
+    if is_compressed(message):
+        return _meters(_decompressed_depth(message, inverted=kind == "f4"), unit)
     require_pixel_limit(message.width, message.height, "The depth")
-    kind, unit = _ENCODINGS[message.encoding.upper()]
     return _meters(raw_values(message, kind), unit)
+
+
+def _decompressed_depth(message: Any, inverted: bool) -> Any:
+    """A header and a PNG. That holds millimeters, or else meters as `a / depth + b`."""
+    data = np.frombuffer(message.data, np.uint8)
+    png = data[_DEPTH_HEADER.size :]
+    is_image = check_header(BytesIO(png.data), "The depth")
+    values = cv2.imdecode(png, cv2.IMREAD_UNCHANGED) if is_image else None
+    if values is None or values.ndim != 2 or values.dtype != np.uint16:
+        raise InputError(
+            f"The depth in the format '{message.format}' cannot be decoded",
+            "Set its publisher's compressedDepth format to png, or use the raw topic.",
+        )
+    if not inverted:
+        return values
+    _, a, b = _DEPTH_HEADER.unpack_from(data.data)
+    with np.errstate(all="ignore"):
+        return np.where(values > 0, a / (values.astype(np.float32) - b), 0)
 
 
 def read_depth(path: Path, unit: float = 1.0) -> Floats:

@@ -18,6 +18,7 @@ from statrec_ros.geometry.poses import Pose, to_quaternion
 from statrec_ros.io.files import OutputKind, first_line_of, head_of
 from statrec_ros.localization.detection import DepthUse, Detection, ImagePose, Result, Shift
 from statrec_ros.localization.velocity import Velocity
+from statrec_ros.picking.grasps import Grasp
 
 RECENT_FRAMES = 5  # as many as a snapshot holds
 FALLBACK = InputError(
@@ -74,14 +75,24 @@ def _detection(found: Detection) -> dict[str, Any]:
         **(_image_pose(found.image_pose) if found.image_pose else _metric_pose(found)),
         "pixel": [float(coordinate) for coordinate in found.pixel],
         "instance": int(found.instance),
+        "visible": round(found.visible, 3),
+        **({} if found.grasps is None else {"grasps": list(map(_grasp, found.grasps))}),
+        **({"failed_picks": found.failed_picks} if found.failed_picks else {}),
         "search": found.proposer,
     }
 
 
+def _grasp(grasp: Grasp) -> dict[str, Any]:
+    return {"name": grasp.name, **_pose(grasp.pose)}
+
+
+def _pose(pose: Pose) -> dict[str, Any]:
+    return {"position": pose[:3, 3].tolist(), "orientation": to_quaternion(pose).tolist()}
+
+
 def _metric_pose(found: Detection) -> dict[str, Any]:
     return {
-        "position": found.position.tolist(),
-        "orientation": found.orientation.tolist(),
+        **_pose(found.pose),
         "covariance": found.covariance.ravel().tolist(),
         "views": int(found.views),
         **(_velocity(found.motion) if found.motion else {}),
@@ -192,10 +203,7 @@ class DepthStatistics:
 
 def plan_text(frame_id: str, poses: Sequence[Pose], suffix: str = ".json") -> str:
     """The content of a file with this suffix."""
-    entries = [
-        {"position": pose[:3, 3].tolist(), "orientation": to_quaternion(pose).tolist()}
-        for pose in poses
-    ]
+    entries = list(map(_pose, poses))
     plan = {"frame_id": frame_id, "poses": entries}
     match suffix.lower():
         case ".json" | "":

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from statrec_ros.errors import Dropped, Drops, InputError, dropping
 from statrec_ros.geometry.camera import Calibration
 from statrec_ros.geometry.frames import UNCALIBRATED, Frame, View
+from statrec_ros.geometry.poses import inverse
+from statrec_ros.geometry.region import Region
 from statrec_ros.io.bags import (
     INFO_TYPE,
     TF_TYPE,
@@ -29,6 +31,7 @@ from statrec_ros.io.bags import (
 from statrec_ros.io.bop import CAMERA_FRAME, Scene, is_scene, sensors_of
 from statrec_ros.io.calibration import read_calibration
 from statrec_ros.io.messages import frame_of, is_rectified
+from statrec_ros.io.picking_files import read_region
 from statrec_ros.io.sequences import Still, Video, image_files, is_video, stills_of
 from statrec_ros.io.synchronizer import SyncedImage, Synchronizer, require_size
 from statrec_ros.io.views import (
@@ -38,7 +41,8 @@ from statrec_ros.io.views import (
     read_picture,
     with_stored_depth,
 )
-from statrec_ros.settings import CameraSettings, LocalizerSettings, Settings
+from statrec_ros.settings import CameraSettings, LocalizerSettings
+from statrec_ros.settings_base import Settings
 from statrec_ros.tasks import Notify
 
 _LOG = logging.getLogger(__name__)
@@ -98,23 +102,24 @@ class BagCamera:
         metric: bool = True,
         depth_topic: str | None = "",
         tf_topics: Sequence[str] = (),
+        region: Region | None = None,
     ) -> None:
         self._bag, self.topic = bag, find_image_topic(bag, image_topic)
         self._topics = [self.topic]
         self.tf_topics: list[str] = []
-        if metric or settings.plane_frame:
+        if metric or settings.plane_frame or region:
             self._topics.append(find_info_topic(bag, self.topic, info_topic))
-            if frame := target_frame or settings.plane_frame:
+            own = frame_of(bag.first(self.topic))
+            regions = region.frame if region and region.frame != own else ""
+            if frame := target_frame or settings.plane_frame or regions:
                 self.tf_topics = find_tf_topics(bag, self.topic, frame, tf_topics)
             else:  # what is attached to the camera still tells what its frame is
                 with suppress(InputError):
-                    pair = find_tf_topics(
-                        bag, self.topic, frame_of(bag.first(self.topic)), tf_topics
-                    )
+                    pair = find_tf_topics(bag, self.topic, own, tf_topics)
                     self._topics += filter(is_static, pair)
         rectified = is_rectified(settings.rectified, self.topic)
         self.synchronizer = Synchronizer(settings, rectified, target_frame, self.topic)
-        self.synchronizer.metric, self.depth_topic = metric, ""
+        self.synchronizer.metric, self.synchronizer.region, self.depth_topic = metric, region, ""
         if metric and depth_topic is not None:
             self.depth_topic = find_depth_topic(bag, self.topic, depth_topic)
         self.synchronizer.depths.expected = bool(self.depth_topic)
@@ -166,6 +171,11 @@ class Source:
         """Whether depth is to be read where there is any."""
         return LocalizerSettings.parse(self.options).depth != "off"
 
+    @cached_property
+    def region(self) -> Region | None:
+        """The region of interest, if a file of one is named."""
+        return read_region(path) if (path := self.options.get("region")) else None
+
     @contextmanager
     def bag_camera(self, target_frame: str, metric: bool | None = True) -> Iterator[BagCamera]:
         """Open the bag's camera. If `metric` is None, it is so if the bag has any CameraInfo."""
@@ -180,6 +190,7 @@ class Source:
                 INFO_TYPE in bag.types.values() if metric is None else metric,
                 option("depth_topic", "") if self.wants_depth else None,
                 option("tf_topic", ()),
+                self.region,
             )
             if choice := describe_tf_choice(bag, camera.tf_topics):
                 self.notify(choice)
@@ -226,6 +237,8 @@ class Source:
                 yield self.counting(images, len(bag)), len(bag)
         else:
             items, total = self._stills(kind) if bare else self._stored(kind)
+            if region := self.region:
+                items = (i._replace(frame=partial(_with_region, i.frame, region)) for i in items)
             yield self.counting(items, total), total
 
     def _stills(self, kind: Kind) -> tuple[Iterator[Item], int]:
@@ -254,7 +267,12 @@ class Source:
 
 
 def read_frames(
-    source: Path | str, *, frame: str = "", camera: Path | str | None = None, **options: Any
+    source: Path | str,
+    *,
+    frame: str = "",
+    camera: Path | str | None = None,
+    region: Path | str | None = None,
+    **options: Any,
 ) -> Iterator[Frame]:
     """Read a source's frames one at a time, as `statrec localize` does.
 
@@ -266,6 +284,7 @@ def read_frames(
         source: A bag, a views folder, a BOP scene, a snapshot, images or a video.
         frame: The TF frame of a bag in which poses are to be reported. By default, the camera's.
         camera: The calibration file of images or a video.
+        region: The file of a region of interest, which each frame then carries.
         options: The command's other flags for sources, with underscores: `image_topic`,
             `camera_info_topic`, `depth_topic`, `tf_topic` (a list), `depth`, and the fields of
             `statrec_ros.settings.CameraSettings`.
@@ -275,7 +294,7 @@ def read_frames(
     """
     require_known(options, CameraSettings)
     kind_of(path := Path(source))  # a wrong path fails here, and not at the first frame
-    return _usable_frames(Source(path, options | {"camera": camera}), frame)
+    return _usable_frames(Source(path, options | {"camera": camera, "region": region}), frame)
 
 
 def require_known(options: Mapping[str, Any], *groups: type[Settings]) -> None:
@@ -318,6 +337,16 @@ def _still_frame(still: Still, calibration: Calibration | None) -> Frame:
         return Frame(image, UNCALIBRATED, *origin)
     require_size(image, calibration.camera)
     return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
+
+
+def _with_region(read: Callable[[], Frame], region: Region) -> Frame:
+    if region.frame not in ("", (frame := read()).frame_id):
+        raise Dropped(
+            "no_tf",
+            f"The region is in the frame '{region.frame}', and this source has no TF",
+            f"Give the region in '{frame.frame_id}', or use a bag.",
+        )
+    return replace(frame, region=region.transformed(inverse(frame.camera_pose)))
 
 
 def _stored_item(name: str, read: Callable[[], Frame]) -> Item:

@@ -15,6 +15,7 @@ from statrec_ros.errors import Dropped, InputError, dropping
 from statrec_ros.geometry.camera import AlternateCalibration, Calibration, Camera
 from statrec_ros.geometry.frames import UNCALIBRATED, Frame, Kinematics, depth_misfit
 from statrec_ros.geometry.poses import Pose, inverse, to_rotvec
+from statrec_ros.geometry.region import Region
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import TransformConflict, TransformError, TransformPending
 from statrec_ros.io.calibration import calibration_of
@@ -51,6 +52,8 @@ class SyncedImage:
     camera_twist: Floats | None = None
     kinematics: Kinematics | None = None
     camera_from_plane: Pose | None = None
+    region: Region | None = None  # as it was given
+    camera_from_region_frame: Pose | None = None
     depth: Any = None  # its message
     depth_fault: str = ""
     check: Callable[[Image], None] | None = None  # may drop the decoded image
@@ -80,7 +83,10 @@ class SyncedImage:
         require_size(self.image, camera := self.calibration.camera)
         placing = self.target_from_camera, self.camera_twist, self.camera_from_plane
         context = self.depth_fault, self.alternate_calibration, self.kinematics
-        return self._with_depth(Frame(self.image, camera, *origin, *placing, None, *context))
+        frame = Frame(self.image, camera, *origin, *placing, None, *context)
+        if self.region and self.camera_from_region_frame is not None:
+            frame = replace(frame, region=self.region.transformed(self.camera_from_region_frame))
+        return self._with_depth(frame)
 
     def _with_depth(self, frame: Frame) -> Frame:
         if self.depth is None:
@@ -108,7 +114,8 @@ class Synchronizer:
 
     They also wait a moment for their depth, but not once that has failed to come.
     Times are seconds on any clock of the caller's. An empty `target_frame` means the camera's.
-    While `metric` is off and there is no plane, images need neither, and stay in their own frame.
+    While `metric` is off and there is no plane or `region`, images need neither, and stay in their
+    own frame.
     """
 
     def __init__(
@@ -116,6 +123,7 @@ class Synchronizer:
     ) -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
         self.metric = True
+        self.region: Region | None = None
         self.depths = DepthStream()
         self.transforms = TransformBuffer()
         self._images, self._first_arrival = 0, math.inf
@@ -164,7 +172,7 @@ class Synchronizer:
                 if room and now < arrival + PATIENCE:
                     break
                 self.depths.expected = False
-            calibrated = self.metric or self.settings.plane_frame
+            calibrated = self.metric or self.settings.plane_frame or self.region
             starting = room and now < self._first_arrival + self.settings.tf_timeout
             if calibrated and starting and not self._infos.has_frame(synced.message):
                 break  # what has come so far may be another camera's
@@ -225,6 +233,11 @@ class Synchronizer:
         if self.target_frame:
             synced = self._with_pose(synced, calibration.offset)
             camera_frame.require_plausible_mount(synced.frame_id, settings.max_mount_length)
+        if region := self.region:
+            name, pose = region.frame or synced.frame_id, calibration.offset
+            if name != frame_of(message):
+                pose = self._from_optical(name, message) @ pose
+            synced = replace(synced, region=region, camera_from_region_frame=inverse(pose))
         try:
             return replace(synced, depth=self.depths.of(message))
         except InputError as error:

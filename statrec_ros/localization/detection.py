@@ -1,8 +1,11 @@
 """What the localizer says about a frame, and about each part in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+
+import cv2
 
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
@@ -10,6 +13,7 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, PoseEstimate, inverse, to_quaternion
 from statrec_ros.localization.velocity import Velocity
+from statrec_ros.picking.grasps import Grasp
 
 
 class Reason(str, Enum):
@@ -18,6 +22,10 @@ class Reason(str, Enum):
     LOW_SCORE = "low_score"
     UNCERTAIN_POSITION = "uncertain_position"
     UNCERTAIN_ANGLE = "uncertain_angle"
+    AT_BORDER = "at_border"
+    COVERED = "covered"
+    OCCLUDED = "occluded"
+    NO_GRASP = "no_grasp"
     NO_PLANE = "no_plane"
     WRONG_MOUNT = "wrong_mount"
     WRONG_TIME = "wrong_time"
@@ -60,6 +68,10 @@ class ImagePose:
     turn: float | None  # rad from the first turntable image; None for a flat part
     size: tuple[float, float]  # px of a box about the pixel that holds the part
 
+    def outline(self, pixel: tuple[float, float]) -> Floats:
+        """Return the corners (4, 2) of that box about the detection's pixel."""
+        return cv2.boxPoints((pixel, self.size, -math.degrees(self.angle))).astype(float)
+
 
 @dataclass(frozen=True, eq=False)
 class Detection:
@@ -86,6 +98,9 @@ class Detection:
     unfused: PoseEstimate | None = None
     shift: Shift | None = None  # while one is evident; `covariance` then includes its own
     motion: Velocity | None = None  # of the box's center, from a track's second frame on
+    visible: float = 1.0  # the share of its silhouette that is in the image and behind no other
+    grasps: tuple[Grasp, ...] | None = None  # the free ones, best first, if its class has any
+    failed_picks: int = 0  # that were reported of this part
 
     @property
     def pickable(self) -> bool:
@@ -139,7 +154,7 @@ class Detection:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A frame's detections, best first, with all else that its search has shown."""
+    """A frame's detections in pick order, with all else that its search has shown."""
 
     frame: Frame
     detections: Sequence[Detection]
@@ -149,6 +164,7 @@ class Result:
     best_rejected: tuple[str, float] | None = None  # the label and score that lost to "nothing"
     warnings: tuple[InputError, ...] = ()  # what the result may lack, or the user should mend
     fault: InputError | None = None  # of the set-up, which keeps all poses from being pickable
+    leftovers: bool = False  # whether the frame's bin may hold parts that were not detected
 
     @property
     def metric(self) -> list[Detection]:
@@ -158,7 +174,7 @@ class Result:
     @property
     def status(self) -> str:
         """One of "fault", "pickable", "none_pickable" and "empty"."""
-        if self.fault or not self.detections:
+        if self.fault or not (self.detections or self.leftovers):
             return "fault" if self.fault else "empty"
         return "pickable" if any(found.pickable for found in self.detections) else "none_pickable"
 

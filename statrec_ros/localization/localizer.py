@@ -1,7 +1,7 @@
 """From a frame to the parts in it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
@@ -14,6 +14,7 @@ from statrec_ros.localization.classes import FrameFeatures
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.localization.detection import Detection, Result
 from statrec_ros.localization.distance_monitor import DistanceMonitor
+from statrec_ros.localization.picker import FailedPicks, Picker
 from statrec_ros.localization.pipeline import Pipeline, PipelineResult, decide_among
 from statrec_ros.localization.recipes import WITHOUT_PLANE, Recipe, recipe_for
 from statrec_ros.localization.search import MAX_INSTANCES
@@ -21,6 +22,7 @@ from statrec_ros.localization.setup_monitor import SetupGuard
 from statrec_ros.localization.tracking import PROCESS_IDS, Ids
 from statrec_ros.localization.warm_up import WarmUpOptions
 from statrec_ros.model import Model, PoseSpace
+from statrec_ros.picking.grasps import Grasp
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import RunAll, run_serially
 
@@ -44,6 +46,8 @@ class Localizer:
         background: A fixed camera's static background.
         ids: The source of instance ids. The default never repeats one within a process.
         guard: That of an earlier localizer for this camera, so that no set-up fault is forgotten.
+        grasps: Each class's, if it has any; see `statrec_ros.read_grasps`.
+        failures: Those of an earlier localizer, so that no failed pick is forgotten.
     """
 
     def __init__(
@@ -54,11 +58,15 @@ class Localizer:
         background: StaticBackground | None = None,
         ids: Ids = PROCESS_IDS,
         guard: SetupGuard | None = None,
+        grasps: Mapping[str, Sequence[Grasp]] | None = None,
+        failures: FailedPicks | None = None,
     ) -> None:
         _check_models(models)
         self._settings = settings = settings or LocalizerSettings()
         self._background, self._guard = background, guard or SetupGuard()
         self._parts = {model.name: model.part for model in models}
+        self._failures = failures or FailedPicks()
+        self._picker = Picker(models, settings, grasps or {}, self._failures)
         self._depth_scale = (
             None if settings.depth == "off" else DepthScale(settings.depth_uncertainty)
         )
@@ -74,7 +82,7 @@ class Localizer:
         self._without_plane = Pipeline(WITHOUT_PLANE, on_plane, *rest) if falls_back else None
 
     def localize(self, frame: Frame) -> list[Detection]:
-        """Return the frame's detections, best first. Act only on those that are `pickable`."""
+        """Return the frame's detections in pick order. Act only on those that are `pickable`."""
         return list(self.process(frame).detections)
 
     def process(self, frame: Frame) -> Result:
@@ -83,7 +91,12 @@ class Localizer:
         _check_frame(frame)
         result = self._guard.search(self._search, frame, self._parts, self._settings)
         warnings = result.warnings + self._distances.warnings(result)
-        return replace(result, warnings=warnings, seconds=time.perf_counter() - start)
+        result = self._picker.ranked(replace(result, warnings=warnings))
+        return replace(result, seconds=time.perf_counter() - start)
+
+    def report_failed_pick(self, instance: int) -> None:
+        """Send the part of a detection's `instance` to the back of the pick order."""
+        self._failures.add(instance)
 
     def _search(self, frame: Frame) -> Result:
         features = FrameFeatures(frame, self._background, self._depth_scale)
@@ -145,6 +158,11 @@ def _check_frame(frame: Frame) -> None:
     if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
         raise InputError(
             f"The image is an array {image.shape} of {image.dtype}", "Give 8-bit gray or BGR."
+        )
+    if frame.region and not frame.is_calibrated:
+        raise InputError(
+            "A region needs the camera's calibration",
+            "Give the calibration file with --camera, or publish CameraInfo.",
         )
     if frame.is_calibrated and image.shape[:2] != (camera.height, camera.width):
         raise InputError(

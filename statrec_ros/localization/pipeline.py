@@ -79,7 +79,8 @@ class Pipeline:
             hypotheses, instances = self._follow(frame, scorer)
             if len(instances) == len(tracker.tracks):
                 return self._report(frame, Search(scorer), hypotheses, instances)
-        search = Search(recipe.scorer(rectified, features, self.classes, self._run_all))
+        window = recipe.space.search_window(self.classes, rectified)
+        search = Search(recipe.scorer(rectified, features, self.classes, self._run_all, window))
         _, tracked = self._follow(frame, search.scorer)
         hypotheses = search.run(recipe.proposers, recipe.crowd, tracked)
         tracker.searched_ns = frame.stamp_ns

@@ -48,6 +48,13 @@ class Space:
             )
         return frame
 
+    def search_window(self, classes: Sequence[KnownClass], frame: Frame) -> Window:
+        """Return all of the rectified frame that finding these classes in its region needs."""
+        if not frame.region:
+            return WHOLE_IMAGE
+        reach = WINDOW_REACH * max(known.part.diameter for known in classes)
+        return frame.region.window(frame.camera, reach)
+
     def window(self, predictions: Sequence[Candidate], frame: Frame) -> Window:
         """Return all of the rectified frame that following these predictions needs."""
         boxes = ((each.pose, each.known.part) for each in predictions)

@@ -41,14 +41,8 @@ from rclpy.task import Future
 from std_srvs.srv import Trigger
 
 from statrec_ros.errors import InputError
-from statrec_ros.settings import (
-    NODE_SETTINGS,
-    S,
-    Settings,
-    describe_limits,
-    is_text,
-    not_text_error,
-)
+from statrec_ros.settings import NODE_SETTINGS
+from statrec_ros.settings_base import S, Settings, describe_limits, is_text, not_text_error
 from statrec_ros.tasks import limit_library_threads
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -69,9 +69,7 @@ class CameraInput:
         replay: "Replay | None" = None,
     ) -> None:
         self.topic, self._on_image = node.resolve_topic_name("image"), on_image
-        compressed = node.resolve_topic_name("image/compressed")
-        if compressed == node.resolve_topic_name("image/compressed", only_expand=True):
-            compressed = f"{self.topic}/compressed"  # it follows a remapped `image`
+        compressed = _transport_topic(node, "image", "compressed")
         names = [replay.topic] if replay else [self.topic, compressed]
         rectified = any(is_rectified(settings.rectified, name) for name in names)
         self.synchronizer = Synchronizer(settings, rectified, target_frame, names[0])
@@ -86,7 +84,11 @@ class CameraInput:
         add_tf = partial(self.synchronizer.add_transforms, static=False)
         self._compressed = subscribe(CompressedImage, compressed, self._add_image, queue)
         self._raw = subscribe(Image, "image", self._add_raw_image, queue)
-        self._depth = subscribe(Image, "depth", self._add_depth, queue)
+        packed = _transport_topic(node, "depth", "compressedDepth")
+        self._depths = [  # only the first that is offered stays open
+            subscribe(Image, "depth", self._add_depth, queue),
+            subscribe(CompressedImage, packed, self._add_depth, queue),
+        ]
         self._info = subscribe(
             CameraInfo, "camera_info", self.synchronizer.add_info, queue, latched=True
         )
@@ -139,11 +141,14 @@ class CameraInput:
         self._release()
 
     def _maintain_depth(self) -> None:
-        offered = self._wants_depth() and bool(self._depth.offers)
-        if offered:
-            self._depth.refresh()
-        elif not self._wants_depth():
-            self._depth.close()
+        wanted = self._wants_depth()
+        chosen = next((each for each in self._depths if wanted and each.offers), None)
+        for subscription in self._depths:
+            if subscription is chosen:
+                subscription.refresh()
+            elif chosen or not wanted:
+                subscription.close()
+        offered = chosen is not None
         if offered != self._depth_offered:
             self.synchronizer.depths.expected = self._depth_offered = offered
             if not offered:
@@ -172,13 +177,20 @@ class CameraInput:
         """Take a message from each topic that images wait for, and say whether there was any."""
         if static := take_message(self._static_tf):
             self._static_tf.callback(static[0])
-        taken = [subscription.take() for subscription in (self._tf, self._info, self._depth)]
+        taken = [subscription.take() for subscription in (self._tf, self._info, *self._depths)]
         return bool(static) or any(taken)
 
     def _release_at(self, now: float) -> None:
         self._released_at = now
         for synced in self.synchronizer.release(now):
             self._on_image(synced)
+
+
+def _transport_topic(node: Node, base: str, transport: str) -> str:
+    """The topic of an image transport. Unless it is remapped itself, it follows its base."""
+    topic = node.resolve_topic_name(name := f"{base}/{transport}")
+    remapped = topic != node.resolve_topic_name(name, only_expand=True)
+    return str(topic) if remapped else f"{node.resolve_topic_name(base)}/{transport}"
 
 
 class TopicMonitor:

@@ -14,7 +14,8 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchContext
-from statrec_ros.settings import NODE_SETTINGS, camera_info_topic, is_text
+from statrec_ros.settings import NODE_SETTINGS, camera_info_topic
+from statrec_ros.settings_base import is_text
 
 PACKAGE = "statrec_ros"
 
@@ -24,7 +25,7 @@ def declare_arguments(*executables: str, image_topic: str = "image") -> list[Dec
     arguments = {
         "image_topic": (image_topic, "The camera's topic, raw or compressed."),
         "camera_info_topic": ("", "Its CameraInfo topic. Empty means the image topic's sibling."),
-        "depth_topic": ("", "Its registered depth, if there is any."),
+        "depth_topic": ("", "Its registered depth, raw or compressedDepth, if there is any."),
         "namespace": ("", "The nodes' namespace."),
         "params_file": ("", "A YAML file of parameters. Arguments win over it."),
         "use_sim_time": ("", "true to follow /clock."),
@@ -39,10 +40,11 @@ def declare_arguments(*executables: str, image_topic: str = "image") -> list[Dec
 
 def camera_remappings(image_topic: str, info_topic: str, depth_topic: str) -> list[tuple[str, str]]:
     """The remappings that connect a node to a camera."""
+    depth = "depth/compressedDepth" if depth_topic.endswith("/compressedDepth") else "depth"
     return [
         ("image", image_topic.removesuffix("/compressed")),
         ("camera_info", info_topic or camera_info_topic(image_topic)),
-        ("depth", depth_topic or "depth"),
+        (depth, depth_topic or "depth"),
     ]
 
 

@@ -250,7 +250,8 @@ class Replay:
         names[self.topic] = "image" if raw else f"{image}/compressed"
         names[find_info_topic(bag, self.topic, options.camera_info_topic)] = "camera_info"
         if depth := find_depth_topic(bag, self.topic, options.depth_topic):
-            names[depth] = "depth"
+            raw, own = bag.types[depth] == IMAGE_TYPES[0], self._node.resolve_topic_name("depth")
+            names[depth] = "depth" if raw else f"{own}/compressedDepth"
         return names
 
 

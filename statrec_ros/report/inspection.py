@@ -269,9 +269,10 @@ def _camera(bag: Bag, topic: str) -> Iterator[str]:
 
 def _other_images(topic: str, first: Any) -> str:
     told = f"as '{label_of(first)}', in the frame '{first.header.frame_id}'"
-    if is_compressed(first) or not shows_depth(first):
+    if not shows_depth(first):
         return f"Passed over {topic}: images {told}"
-    return f"Depth {topic}: {first.width}x{first.height} pixels {told}"
+    size = "images" if is_compressed(first) else f"{first.width}x{first.height} pixels"
+    return f"Depth {topic}: {size} {told}"
 
 
 def _mounting(bag: Bag, topic: str, trees: dict[str, Links]) -> tuple[list[str], Links]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from rosbags.rosbag2 import StoragePlugin, Writer
@@ -193,6 +194,13 @@ def depth_image(depth: Floats, stamp_ns: int = 0) -> Any:
     (height, width), data = depth.shape, depth.astype("<f4").ravel().view(np.uint8)
     header = _header(stamp_ns, OPTICAL_FRAME)
     return _new("sensor_msgs/Image", header, height, width, "32FC1", 0, 4 * width, data)
+
+
+def compressed_depth_image(depth: Floats, stamp_ns: int = 0) -> Any:
+    """A depth map in millimeters, as image_transport's compressedDepth sends it."""
+    png = cv2.imencode(".png", np.nan_to_num(1000 * depth).round().astype(np.uint16))[1]
+    header, data = _header(stamp_ns, OPTICAL_FRAME), np.pad(png.ravel(), (12, 0))
+    return _new("sensor_msgs/CompressedImage", header, "16UC1; compressedDepth png", data)
 
 
 def _hand_of(frame: Frame) -> Pose:

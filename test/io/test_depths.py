@@ -1,5 +1,7 @@
 import json
+import struct
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -27,6 +29,22 @@ def test_both_encodings_give_meters_in_any_byte_order_and_padding(encoding, big,
     fields = {"encoding": name, "is_bigendian": big, "step": rows.shape[1], "data": rows.ravel()}
     depth = decode_depth(replace(depth_image(METRES), **fields))
     assert depth == pytest.approx(METRES, nan_ok=True)
+
+
+def compressed(label, values, *quantization):
+    png = cv2.imencode(".png", np.array(values, np.uint16))[1].tobytes()
+    return SimpleNamespace(format=label, data=struct.pack("<iff", 0, *quantization) + png)
+
+
+def test_compressed_depth_holds_millimeters_or_quantized_inverse_meters():
+    whole = compressed("16UC1; compressedDepth", MILLIMETRES, np.nan, np.nan)
+    assert decode_depth(whole) == pytest.approx(METRES, nan_ok=True)
+    a, b = 10100, -1009  # image_transport's defaults, up to 10 m
+    inverse = compressed("32FC1; compressedDepth png", [[a / 0.5 + b, 0, a / 1.25 + b]], a, b)
+    assert decode_depth(inverse) == pytest.approx(METRES[:1], nan_ok=True)
+    for data in (b"", whole.data[:40], bytes(60)):
+        with pytest.raises(InputError, match="format to png"):
+            decode_depth(SimpleNamespace(format="16UC1; compressedDepth rvl", data=data))
 
 
 @pytest.mark.parametrize(
