@@ -11,6 +11,7 @@ from pathlib import Path
 from statrec_ros.appearance.observation import StaticBackground
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.part import Part
+from statrec_ros.geometry.region import Region
 from statrec_ros.io import archives
 from statrec_ros.io.archives import load_background, previous_of
 from statrec_ros.io.files import (
@@ -22,10 +23,13 @@ from statrec_ros.io.files import (
     safe_name,
 )
 from statrec_ros.io.messages import check_header
+from statrec_ros.io.picking_files import grasps_beside, grasps_path, read_region
 from statrec_ros.localization.depth_search import taught_without_depth
 from statrec_ros.localization.localizer import MAX_CLASSES, Localizer
+from statrec_ros.localization.picker import FailedPicks
 from statrec_ros.localization.setup_monitor import SetupGuard
 from statrec_ros.model import Model
+from statrec_ros.picking.grasps import Grasp
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import Notify, Progress, RunAll
 from statrec_ros.training.pipeline import train
@@ -41,6 +45,7 @@ class ModelFile:
     model: Model
     path: Path
     digest: str
+    grasps: tuple[Grasp, ...] = ()  # in a library, those of the file beside it
 
 
 def model_path(folder: Path, name: str) -> Path:
@@ -155,6 +160,8 @@ class Library:
                         continue
                     file = good
                 name = file.model.name
+                if not wanted or name in wanted:
+                    file = replace(file, grasps=tuple(grasps_beside(path, file.model.part)))
                 if (first := files.setdefault(name, file)) is not file:
                     raise InputError(f"{first.path} and {path} are both '{name}'", "Remove one.")
             except InputError as error:
@@ -197,6 +204,11 @@ class Library:
     def parts(self) -> dict[str, Part]:
         """The box of each class that has metric poses."""
         return {model.part.name: model.part for model in self.models if model.is_metric}
+
+    @property
+    def grasps(self) -> dict[str, tuple[Grasp, ...]]:
+        """The grasps of each class that has any."""
+        return {name: file.grasps for name, file in self.files.items() if file.grasps}
 
     @property
     def metric(self) -> bool:
@@ -252,7 +264,9 @@ class WatchedModels:
         self.folder, self._run_all = folder, run_all
         self.library, self.settings = Library({}), LocalizerSettings()
         self.background: StaticBackground | None = None
+        self.region: Region | None = None
         self.localizer: Localizer | None = None
+        self.failed_picks = FailedPicks()
         self.problems: list[InputError] = []
         self.failure: InputError | None = None
         self._seen: object = None
@@ -268,11 +282,13 @@ class WatchedModels:
     ) -> bool:
         """Load anew if files or settings have changed, and say whether that was so.
 
-        If the localizer refuses the settings, the one before goes on.
+        If the localizer refuses the settings, or the region is unfit, the one before goes on.
         """
         paths = model_files([self.folder]) if os.path.isdir(self.folder) else []
         scene = Path(os.path.expanduser(serving.background)) if serving.background else None
-        seen = (settings, serving.classes, [_version(path) for path in (*paths, scene) if path])
+        box = Path(os.path.expanduser(serving.region)) if serving.region else None
+        watched = (*paths, *map(grasps_path, paths), scene, box)
+        seen = (settings, serving.classes, [_version(path) for path in watched if path])
         if seen == self._seen and not force:
             return False
         self._seen, background = seen, None
@@ -286,11 +302,18 @@ class WatchedModels:
         except InputError as error:
             problems.append(error.without_traceback())
         try:
-            self.localizer = (
-                Localizer(models, settings, self._run_all, background, guard=self._guard)
-                if models
-                else None
-            )
+            region, localizer = read_region(box) if box else None, None
+            if models:
+                localizer = Localizer(
+                    models,
+                    settings,
+                    self._run_all,
+                    background,
+                    guard=self._guard,
+                    grasps=library.grasps,
+                    failures=self.failed_picks,
+                )
+            self.localizer, self.region = localizer, region
             self.library, self.settings, self.background = library, settings, background
             self.problems, self.failure = problems, None if models else problems[0]
         except InputError as error:
