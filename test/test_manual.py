@@ -14,6 +14,7 @@ import subprocess
 from dataclasses import asdict, fields
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -37,6 +38,10 @@ from statrec_ros.simulation.solids import ELBOW, prism, solid_of
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEACHING_VIEWS = 24
+PICKING = {
+    language: re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/pick.md").read_text(), re.S)
+    for language in ("yaml", "python")
+}
 
 # The fixture that makes each input.
 INPUTS = {
@@ -48,6 +53,7 @@ INPUTS = {
     "~/.ros/statrec/views/bracket": "views",
     "bracket.statrec": "model",
     "models": "models",
+    "bin.yaml": "region",
     "clip.png": "flat_picture",
     "clip.statrec": "flat_model",
     "belt.mp4": "belt",
@@ -173,6 +179,13 @@ def models(folder, views):
 
 
 @pytest.fixture(scope="module")
+def region(folder):
+    path = folder() / "bin.yaml"
+    path.write_text(PICKING["yaml"][0])
+    return path
+
+
+@pytest.fixture(scope="module")
 def flat_picture(folder, badge):
     path = folder() / "badge.png"
     cv2.imwrite(str(path), badge)
@@ -228,6 +241,19 @@ def test_a_pages_statrec_commands_run(page, tmp_path, monkeypatch, request):
         assert status_of([re.sub("^~", str(tmp_path), word) for word in words]) == 0, words
     for results in tmp_path.rglob("*.jsonl"):
         assert '"label"' in results.read_text(), f"nothing was found for {results.name}"
+
+
+def test_the_picking_loop_runs_with_the_pages_files(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    for name in ("bracket.statrec", "cell_bag", "bin.yaml"):
+        provide(name, request)
+    Path("bracket.grasps.yaml").write_text(PICKING["yaml"][1])
+    tried = []
+    exec(PICKING["python"][0], names := {"robot": SimpleNamespace(pick=tried.append)})
+    assert tried[-1][:3, 3] == pytest.approx(
+        ELBOW.resting(*WORKPLACE)[:3] @ (0, 0, 0.02, 1), abs=0.002
+    )
+    assert names["best"].failed_picks == len(tried) - 1 > 0
 
 
 # The other programs.

@@ -18,7 +18,7 @@ from statrec_ros.geometry.poses import Pose, angle_between, distance_between
 from statrec_ros.io.files import require_replaceable, write_atomically
 from statrec_ros.io.models import model_path, require_model_path
 from statrec_ros.io.sources import reading_bag
-from statrec_ros.report.overlay import overlay_of, overlay_png
+from statrec_ros.report.overlay_files import overlay_of, overlay_png
 from statrec_ros.simulation.cell import looking_at, take_frame
 from statrec_ros.simulation.solids import ELBOW, RAMP, Solid
 

@@ -32,6 +32,7 @@ from statrec_ros.io.bags import open_bag
 from statrec_ros.io.files import require_replaceable, write_atomically
 from statrec_ros.io.meshes import MODELS_INFO, SURFACE, mesh_encoder, models_info, reported_surface
 from statrec_ros.io.models import failure_of, read_model_file, save_model
+from statrec_ros.io.picking_files import grasps_path
 from statrec_ros.io.sources import POSED, BagCamera, Kind, kind_of
 from statrec_ros.io.view_selection import Selector
 from statrec_ros.io.views import ViewsFolder, capture_spec_of, reference_frame
@@ -272,6 +273,8 @@ def run_set_origin(options: Namespace) -> None:
     moved = replace(part, origin=origin)
     if moved != part:
         save_model(replace(file.model, part=moved), options.model)
+        if (grasps := grasps_path(options.model)).exists():
+            say(f"The grasps in {grasps} are in the reported frame, and move with it. Check them.")
     print(_description(moved))
     if file.model.faults:
         say(str(failure_of(file, "No node will serve it, so none will report this frame")))

@@ -44,7 +44,8 @@ from statrec_ros.io.views import is_snapshot, snapshot_background, snapshot_sett
 from statrec_ros.localization.depth_search import taught_without_depth
 from statrec_ros.localization.detection import Result
 from statrec_ros.localization.localizer import Localizer
-from statrec_ros.report.overlay import StagedOverlays, draw_result
+from statrec_ros.report.overlay import draw_result
+from statrec_ros.report.overlay_files import StagedOverlays
 from statrec_ros.settings import LocalizerNodeSettings, LocalizerSettings
 from statrec_ros.tasks import thread_count, thread_pool
 
@@ -67,6 +68,9 @@ def add_localize_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="A fixed camera's, from 'statrec background'.",
     )
+    parser.add_argument(
+        "--region", type=Path, metavar="FILE.yaml", help="A box or a bin, to search only there."
+    )
     add_output_flags(parser)
     add_flags(parser, "searching", LocalizerSettings)
     add_flags(parser, "speed", LocalizerNodeSettings, "threads")
@@ -85,7 +89,9 @@ def run_localize(options: Namespace) -> None:
     threads = thread_count(overridden(LocalizerNodeSettings(), options).threads)
     source = source_of(options).open(library.metric, options.frame)
     with source as (items, _), thread_pool(threads) as run_all:
-        localizer = Localizer(library.models, settings, run_all, background, ids=count())
+        localizer = Localizer(
+            library.models, settings, run_all, background, ids=count(), grasps=library.grasps
+        )
         if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
             say(str(unsearched))
         with outputs.opened():

@@ -4,28 +4,24 @@ import gc
 import threading
 import time
 import traceback
-from concurrent.futures import Future
 from datetime import datetime
 from pathlib import Path
 
 from rclpy.executors import MultiThreadedExecutor
-from rclpy.parameter import Parameter
+from std_msgs.msg import String
 
-from statrec_ros.errors import Dropped, Drops, InputError, dropping
-from statrec_ros.io.archives import learn_and_save_background
-from statrec_ros.io.files import safe_name
+from statrec_ros.errors import Dropped, InputError, dropping
 from statrec_ros.io.models import WatchedModels
-from statrec_ros.io.results import FALLBACK, DepthStatistics, Statistics, result_line
+from statrec_ros.io.results import result_line
 from statrec_ros.io.synchronizer import SyncedImage
-from statrec_ros.io.view_selection import blur_around, exposure_of
 from statrec_ros.io.views import write_snapshot
-from statrec_ros.localization.detection import Result
+from statrec_ros.nodes.background_service import BackgroundService
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
-from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
-from statrec_ros.nodes.outputs import LocalizerOutputs
+from statrec_ros.nodes.camera_input import CameraInput
+from statrec_ros.nodes.localizer_diagnostics import LocalizerDiagnostics
+from statrec_ros.nodes.localizer_outputs import DEPTH, LocalizerOutputs
 from statrec_ros.report.overlay import describe_result
 from statrec_ros.settings import (
-    BACKGROUNDS_DIR,
     CameraSettings,
     LocalizerNodeSettings,
     LocalizerSettings,
@@ -34,9 +30,6 @@ from statrec_ros.settings import (
 from statrec_ros.tasks import RunAll, ThreadPool, run_serially, thread_count
 
 RIGHT_OF_WAY = 0.025  # s of a frame's search, in which callbacks wait
-
-IMAGES = 15  # enough for each pixel's median and spread
-GATHERING, LEARNING = 10.0, 120.0  # s; after the first, a slow camera's images have to do
 
 WATCH_PERIOD = 0.5  # s between looks at the models' folder
 LOCALIZE_TIMEOUT, RELOAD_TIMEOUT = 5.0, 300.0  # s; the first load compiles the kernels
@@ -78,119 +71,6 @@ class Mailbox:
             self._idle.wait(left)
 
 
-class LocalizerDiagnostics:
-    """The frame thread writes it, and callbacks read it."""
-
-    def __init__(self) -> None:
-        self.totals, self.depths, self._drops = Statistics(), DepthStatistics(), Drops()
-        self.recent_drops = DropMonitor()
-        self._latency = 0.0
-
-    def add(self, result: Result, latency: float) -> None:
-        """Count a frame, whose result was published this many seconds after its stamp."""
-        self._latency = latency
-        self.depths.add(result)
-        self.totals.add(result)
-
-    def drop(self, drop: Dropped) -> None:
-        """Count a frame that was not searched."""
-        self._drops.add(drop)
-        self.recent_drops.add(drop)
-
-    @property
-    def last(self) -> Result | None:
-        """The result of the last frame that was searched."""
-        return self.totals.recent[-1] if self.totals.recent else None
-
-    @property
-    def fallback(self) -> InputError | None:
-        """That the last frame did not match the static background, if so."""
-        return FALLBACK if self.last and self.last.background == "fallback" else None
-
-    @property
-    def ignored_depth(self) -> InputError | None:
-        """Why the last frame's depth was ignored, if it was."""
-        fault = self.depths.problem
-        return InputError(fault, "Until then, poses come from the image alone.") if fault else None
-
-    @property
-    def values(self) -> dict[str, object]:
-        """The counts, and the last frame's figures."""
-        values: dict[str, object] = {
-            "frames": self.totals.frames,
-            **self._drops.by_name(),
-            **self.depths.counts.copy(),
-        }
-        if self.depths.scale != 1:
-            values["depth/scale"] = f"{self.depths.scale:.4f}"
-        if self.depths.problem:
-            values["depth/fault"] = self.depths.problem
-        if shift := self.totals.shift:
-            values["shift_metres"] = f"{shift.distance:.4f}"
-            values["shift_radians"] = f"{shift.angle:.4f}"
-        if last := self.last:
-            values |= _figures(last) | {
-                "latency_seconds": f"{self._latency:.3f}",
-                "axes_share": f"{self.totals.axes_share:.3f}",
-            }
-        return values
-
-
-def _figures(result: Result) -> dict[str, object]:
-    """What diagnostics say of a frame. Blur is measured at the best detection, or in the middle."""
-    image, middle = result.frame.image, tuple(side / 2 for side in result.frame.image.shape[1::-1])
-    brightness, clipped = exposure_of(image)
-    blur = blur_around(result.detections[0].pixel if result.detections else middle, image)
-    return {
-        "frame_seconds": f"{result.seconds:.6f}",
-        "search_seconds": f"{result.search_seconds:.6f}",
-        "exposure_mean": f"{brightness:.3f}",
-        "exposure_clipped": f"{clipped:.3f}",
-        "blur_pixels": f"{blur:.1f}",
-        "background": result.background or "none",
-    }
-
-
-class BackgroundService:
-    """Learns from the next images, saves the file, and sets the node's `background` to it."""
-
-    def __init__(self, node: CellNode) -> None:
-        self._node = node
-        self._images: list[SyncedImage] | None = None
-        node.offer("~/learn_background", self._learn)
-
-    def see(self, synced: SyncedImage) -> None:
-        """Take an image, whether or not it has a calibration and TF."""
-        if self._images is not None and len(self._images) < IMAGES:
-            self._images.append(synced)
-
-    async def _learn(self) -> Reply:
-        if self._images is not None:
-            raise InputError("A background is being learned", "Wait for it.")
-        node, outcome = self._node, Future[None]()
-        own = f"{BACKGROUNDS_DIR}/{safe_name(node.get_fully_qualified_name()[1:])}"
-        path = Path(node.settings[ServingSettings].background or own).expanduser()
-        images = self._images = []
-        try:
-            await node.until(lambda: len(images) == IMAGES, GATHERING)
-            node.start_worker(lambda: _work(images.copy(), path, outcome))
-            if not await node.until(outcome.done, LEARNING):
-                return False, "The background is still being learned."
-        finally:
-            self._images = None
-        outcome.result()
-        node.set_parameters([Parameter("background", value=str(path))])
-        return True, str(path)
-
-
-def _work(images: list[SyncedImage], path: Path, outcome: Future[None]) -> None:
-    try:
-        learn_and_save_background([each.decoder.decode(each.message) for each in images], path)
-        outcome.set_result(None)
-    except InputError as error:
-        outcome.set_exception(error)
-
-
 class LocalizerNode(CellNode):
     """Callbacks pair images and leave the newest for the frame thread, which does the rest."""
 
@@ -215,6 +95,7 @@ class LocalizerNode(CellNode):
         self.offer("~/localize", self._localize)
         self.offer("~/reload", self._reload)
         self.offer("~/snapshot", self._snapshot)
+        self.create_subscription(String, "~/pick_failed", self._on_failed_pick, DEPTH)
         self.start_worker(self._work)
 
     def status(self) -> Status:
@@ -269,6 +150,15 @@ class LocalizerNode(CellNode):
             self._statistics.drop(synced.drop)
         else:
             self._mailbox.put(synced)
+
+    def _on_failed_pick(self, message: String) -> None:
+        try:
+            self._models.failed_picks.add(int(message.data))
+        except ValueError:
+            cause = f"The failed pick is '{message.data:.40}'"
+            self.warn_of(InputError(cause, "Send the 'instance' of a detection, such as '12'."))
+        except InputError as error:
+            self.warn_of(error)
 
     async def _localize(self) -> Reply:
         asked_ns, recent = self.get_clock().now().nanoseconds, self._statistics.totals.recent
@@ -327,6 +217,7 @@ class LocalizerNode(CellNode):
             settings = self.settings[LocalizerSettings], self.settings[ServingSettings]
             if models.refresh(*settings, force=asked > self._reloads_done):
                 self._camera.synchronizer.metric = models.library.metric
+                self._camera.synchronizer.region = models.region
                 self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
                 gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
@@ -349,7 +240,9 @@ class LocalizerNode(CellNode):
                 "Check that the camera and this node share a clock, or raise max_age.",
             )
         frame, models = synced.frame(), self._models
-        if localizer := models.localizer:
+        if synced.region is not models.region:  # it was paired before that was loaded
+            self._mailbox.skipped += 1
+        elif localizer := models.localizer:
             with dropping("refused"):
                 result = localizer.process(frame)
             self._outputs.publish(result, synced.message.header.frame_id)

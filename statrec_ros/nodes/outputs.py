@@ -1,56 +1,47 @@
-"""What the nodes publish: detections, poses, RViz markers and debug images."""
+"""The messages that the nodes publish: detections, poses, RViz markers and debug images."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs import msg as geometry
-from geometry_msgs.msg import Point, PoseStamped, Vector3
+from geometry_msgs.msg import Point, Vector3
 from numpy.typing import ArrayLike
 from rclpy.node import Node
 from sensor_msgs import msg as sensor
-from std_msgs.msg import ColorRGBA, Header, String
-from tf2_msgs.msg import TFMessage
+from std_msgs.msg import ColorRGBA, Header
 from vision_msgs.msg import (
     Detection2D,
-    Detection2DArray,
     Detection3D,
-    Detection3DArray,
-    LabelInfo,
     ObjectHypothesisWithPose,
-    VisionClass,
 )
 from visualization_msgs.msg import Marker, MarkerArray
 
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, rigid, to_quaternion
-from statrec_ros.io.files import safe_name
-from statrec_ros.io.models import Library
-from statrec_ros.io.results import result_line
-from statrec_ros.localization.detection import Detection, ImagePose, Result, Rival, object_pose
+from statrec_ros.geometry.poses import Pose, rigid, to_quaternion, transform
+from statrec_ros.localization.detection import Detection, ImagePose, Rival, object_pose
 from statrec_ros.model import Model
-from statrec_ros.nodes.base import LATCHED
+from statrec_ros.picking.grasps import Grasp
+from statrec_ros.report.captions import Color
 from statrec_ros.report.overlay import (
     AXIS_COLORS,
     COVERED,
     GOOD,
     MISSING,
     NEXT,
-    Color,
     axes_of,
     caption_of,
     color_of,
-    draw_result,
+    gripper_lines,
 )
 from statrec_ros.training.view_planning import Plan
 
 BOX_OPACITY = 0.4
+LINE_WIDTH = 0.001  # m
+APPROACH_LINE = np.array([(0, 0, -0.03), (0, 0, 0)])  # m, in a grasp's frame
 # rclpy converts a marker point by point, so the surfaces are coarse, and few:
 SURFACE_TRIANGLES, MAX_SURFACES = 600, 12
-
-DEPTH = 10  # messages that a slow subscriber may fall behind
 
 
 def time_message(stamp_ns: int) -> Time:
@@ -136,15 +127,39 @@ def detection_markers(
     parts: Mapping[str, Part],
     surface_of: Callable[[str], list[Point]],
 ) -> MarkerArray:
-    """A box, a caption and the axes of the reported frame for each; the first get a surface."""
+    """A box, a caption and the axes of the reported frame for each; the first get a surface.
+
+    Those also get each free grasp's approach, and the outline of the best one's gripper.
+    """
     markers = []
     for index, found in enumerate(detections):
         part, color = parts[found.label], color_of(found)
         around = _Around(object_pose(found, part), part)
-        markers += [around.box(color), around.caption(caption_of(found), color), around.axes()]
+        markers += [
+            around.box(color),
+            around.caption(caption_of(found, index), color),
+            around.axes(),
+        ]
         if index < MAX_SURFACES:
             markers.append(around.surface(surface_of(found.label), color))
+            markers += _grasp_markers(found.grasps) if found.grasps else []
     return _array(stamp, markers)
+
+
+def _grasp_markers(grasps: Sequence[Grasp]) -> list[Marker]:
+    approaches = [transform(grasp.pose, APPROACH_LINE) for grasp in grasps]
+    lines = {"gripper": gripper_lines(grasps[0]), "grasps": np.array(approaches)}
+    return [
+        Marker(
+            ns=name,
+            type=Marker.LINE_LIST,
+            pose=pose_message(np.eye(4)),
+            scale=Vector3(x=LINE_WIDTH),
+            color=_rgba(NEXT),
+            points=_points(ends.reshape(-1, 3)),
+        )
+        for name, ends in lines.items()
+    ]
 
 
 def surface_points(model: Model) -> list[Point]:
@@ -247,78 +262,3 @@ class DebugPublisher:
         """Publish what `draw` returns, if it is wanted."""
         if self._image.get_subscription_count():
             self._image.publish(image_message(stamp, draw()))
-
-
-class PoseTopic:
-    """The pose of one pickable instance: the same one for as long as it stays pickable."""
-
-    def __init__(self, node: Node, topic: str) -> None:
-        self._publisher = node.create_publisher(PoseStamped, topic, DEPTH)
-        self._followed: tuple[str, int] | None = None
-
-    def publish(self, stamp: Header, pickable: Sequence[Detection]) -> Detection | None:
-        """Publish the chosen one, if there is any, and return it."""
-        same = [found for found in pickable if (found.label, found.instance) == self._followed]
-        chosen = next(iter(same or pickable), None)
-        self._followed = (chosen.label, chosen.instance) if chosen else None
-        if chosen:
-            self._publisher.publish(PoseStamped(header=stamp, pose=pose_message(chosen.pose)))
-        return chosen
-
-
-class LocalizerOutputs:
-    """Publishes results for the classes that were last announced."""
-
-    def __init__(self, node: Node, publish_tf: bool) -> None:
-        self._node, self._pictures = node, DebugPublisher(node)
-        self._parts: Mapping[str, Part] = {}
-        self._surface_of: Callable[[str], list[Point]] = lambda _: []
-        self._best = PoseTopic(node, "~/pose")
-        self._by_class: dict[str, PoseTopic] = {}
-        self._label = node.create_publisher(String, "~/label", DEPTH)
-        self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
-        self._in_image = node.create_publisher(Detection2DArray, "~/detections_2d", DEPTH)
-        self._line = node.create_publisher(String, "~/result", DEPTH)
-        self._label_info = node.create_publisher(LabelInfo, "~/label_info", LATCHED)
-        self._tf = node.create_publisher(TFMessage, "/tf", DEPTH) if publish_tf else None
-
-    def announce(self, library: Library, min_score: float) -> None:
-        """Say which classes there are, and give each that has metric poses its topic."""
-        self._parts = parts = library.parts
-        self._surface_of = cache(lambda name: surface_points(library.files[name].model))
-        for name in parts.keys() - self._by_class.keys():
-            self._by_class[name] = PoseTopic(self._node, f"~/objects/{safe_name(name)}/pose")
-        classes = [VisionClass(class_id=i, class_name=name) for i, name in enumerate(library.files)]
-        now = header(self._node.get_clock().now().nanoseconds, "")
-        self._label_info.publish(LabelInfo(header=now, class_map=classes, threshold=min_score))
-
-    def publish(self, result: Result, optical_frame: str) -> None:
-        """Publish a frame's result, poses first."""
-        frame, detections, parts = result.frame, result.metric, self._parts
-        stamp = header(frame.stamp_ns, frame.frame_id)
-        pickable = [found for found in detections if found.pickable]
-        if best := self._best.publish(stamp, pickable):
-            self._label.publish(String(data=best.label))
-        for name, topic in self._by_class.items():
-            topic.publish(stamp, [found for found in pickable if found.label == name])
-        messages = [detection_message(stamp, found, parts[found.label]) for found in detections]
-        self._detections.publish(Detection3DArray(header=stamp, detections=messages))
-        if self._tf and pickable:
-            frames = [
-                transform_message(stamp, f"{safe_name(found.label)}_{found.instance}", found.pose)
-                for found in pickable
-            ]
-            self._tf.publish(TFMessage(transforms=frames))
-        seen = header(frame.stamp_ns, optical_frame)
-        boxes = [
-            image_detection_message(seen, d, d.image_pose)
-            for d in result.detections
-            if d.image_pose
-        ]
-        self._in_image.publish(Detection2DArray(header=seen, detections=boxes))
-        if self._line.get_subscription_count():
-            self._line.publish(String(data=result_line(result)))
-        self._pictures.show_markers(
-            lambda: detection_markers(stamp, detections, parts, self._surface_of)
-        )
-        self._pictures.show_image(seen, lambda: draw_result(result, parts))

@@ -1,35 +1,24 @@
 """What is shown of a frame: detections and view guidance drawn into it, and its log line."""
 
-import struct
-import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import combinations
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, inverse, rigid, transform
-from statrec_ros.io.files import (
-    Draft,
-    Inputs,
-    OutputKind,
-    StagedOutput,
-    ends_with,
-    require_replaceable,
-    require_writable,
-)
-from statrec_ros.io.images import read_image
 from statrec_ros.localization.detection import Detection, ImagePose, Reason, Result, object_pose
+from statrec_ros.picking.grasps import Grasp, tip_outline
+from statrec_ros.report.captions import Caption, Color, draw_captions
 from statrec_ros.training.view_planning import Plan, camera_roll
 
-Color = tuple[int, int, int]
+CROWD = 4  # detections, beyond which whole boxes and captions would hide the image
+MIN_OUTLINED = 0.7  # visible fraction of a part in such a crowd
+STEM = 3.0  # of the tip's half width, that is drawn of a gripper's approach
 GOOD: Color = (80, 220, 80)  # BGR
 DOUBTFUL: Color = (0, 170, 255)
 AXIS_COLORS = ((60, 60, 255), (60, 255, 60), (255, 120, 60))
@@ -47,36 +36,57 @@ _SHADE = 4  # by which the image is darkened under the panel
 
 _Place = Floats | tuple[float, float]
 
-MIN_UNTOUCHED = 0.5  # of an overlay's pixels are exactly its frame's
-MIN_DRAWN = 20  # pixels in a box's color; the smallest box has more
-COLOR_TOLERANCE = 20  # gray levels by which antialiasing changes the middle of a thin line
-
 _MOVING = "as it is while the arm moves, or from far away."
 EXPLANATIONS = {
     Reason.LOW_SCORE: "It must reach min_score.",
     Reason.UNCERTAIN_POSITION: f"Its position is less exact than max_position_sigma, {_MOVING}",
     Reason.UNCERTAIN_ANGLE: f"Its orientation is less exact than max_angle_sigma, {_MOVING}",
+    Reason.AT_BORDER: "The image's border cuts it.",
+    Reason.COVERED: "Another part lies on it.",
+    Reason.OCCLUDED: "Less of it than min_visible is in sight.",
+    Reason.NO_GRASP: "None of its grasps is free.",
     Reason.NO_PLANE: "It has no metric pose without plane_frame.",
 }
 
 
 def draw_result(result: Result, parts: Mapping[str, Part]) -> Image:
-    """The frame in BGR with each detection's box: green if it is pickable, else orange."""
-    frame, canvas = result.frame, canvas_of(result.frame.image)
-    for found in result.detections:
+    """The frame in BGR with each detection's box: green if it is pickable, else orange.
+
+    Captions count in pick order. In a crowd, only the first pick keeps its whole box and gripper,
+    and a part that is mostly hidden gets only its number.
+    """
+    frame, canvas, captions = result.frame, canvas_of(result.frame.image), []
+    crowded, camera_from_target = len(result.detections) > CROWD, inverse(frame.camera_pose)
+    mixed = len({found.label for found in result.detections}) > 1
+    for index, found in reversed(list(enumerate(result.detections))):  # the first on top
+        color, text, brief = color_of(found), caption_of(found, index), crowded and index > 0
+        if brief and found.visible < MIN_OUTLINED:
+            captions.append(Caption(np.array([found.pixel]), [str(index + 1)], color, True))
+            continue
         if found.image_pose:
-            _draw_in_image(canvas, found, found.image_pose)
+            corners = _draw_in_image(canvas, found, found.image_pose)
+            if (turn := found.image_pose.turn) is not None:
+                text += f" turn {np.degrees(turn):.0f}"
         else:
-            part, color = parts[found.label], color_of(found)
-            pose = inverse(frame.camera_pose) @ object_pose(found, part)
-            _draw_part(canvas, frame.camera, pose, part, color, caption_of(found))
+            pose = camera_from_target @ object_pose(found, parts[found.label])
+            corners = _draw_part(canvas, frame.camera, pose, parts[found.label], color, brief)
+        if found.grasps and not brief:
+            ends = transform(camera_from_target, gripper_lines(found.grasps[0]))
+            _draw_lines(canvas, _pixels(frame.camera, ends[(ends[..., 2] > 0).all(axis=1)]), NEXT)
+        if len(corners):
+            words = [str(index + 1), found.label * mixed, found.reason and found.reason.value]
+            texts = [] if brief else [text]
+            texts += [" ".join(filter(None, words)), str(index + 1)]
+            captions.append(Caption(corners, texts, color, centered=crowded))
+    draw_captions(canvas, captions[::-1])
     return canvas
 
 
 def draw_view(view: View, part: Part, caption: str) -> Image:
     """The view in BGR with the box in which the part should be."""
     canvas = canvas_of(view.image)
-    _draw_part(canvas, view.camera, view.camera_from_object, part, GOOD, caption)
+    corners = _draw_part(canvas, view.camera, view.camera_from_object, part, GOOD)
+    draw_captions(canvas, [Caption(corners, [caption], GOOD)] if len(corners) and caption else [])
     return canvas
 
 
@@ -91,9 +101,17 @@ def color_of(found: Detection) -> Color:
     return GOOD if found.pickable else DOUBTFUL
 
 
-def caption_of(found: Detection) -> str:
-    """What is written beside a detection."""
-    return f"{found.label} {found.score:.3f}"
+def caption_of(found: Detection, index: int) -> str:
+    """What is written beside the detection at this index of the pick order."""
+    reason = f" {found.reason.value}" if found.reason else ""
+    return f"{index + 1} {found.label} {found.score:.3f}{reason}"
+
+
+def gripper_lines(grasp: Grasp) -> Floats:
+    """Lines (N, 2, 3) around a gripper's tip and along its approach, in the grasp's parent."""
+    tip = np.insert(tip_outline(grasp.gripper), 2, 0.0, axis=1)
+    stem = [(0, 0, 0), (0, 0, -STEM * np.abs(tip).max())]
+    return transform(grasp.pose, np.concatenate([_closed(tip), [stem]]))
 
 
 def axes_of(part: Part) -> Floats:
@@ -108,33 +126,41 @@ def canvas_of(image: Image) -> Image:
 
 
 def _draw_part(
-    canvas: Image, camera: Camera, camera_from_object: Pose, part: Part, color: Color, text: str
-) -> None:
-    """The box, and the axes of the reported frame."""
-    points = transform(camera_from_object, np.vstack([part.corners, axes_of(part)]))
+    canvas: Image, camera: Camera, pose: Pose, part: Part, color: Color, brief: bool = False
+) -> Floats:
+    """The box and the reported frame's axes, or the box's outline. Return its corners' pixels."""
+    points = transform(pose, np.vstack([part.corners, axes_of(part)]))
     if points[:8, 2].min() <= 0:
-        return
-    pixels = camera.project(points).clip(-_FAR_OUTSIDE, _FAR_OUTSIDE)
+        return np.empty((0, 2))
+    pixels = _pixels(camera, points)
+    if brief:
+        outline = cv2.convexHull(pixels[:8].astype(np.float32))[:, 0].astype(float)
+        _draw_lines(canvas, _closed(outline), color)
+        return pixels[:8]
     _draw_lines(canvas, pixels[_BOX_EDGES], color)
     if points[8:, 2].min() > 0:
         for tip, axis_color in enumerate(AXIS_COLORS, start=9):
             _draw_lines(canvas, pixels[[[8, tip]]], axis_color)
-    _draw_caption(canvas, pixels[:8], color, text)
+    return pixels[:8]
 
 
-def _draw_in_image(canvas: Image, found: Detection, pose: ImagePose) -> None:
-    """The box, and the taught image's x axis."""
-    outline = cv2.boxPoints((found.pixel, pose.size, -np.degrees(pose.angle))).astype(float)
-    _draw_lines(canvas, np.stack([outline, np.roll(outline, 1, axis=0)], axis=1), color_of(found))
+def _draw_in_image(canvas: Image, found: Detection, pose: ImagePose) -> Floats:
+    """The box, and the taught image's x axis. Return the box's corners."""
+    outline = pose.outline(found.pixel)
+    _draw_lines(canvas, _closed(outline), color_of(found))
     axis = np.array([np.cos(pose.angle), -np.sin(pose.angle)]) * pose.size[0] / 2
     _draw_lines(canvas, np.array([[found.pixel, found.pixel + axis]]), AXIS_COLORS[0])
-    turn = "" if pose.turn is None else f" turn {np.degrees(pose.turn):.0f}"
-    _draw_caption(canvas, outline, color_of(found), caption_of(found) + turn)
+    return outline
 
 
-def _draw_caption(canvas: Image, corners: Floats, color: Color, text: str) -> None:
-    left, top = (corners.min(axis=0) - (0, 6)).clip((0, 14)).astype(int).tolist()
-    cv2.putText(canvas, text, (left, top), cv2.FONT_HERSHEY_SIMPLEX, 0.5, color, 1, cv2.LINE_AA)
+def _pixels(camera: Camera, points: Floats) -> Floats:
+    pixels = camera.project(points) if points.size else np.empty(0)
+    return pixels.reshape(*points.shape[:-1], 2).clip(-_FAR_OUTSIDE, _FAR_OUTSIDE)
+
+
+def _closed(corners: Floats) -> Floats:
+    """The sides (N, 2, ...) of a polygon."""
+    return np.stack([corners, np.roll(corners, 1, axis=0)], axis=1)
 
 
 def _draw_lines(canvas: Image, ends: Floats, color: Color) -> None:
@@ -221,62 +247,6 @@ class _Pen:
         return round(place[0] * self._scale), round(place[1] * self._scale)
 
 
-def _png_chunk(name: bytes, data: bytes) -> bytes:
-    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-
-
-_END = _png_chunk(b"IEND", b"")
-_MARKED_END = _png_chunk(b"tEXt", b"Software\0statrec overlay") + _END
-OVERLAY = OutputKind("an overlay that statrec drew", lambda path: ends_with(path, _MARKED_END))
-
-
-def overlay_png(picture: Image) -> bytes:
-    """Return the content of an overlay's file."""
-    return cv2.imencode(".png", picture)[1].tobytes().removesuffix(_END) + _MARKED_END
-
-
-def overlay_of(image: Image) -> OutputKind:
-    """Return the kind that also takes in this image's overlays by versions that made no mark."""
-    return OutputKind(OVERLAY.name, lambda path: OVERLAY.matches(path) or _drawn_on(image, path))
-
-
-class StagedOverlays(StagedOutput):
-    """A folder of overlays, each named after its frame."""
-
-    def __init__(self, folder: Path, inputs: Inputs) -> None:
-        require_writable(folder / "0.png")
-        super().__init__(any(folder.glob("*.png")))
-        self._folder, self._inputs = folder, inputs
-
-    def add(self, name: str, image: Image, picture: Image) -> None:
-        """Write the `picture` that was drawn on a frame's `image`."""
-        path = self._folder / f"{name}.png"
-        if _is_unmarked_copy(picture, path):
-            return  # it may be the user's image, and already shows the same
-        require_replaceable(path, overlay_of(image), self._inputs)
-        draft = Draft(path)
-        draft.write(overlay_png(picture))
-        self.drafts.append(draft)
-
-
-def _is_unmarked_copy(picture: Image, path: Path) -> bool:
-    with suppress(InputError):
-        return not OVERLAY.matches(path) and np.array_equal(read_image(path), picture)
-    return False
-
-
-def _drawn_on(image: Image, path: Path) -> bool:
-    """Return whether the file is the image with boxes drawn on it."""
-    stored, canvas = read_image(path), canvas_of(image)
-    if stored.shape != canvas.shape:
-        return False
-    drawn = stored[(stored != canvas).any(axis=2)].astype(int)
-    if len(drawn) > (1 - MIN_UNTOUCHED) * canvas[..., 0].size:
-        return False
-    off_color = np.abs(drawn[:, None] - [GOOD, DOUBTFUL]).max(axis=2).min(axis=1)
-    return bool(np.sum(off_color < COLOR_TOLERANCE) >= MIN_DRAWN)
-
-
 def describe_result(result: Result) -> str:
     """How many parts can be picked, or else what came nearest."""
     if pickable := sum(found.pickable for found in result.detections):
@@ -290,6 +260,8 @@ def describe_result(result: Result) -> str:
             f"Nothing is pickable. The best is '{best.label}', with a score of {best.score:.3f}. "
             f"{EXPLANATIONS.get(best.reason, '')}"
         ).strip()
+    if result.leftovers:
+        return "No part is recognized, but the bin may not be empty."
     if result.best_rejected:
         label, score = result.best_rejected
         return f"No part is in sight. The best rejected is '{label}', with a score of {score:.3g}."

@@ -12,7 +12,13 @@ from statrec_ros.demo.rig import open_rig
 from statrec_ros.io.bags import typestore
 from statrec_ros.nodes.base import LATCHED
 from statrec_ros.nodes.outputs import header
-from statrec_ros.simulation.cell import CAMERA, IMAGE_TOPIC, INFO_TOPIC, camera_info
+from statrec_ros.simulation.cell import (
+    CAMERA,
+    IMAGE_TOPIC,
+    INFO_TOPIC,
+    camera_info,
+    compressed_depth_image,
+)
 
 
 @pytest.fixture
@@ -32,7 +38,7 @@ def live_camera(rig):
     """A best-effort camera that sends one image compressed, and its CameraInfo once, latched."""
 
     @contextmanager
-    def streaming(image, age=0.0, calibrated=True):
+    def streaming(image, age=0.0, calibrated=True, depth=None):
         topic, done = f"{IMAGE_TOPIC}/compressed", threading.Event()
         images = rig.node.create_publisher(CompressedImage, topic, qos_profile_sensor_data)
         infos, info = (
@@ -42,10 +48,19 @@ def live_camera(rig):
         if calibrated:
             infos.publish(bytes(typestore().serialize_cdr(info, info.__msgtype__)))
         data = cv2.imencode(".jpg", image)[1].tobytes()
+        publishers = [images, infos]
+        if depth is not None:
+            publishers.append(
+                rig.node.create_publisher(CompressedImage, "/depth/compressedDepth", 5)
+            )
+            packed = compressed_depth_image(depth)
 
         def stream():
             while not done.wait(0.05):
                 stamp = header(time.time_ns() - int(age * 1e9), "optical")
+                if depth is not None:
+                    fields = {"format": packed.format, "data": packed.data.tobytes()}
+                    publishers[2].publish(CompressedImage(header=stamp, **fields))
                 images.publish(CompressedImage(header=stamp, format="jpeg", data=data))
 
         with ThreadPoolExecutor(1) as pool:
@@ -55,7 +70,7 @@ def live_camera(rig):
             finally:
                 done.set()
             sending.result()
-        for publisher in (images, infos):
+        for publisher in publishers:
             rig.node.destroy_publisher(publisher)
 
     return streaming

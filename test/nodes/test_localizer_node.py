@@ -1,10 +1,12 @@
 import json
+import math
 import shutil
 import time
 from dataclasses import replace
 
 import pytest
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseArray, PoseStamped
+from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray, LabelInfo
 from visualization_msgs.msg import MarkerArray
@@ -12,7 +14,7 @@ from visualization_msgs.msg import MarkerArray
 from benchmarks.faults import altered, late, lost
 from statrec_ros.cli.main import main
 from statrec_ros.demo.scenario import COMPILING, pose_of
-from statrec_ros.geometry.poses import from_quaternion, inverse
+from statrec_ros.geometry.poses import distance_between, from_quaternion, inverse
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.models import load_model, read_model_file, save_model
 from statrec_ros.localization.localizer import Localizer
@@ -23,12 +25,13 @@ from statrec_ros.simulation.solids import ELBOW
 
 TRUTH = ELBOW.resting(0.53, -0.04, 1.1)
 FRAME = take_frame([(ELBOW, TRUTH)])
+GRASP = "top: {position: [0, 0, 0.02], approach: [0, 0, -1], cup: {diameter: 0.01}}"
 
 
 @pytest.fixture
 def start(rig, elbow_file):
     def localizer(**parameters):
-        rig.start("localizer", models_dir=elbow_file.parent, **parameters)
+        rig.start("localizer", **{"models_dir": elbow_file.parent} | parameters)
         classes = rig.listen(LabelInfo, "/localizer/label_info", LATCHED)
         assert rig.wait("models", lambda: classes, COMPILING)[0].class_map[0].class_name == "elbow"
         return rig.listen(Detection3DArray, "/localizer/detections")
@@ -125,8 +128,10 @@ def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_p
     assert any(t.child_frame_id.startswith("elbow_") for m in transforms for t in m.transforms)
 
 
-def test_services_and_live_settings_with_a_best_effort_camera(rig, start, live_camera, assert_near):
-    start(max_age=2)
+def test_services_and_live_settings_with_a_best_effort_camera(
+    rig, start, live_camera, assert_near, elbow_file, tmp_path
+):
+    start(max_age=2, models_dir=shutil.copytree(elbow_file.parent, tmp_path / "models"))
     with live_camera(FRAME.image, age=10):
         rig.await_status("localizer", "message", "s old")
     with live_camera(FRAME.image):
@@ -144,6 +149,44 @@ def test_services_and_live_settings_with_a_best_effort_camera(rig, start, live_c
         assert rig.call("/localizer/reload") == (True, "Serving elbow.")
         success, line = rig.call("/localizer/localize")
         assert not success and not json.loads(line)["detections"][0]["pickable"]
+    assert rig.set("localizer", max_position_sigma=0.005)[0]
+    pick_from_two_parts(rig, live_camera, tmp_path)
+
+
+def pick_from_two_parts(rig, live_camera, tmp_path):
+    """Grasps, a failed pick, a region and compressed depth, all given to a running node."""
+
+    def detections():
+        return json.loads(rig.call("/localizer/localize")[1])["detections"]
+
+    frame = take_frame([(ELBOW, TRUTH), (ELBOW, ELBOW.resting(0.48, 0.07))], with_depth=True)
+    kinds = {"pose": PoseStamped, "grasps": PoseArray, "markers": MarkerArray}
+    poses, grasps, markers = (rig.listen(kinds[name], f"/localizer/{name}") for name in kinds)
+    failed, region = rig.node.create_publisher(String, "/localizer/pick_failed", 5), tmp_path / "r"
+    (tmp_path / "models/elbow.grasps.yaml").write_text(GRASP)
+    with live_camera(frame.image, depth=frame.depth):
+        rig.wait("grasps", lambda: grasps and grasps[-1].poses and failed.get_subscription_count())
+        rig.wait("markers", lambda: any(m.ns == "gripper" for a in markers for m in a.markers))
+        followed = pose_of(poses[-1].pose)
+        assert pose_of(grasps[-1].poses[0])[:3, 3] == pytest.approx(
+            followed[:3] @ (0, 0, 0.02, 1), abs=0.002
+        )
+        first, second = sorted(
+            detections(), key=lambda d: math.dist(d["position"], followed[:3, 3])
+        )
+        assert first["velocity"] == pytest.approx([0, 0, 0], abs=0.02) and not first["moving"]
+        for text in ("no id", str(first["instance"])):
+            failed.publish(String(data=text))
+        rig.wait("the other", lambda: distance_between(pose_of(poses[-1].pose), followed) > 0.05)
+        assert [d["instance"] for d in detections()] == [second["instance"], first["instance"]]
+
+        region.write_text(f"center: {first['position']}\nsize: [80, 80, 80]")
+        assert rig.set("localizer", region=str(region))[0]
+        assert "line 2: 'size'" in rig.call("/localizer/reload")[1]
+        region.write_text(f"center: {first['position']}\nsize: [0.08, 0.08, 0.08]")
+        assert rig.call("/localizer/reload")[0]
+        assert [d["failed_picks"] for d in detections()] == [1]
+        rig.await_status("localizer", "depth/used", "")
 
 
 def test_it_does_not_switch_to_a_failed_model(rig, live_camera, elbow_file, failed_elbow, tmp_path):
