@@ -34,12 +34,15 @@ SOBEL_GAIN = 128  # what that filter gives for a gradient of one level a pixel
 MIN_GRADIENT = 1.5  # levels/px: a step of four levels, the least that 8 bits and JPEG keep
 NOISE_FACTOR = 5.0  # times the flat areas' gradient; noise alone exceeds it in few pixels
 HYSTERESIS_FACTOR = 1.8  # a contour needs one point this many times above the threshold
+CLASSIFIED_HYSTERESIS = 1.25  # likewise, if the edge classifier then tells it from noise
 FLAT_QUANTILE = 0.25  # this share of any image is taken to be flat
 FLAT_PITCH = 8  # px between the pixels at which that is measured
 BANDS = 12  # of rows, from which a whole frame's noise is estimated
 MAX_NOISE_GRADIENT = 20.0  # levels/px; five times as much is stronger than any edge
 MAX_SHIFT = 0.6  # px; on diagonals Canny marks a second pixel, whose peak is its neighbor's
 WIDTH_PROBE = 2  # px from an edge, where a step's gradient has fallen to a quarter but a ramp's not
+MIN_LENS_SHARPNESS = 0.2  # sharpness; in a more blurred image, shadows would count as edges
+DARK_OFFSET = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 _BAND_STARTS = np.arange(BANDS)[:, None]
 
 
@@ -132,7 +135,9 @@ class Edges(NamedTuple):
     pixels: Integers  # (N, 2) the pixel that each was found in
 
 
-def find_edges(image: Image, max_noise: float = math.inf) -> Edges:
+def find_edges(
+    image: Image, max_noise: float = math.inf, hysteresis: float = HYSTERESIS_FACTOR
+) -> Edges:
     """Return Canny's edges, with a threshold above the noise, from the strongest color channel.
 
     A busy window of a frame has no flat area to tell its noise, so the frame's is `max_noise`.
@@ -141,7 +146,7 @@ def find_edges(image: Image, max_noise: float = math.inf) -> Edges:
     noise = min(_noise_gradient(dx, dy, 0, FLAT_PITCH), max_noise)
     threshold = max(MIN_GRADIENT * SOBEL_GAIN, NOISE_FACTOR * noise)
     across, down = _strongest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
-    edgels = canny_pixels(across, down, threshold, HYSTERESIS_FACTOR * threshold, WIDTH_PROBE)
+    edgels = canny_pixels(across, down, threshold, hysteresis * threshold, WIDTH_PROBE)
     return _subpixel_edges(dx, dy, edgels, threshold)
 
 
@@ -151,6 +156,18 @@ def estimate_noise(image: Image) -> float:
     return _noise_gradient(
         *_gradients(image.take(rows.ravel(), 0, mode="clip")), SOBEL_SIDE // 2, SOBEL_SIDE
     )
+
+
+@inline_kernel
+def lens_sharpness(edges: Edges) -> float:
+    """Return the sharpness of the image's strongest edges, which is that of the lens."""
+    mean, strong, sharpness = 0.0, 0, 0.0
+    for k in range(len(edges.magnitudes)):
+        mean += edges.magnitudes[k] / len(edges.magnitudes)
+    for k in range(len(edges.magnitudes)):
+        strong += edges.magnitudes[k] >= mean
+        sharpness += (edges.magnitudes[k] >= mean) * edges.sharpness[k]
+    return max(sharpness / strong, MIN_LENS_SHARPNESS) if strong else 1.0
 
 
 def _gradients(image: Image) -> tuple[Image, Image]:

@@ -1,14 +1,14 @@
 """An image pyramid of point features, computed on demand and optionally filtered by color."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import scipy
 
 from statrec_ros.arrays import Floats, Image, Integers
-from statrec_ros.features.edges import estimate_noise
+from statrec_ros.features.edges import DARK_OFFSET, estimate_noise
 from statrec_ros.features.lookup import (
     NearestEdgeTable,
     PackedFeatures,
@@ -30,7 +30,6 @@ from statrec_ros.tasks import locked_cached_property
 
 HISTOGRAM_SHAPE = (40, 40, 8)  # bins of log(red / green), log(blue / green) and log brightness
 CHROMA_STEP = 0.1  # log units a bin: 10% in the ratio of two channels
-DARK_OFFSET = 16.0  # levels added before the logarithm, so that noise in the dark stays small
 LOG_LEVELS = np.log(np.arange(256) + DARK_OFFSET) - np.log(DARK_OFFSET)
 BRIGHTNESS_STEP = 1.001 * LOG_LEVELS[-1] / HISTOGRAM_SHAPE[2]
 LIGHT_SIGMA = (0.7, 0.7, 0.9)  # bins by which another lamp or exposure shifts a color
@@ -43,6 +42,7 @@ MIN_SIDE = 32  # px; a smaller level holds no part
 # The fraction of a part whose colors may be outliers. A search gains from dropping all that is in
 # doubt, while an exact fit needs the whole outline.
 STRICT_COLOR, LENIENT_COLOR = 0.2, 0.04
+MIN_AFFINITY = 0.15  # of an edge without the part's colors; a face may mirror the table
 BACK_PROJECTION_SIGMA = 0.8  # px; against the steps between color bins
 SAME_EDGE = 5.0  # px within which the color's border is an edge that the image has anyway
 
@@ -110,28 +110,30 @@ class PyramidLevel:
     camera: Camera
     downscale: int  # of the frame's pixels to one of this level's
     raw_image: Image  # the frame, as the camera gave it
+    classify: bool  # whether the edge classifier is asked, as it is for all but flat parts
 
     @classmethod
-    def of(cls, image: Image, camera: Camera, window: Window = WHOLE_IMAGE) -> "PyramidLevel":
+    def of(
+        cls, image: Image, camera: Camera, window: Window = WHOLE_IMAGE, classify: bool = False
+    ) -> "PyramidLevel":
         """Return the finest level of a raw image, or of a window of it.
 
         Kernels would be compiled anew for a read-only or strided array.
         """
         undistorted = np.require(camera.undistort(image, window), requirements=["C", "W"])
-        return cls(undistorted, camera.cropped(window), 1, image)
+        return cls(undistorted, camera.cropped(window), 1, image, classify)
 
     @locked_cached_property
     def candidates(self) -> FeatureCandidates:
         """All edge points and corners, salient or not."""
         is_window = self.downscale * sum(self.image.shape[:2]) < sum(self.raw_image.shape[:2])
-        return find_candidates(
-            self.image, estimate_noise(self.raw_image) if is_window else math.inf
-        )
+        max_noise = estimate_noise(self.raw_image) if is_window else math.inf
+        return find_candidates(self.image, max_noise, self.classify)
 
     @locked_cached_property
     def features(self) -> PointFeatures:
-        """The corners, and the edge points on sharp, smooth contours."""
-        return sort_into_grid(self.candidates, self.candidates.salience, self.image.shape)
+        """The corners, and the salient edge points."""
+        return sort_into_grid(self.candidates, self.image.shape)
 
     @locked_cached_property
     def scene(self) -> PackedFeatures:
@@ -155,7 +157,7 @@ class PyramidLevel:
             return self
         image, c = cv2.pyrDown(self.image), self.camera
         camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
-        return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image)
+        return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image, self.classify)
 
     def at_most(self, focal: float) -> "PyramidLevel":
         """Return the finest level whose focal length is no longer than `focal`."""
@@ -191,22 +193,28 @@ def filter_by_color(
     """
     if histogram is None or not has_color(level.raw_image):
         return level
-    return ColorFilteredLevel(
-        level.image,
-        level.camera,
-        level.downscale,
-        level.raw_image,
-        level,
-        bin_likelihoods(histogram, level.frame_histogram, outlier_fraction),
-    )
+    return ColorLevel.on(level, bin_likelihoods(histogram, level.frame_histogram, outlier_fraction))
+
+
+def weigh_by_color(level: PyramidLevel, histogram: Floats | None) -> PyramidLevel:
+    """Return the level with all its features, of which those beside a part's colors are likelier."""
+    filtered = filter_by_color(level, histogram, LENIENT_COLOR)
+    return replace(filtered, keeps_all=True) if isinstance(filtered, ColorLevel) else level
 
 
 @dataclass(frozen=True, eq=False)
-class ColorFilteredLevel(PyramidLevel):
-    """A level whose features border on one part's colors. `base` is the same octave."""
+class ColorLevel(PyramidLevel):
+    """A level whose features are seen by one part's colors. `base` is the same octave."""
 
     base: PyramidLevel
     likelihoods: Floats  # (bins,)
+    keeps_all: bool  # whether the features that do not border on those colors stay
+
+    @classmethod
+    def on(cls, base: PyramidLevel, likelihoods: Floats, keeps_all: bool = False) -> "ColorLevel":
+        """Return an octave, as a part with colors of these likelihoods sees it."""
+        plain = base.image, base.camera, base.downscale, base.raw_image, base.classify
+        return cls(*plain, base, likelihoods, keeps_all)
 
     @locked_cached_property
     def features(self) -> PointFeatures:
@@ -216,19 +224,19 @@ class ColorFilteredLevel(PyramidLevel):
         """
         edges, (first, second) = self.base.candidates, self.likelihoods[self.base.side_colors]
         salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
-        found = sort_into_grid(edges, salience, self.image.shape)
-        border = self._color_edges(found, first_segment=len(salience))
-        return sort_into_grid(
-            edges.joined(border), np.concatenate([salience, border.salience]), self.image.shape
-        )
+        colored = edges._replace(salience=salience)
+        border = self._color_edges(sort_into_grid(colored, self.image.shape), len(salience))
+        colored = colored.joined(border)
+        if not self.keeps_all:
+            return sort_into_grid(colored, self.image.shape)
+        salience = np.maximum(colored.salience, np.r_[edges.salience, border.salience])
+        affinities = np.maximum(colored.salience / (salience + 1e-9), MIN_AFFINITY)
+        return sort_into_grid(colored._replace(salience=salience), self.image.shape, affinities)
 
     @locked_cached_property
     def halved(self) -> PyramidLevel:
-        """The next octave, filtered by the same colors."""
-        base = self.base.halved
-        return ColorFilteredLevel(
-            base.image, base.camera, base.downscale, base.raw_image, base, self.likelihoods
-        )
+        """The next octave, seen by the same colors."""
+        return self.on(self.base.halved, self.likelihoods, self.keeps_all)
 
     @locked_cached_property
     def color_likelihood(self) -> Image:

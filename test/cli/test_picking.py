@@ -11,7 +11,7 @@ import statrec_ros as sr
 from statrec_ros.geometry.poses import from_quaternion, from_rpy, inverse
 from statrec_ros.io.messages import stamp_of
 from statrec_ros.io.views import write_snapshot
-from statrec_ros.localization.classes import EdgeFeatures
+from statrec_ros.localization.frame_features import EdgeFeatures
 from statrec_ros.simulation import cell
 from statrec_ros.simulation.solids import ELBOW
 
