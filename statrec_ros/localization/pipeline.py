@@ -80,7 +80,8 @@ class Pipeline:
             hypotheses, instances = self._follow(frame, scorer)
             if len(instances) == len(tracker.tracks):
                 return self._report(frame, Search(scorer), hypotheses, instances)
-        search = Search(recipe.scorer(rectified, features, self.classes, self._run_all))
+        window = recipe.space.search_window(self.classes, rectified)
+        search = Search(recipe.scorer(rectified, features, self.classes, self._run_all, window))
         _, tracked = self._follow(frame, search.scorer)
         hypotheses = search.run(recipe.proposers, recipe.crowd, tracked)
         tracker.searched_ns = frame.stamp_ns
@@ -130,6 +131,7 @@ class Pipeline:
         for instance, track in zip(instances, tracks, strict=True):
             detection = report(instance, track, scorer, frame, self._settings)
             found.append(Decision(detection, instance.best, scorer))
+        self._tracker.update_belt()
         rejected = (each for each in hypotheses if each.log_odds <= scorer.min_log_odds)
         best = max(rejected, key=lambda each: each.log_odds, default=None)
         best_rejected = (best.known.model.name, best.probability) if best else None
