@@ -27,6 +27,7 @@ from statrec_ros.geometry.part import Part, facing_equivalent, nearest_equivalen
 from statrec_ros.geometry.poses import Pose, angle_between
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.depth_scale import DepthScale
+from statrec_ros.localization.flat_face import Face
 from statrec_ros.model import Model
 from statrec_ros.point_mixture.aspects import SEARCH_DIAMETER, Aspects, build_aspects
 from statrec_ros.point_mixture.axis_search import ProfileTable, profile_table
@@ -128,6 +129,11 @@ class KnownClass:
     def free_to_tilt(self) -> "KnownClass":
         """The same flat class, with all six degrees of freedom."""
         return replace(self, frozen_tilt=False)
+
+    @cached_property
+    def face(self) -> Face | None:
+        """The plain face of a flat class that faces the camera, if it has one."""
+        return Face.of(self.model) if self.frozen_tilt else None
 
     @cached_property
     def pivot(self) -> Floats:

@@ -31,6 +31,7 @@ from statrec_ros.localization.depth_search import (
 )
 from statrec_ros.localization.edge_fit import occupied_by
 from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.face_profiles import Placement
 from statrec_ros.localization.flat_proposers import FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer
 from statrec_ros.localization.hypothesis import Candidate, Instance
@@ -84,6 +85,8 @@ def flat(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
         _ = known.octaves, known.aspects
     frame, pose = synthetic_image(classes[0])
     _exercise(FlatScorer, FlatTemplateProposer, classes[0], frame, pose, setting)
+    for face in filter(None, [known.face for known in classes]):
+        face.measure(frame.image, face.refined(frame.image, Placement(0j, 1 + 0j)))
     similarity_from_pose(pose, classes[0].model.reference, frame.camera)
     rotation_to_z(np.ones(3))
 
