@@ -1,18 +1,25 @@
-"""The per-axis search and the template search, as flat parts need them."""
+"""The searches for flat parts: per axis, by templates on edges, and on smooth regions' borders."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from statrec_ros.geometry.silhouette import Silhouette
 from statrec_ros.localization.axis_proposer import MAX_REGIONS, AxisProposer
-from statrec_ros.localization.classes import KnownClass
+from statrec_ros.localization.classes import EdgeFeatures, KnownClass
 from statrec_ros.localization.edge_fit import occupied_by
-from statrec_ros.localization.hypothesis import Candidate
-from statrec_ros.localization.search import Groups
+from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.flat_scorer import BY_FACE, FlatScorer
+from statrec_ros.localization.hypothesis import MIN_RIVAL, Candidate
+from statrec_ros.localization.search import Groups, Proposer, Search
+from statrec_ros.localization.smooth_borders import SmoothBorders
 from statrec_ros.localization.template_proposer import TemplateProposer
 from statrec_ros.point_mixture.aspects import Placements
 from statrec_ros.point_mixture.coarse_refinement import FLAT_SCHEDULE
 
+FLAT_CROWD = 8  # parts, from which the search goes on for another round
 FLAT_MATCHES = 1000  # over all scales
+BORDER_MATCHES = 300  # likewise; smooth regions have far fewer borders than an image has edges
+MAX_FACE_MISSES = 2  # poses in a row that show no face, after which the worse ones are dropped
 
 
 class FlatAxisProposer(AxisProposer):
@@ -27,10 +34,53 @@ class FlatTemplateProposer(TemplateProposer):
     """Proposes all matches that pass coarse refinement, since flat parts may lie on each other."""
 
     def passes(self) -> Iterator[Groups]:
-        matches = self.matches(occupied_by(self.search.found))
-        yield self.run_all([partial(self._all, *each) for each in matches.items()])
+        yield self.candidates(occupied_by(self.search.found), FLAT_MATCHES)
 
-    def _all(self, known: KnownClass, matches: Sequence[Placements]) -> list[Candidate]:
-        poses = self.poses_of(known, matches, FLAT_MATCHES)
+    def candidates(self, occupied: Silhouette, count: int) -> Groups:
+        """Return a group for each class, from that many of its best matches."""
+        matches = self.matches(occupied)
+        return self.run_all([partial(self._all, *each, count) for each in matches.items()])
+
+    def _all(self, known: KnownClass, matches: Sequence[Placements], count: int) -> list[Candidate]:
+        poses = self.poses_of(known, matches, count)
         refined = self.scorer.refine_coarsely(known, poses, FLAT_SCHEDULE)
         return [Candidate(known, *each) for each in zip(*refined, strict=True)]
+
+
+class FaceProposer(Proposer[FlatScorer]):
+    """Matches the templates of parts with a plain face to the borders of smooth regions.
+
+    In a crowd, it waits for a round in which the edges give no more parts.
+    """
+
+    name = BY_FACE
+
+    def __init__(self, search: Search[FlatScorer]) -> None:
+        super().__init__(search)
+        scorer, edges = self.scorer, self.scorer.edges
+        levels = {known: edges.search_level(known) for known in scorer.classes if known.face}
+        borders = {level: SmoothBorders.at(level) for level in levels.values()}
+        levels = {known: borders[level] for known, level in levels.items()}
+        on_borders = EdgeScorer(scorer.frame, scorer.features, list(levels), self.run_all)
+        vars(on_borders).update(edges=EdgeFeatures(edges.full, edges.shared, levels, levels))
+        self._templates = FlatTemplateProposer(Search(on_borders))
+
+    def passes(self) -> Iterator[Groups]:
+        if len(self.search.found) < max(FLAT_CROWD, len(self.search.earlier) + 1):
+            groups = self.coarse_candidates()
+            yield self.run_all([partial(self._with_face, group) for group in groups])
+
+    def coarse_candidates(self) -> Groups:
+        """Return a group for each class that matches some of the free borders."""
+        return self._templates.candidates(occupied_by(self.search.found), BORDER_MATCHES)
+
+    def _with_face(self, group: Sequence[Candidate]) -> list[Candidate]:
+        candidates, misses = [], 0
+        for known, start, *_ in group:
+            pose, seen = self.scorer.fit_face(known, start)
+            if seen.log_odds > MIN_RIVAL:
+                candidates.append(Candidate(known, pose, seen.log_odds))
+            misses = 0 if seen.log_odds > 0 else misses + 1
+            if misses == MAX_FACE_MISSES:
+                break
+        return sorted(candidates, key=lambda each: -each.score)

@@ -3,10 +3,12 @@
 Flat parts come in numbers and lie on each other, so every distinct candidate is fitted. With four
 parameters, true edges are met exactly and false ones are not, so a part may be half occluded. The
 weights are the same for every part; `python -m benchmarks.papers.flat_calibration` fits them.
+Where the edges leave doubt about a part with a plain face, its gray values decide.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import mul
 
@@ -21,6 +23,7 @@ from statrec_ros.geometry.part import (
     same_position,
 )
 from statrec_ros.geometry.poses import Pose, from_rpy, inverse, rigid
+from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE, Silhouette, render_silhouette
 from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.geometry.virtual_camera import (
     OverheadCamera,
@@ -33,6 +36,8 @@ from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import ImagePose
 from statrec_ros.localization.edge_fit import EdgeFit, EdgeHypothesis, occupied_by
 from statrec_ros.localization.edge_scorer import SIMILAR_SIZE, EdgeScorer
+from statrec_ros.localization.face_profiles import Placement
+from statrec_ros.localization.flat_face import FaceFit
 from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,
@@ -47,6 +52,7 @@ from statrec_ros.point_mixture.coarse_refinement import (
     RETRY_SCHEDULE,
     TRACK_SCHEDULE,
 )
+from statrec_ros.point_mixture.pose_refinement import select_octaves
 from statrec_ros.point_mixture.template_search import ROLLS
 from statrec_ros.tasks import locked_cached_property, run_and_flatten
 
@@ -71,11 +77,41 @@ MAX_MISSES = (
     4  # fits in a row that find nothing, after which a class's worse candidates are dropped
 )
 MIN_REFIT_ODDS = -10.0  # log odds; a leaning part fits the overhead view poorly
+BY_FACE = "face"  # the proposer whose candidates suit the gray values, if not the edges
+# Log odds. The face's gray values do not tell an untaught lookalike, so they make no part pickable.
+MAX_FACE_ODDS = math.log(9)
 _ROLLS = np.array([from_rpy((0, 0, 0), 0, 0, 2 * np.pi * roll / ROLLS) for roll in range(ROLLS)])
 
 
 class FlatScorer(EdgeScorer):
     """Scores flat parts in the image plane."""
+
+    def fit(
+        self, known: KnownClass, start: Pose, proposer: str, occupied: Silhouette = EMPTY_SILHOUETTE
+    ) -> EdgeHypothesis:
+        """Fit the edges. A plain face's gray values add support, and may overrule weak edges."""
+        found = super().fit(known, start, proposer, occupied)
+        if not (known.face and (proposer == BY_FACE or self.may_be_rival(found))):
+            return found
+        if (odds := found.log_odds - known.log_prior) < MAX_FACE_ODDS:
+            pose, seen = self.fit_face(known, start if proposer == BY_FACE else found.pose)
+            if seen.log_odds > odds:
+                return self._by_face(found, pose, seen)
+        found.support += self.fit_face(known, found.pose, refine=False)[1].support
+        return found
+
+    def fit_face(
+        self, known: KnownClass, pose: Pose, *, refine: bool = True
+    ) -> tuple[Pose, FaceFit]:
+        """Return the pose that suits the gray values of a class with a face, and their evidence."""
+        face, level = known.face, select_octaves(self.edges.full, known.octaves, pose)[0]
+        assert face
+        placement = Placement.of(pose, known.model, level.camera)
+        if refine:
+            placement = face.refined(level.image, placement)
+            pose = placement.pose(known.model, level.camera)
+        fit = face.measure(level.image, placement)
+        return pose, fit._replace(explained=level.downscale * fit.explained)
 
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         odds, edges = (
@@ -159,10 +195,26 @@ class FlatScorer(EdgeScorer):
         scale = seen.magnification * model.resolution
         return seen.pixel, ImagePose(seen.angle, scale, None, (width, height))
 
+    def _by_face(self, found: EdgeHypothesis, pose: Pose, seen: FaceFit) -> EdgeHypothesis:
+        """The hypothesis at its face's pose and odds. Its covariance stays that of the edges."""
+        known, box, camera = found.known, found.fit.mixture.box, self.edges.camera.intrinsics
+        evidence = found.fit.evidence._replace(
+            silhouette=render_silhouette(known.hull, box.center, 2 * box.radius, pose, camera),
+            explained=np.vstack([found.fit.evidence.explained, seen.explained]),
+        )
+        fit, odds = (
+            replace(found.fit, pose=pose, evidence=evidence),
+            min(seen.log_odds, MAX_FACE_ODDS),
+        )
+        support = fit.support + min(odds, 0.0) + seen.support + known.log_prior
+        return replace(found, pose=pose, fit=fit, log_odds=odds + known.log_prior, support=support)
+
     def _fit_new(
         self, group: Sequence[Candidate], proposer: str, standing: Sequence[EdgeHypothesis]
     ) -> list[EdgeHypothesis]:
         """Fit candidates that come best first, except those that are `standing` already."""
+        if proposer == BY_FACE:  # a rough fit to the edges must not keep the face's out
+            standing = [each for each in standing if each.log_odds >= MAX_FACE_ODDS]
         hypotheses, misses = list[EdgeHypothesis](), 0
         for each in group:
             if any(_is_alike(each.known, each.pose, other) for other in (*standing, *hypotheses)):

@@ -10,7 +10,12 @@ from statrec_ros.localization.axis_proposer import AxisProposer, UnfilteredAxisP
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_search import DepthProposer, DepthScorer
 from statrec_ros.localization.edge_scorer import EdgeScorer
-from statrec_ros.localization.flat_proposers import FlatAxisProposer, FlatTemplateProposer
+from statrec_ros.localization.flat_proposers import (
+    FLAT_CROWD,
+    FaceProposer,
+    FlatAxisProposer,
+    FlatTemplateProposer,
+)
 from statrec_ros.localization.flat_scorer import FlatScorer, PlaneScorer
 from statrec_ros.localization.hypothesis import Scorer
 from statrec_ros.localization.search import MAX_INSTANCES, Proposer
@@ -35,7 +40,7 @@ class Recipe(NamedTuple):
 
 
 _BY_EDGES = AxisProposer, TemplateProposer, UnfilteredAxisProposer, UnfilteredTemplateProposer
-_FLAT = FlatAxisProposer, FlatTemplateProposer
+_FLAT = FlatAxisProposer, FlatTemplateProposer, FaceProposer
 _SE3, _PLANE, _IMAGE = PoseSpace.SE3, PoseSpace.PLANE, PoseSpace.IMAGE
 
 RECIPES = {
@@ -43,8 +48,8 @@ RECIPES = {
     (_SE3, "points"): Recipe(Space(), _BY_EDGES, EdgeScorer, warm_up.posed),
     (_SE3, "appearance"): Recipe(Space(), (WaveletProposer,), EdgeScorer, warm_up.filters, 5),
     (_SE3, "depth"): Recipe(Space(), (DepthProposer,), DepthScorer, warm_up.depth, NEVER),
-    (_PLANE, "points"): Recipe(PlaneSpace(), _FLAT, PlaneScorer, warm_up.flat),
-    (_IMAGE, "points"): Recipe(ImageSpace(), _FLAT, FlatScorer, warm_up.flat),
+    (_PLANE, "points"): Recipe(PlaneSpace(), _FLAT, PlaneScorer, warm_up.flat, FLAT_CROWD),
+    (_IMAGE, "points"): Recipe(ImageSpace(), _FLAT, FlatScorer, warm_up.flat, FLAT_CROWD),
     (_IMAGE, "appearance"): Recipe(
         GridSpace(), (AppearanceProposer,), AppearanceScorer, warm_up.appearance, NEVER
     ),

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -81,6 +82,11 @@ def shim():
     return taught()
 
 
+@pytest.fixture(scope="module")
+def twin():
+    return taught("twin", hole=(50, 13))
+
+
 def found_in(image, *models):
     return Localizer(models, replace(UNTRACKED, method="points")).localize(Frame(image))
 
@@ -131,11 +137,42 @@ def test_parts_that_lie_on_each_other_are_all_found(shim):
     )
 
 
-def test_twins_are_told_apart_and_an_untaught_one_is_not_pickable(shim):
+def test_twins_are_told_apart_and_an_untaught_one_is_not_pickable(shim, twin):
     scene = drawn([(200, 150, 130, 1.1)], hole=(50, 13))
-    (found,) = found_in(scene, shim, taught("twin", hole=(50, 13)))
+    (found,) = found_in(scene, shim, twin)
     assert (found.label, found.pickable) == ("twin", True)
     assert not any(found.pickable for found in found_in(scene, shim))
+
+
+def on_texture(places, **how):
+    """A shim whose gray is the mean of the texture around it."""
+    rng, cover = np.random.default_rng(1), (drawn(places, **how) - 40.0) / 160
+    texture = cv2.GaussianBlur(rng.normal(0, 30, cover.shape), (0, 0), 1.0)
+    image = 120 + (1 - cover) * texture + rng.normal(0, 1.5, cover.shape)
+    return image.round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("scene", [partial(drawn, gray=45), on_texture], ids=["faint", "texture"])
+def test_a_part_without_edges_is_told_from_its_twin_but_is_not_pickable(shim, twin, scene):
+    for model, hole in ((shim, (14, 14)), (twin, (50, 13))):
+        (found,) = found_in(scene([(200, 150, 130, 1.1)], hole=hole), shim, twin)
+        assert (found.label, found.proposer, found.pickable) == (model.name, "face", False)
+        assert found.pixel == pytest.approx((200, 150), abs=0.5)
+        assert np.degrees(found.image_pose.angle) == pytest.approx(130, abs=0.5)
+
+
+def test_a_faint_part_is_found_beside_a_clear_one_though_its_end_is_hidden(shim):
+    image = np.hstack([drawn([(100, 100, 0, 1)], (200, 200), gray=gray) for gray in (200, 46)])
+    cv2.circle(image, (360, 70), 35, 150, -1)
+    found = sorted(found_in(image, shim), key=lambda each: each.pixel)
+    assert np.array([each.pixel for each in found]) == pytest.approx(
+        np.array([(100, 100), (300, 100)]), abs=0.5
+    )
+    assert [each.pickable for each in found] == [True, False]
+
+
+def test_a_face_down_part_is_not_found_by_its_gray_values(shim):
+    assert found_in(on_texture([(200, 150, 130, 1.1)])[::-1].copy(), shim) == []
 
 
 def test_strangers_and_empty_images_give_nothing(shim):
