@@ -97,7 +97,8 @@ class FlatScorer(EdgeScorer):
             pose, seen = self.fit_face(known, start if proposer == BY_FACE else found.pose)
             if seen.log_odds > odds:
                 return self._by_face(found, pose, seen)
-        found.support += self.fit_face(known, found.pose, refine=False)[1].support
+        found.face_support = self.fit_face(known, found.pose, refine=False)[1].support
+        found.support += found.face_support
         return found
 
     def fit_face(
@@ -207,7 +208,8 @@ class FlatScorer(EdgeScorer):
             min(seen.log_odds, MAX_FACE_ODDS),
         )
         support = fit.support + min(odds, 0.0) + seen.support + known.log_prior
-        return replace(found, pose=pose, fit=fit, log_odds=odds + known.log_prior, support=support)
+        found = replace(found, pose=pose, fit=fit, log_odds=odds + known.log_prior)
+        return replace(found, support=support, face_support=seen.support)
 
     def _fit_new(
         self, group: Sequence[Candidate], proposer: str, standing: Sequence[EdgeHypothesis]

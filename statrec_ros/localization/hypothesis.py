@@ -48,6 +48,7 @@ class Hypothesis(Generic[F]):
     genuine: float = 1.0  # the probability that it is not an untaught lookalike
     temperature: float = 1.0  # of support, over which the odds against a rival grow by e
     start: Any = None  # for the next frame's candidate
+    face_support: float = 0.0  # of `support`, by a flat face's gray values, which other parts lack
 
     @property
     def probability(self) -> float:

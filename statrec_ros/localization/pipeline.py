@@ -163,6 +163,7 @@ def _share_of_first(first: Decision, second: Decision, own: Floats, other: Float
         return None
     if first.scorer.explains_edges and second.scorer.explains_edges:
         lead = first.hypothesis.support - second.hypothesis.support
+        lead -= first.hypothesis.face_support - second.hypothesis.face_support
         return (
             logistic(lead) if share_edges(*((own, other) if lead > 0 else (other, own))) else None
         )
