@@ -28,6 +28,7 @@ from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.frame_features import FrameFeatures
+from statrec_ros.localization.hypothesis import non_maximum_suppression
 from statrec_ros.localization.recipes import RECIPES
 from statrec_ros.localization.search import Search
 from statrec_ros.model import PoseSpace
@@ -38,7 +39,18 @@ from statrec_ros.tasks import run_serially
 
 SCENES = {"loose": 1, "overhead": 2, "mixed": 1, "absent": 1, "dropped": 2, "tray": 2, "belt": 10}
 """Each with the step between the frames that are taken."""
-CHIRAL = ("sheet", "block", "housing", "casting", "carton", "can")
+CHIRAL = (
+    "sheet",
+    "block",
+    "housing",
+    "casting",
+    "carton",
+    "can",
+    "lever",
+    "wedge",
+    "plate",
+    "cube",
+)
 HELD_OUT = 24  # teaching views of a photographed part, about
 SOLIDS = ELBOW, RAMP, ANVIL, CROSS
 PRISM_FRAMES = 30
@@ -46,6 +58,8 @@ PHOTOGRAPHS = 3  # for each part, in which it is absent
 BLANK = (0.6, 0.15)  # the share of the inner edges that is missing, and their share of all
 MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
 CLOSE = 4.0  # nats; a wrong pose that leads the right one by less shares its posterior
+CONTESTED = 30.0  # nats; a rival that is further behind is never right
+SCANNED = 5  # gray views of a photographed part, about, in which the wavelet filters search
 RECIPE = RECIPES[PoseSpace.SE3, "points"]
 UNKNOWN = np.nan
 
@@ -63,7 +77,14 @@ class Sample(NamedTuple):
     chi2: float  # of the position, under the covariance before the verifier scales it
 
 
-def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
+class Samples(NamedTuple):
+    """Those of single fits, and those of two rivals of which one is right."""
+
+    fits: list[Sample]
+    contests: list[Any]
+
+
+def samples_of(folder: Path, name: str, data: Path, out: Path) -> Samples:
     """Return the samples of one part of a set of cells or photographs. `out` keeps its model."""
     described = json.loads((folder / "objects.json").read_text())[name]
     is_cell = "symmetries" in described
@@ -77,7 +98,7 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
     return _samples(known, described, cases, data)
 
 
-def prism_samples(seed: int, data: Path) -> list[Sample]:
+def prism_samples(seed: int, data: Path) -> Samples:
     """Return the samples of a matte prism, among others that are much like it."""
     solid, rng = _prism(seed), np.random.default_rng(seed)
     known = RECIPE.space.prepare(trained(teaching_views(solid), solid.part), LocalizerSettings(), 0)
@@ -118,36 +139,83 @@ def _truth(pose: Pose) -> Truth:
     return [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
 
 
-def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> list[Sample]:
-    score, samples = runpy.run_path(str(data.resolve().parent / "tools" / "score.py")), []
+def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> Samples:
+    score, samples = (
+        runpy.run_path(str(data.resolve().parent / "tools" / "score.py")),
+        Samples([], []),
+    )
     described["equals"] = score["equal_poses"](described, "symmetries")
     for kind, frame, truth in cases:
         scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
-        hypotheses = Search(scorer).run(RECIPE.proposers, RECIPE.crowd)
+        recipe = RECIPES[PoseSpace.SE3, "appearance"] if kind == "scanned" else RECIPE
+        hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
         for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
-            close = [h for h in group if scorer.lead(group[0], h) < CLOSE]
+            rivals = non_maximum_suppression(group, scorer.is_duplicate)
+            close = [h for h in rivals if group[0].support - h.support < CONTESTED]
             errors = [
                 score["claim"](described, frame.camera.matrix, [*truth], _line(scorer, h))
                 for h in close
             ]
-            best, inputs = errors[0], _inputs(scorer, group[0])
-            if kind == "blanked":  # unless the part has little inside anyway
-                edges = group[0].fit.evidence.statistics
-                is_blank = edges.missing_share > BLANK[0] and edges.inner_share > BLANK[1]
-                samples += [Sample(inputs, 0, UNKNOWN, UNKNOWN)] * is_blank
-            elif kind == "mirrored":
-                samples.append(
-                    Sample(inputs, UNKNOWN, 0 if group[0].log_odds > 0 else UNKNOWN, UNKNOWN)
-                )
-            elif best and kind == "drilled":
-                samples.append(Sample(inputs, 1, 0, UNKNOWN))
-            elif best:
-                samples.append(Sample(inputs, 1, 1, best["chi2_position"]))
-            elif kind == "dropped" and group[0].log_odds > 0:  # on a side that was not taught
-                samples.append(Sample(inputs, UNKNOWN, 0, UNKNOWN))
-            elif not any(errors):
-                samples.append(Sample(inputs, 0, UNKNOWN, UNKNOWN))
+            if targets := _targets(kind, scorer, close, errors):
+                samples.fits.append(Sample(_inputs(scorer, close[0]), *targets))
+                samples.fits[-1] = (
+                    *samples.fits[-1],
+                    kind,
+                    errors[0] and (errors[0]["add"], errors[0]["degrees"]),
+                    close[0].fit.support,
+                    float(
+                        np.sqrt(
+                            np.linalg.eigvalsh(
+                                np.reshape(_line(scorer, close[0])["covariance"], (6, 6))[:3, :3]
+                            )[-1]
+                        )
+                    )
+                    / known.part.diameter,
+                )  # TMP
+            safe = [bool(each and score["is_safe"](each)) for each in errors]
+            a = close[0]
+            for b, right in zip(close[1:], safe[1:], strict=True):
+                if kind in ("plain", "scanned") and right != safe[0] and a.log_odds > -1:
+                    mine, theirs = a.fit.evidence.explained, b.fit.evidence.explained
+                    from statrec_ros.geometry.part import nearest_equivalent
+                    from statrec_ros.geometry.poses import angle_between  # TMP
+
+                    samples.contests.append(
+                        (
+                            safe[0],
+                            a.fit.support,
+                            b.fit.support,
+                            a.fit.colors,
+                            b.fit.colors,
+                            a.fit.lead_over(b.fit),
+                            len(mine),
+                            len(theirs),
+                            angle_between(nearest_equivalent(a.pose, b.pose, known.part), b.pose),
+                            *a.fit.inputs(known),
+                            *b.fit.inputs(known),
+                        )
+                    )
     return samples
+
+
+def _targets(
+    kind: str, scorer: EdgeScorer, close: list[EdgeHypothesis], errors: list[Any]
+) -> tuple[float, float, float] | None:
+    """What the verifier should say of the first of some rivals, or None if that is open."""
+    best, error = close[0], errors[0]
+    if kind == "blanked":  # unless the part has little inside anyway
+        edges = best.fit.evidence.statistics
+        is_blank = edges.missing_share > BLANK[0] and edges.inner_share > BLANK[1]
+        return (0, UNKNOWN, UNKNOWN) if is_blank else None
+    if kind == "mirrored":
+        return (UNKNOWN, 0, UNKNOWN) if best.log_odds > 0 else None
+    if error:
+        return (1, 0, UNKNOWN) if kind == "drilled" else (1, 1, error["chi2_position"])
+    if kind == "dropped" and best.log_odds > 0:  # on a side that was not taught
+        return UNKNOWN, 0, UNKNOWN
+    tied = [each for h, each in zip(close, errors, strict=True) if best.support - h.support < CLOSE]
+    is_spun = len(best.known.spins) and len(tied) > 1  # the true spin is one of many
+    return None if any(tied) or is_spun else (0, UNKNOWN, UNKNOWN)
 
 
 def _line(scorer: EdgeScorer, hypothesis: EdgeHypothesis) -> dict[str, Any]:
@@ -167,7 +235,7 @@ def _inputs(scorer: EdgeScorer, best: EdgeHypothesis) -> Floats:
 
 def _cell_cases(cells: Path, known: KnownClass, change: Augmenter) -> Iterator[Case]:
     name = known.model.name
-    diameter = json.loads((cells / "objects.json").read_text())[name]["diameter_mm"]
+    diameter = json.loads((cells / "objects.json").read_text())[name]["diameter_mm"] / 1000
     for scene, step in SCENES.items():
         folder = cells / f"{scene}_{name}"
         truths = json.loads((folder / "scene_gt.json").read_text())
@@ -191,7 +259,7 @@ def _cell_cases(cells: Path, known: KnownClass, change: Augmenter) -> Iterator[C
 
 def _view_cases(views: list[View], known: KnownClass, change: Augmenter) -> Iterator[Case]:
     """Each view as it is, partly covered, and cut out along its hull on a photograph."""
-    for view in views:
+    for index, view in enumerate(views):
         frame, pose = Frame(view.image, view.camera), view.camera_from_object
         truth = _truth(pose)
         outside = 1 - _hull_mask(frame, truth, known)
@@ -199,6 +267,12 @@ def _view_cases(views: list[View], known: KnownClass, change: Augmenter) -> Iter
         yield "plain", change.occluded(frame, _centers(truth), 0.8 * known.part.diameter), truth
         yield "plain", change.degraded(change.covered(frame, outside)), truth
         yield "blanked", _blanked(frame, truth, known), []
+        if frame.image.ndim == 3:
+            frame = replace(frame, image=cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY))
+            yield "plain", frame, truth
+        if known.is_soft and not index % (len(views) // SCANNED):
+            yield "scanned", change.degraded(change.covered(frame, outside)), truth
+            yield "scanned", frame, truth
 
 
 def _hull_mask(frame: Frame, truth: Truth, known: KnownClass) -> Image:

@@ -24,6 +24,7 @@ MIN_VIEWS = 3
 FACING = 0.6  # cosine to the directions that a point was seen from, from which it is compared
 NOISE = 0.1  # in the logarithms of red and of blue over green; the least spread of a point
 DISTINCT = 0.3  # likewise, by which two colors differ in any light
+MIN_SATURATION = 0.45  # of a paint's, that is left of it in shade or in a sheen
 MIN_PATTERN = 0.04  # of the points have to differ from the usual color, or the part has just one
 MAX_CHANGED = 0.15  # of the points may change their color under a symmetry
 PATCHES = 25.0  # independent ones in a view of the part
@@ -66,7 +67,7 @@ class SurfaceColors:
         reach = 2 * np.median(tree.query(self.points, 2)[0][:, 1])
         for move in moves:
             distances, nearest = tree.query(transform(move, self.points))
-            gaps = np.linalg.norm(self.chromas - self.chromas[nearest], axis=1)
+            gaps = _paint_gaps(self.chromas, self.chromas[nearest])
             changed = gaps > np.maximum(DISTINCT, 2 * np.hypot(self.sigmas, self.sigmas[nearest]))
             worst = max(
                 worst, changed[distances < reach].sum() / max(np.sum(distances < reach), 50)
@@ -94,12 +95,20 @@ def learn_surface_colors(
     known = np.isfinite(chromas[..., 0]).sum(axis=0) >= MIN_VIEWS
     usual = np.nanmedian(chromas[:, known], axis=0)
     spreads = np.nanmedian(np.linalg.norm(chromas[:, known] - usual, axis=2), axis=0)
-    odd = np.linalg.norm(usual - np.median(usual, axis=0), axis=1) > np.maximum(
-        DISTINCT, 2 * spreads
-    )
+    odd = _paint_gaps(usual, np.median(usual, axis=0)[None]) > np.maximum(DISTINCT, 2 * spreads)
     if odd.sum() <= MIN_PATTERN * len(odd):
         return None
     return SurfaceColors(points[known], unit_vectors(directions[known]), usual, NOISE + spreads)
+
+
+def _paint_gaps(first: Floats, second: Floats) -> Floats:
+    """The distances (N,) between chromas (N, 2), once the stronger has faded towards the other."""
+    squares = [np.square(each).sum(axis=1, keepdims=True) + 1e-9 for each in (first, second)]
+    strong, weak = (
+        np.where(squares[0] > squares[1], *pair) for pair in ((first, second), (second, first))
+    )
+    fading = np.sum(strong * weak, axis=1, keepdims=True) / np.maximum(*squares)
+    return np.asarray(np.linalg.norm(fading.clip(MIN_SATURATION) * strong - weak, axis=1))
 
 
 def _chromas_at(image: Image, pixels: Floats) -> Floats:

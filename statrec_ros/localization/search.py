@@ -9,7 +9,7 @@ from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer
 from statrec_ros.tasks import run_and_flatten
 
-S = TypeVar("S", bound=Scorer[Any])
+S = TypeVar("S", bound=Scorer[Any], covariant=True)
 
 SETTLED = 0.95  # probability from which a part's features need no further search
 SURE = 0.99  # probability, below which a part in a crowd is searched for once more

@@ -4,6 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from statrec_ros.geometry.axis import shared_axis
 from statrec_ros.geometry.part import CONTINUOUS, PartSpec, same_pose
 from statrec_ros.geometry.poses import from_rpy, transform
 from statrec_ros.simulation.cell import teaching_views
@@ -12,7 +13,6 @@ from statrec_ros.tasks import ignore_progress
 from statrec_ros.training.bounding_box import estimate_box
 from statrec_ros.training.reconstruction import Reconstruction
 from statrec_ros.training.symmetry import find_symmetries
-from statrec_ros.geometry.axis import shared_axis
 
 LYING = from_rpy((0, 0, 0), 0, np.pi / 2, 0)  # z becomes x
 
