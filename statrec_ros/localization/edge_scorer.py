@@ -167,13 +167,6 @@ class EdgeScorer(Scorer[EdgeFit]):
     def conflicts(self, better: EdgeHypothesis, worse: EdgeHypothesis) -> bool:
         return share_edges(better.fit.evidence.explained, worse.fit.evidence.explained)
 
-    def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
-        """Return the lead, of which only differing edges count for two poses of one outline.
-
-        The edges that both explain favor whichever pose repeats the taught light.
-        """
-        return min(best.support - rival.support, max(best.fit.lead_over(rival.fit), 0.0))
-
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera
         rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(pinhole.matrix).T

@@ -55,6 +55,7 @@ TESTED_RELIABILITY = 0.5
 ON_TABLE = 3.0  # px above the lowest edges; a lower one that never shows from below may be a shadow
 TEST_BLUR = 0.8  # px
 TAUGHT = np.cos(np.radians(12.0))  # from a taught direction, within which the weights hold
+MIN_COMPARED = 0.25  # of the views; from a narrow band, a box looks symmetric about its diagonal
 MIN_RATE = 0.5  # features a view, from which a state is due
 MIN_DUE = 8.0  # features, or two views, from which a state has been tested
 MIN_TESTED = 0.5  # of the states
@@ -138,6 +139,9 @@ class SymmetryTest:
         A marking, a hole or a notch is a bent edge that shows from many sides, and has no
         counterpart. Highlights show from few sides, and they and faint creases are straight.
         """
+        seen = np.array([view.direction for view in self.views]) @ moves[:, :3, :3]
+        if ((seen @ self.own.directions.T).max(axis=2) > TAUGHT).mean(axis=1).max() < MIN_COMPARED:
+            return math.inf
         states, (found, due) = self._states, self._counts(self._states, moves)
         tested = due > MIN_DUE
         if tested.sum() <= MIN_TESTED * len(tested):
