@@ -88,9 +88,8 @@ class Augmenter:
                 image, (0, 0), rng.uniform(0.3, 1.2), None, rng.uniform(0.3, 1)
             )
         if self.chance(0.5):
-            image = 255 * cv2.pow(
-                image.clip(0) * rng.uniform(0.6, 1.5) / 255, rng.uniform(0.8, 1.6)
-            )
+            gains = np.float32(rng.uniform(0.6, 1.5) * rng.uniform(0.88, 1.12, image.shape[2:]))
+            image = 255 * cv2.pow(image.clip(0) * gains / 255, rng.uniform(0.8, 1.6))
         if self.chance(0.4):
             image += rng.uniform(0, 3) * rng.standard_normal(image.shape, np.float32)
         cx, cy = (scale * (c + 0.5) - 0.5 for c in (camera.cx, camera.cy))

@@ -1,6 +1,7 @@
 """Fit the edge classifier to rendered cells, in which the parts' meshes give the true edges.
 
-Render the cells with `make_cells.py --seed N`, for N from 100 up. The last folder is only tested.
+Render the cells with `make_cells.py` and `more_families.py`, for seeds from 100 up. The last
+folder is only tested.
 """
 
 import json

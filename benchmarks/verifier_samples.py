@@ -1,7 +1,7 @@
 """The hypotheses that win their features in known frames, each with the truth about it.
 
 Rendered frames are kinder than photographs, so each is also searched smaller, blurred, noisy and
-behind pieces of photographs. Mirror images, untaught sides and extra holes are the lookalikes.
+behind pieces of photographs. Untaught sides, and extra and missing holes, are the lookalikes.
 Smooth toys in real clutter come from teaching scenes, with models that have not seen those views.
 """
 
@@ -9,6 +9,7 @@ import json
 import runpy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,9 @@ from benchmarks.augmentation import Augmenter
 from benchmarks.data import part_of, trained
 from statrec_ros.appearance.posed import log_ratio
 from statrec_ros.arrays import Floats, Image
-from statrec_ros.geometry.frames import Frame, View, mirrored
+from statrec_ros.features.contours import trace_contours
+from statrec_ros.features.edges import find_edges
+from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.poses import Pose, inverse, rigid, to_quaternion, transform
 from statrec_ros.io.bop import Scene
 from statrec_ros.io.models import load_model, save_model
@@ -39,33 +42,22 @@ from statrec_ros.tasks import run_serially
 
 SCENES = {"loose": 1, "overhead": 2, "mixed": 1, "absent": 1, "dropped": 2, "tray": 2, "belt": 10}
 """Each with the step between the frames that are taken."""
-CHIRAL = (
-    "sheet",
-    "block",
-    "housing",
-    "casting",
-    "carton",
-    "can",
-    "lever",
-    "wedge",
-    "plate",
-    "cube",
-)
 HELD_OUT = 24  # teaching views of a photographed part, about
 SOLIDS = ELBOW, RAMP, ANVIL, CROSS
 PRISM_FRAMES = 30
 PHOTOGRAPHS = 3  # for each part, in which it is absent
 BLANK = (0.6, 0.15)  # the share of the inner edges that is missing, and their share of all
+MAX_BUSY = 0.25  # the steepest step on a spot that is drilled, over its brightness
+HOLE_POINTS, MAX_OPENING = range(24, 160), 0.2  # of a hole's contour, and its mean normal
 MIN_ODDS = -9.0  # log odds; the hopeless say nothing about the threshold
 CLOSE = 4.0  # nats; a wrong pose that leads the right one by less shares its posterior
-CONTESTED = 30.0  # nats; a rival that is further behind is never right
 SCANNED = 5  # gray views of a photographed part, about, in which the wavelet filters search
 RECIPE = RECIPES[PoseSpace.SE3, "points"]
 UNKNOWN = np.nan
 
 Truth = list[dict[str, Any]]
 Case = tuple[str, Frame, Truth]
-"""A frame that is "plain", "dropped", "drilled", "blanked" or "mirrored", with its instances."""
+"""A frame that is "plain", "scanned", "dropped", "twin" or "blanked", with its instances."""
 
 
 class Sample(NamedTuple):
@@ -77,14 +69,7 @@ class Sample(NamedTuple):
     chi2: float  # of the position, under the covariance before the verifier scales it
 
 
-class Samples(NamedTuple):
-    """Those of single fits, and those of two rivals of which one is right."""
-
-    fits: list[Sample]
-    contests: list[Any]
-
-
-def samples_of(folder: Path, name: str, data: Path, out: Path) -> Samples:
+def samples_of(folder: Path, name: str, data: Path, out: Path) -> list[Sample]:
     """Return the samples of one part of a set of cells or photographs. `out` keeps its model."""
     described = json.loads((folder / "objects.json").read_text())[name]
     is_cell = "symmetries" in described
@@ -98,7 +83,7 @@ def samples_of(folder: Path, name: str, data: Path, out: Path) -> Samples:
     return _samples(known, described, cases, data)
 
 
-def prism_samples(seed: int, data: Path) -> Samples:
+def prism_samples(seed: int, data: Path) -> list[Sample]:
     """Return the samples of a matte prism, among others that are much like it."""
     solid, rng = _prism(seed), np.random.default_rng(seed)
     known = RECIPE.space.prepare(trained(teaching_views(solid), solid.part), LocalizerSettings(), 0)
@@ -139,67 +124,32 @@ def _truth(pose: Pose) -> Truth:
     return [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
 
 
-def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> Samples:
+def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> list[Sample]:
     score, samples = (
         runpy.run_path(str(data.resolve().parent / "tools" / "score.py")),
-        Samples([], []),
+        [],
     )
     described["equals"] = score["equal_poses"](described, "symmetries")
     for kind, frame, truth in cases:
+        if kind == "twin" and not truth:
+            continue
         scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
         recipe = RECIPES[PoseSpace.SE3, "appearance"] if kind == "scanned" else RECIPE
         hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
         for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
             rivals = non_maximum_suppression(group, scorer.is_duplicate)
-            close = [h for h in rivals if group[0].support - h.support < CONTESTED]
+            close = [h for h in rivals if group[0].support - h.support < CLOSE]
             errors = [
                 score["claim"](described, frame.camera.matrix, [*truth], _line(scorer, h))
                 for h in close
             ]
-            if targets := _targets(kind, scorer, close, errors):
-                samples.fits.append(Sample(_inputs(scorer, close[0]), *targets))
-                samples.fits[-1] = (
-                    *samples.fits[-1],
-                    kind,
-                    errors[0] and (errors[0]["add"], errors[0]["degrees"]),
-                    close[0].fit.support,
-                    float(
-                        np.sqrt(
-                            np.linalg.eigvalsh(
-                                np.reshape(_line(scorer, close[0])["covariance"], (6, 6))[:3, :3]
-                            )[-1]
-                        )
-                    )
-                    / known.part.diameter,
-                )  # TMP
-            safe = [bool(each and score["is_safe"](each)) for each in errors]
-            a = close[0]
-            for b, right in zip(close[1:], safe[1:], strict=True):
-                if kind in ("plain", "scanned") and right != safe[0] and a.log_odds > -1:
-                    mine, theirs = a.fit.evidence.explained, b.fit.evidence.explained
-                    from statrec_ros.geometry.part import nearest_equivalent
-                    from statrec_ros.geometry.poses import angle_between  # TMP
-
-                    samples.contests.append(
-                        (
-                            safe[0],
-                            a.fit.support,
-                            b.fit.support,
-                            a.fit.colors,
-                            b.fit.colors,
-                            a.fit.lead_over(b.fit),
-                            len(mine),
-                            len(theirs),
-                            angle_between(nearest_equivalent(a.pose, b.pose, known.part), b.pose),
-                            *a.fit.inputs(known),
-                            *b.fit.inputs(known),
-                        )
-                    )
+            if targets := _targets(kind, close, errors):
+                samples.append(Sample(_inputs(scorer, close[0]), *targets))
     return samples
 
 
 def _targets(
-    kind: str, scorer: EdgeScorer, close: list[EdgeHypothesis], errors: list[Any]
+    kind: str, close: list[EdgeHypothesis], errors: list[Any]
 ) -> tuple[float, float, float] | None:
     """What the verifier should say of the first of some rivals, or None if that is open."""
     best, error = close[0], errors[0]
@@ -207,15 +157,14 @@ def _targets(
         edges = best.fit.evidence.statistics
         is_blank = edges.missing_share > BLANK[0] and edges.inner_share > BLANK[1]
         return (0, UNKNOWN, UNKNOWN) if is_blank else None
-    if kind == "mirrored":
-        return (UNKNOWN, 0, UNKNOWN) if best.log_odds > 0 else None
+    if kind == "twin":
+        return (1, 0, UNKNOWN) if error else None
     if error:
-        return (1, 0, UNKNOWN) if kind == "drilled" else (1, 1, error["chi2_position"])
+        return 1, 1, error["chi2_position"]
     if kind == "dropped" and best.log_odds > 0:  # on a side that was not taught
         return UNKNOWN, 0, UNKNOWN
-    tied = [each for h, each in zip(close, errors, strict=True) if best.support - h.support < CLOSE]
-    is_spun = len(best.known.spins) and len(tied) > 1  # the true spin is one of many
-    return None if any(tied) or is_spun else (0, UNKNOWN, UNKNOWN)
+    is_spun = len(best.known.spins) and len(close) > 1  # the true spin is one of many
+    return None if any(errors) or is_spun else (0, UNKNOWN, UNKNOWN)
 
 
 def _line(scorer: EdgeScorer, hypothesis: EdgeHypothesis) -> dict[str, Any]:
@@ -249,10 +198,10 @@ def _cell_cases(cells: Path, known: KnownClass, change: Augmenter) -> Iterator[C
                     truth,
                 )
             if scene == "loose" and int(frame.name) < 2:
-                yield "drilled", _drilled(frame, truth), truth
+                yield "twin", *_drilled(frame, truth, known)
                 yield "blanked", _blanked(frame, truth, known), []
-            if scene == "loose" and int(frame.name) > 3 and name.split("_")[0] in CHIRAL:
-                yield "mirrored", mirrored(frame), []
+            if scene == "loose" and int(frame.name) >= 2:
+                yield "twin", *_plugged(frame, truth, known)
     for _ in range(PHOTOGRAPHS):
         yield "plain", change.degraded(change.covered(frame, np.ones(frame.image.shape[:2]))), []
 
@@ -297,17 +246,37 @@ def _centers(truth: Truth) -> Floats:
     return np.array([each["cam_t_m2c"] for each in truth]) / 1000
 
 
-def _drilled(frame: Frame, truth: Truth) -> Frame:
-    """With a dark disc on the plainest bright spot near each part's middle."""
-    image, gray = frame.image.copy(), cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
-    busy = cv2.dilate(
-        cv2.morphologyEx(gray, cv2.MORPH_GRADIENT, np.ones((3, 3))), np.ones((19, 19))
-    )
+def _drilled(frame: Frame, truth: Truth, known: KnownClass) -> tuple[Frame, Truth]:
+    """With a dark disc on each part that has a plain, bright spot well inside; and those parts."""
+    image, gray, changed = frame.image.copy(), cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY), []
+    slopes = cv2.morphologyEx(gray, cv2.MORPH_GRADIENT, np.ones((3, 3)))
     table = np.abs(image - np.median(image, axis=(0, 1))).max(axis=2) < 25
-    rows, columns = np.indices(gray.shape)
-    for x, y in frame.camera.project(_centers(truth)):
-        costs = busy / (gray + 1.0) + table + (np.hypot(columns - x, rows - y) / 40) ** 4
+    for index, each in enumerate(truth):
+        radius = 4 + 2 * index
+        inside = cv2.erode(_hull_mask(frame, [each], known), np.ones((2 * radius + 15,) * 2))
+        costs = (
+            cv2.dilate(slopes, np.ones((2 * radius + 5,) * 2)) / (gray + 1.0) + table + 1 - inside
+        )
         row, column = np.unravel_index(costs.argmin(), gray.shape)
-        dark = (image[row, column] / 4).tolist()
-        cv2.circle(image, (int(column), int(row)), 8, dark, cv2.FILLED, cv2.LINE_AA)
-    return replace(frame, image=image)
+        if costs.min() < MAX_BUSY:
+            dark = (image[row, column] / (2 + index % 3)).tolist()
+            cv2.circle(image, (int(column), int(row)), radius, dark, cv2.FILLED, cv2.LINE_AA)
+            changed.append(each)
+    return replace(frame, image=image), changed
+
+
+def _plugged(frame: Frame, truth: Truth, known: KnownClass) -> tuple[Frame, Truth]:
+    """With a hole painted over on each part that shows one; and those parts."""
+    edges = find_edges(frame.image)
+    contours, plugs, changed = trace_contours(edges, frame.camera.width), [], []
+    loops = [contours.order[a:b] for a, b in pairwise(contours.starts) if b - a in HOLE_POINTS]
+    loops = [k for k in loops if np.linalg.norm(edges.normals[k].mean(axis=0)) < MAX_OPENING]
+    for each in truth:
+        inside = cv2.erode(_hull_mask(frame, [each], known), np.ones((13, 13)))
+        if own := [k for k in loops if inside[tuple(edges.pixels[k].T[::-1])].all()]:
+            strongest = max(own, key=lambda k: edges.magnitudes[k].mean())
+            plugs.append(cv2.convexHull(edges.pixels[strongest]))
+            changed.append(each)
+    mask = cv2.fillPoly(np.zeros(frame.image.shape[:2], np.uint8), plugs, (1,))
+    mask = cv2.dilate(mask, np.ones((7, 7)))
+    return replace(frame, image=cv2.inpaint(frame.image, mask, 3, cv2.INPAINT_NS)), changed

@@ -17,6 +17,7 @@ if [int(number) for number in np.__version__.split(".")[:2]] < [1, 26]:
     sys.exit(2)
 
 Floats = NDArray[np.floating[Any]]
+Complexes = NDArray[np.complexfloating[Any, Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Image = NDArray[Any]

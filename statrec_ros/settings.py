@@ -38,6 +38,11 @@ class LocalizerSettings(Settings):
     max_position_sigma: float = setting(
         0.005, "Largest standard deviation of a pickable position, in meters.", bounds=(0.0, 1.0)
     )
+    max_relative_sigma: float = setting(
+        0.03,
+        "The same before the robot's errors, in diagonals of the part's box.",
+        bounds=(0.0, 1.0),
+    )
     max_angle_sigma: float = setting(
         0.05, "Largest standard deviation of a pickable orientation, in radians.", bounds=(0.0, 4.0)
     )

@@ -47,7 +47,7 @@ from statrec_ros.training.evaluation import Case, evaluate, frame_of
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
 _SEARCHING = ("method", "distance_range", "depth", "min_score")
-_PRECISION = ("max_position_sigma", "max_angle_sigma")
+_PRECISION = ("max_position_sigma", "max_relative_sigma", "max_angle_sigma")
 
 MAX_REACH = 0.5  # m beyond the part; a tool's flange is nearer, and 1 mm typed as 1 is farther
 ON_AXIS = 1e-4  # m from the symmetry axis, within which no gripper tells the difference

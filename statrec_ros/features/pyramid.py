@@ -197,7 +197,7 @@ def filter_by_color(
 
 
 def weigh_by_color(level: PyramidLevel, histogram: Floats | None) -> PyramidLevel:
-    """Return the level with all its features, of which those beside a part's colors are likelier."""
+    """Return the level with all its features; those beside a part's colors are likelier."""
     filtered = filter_by_color(level, histogram, LENIENT_COLOR)
     return replace(filtered, keeps_all=True) if isinstance(filtered, ColorLevel) else level
 
@@ -231,7 +231,12 @@ class ColorLevel(PyramidLevel):
             return sort_into_grid(colored, self.image.shape)
         salience = np.maximum(colored.salience, np.r_[edges.salience, border.salience])
         affinities = np.maximum(colored.salience / (salience + 1e-9), MIN_AFFINITY)
-        return sort_into_grid(colored._replace(salience=salience), self.image.shape, affinities)
+        # Shading changes the likelihood too, so what only the color marks is no sign of a twin.
+        magnitudes = (
+            colored.magnitudes * np.r_[edges.salience, 0 * border.salience] / (salience + 1e-9)
+        )
+        every = colored._replace(magnitudes=magnitudes, salience=salience)
+        return sort_into_grid(every, self.image.shape, affinities)
 
     @locked_cached_property
     def halved(self) -> PyramidLevel:

@@ -41,7 +41,7 @@ def screw_axes(poses: Floats, near: Floats) -> list[Axis]:
 
 
 def shared_axis(near_symmetries: Floats, part: Part) -> Axis | None:
-    """Return the axis that many near-symmetries share, as on a can whose print breaks its symmetry."""
+    """Return the axis that many near-symmetries share, as on a printed can."""
     if part.symmetry != 1 or not (axes := screw_axes(near_symmetries, np.array(part.center))):
         return None
     points, directions = np.array(axes).swapaxes(0, 1)

@@ -32,6 +32,7 @@ from statrec_ros.model import Model
 from statrec_ros.picking.grasps import Grasp
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import Notify, Progress, RunAll
+from statrec_ros.training.near_symmetry import with_self_alignments
 from statrec_ros.training.pipeline import train
 from statrec_ros.training.training_set import ImageSet, TrainingSet
 
@@ -96,7 +97,7 @@ def load_model(path: Path | str) -> Model:
 def read_model_file(path: Path) -> ModelFile:
     """Return the model in a file, with that file's hash."""
     content = archives.read(path)
-    model = archives.unpack(content, path, Model)
+    model = with_self_alignments(archives.unpack(content, path, Model))
     for example in model.verdict.examples if model.verdict else ():
         check_header(BytesIO(example.jpeg.astype("u1").tobytes()), f"A picture in {path}")
     return ModelFile(model, path, hashlib.sha256(content).hexdigest()[:12])

@@ -36,7 +36,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Model: _keys(
         "part pose_space view_count appearance octaves palette hull appearance_box repeatability "
         "distances set_aside symmetry_found support_plane ranges found_placement hand_eye verdict "
-        "near_symmetries "
+        "near_symmetries reflections "
         "surface_colors asymmetry reference resolution crisp"
     ),
     Part: _keys("name size center symmetry origin axis flip"),

@@ -15,7 +15,7 @@ from statrec_ros.features.pyramid import (
 )
 from statrec_ros.geometry.axis import shared_axis
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
-from statrec_ros.geometry.part import Part, facing_equivalent
+from statrec_ros.geometry.part import CONTINUOUS, Part, facing_equivalent
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.flat_face import Face
@@ -32,6 +32,7 @@ from statrec_ros.point_mixture.template_search import GridTemplates, build_templ
 # Pairs are for a smooth part that was taught in clutter, and for a machined one.
 REPEATABILITY = (0.4, 0.75)
 MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
+SATURATIONS = np.linspace(0.7, 1.6, 10)  # of a paint's, in another exposure
 SPINS = np.radians(np.arange(9.0, 352.0, 3.0))  # each step moves a can's print by about 3 px
 USUAL_CHROMA = 0.1  # of the commonest chroma's share
 FLAT_THRESHOLDS = PruningThresholds(
@@ -112,8 +113,19 @@ class KnownClass:
         """How far each color bin's chroma is from the part's usual ones, in its logarithms."""
         assert self.model.palette is not None
         chromas = self.model.palette.reshape(HISTOGRAM_SHAPE).sum(axis=2)
-        gaps = scipy.ndimage.distance_transform_edt(chromas < USUAL_CHROMA * chromas.max())
+        gray = np.array(chromas.shape) // 2
+        usual = np.argwhere(chromas > USUAL_CHROMA * chromas.max()) - gray
+        bins = (np.multiply.outer(SATURATIONS, usual).round() + gray).clip(0, len(chromas) - 1)
+        foreign = np.ones(chromas.shape, bool)
+        foreign[tuple(bins.reshape(-1, 2).astype(int).T)] = False
+        gaps = scipy.ndimage.distance_transform_edt(foreign)
         return np.repeat(CHROMA_STEP * gaps.ravel(), HISTOGRAM_SHAPE[2])
+
+    @cached_property
+    def reflections(self) -> Floats:
+        """The improper poses (N, 4, 4) that fit the part nearly as well, unless it is round."""
+        stored = self.model.reflections
+        return np.empty((0, 4, 4)) if stored is None or self.part.symmetry == CONTINUOUS else stored
 
     @cached_property
     def spins(self) -> Floats:

@@ -20,6 +20,7 @@ from statrec_ros.geometry.silhouette import (
     union,
 )
 from statrec_ros.jit.decorators import kernel, short_kernel
+from statrec_ros.jit.fast_math import quantile
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.hypothesis import Hypothesis
 from statrec_ros.localization.region_statistics import RegionStatistics, region_statistics
@@ -31,7 +32,7 @@ from statrec_ros.point_mixture.pose_refinement import fit_pose, log_ratios, mirr
 
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
 TINT_SIGMA = 0.2  # by which a lamp or a table shifts a chroma; another paint does by 0.8 or more
-NATS_PER_EDGE = 3.0  # what a well-explained edge point adds to the log ratio
+MIN_SHOWN = 0.3  # of a part's inside shows its colors, even behind something else
 ROUGH_BLUR = 1.2  # px; of a pose that has not been fitted
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
@@ -75,15 +76,8 @@ class EdgeFit:
             return 0.0
         pixels = cell_centers(self.evidence.silhouette) / self.level.downscale
         x, y = pixels.clip(0, np.array(self.level.image.shape[1::-1]) - 1).astype(int).T
-        gap = np.median(known.chroma_gaps[color_bins(self.level.image[None, y, x])])
+        gap = quantile(known.chroma_gaps[color_bins(self.level.image[None, y, x])[0]], MIN_SHOWN)
         return float(gap / TINT_SIGMA) ** 2 / 2
-
-    def lead_over(self, other: "EdgeFit") -> float:
-        """Return the log ratio over another fit, by colors and by edges that only one explains."""
-        mine, theirs = self.evidence.explained, other.evidence.explained
-        own = (len(mine) - _count_claimed(theirs, mine)) * self.level.downscale
-        own -= (len(theirs) - _count_claimed(mine, theirs)) * other.level.downscale
-        return NATS_PER_EDGE * own / CORRELATION_LENGTH + self.colors - other.colors
 
     def inputs(self, known: KnownClass) -> Floats:
         """Return what the verifier goes by."""

@@ -35,7 +35,11 @@ from statrec_ros.localization.hypothesis import (
     Refined,
     Scorer,
     SearchState,
-    non_maximum_suppression,
+)
+from statrec_ros.localization.rivals import (
+    chance_of_own_hand,
+    likeliest_reflection,
+    likeliest_rivals,
 )
 from statrec_ros.localization.verification import Surroundings
 from statrec_ros.localization.verifier import judge
@@ -52,13 +56,14 @@ from statrec_ros.tasks import locked_cached_property, run_and_flatten
 
 IN_DOUBT = (-2.5, 6.0)  # log odds by the edges, between which the appearance can change the outcome
 LOWEST_APPEARANCE = -0.3  # sine of the camera's elevation, below which that is not asked
-MAX_SCORE_GAP = 0.3  # of the best candidate's score, within which another may still win
+MAX_SCORE_GAP = 0.35  # of the best candidate's score, within which another may still win
 SAME_SPOT = 0.25  # of the smaller box's apparent diagonal
 SAME_START = (0.04, 0.03)  # rad, and box diagonals, within which a fit ends in the same place
-MAX_RIVALS = 3  # that are fitted: the best by their edges, and one by its colors
-MIN_RIVAL_SUPPORT = 0.5  # of the best pose's; no fit makes up for more
 MAX_RESTARTS = 4  # each has to improve the support by 1 for the next to follow
-MIN_RESTART_ODDS = -4.0  # log odds of a spot's best candidate, below which no other is fitted
+# The log odds and the coverage of a spot's best candidate, below which no other is fitted. An outline
+# that fits is worth its near-symmetries, however unlikely its inside is.
+HOPELESS = (-4.0, 0.55)
+SUPPORT_NOISE = 0.015  # of a pose's support, by which a lead is unsure; fitted to true rivals
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
 
@@ -142,7 +147,12 @@ class EdgeScorer(Scorer[EdgeFit]):
     def verify(
         self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SearchState
     ) -> list[EdgeHypothesis]:
-        fit_group = partial(self._fit_group, proposer=proposer, occupied=occupied_by(so_far.found))
+        fit_group = partial(
+            self._fit_group,
+            proposer=proposer,
+            standing=so_far.standing,
+            occupied=occupied_by(so_far.found),
+        )
         return run_and_flatten(
             self.run_all, [partial(fit_group, group) for group in _unbeaten(groups)]
         )
@@ -161,11 +171,21 @@ class EdgeScorer(Scorer[EdgeFit]):
             return None
         start = best.pose @ rigid(np.eye(3), np.subtract(own.center, other.center))
         return lambda: self._fit_group(
-            self.prune(known, start[None], RETRY_SCHEDULE), best.proposer
+            self.prune(known, start[None], RETRY_SCHEDULE), best.proposer, ()
         )
+
+    def finish(self, hypotheses: list[EdgeHypothesis]) -> list[EdgeHypothesis]:
+        """Let each decision meet its mirror image, which is the commonest of untaught twins."""
+        if any(len(known.reflections) for known in self.classes):
+            self.run_all([partial(self._against_mirror_image, h) for h in self.winners(hypotheses)])
+        return hypotheses
 
     def conflicts(self, better: EdgeHypothesis, worse: EdgeHypothesis) -> bool:
         return share_edges(better.fit.evidence.explained, worse.fit.evidence.explained)
+
+    def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
+        """Return the lead, less what the edges that both explain owe to the taught light."""
+        return (best.support - rival.support) / (1 + SUPPORT_NOISE * max(best.fit.support, 0.0))
 
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera
@@ -190,7 +210,11 @@ class EdgeScorer(Scorer[EdgeFit]):
         return refine_with_depth(ranges, scale, estimate, hypothesis.known, hypothesis.pose)
 
     def _fit_group(
-        self, group: Sequence[Candidate], proposer: str, occupied: Silhouette = EMPTY_SILHOUETTE
+        self,
+        group: Sequence[Candidate],
+        proposer: str,
+        standing: Sequence[EdgeHypothesis],
+        occupied: Silhouette = EMPTY_SILHOUETTE,
     ) -> list[EdgeHypothesis]:
         """Fit one class's candidates.
 
@@ -207,10 +231,10 @@ class EdgeScorer(Scorer[EdgeFit]):
 
         for candidate in group:
             fit(candidate.known, candidate.pose)
-            if max(hypothesis.log_odds for hypothesis in hypotheses) < MIN_RESTART_ODDS:
+            if all(map(_is_hopeless, hypotheses)):
                 return hypotheses
-        if not hypotheses:
-            return []
+        if not hypotheses or any(_repeats(_best_of(hypotheses), each) for each in standing):
+            return self._with_appearance(hypotheses)
         to_beat, rivaled = -math.inf, list[EdgeHypothesis]()
         for _ in range(MAX_RESTARTS):
             if (best := _best_of(hypotheses)).support < to_beat:
@@ -220,37 +244,25 @@ class EdgeScorer(Scorer[EdgeFit]):
                 fit(best.known, candidate.pose)
             best = _best_of(hypotheses)
             if not any(self.is_duplicate(best, each) for each in rivaled):
-                rivaled.append(best)
-                for pose in self._rivals(best):
+                for pose in self._rivals(best, with_spins=not rivaled):
                     fit(best.known, pose)
+                rivaled.append(best)
         best = _best_of(hypotheses)
         if best.log_odds > 0:
             fit(best.known, best.fit.evidence.twin)
         return self._with_appearance(hypotheses)
 
-    def _rivals(self, best: EdgeHypothesis) -> list[Pose]:
-        """The likeliest of the poses that differ from this one by a near-symmetry.
-
-        All the states rank them, since an aspect's few mostly lie on the outline that they share.
-        """
-        known, fit = best.known, best.fit
+    def _rivals(self, best: EdgeHypothesis, with_spins: bool) -> list[Pose]:
+        known = best.known
         near = self.refine_coarsely(known, known.rival_poses(best.pose), RIVAL_SCHEDULE).poses
-        poses = np.concatenate([best.pose[None], near, best.pose @ known.spins])
-        own, *supports = fit.rough_supports(poses).tolist()
-        ranked = [
-            poses[1 + i]
-            for i in np.argsort(supports)[::-1]
-            if supports[i] > MIN_RIVAL_SUPPORT * own
-        ]
-        distinct = non_maximum_suppression(
-            [best.pose, *ranked[: 4 * MAX_RIVALS]], partial(same_pose, part=known.part)
-        )[1:]
-        if layout := known.model.surface_colors:
-            colors = partial(layout.log_ratio, fit.level.image, fit.level.camera)
-            distinct[MAX_RIVALS - 1 :] = sorted(
-                distinct[MAX_RIVALS - 1 :], key=colors, reverse=True
-            )
-        return distinct[:MAX_RIVALS]
+        return likeliest_rivals(best, np.r_[near, best.pose @ known.spins] if with_spins else near)
+
+    def _against_mirror_image(self, best: EdgeHypothesis) -> None:
+        known = best.known
+        near = self.refine_coarsely(known, best.pose @ known.reflections, RIVAL_SCHEDULE).poses
+        if (start := likeliest_reflection(best, near)) is not None:
+            chance = chance_of_own_hand(best, self.fit(known, start, best.proposer))
+            best.genuine = min(best.genuine, chance)
 
     def _with_appearance(self, hypotheses: Sequence[EdgeHypothesis]) -> list[EdgeHypothesis]:
         """The density is slow, so once a hypothesis stands, its rivals get the same ratio."""
@@ -273,6 +285,19 @@ class EdgeScorer(Scorer[EdgeFit]):
 
 def _best_of(hypotheses: Sequence[EdgeHypothesis]) -> EdgeHypothesis:
     return max(hypotheses, key=lambda hypothesis: hypothesis.support)
+
+
+def _is_hopeless(hypothesis: EdgeHypothesis) -> bool:
+    coverage = hypothesis.fit.evidence.statistics.coverage
+    return hypothesis.log_odds < HOPELESS[0] and coverage < HOPELESS[1]
+
+
+def _repeats(new: EdgeHypothesis, old: EdgeHypothesis) -> bool:
+    """Whether it is no better than one in the same place, which has met all their rivals."""
+    part = new.known.part
+    centers = (transform_point(each.pose, part.center) for each in (new, old))
+    is_there = new.known is old.known and math.dist(*centers) < SAME_START[1] * part.diameter
+    return is_there and new.support < old.support + 1
 
 
 def _has_appearance(hypothesis: EdgeHypothesis) -> bool:

@@ -169,6 +169,9 @@ class FlatScorer(EdgeScorer):
             self.prune(known, poses, AXIS_SCHEDULE), best.proposer, standing
         )
 
+    def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
+        return best.support - rival.support  # a flat part's edges are the same in any light
+
     def suppress_duplicates(self, hypotheses: list[EdgeHypothesis]) -> list[EdgeHypothesis]:
         ranked = sorted(hypotheses, key=lambda each: -each.support)
         return non_maximum_suppression(ranked, lambda a, b: _is_alike(a.known, a.pose, b))

@@ -52,18 +52,19 @@ MAX_FLAT_LIFT = 0.5  # of the thickness: nearer to the table than to the top of 
 
 
 def reason_against(
-    score: float, sigmas: tuple[float, float] | None, settings: LocalizerSettings
+    score: float, sigmas: tuple[float, float, float] | None, settings: LocalizerSettings
 ) -> Reason | None:
     """Return why a detection is not pickable, if it is not.
 
-    `sigmas` are those of its position and its angle, or None if it lacks a pose that it should
-    have.
+    `sigmas` are those of its position, of its angle, and of the camera's own measurement of the
+    position in box diagonals. They are None if it lacks a pose that it should have.
     """
     if sigmas is None:
         return Reason.NO_PLANE
     passed = {
         Reason.LOW_SCORE: score >= settings.min_score,
-        Reason.UNCERTAIN_POSITION: sigmas[0] <= settings.max_position_sigma,
+        Reason.UNCERTAIN_POSITION: sigmas[0] <= settings.max_position_sigma
+        and sigmas[2] <= settings.max_relative_sigma,
         Reason.UNCERTAIN_ANGLE: sigmas[1] <= settings.max_angle_sigma,
     }
     return next((reason for reason in passed if not passed[reason]), None)
@@ -75,7 +76,7 @@ def image_detection(
     """Return the detection of an instance in the image plane."""
     best, score, model = instance.best, instance.posteriors[0], instance.best.known.model
     pixel, pose = scorer.image_pose(best, track.pose)
-    reason = reason_against(score, None if model.is_metric else (0.0, 0.0), settings)
+    reason = reason_against(score, None if model.is_metric else (0.0, 0.0, 0.0), settings)
     return Detection(model.name, score, reason, pixel, track.number, best.proposer, image_pose=pose)
 
 
@@ -95,7 +96,11 @@ def metric_detection(
     fused, views = view.fused(part, seen, refined.estimate, scorer.fuses_views)
     estimate, resting = view.on_plane(fused, best.known)
     reported = view.with_robot_errors(estimate, part)
-    sigmas = largest_sigmas(reported.covariance, estimate.pose, part)
+    measured = (
+        np.linalg.eigvalsh((estimate if resting else fused).covariance[:3, :3])[-1] ** 0.5
+        / part.diameter
+    )
+    sigmas = *largest_sigmas(reported.covariance, estimate.pose, part), float(measured)
     x, y = frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
     rivals = zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)
     return Detection(

@@ -161,7 +161,7 @@ def _is_sure(found: Detection, part: Part, settings: LocalizerSettings) -> bool:
     """An evident shift widens the covariance, and is itself what a fault has to explain."""
     covariance = found.covariance - (found.shift.covariance if found.shift else 0)
     sigmas = largest_sigmas(covariance, object_pose(found, part), part)
-    return reason_against(found.score, sigmas, settings) is None
+    return reason_against(found.score, (*sigmas, 0.0), settings) is None
 
 
 def _remounted(keyframe: Keyframe, step: Pose) -> Keyframe:

@@ -17,7 +17,11 @@ from statrec_ros.localization.edge_scorer import SAME_SPOT, free_poses
 from statrec_ros.localization.hypothesis import Candidate
 from statrec_ros.localization.search import Groups
 from statrec_ros.point_mixture.aspects import Placements, placement_poses
-from statrec_ros.point_mixture.coarse_refinement import PREFILTER_SCHEDULE, TEMPLATE_SCHEDULE
+from statrec_ros.point_mixture.coarse_refinement import (
+    AXIS_SCHEDULE,
+    PREFILTER_SCHEDULE,
+    TEMPLATE_SCHEDULE,
+)
 from statrec_ros.point_mixture.regions import MIN_EDGE_LENGTH
 from statrec_ros.point_mixture.template_search import (
     CELLS,
@@ -29,9 +33,11 @@ from statrec_ros.point_mixture.template_search import (
 from statrec_ros.tasks import run_and_flatten
 
 MAX_PASSES = 8  # each has to find a new part for the next to run
-MAX_SPOTS = 6  # in a pass; each is refined by itself, so that one that fails keeps no other out
+MAX_SPOTS = 16  # in a pass; each is refined by itself, so that one that fails keeps no other out
+THOROUGH_SPOTS = 4  # the best of them, whose poses are also perturbed
 MIN_DIAMETER = 30.0  # px on the box's diagonal; response maps for smaller parts would be huge
 MAX_DIAMETER = 3.0  # image widths
+MAX_DRIFT = 1.25  # beyond the searched distances; a pose that goes further follows a few lines
 MATCHES_PER_SCALE = 300
 # For a part with soft edges, whose true pose stands out less, and for one with crisp ones:
 MATCHES = (1200, 400)  # over all scales
@@ -53,9 +59,9 @@ class TemplateProposer(EdgeProposer):
             ranked = zip(matches, self.run_all(tasks), strict=True)
             spots = None if search.earlier else MAX_SPOTS
             yield self.run_all([
-                partial(self._pruned, known, some)
+                partial(self._pruned, known, some, rank < THOROUGH_SPOTS or not spots)
                 for known, poses in ranked
-                for some in islice(_by_spot(known, poses), spots)
+                for rank, some in enumerate(islice(_by_spot(known, poses), spots))
             ])  # fmt: skip
             if len(reported := search.reported) <= len(taken):
                 return
@@ -93,14 +99,15 @@ class TemplateProposer(EdgeProposer):
         count = round(known.by_crispness(MATCHES))
         poses = self.poses_of(known, matches, count * (1 + len(occupied.rows)))
         poses = free_poses(known, self.scorer.edges.camera, poses, occupied)[:count]
-        return self.scorer.refine_coarsely(
-            known, poses, PREFILTER_SCHEDULE, self.levels[known]
-        ).poses
+        poses, _ = self.scorer.refine_coarsely(known, poses, PREFILTER_SCHEDULE, self.levels[known])
+        distances = np.linalg.norm(poses[:, :3] @ (*known.part.center, 1), axis=1)
+        near, far = known.distances
+        return poses[(near / MAX_DRIFT < distances) & (distances < far * MAX_DRIFT)]
 
-    def _pruned(self, known: KnownClass, ranked: Floats) -> list[Candidate]:
-        return self.scorer.prune(
-            known, ranked[: round(known.by_crispness(POSES))], TEMPLATE_SCHEDULE, self.levels[known]
-        )
+    def _pruned(self, known: KnownClass, ranked: Floats, thoroughly: bool) -> list[Candidate]:
+        poses = ranked[: round(known.by_crispness(POSES))]
+        schedule = TEMPLATE_SCHEDULE if thoroughly else AXIS_SCHEDULE
+        return self.scorer.prune(known, poses, schedule, self.levels[known])
 
 
 class UnfilteredTemplateProposer(Unfiltered, TemplateProposer):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Image, Integers
+from statrec_ros.arrays import Complexes, Floats, Image, Integers
 from statrec_ros.features.lookup import PackedFeatures
 from statrec_ros.features.points import cell_index
 from statrec_ros.features.pyramid import color_likelihood_at
@@ -34,6 +34,7 @@ RELIABLE = 0.6  # of the heaviest states' weight, from which a state should show
 ABSENT = 0.25  # of its weight, below which it does not
 EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
 ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
+LOOP_RADIUS = 4.0  # cells within which edges may belong to one hole
 EXACT = 0.25  # px; an edge point's own error
 TINY = 1e-9
 _LINE_NORMALS = np.exp(1j * np.pi * np.arange(LINE_DIRECTIONS) / LINE_DIRECTIONS)
@@ -62,6 +63,8 @@ class EdgeStatistics(NamedTuple):
     steady_coverage: float  # the coverage, with each state counted by its weight once more
     exact_share: float  # of the found features, that lie right on their states
     hidden_share: float  # of the expected features, that other parts may cover
+    foreign_loop: float  # px of the most closed foreign contour inside, as of an extra hole
+    missing_loop: float  # px of the most closed group of missing inner edges, as of a plugged one
 
 
 class Surroundings(NamedTuple):
@@ -84,7 +87,9 @@ def edge_statistics(
     own, inside = _features_at(scene, match, inner, around.scale)
     total = array_sum(expected) + MIN_EXPECTED
     lines, all_lines = _line_elements(match, found, expected, cell)
-    foreign, unexplained_contours = _foreign_lengths(scene, match, own, inside, around)
+    foreign, unexplained_contours, foreign_loop = _foreign_lengths(
+        scene, match, own, inside, around
+    )
     explained = np.empty((len(own), 2))
     for i, k in enumerate(own):
         explained[i, 0] = around.scale * scene.features.points[k, 0]
@@ -92,6 +97,7 @@ def edge_statistics(
     color = _color_contrast(around) if around.color_likelihood.size else 0.0
     missing, due = _inner_features(match, found, expected, inner, around.scale)
     steadiness, steady_coverage, exact_share = _steadiness(match, found, expected)
+    missing_contours, missing_loop = _missing_contours(match, found, expected, inner, around.scale)
     return EdgeStatistics(
         log_ratio_per_feature=(log_ratio + array_sum(match.expected)) / total - 1,
         coverage=array_sum(found) / total,
@@ -101,8 +107,7 @@ def edge_statistics(
         interior_outliers=foreign / total,
         closure=_closure(scene, own),
         unexplained_contours=unexplained_contours / (CELLS * cell),
-        missing_contours=_missing_contours(match, found, expected, inner, around.scale)
-        / (CELLS * cell),
+        missing_contours=missing_contours / (CELLS * cell),
         missing_share=missing / due,
         color=color,
         expected=total,
@@ -114,6 +119,8 @@ def edge_statistics(
         steady_coverage=steady_coverage,
         exact_share=exact_share,
         hidden_share=_hidden_share(match, around),
+        foreign_loop=foreign_loop,
+        missing_loop=missing_loop,
     ), explained
 
 
@@ -252,52 +259,68 @@ def _by_segment(scene: PackedFeatures, chosen: Integers) -> Floats:
 @kernel
 def _foreign_lengths(
     scene: PackedFeatures, match: Assignment, own: Integers, inside: Integers, around: Surroundings
-) -> tuple[float, float]:
-    """Of all foreign edges inside, and of the strong ones that do not run out of the part.
+) -> tuple[float, float, float]:
+    """Of all foreign edges inside, and `_closed_lengths` of the strong ones that stay inside.
 
     Edges much fainter than the part's own count less: they may be its grain or its shading.
     """
     features, enclosed = scene.features, _by_segment(scene, inside)
-    steep, foreign, unexplained_contours, directions = (
-        quantile(features.magnitudes[own], 0.6),
-        0.0,
-        0.0,
-        0j,
-    )
+    steep, foreign = max(quantile(features.magnitudes[own], 0.6), 1.0), 0.0
+    pieces = np.zeros((len(scene.segment_weights), 3), np.complex128)
     for k in inside:
-        x, y = around.scale * features.points[k, 0], around.scale * features.points[k, 1]
-        if not (_is_own(match, k) or covers(around.others, x, y)):
-            strength, segment = (
-                min(features.magnitudes[k] / (0.5 * steep), 1.0),
-                features.segments[k],
-            )
+        x, y, segment = features.points[k, 0], features.points[k, 1], features.segments[k]
+        if not (_is_own(match, k) or covers(around.others, around.scale * x, around.scale * y)):
+            strength = min(features.magnitudes[k] / (0.5 * steep), 1.0)
             foreign += features.weights[k] * strength
             if enclosed[segment] > scene.segment_weights[segment] - 1e-6:
-                length = features.weights[k] * strength**4
-                unexplained_contours += length
-                directions += length * complex(features.normals[k, 0], features.normals[k, 1])
-    return foreign, _closed_length(unexplained_contours, directions)
+                normal = complex(features.normals[k, 0], features.normals[k, 1])
+                _add_edge(pieces[segment], features.weights[k] * strength**4, x, y, normal)
+    radius = LOOP_RADIUS * around.outline.grids[0, 2] / around.scale
+    whole, local = _closed_lengths(pieces, radius)
+    return foreign, whole, local
 
 
 @kernel
 def _missing_contours(
     match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
-) -> float:
-    """The length of the reliable inner edges that are missing."""
-    reliable, length, directions = (
-        RELIABLE * quantile(match.expected.astype(np.float64), 0.9),
-        0.0,
-        0j,
-    )
+) -> tuple[float, float]:
+    """`_closed_lengths` of the reliable inner edges that are missing."""
+    reliable = RELIABLE * quantile(match.expected.astype(np.float64), 0.9)
+    pieces = np.zeros((len(found), 3), np.complex128)
     for state in range(len(found)):
+        x, y = match.pixels[0, state], match.pixels[1, state]
         missing = expected[state] > reliable and found[state] < ABSENT * expected[state]
-        if missing and covers(
-            inner, scale * match.pixels[0, state], scale * match.pixels[1, state]
-        ):
+        if missing and covers(inner, scale * x, scale * y):
             normal = complex(match.normals[0, state], match.normals[1, state])
-            length = length + expected[state]
-            directions = directions + expected[state] * normal * normal
-    return _closed_length(length, directions)
+            _add_edge(pieces[state], expected[state], x, y, normal * normal)
+    return _closed_lengths(pieces, LOOP_RADIUS * inner.grids[0, 2] / scale)
+
+
+@inline_kernel
+def _add_edge(piece: Complexes, length: float, x: float, y: float, direction: complex) -> None:
+    """A piece holds its length, and the sums of its pixels and directions times their lengths."""
+    piece[0] += length
+    piece[1] += length * complex(x, y)
+    piece[2] += length * direction
+
+
+@kernel
+def _closed_lengths(pieces: Complexes, radius: float) -> tuple[float, float]:
+    """The length of edges whose directions cancel, as round a hole: of all, and near one piece."""
+    kept, whole = np.empty((len(pieces), 3), np.complex128), np.zeros(3, np.complex128)
+    count, local = 0, 0.0
+    for piece in pieces:
+        if piece[0].real > TINY:
+            kept[count, 0], kept[count, 1], kept[count, 2] = piece[0], piece[1] / piece[0], piece[2]
+            whole[0], whole[2], count = whole[0] + piece[0], whole[2] + piece[2], count + 1
+    for i in range(count):
+        length, direction = 0.0, 0j
+        for j in range(count):
+            gap = kept[j, 1] - kept[i, 1]
+            if gap.real**2 + gap.imag**2 < radius**2:
+                length, direction = length + kept[j, 0].real, direction + kept[j, 2]
+        local = max(local, length - ONE_SIDED * abs(direction))
+    return max(whole[0].real - ONE_SIDED * abs(whole[2]), 0.0), local
 
 
 @kernel
@@ -310,12 +333,6 @@ def _inner_features(
         if covers(inner, scale * match.pixels[0, state], scale * match.pixels[1, state]):
             missing, due = missing + expected[state] - found[state], due + expected[state]
     return missing, due
-
-
-@inline_kernel
-def _closed_length(length: float, directions: complex) -> float:
-    """The length of edges whose summed directions cancel: round a hole, not along a crease."""
-    return max(length - ONE_SIDED * abs(directions), 0.0)
 
 
 @kernel

@@ -75,6 +75,8 @@ def inputs_of(
         edges.exact_share,
         edges.hidden_share,
         edges.color != 0,
+        math.log(edges.foreign_loop + 3),
+        math.log(edges.missing_loop + 3),
     ])  # fmt: skip
 
 

@@ -94,6 +94,7 @@ class Model:
     asymmetry: float = 0.0  # from 1 on, the views contradict the symmetry that was declared
     # (N, 4, 4) poses in the object frame that fit the part nearly as well, though they change it:
     near_symmetries: Floats = field(default_factory=lambda: np.empty((0, 4, 4)))
+    reflections: Floats | None = None  # (N, 4, 4) likewise, but improper: they mirror the part
     support_plane: SupportPlane = SupportPlane(0.0)
     ranges: RangeModel | None = None  # if it was taught with depth
     found_placement: FoundPlacement | None = None  # if its box or its frame was not given
@@ -113,8 +114,9 @@ class Model:
             raise ValueError(f"the color histogram has the shape {self.palette.shape}")
         if self.hull.shape[1:] != (3,) or (self.octaves and not len(self.hull)):
             raise ValueError(f"the hull has the shape {self.hull.shape}")
-        if self.near_symmetries.shape[1:] != (4, 4) or not np.isfinite(self.near_symmetries).all():
-            raise ValueError("the near-symmetries are not poses")
+        for poses in (self.near_symmetries, self.reflections):
+            if poses is not None and (poses.shape[1:] != (4, 4) or not np.isfinite(poses).all()):
+                raise ValueError("the near-symmetries are not poses")
         if not 0 < self.distances[0] <= self.distances[1] < float("inf"):
             raise ValueError(f"the taught distances are {self.distances}")
         if not 0 < self.resolution < float("inf"):

@@ -205,7 +205,7 @@ def refine_and_prune(
             if color_map.size:
                 probes = templates.color_probes[coarse.aspects[i]]
                 log_ratio += _color_log_ratio(color_map, camera, probes, poses[i])
-            scores[i] = log_ratio * np.sqrt(coarse.expected[i])
+            scores[i] = log_ratio * np.sqrt(coarse.coverages[i] * coarse.expected[i])
             passed[i] = (
                 log_ratio > stage.strictness * thresholds.log_ratio
                 and coarse.coverages[i] > stage.strictness * thresholds.coverage

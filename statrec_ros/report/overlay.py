@@ -39,7 +39,8 @@ _Place = Floats | tuple[float, float]
 _MOVING = "as it is while the arm moves, or from far away."
 EXPLANATIONS = {
     Reason.LOW_SCORE: "It must reach min_score.",
-    Reason.UNCERTAIN_POSITION: f"Its position is less exact than max_position_sigma, {_MOVING}",
+    Reason.UNCERTAIN_POSITION: f"Its position is less exact than max_position_sigma or "
+    f"max_relative_sigma, {_MOVING}",
     Reason.UNCERTAIN_ANGLE: f"Its orientation is less exact than max_angle_sigma, {_MOVING}",
     Reason.AT_BORDER: "The image's border cuts it.",
     Reason.COVERED: "Another part lies on it.",

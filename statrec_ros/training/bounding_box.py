@@ -166,7 +166,7 @@ def _box(
     margins = 2 * np.minimum(MARGIN * np.linalg.norm(sides), most)
     loose = spec.with_box(sides + margins, center)
     if view_checks.has_states(own := states.subset(segment_part(states, loose))):
-        symmetric, near, _ = find_symmetries(views, own, loose)
+        symmetric, near, *_ = find_symmetries(views, own, loose)
         shared, axis = shared_axis(near, symmetric), np.array(symmetric.axis)
         center = shared.point if shared else np.array(symmetric.center)
         across = np.cross(axis, np.cross(spec.center - center, axis))

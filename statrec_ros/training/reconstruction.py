@@ -149,7 +149,7 @@ class Reconstruction:
         if (diameter := part.diameter / self.states.resolution) > 0.9 * SEARCH_DIAMETER:
             octaves.append(self.coarser(diameter / np.sqrt(2), sub_progress(progress, 0, 0.3)))
         distances = [float(np.linalg.norm(each.origin - part.center)) for each in self.features]
-        symmetric, near, asymmetry = known or find_symmetries(
+        symmetric, near, reflections, asymmetry = known or find_symmetries(
             self.features, self.own, part, carved.layout
         )
         return Model(
@@ -167,6 +167,7 @@ class Reconstruction:
             hull=carved.hull,
             appearance_box=part,
             near_symmetries=near,
+            reflections=reflections,
             asymmetry=asymmetry,
             distances=(min(distances), max(distances)),
             symmetry_found=symmetric.symmetry != part.symmetry,

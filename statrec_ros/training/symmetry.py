@@ -17,8 +17,7 @@ from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.arrays import Floats
 from statrec_ros.features.lookup import PackedFeatures, pack_features
 from statrec_ros.geometry.axis import Axis, screw_axes
-from statrec_ros.geometry.part import CONTINUOUS, Part, nearest_equivalent, triple
-from statrec_ros.geometry.poses import angle_between
+from statrec_ros.geometry.part import CONTINUOUS, Part, triple
 from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.localization.hypothesis import non_maximum_suppression
 from statrec_ros.point_mixture.pose_assignment import (
@@ -34,7 +33,8 @@ from statrec_ros.point_mixture.states import (
     state_reliability,
 )
 from statrec_ros.point_mixture.training_views import ViewFeatures
-from statrec_ros.training.alignment import EdgeCloud, rotation_grid
+from statrec_ros.training.alignment import EdgeCloud
+from statrec_ros.training.near_symmetry import near_symmetries, reflections, self_alignments
 from statrec_ros.training.segmentation import heights_above_table
 
 MAX_ORDER = 72  # teeth; finer ones are not resolved, so the part counts as round
@@ -66,21 +66,17 @@ MARKING_GAP = 1.5  # times the usual gap within a cluster, since a faint marking
 MAX_STRAIGHT = 8.0  # in a line; a highlight on a shaft makes up to 5
 MAX_BENT = 1.6  # in a ring; light makes up to 1.1, and a dot of 10 px 3 or more
 
-NEAR_SCALE = 0.015  # box diagonals, within which the edges of a near-symmetry should meet
-MIN_NEAR_SHARE = 0.2  # of the part's inliers with itself
-MIN_NEAR = 3  # that are kept whatever their share, since an outline holds few of a print's edges
-NEAR_SEPARATION = np.radians(14.0)  # between near-symmetries; refinement converges from half of it
-MAX_NEAR = 32
-
 
 class Symmetries(NamedTuple):
     """The part with its symmetry, and poses (N, 4, 4) in its frame that fit it nearly as well.
+    Those of `reflections` are improper.
 
     From an `asymmetry` of 1 on, the views contradict the symmetry that was declared.
     """
 
     part: Part
     near: Floats
+    reflections: Floats | None
     asymmetry: float = 0.0
 
 
@@ -101,7 +97,7 @@ def find_symmetries(
         best, asymmetry = _against_declared(cloud, test, best)
     if best:
         part = _with_flip(cloud, test, axes, *best)
-    return Symmetries(part, near_symmetries(cloud, poses, part), asymmetry)
+    return Symmetries(part, near_symmetries(cloud, poses, part), reflections(own, part), asymmetry)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,17 +201,6 @@ def symmetry_angles(order: int) -> Floats:
     return 2 * np.pi / order * np.linspace(1, order - 1, min(order - 1, MAX_ANGLES)).round()
 
 
-def self_alignments(cloud: EdgeCloud) -> Floats:
-    """Return the poses (N, 4, 4) that align a part with itself, best first.
-
-    They start from all of SO(3), and more densely from rotations about z and the principal axes.
-    """
-    offsets = cloud.sample(400).means - cloud.centroid
-    axes = [np.eye(3)[2], *np.linalg.eigh(offsets.T @ offsets)[1].T]
-    spins = (Axis(np.zeros(3), axis).rotations(PROFILE[30::30])[:, :3, :3] for axis in axes)
-    return cloud.align(cloud, np.concatenate([rotation_grid(), *spins]))[0]
-
-
 def _highest_order(cloud: EdgeCloud, test: SymmetryTest, axis: Axis) -> tuple[Axis, int] | None:
     for order in _likely_orders(cloud, axis):
         angles = symmetry_angles(order)
@@ -308,17 +293,3 @@ def _snapped(direction: Floats) -> Floats:
         if abs(direction[largest]) > EXACT
         else direction * np.sign(direction[largest])
     )
-
-
-def near_symmetries(cloud: EdgeCloud, poses: Floats, part: Part) -> Floats:
-    """Return the distinct self-alignments, best first, that fit well though they change the part."""
-    shares = cloud.refine(cloud.sample(200), poses, (NEAR_SCALE,))[1]
-
-    def alike(a: int, b: int) -> bool:
-        return (
-            angle_between(nearest_equivalent(poses[a], poses[b], part), poses[b]) < NEAR_SEPARATION
-        )
-
-    distinct = non_maximum_suppression(range(len(poses)), alike)[1:]  # the first is the identity
-    count = np.sum(shares[distinct] > MIN_NEAR_SHARE * shares[0])
-    return poses[distinct[: np.clip(count, MIN_NEAR, MAX_NEAR)]]

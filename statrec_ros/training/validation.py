@@ -62,7 +62,7 @@ def validate(
 
     try:
         rest = view_checks.showing_the_box(rest, part)
-        known = Symmetries(part, model.near_symmetries)
+        known = Symmetries(part, model.near_symmetries, model.reflections)
         holdout, not_held_out = refitted(model, rest, model.octaves[0].means, checking, known), ""
     except InputError as error:
         holdout, not_held_out = model, error.cause
