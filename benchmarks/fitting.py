@@ -45,9 +45,9 @@ def fit(inputs: Floats, targets: Floats, slopes: Slopes, how: Training, seed: in
     moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
     for step in range(round(steps)):
         batch = order[rng.integers(len(order) - how.batch) :][: how.batch]
-        gradients = _gradients(network, (inputs[batch] - mean) / sigma, targets[batch], slopes)
+        found = gradients(network, (inputs[batch] - mean) / sigma, targets[batch], slopes)
         rate = LEARNING_RATE * min(step / WARM_UP, 1) * (1 - step / steps)
-        for layer, gradient, (first, second) in zip(layers, gradients, moments, strict=True):
+        for layer, gradient, (first, second) in zip(layers, found, moments, strict=True):
             first += MOMENTS[0] * (gradient - first)
             second += MOMENTS[1] * (gradient**2 - second)
             layer -= rate * first / (np.sqrt(second) + 1e-7)
@@ -57,14 +57,14 @@ def fit(inputs: Floats, targets: Floats, slopes: Slopes, how: Training, seed: in
     return Network(limits, layers)
 
 
-def _gradients(network: Network, inputs: Floats, targets: Floats, slopes: Slopes) -> list[Floats]:
-    """By backpropagation."""
+def gradients(network: Network, inputs: Floats, targets: Floats, slopes: Slopes) -> list[Floats]:
+    """Return the mean loss's gradient for each layer, by backpropagation."""
     *values, outputs = network.activations(inputs)
-    errors, gradients = slopes(outputs, targets).astype(np.float32) / len(inputs), []
+    errors, found = slopes(outputs, targets).astype(np.float32) / len(inputs), []
     for layer, below in zip(network.layers[::-1], values[::-1], strict=True):
-        gradients.append(np.vstack([below.T @ errors, errors.sum(axis=0)]))
+        found.append(np.vstack([below.T @ errors, errors.sum(axis=0)]))
         errors = errors @ layer[:-1].T * (below > 0) if below is not values[0] else errors
-    return gradients[::-1]
+    return found[::-1]
 
 
 def averaged(members: Sequence[Network]) -> Network:

@@ -14,4 +14,5 @@
     # A detection is pickable if it is this sure and this exact, in meters and radians.
     min_score: 0.99
     max_position_sigma: 0.005
+    max_relative_sigma: 0.03
     max_angle_sigma: 0.05

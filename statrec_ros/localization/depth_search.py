@@ -146,15 +146,15 @@ class DepthProposer(Proposer[DepthScorer]):
         for gap in GAPS:
             misses = 0
             for own in _regions(free, gap / ranges.camera.fx):
-                color_likelihood = [known for known in classes if _suits(known, own)]
-                if not color_likelihood or any(_is_alike(own, earlier) for earlier in tried):
+                fitting = [known for known in classes if _suits(known, own)]
+                if not fitting or any(_is_alike(own, earlier) for earlier in tried):
                     continue
                 if misses == MAX_MISSES:
                     self.search.warnings = [TOO_CLUTTERED]
                     break
                 tried.append(own)
                 region = RangeRegion(own, free)
-                yield [self.candidates(known, region) for known in color_likelihood]
+                yield [self.candidates(known, region) for known in fitting]
                 best = max(self.search.newest, key=lambda each: each.support, default=None)
                 if best and best.log_odds > MIN_REPORTED:
                     free, misses = free.subset(~best.fit.explained), 0

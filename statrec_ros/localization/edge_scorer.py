@@ -60,9 +60,10 @@ MAX_SCORE_GAP = 0.35  # of the best candidate's score, within which another may 
 SAME_SPOT = 0.25  # of the smaller box's apparent diagonal
 SAME_START = (0.04, 0.03)  # rad, and box diagonals, within which a fit ends in the same place
 MAX_RESTARTS = 4  # each has to improve the support by 1 for the next to follow
-# The log odds and the coverage of a spot's best candidate, below which no other is fitted. An outline
-# that fits is worth its near-symmetries, however unlikely its inside is.
+# The log odds and the coverage of a spot's best candidate, below which no other is fitted. An
+# outline that fits is worth its near-symmetries, however unlikely its inside is.
 HOPELESS = (-4.0, 0.55)
+MIN_VARIANCE_FACTOR = 0.6  # a photograph is seldom as kind as the best rendered frames
 SUPPORT_NOISE = 0.015  # of a pose's support, by which a lead is unsure; fitted to true rivals
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
@@ -140,7 +141,10 @@ class EdgeScorer(Scorer[EdgeFit]):
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""
         present, genuine, log_variance = judge(fit.inputs(known))
-        prior, factor = known.log_prior - fit.color_penalty(known), math.exp(max(log_variance, 0))
+        prior, factor = (
+            known.log_prior - fit.color_penalty(known),
+            max(math.exp(log_variance), MIN_VARIANCE_FACTOR),
+        )
         odds, support = present + prior, fit.support + prior
         return Hypothesis(known, proposer, fit.pose, fit, odds, support, logistic(genuine), factor)
 

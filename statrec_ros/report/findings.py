@@ -204,7 +204,8 @@ def _trials(verdict: Verdict) -> Iterator[Finding]:
     if 2 * sum(trial.pickable for trial in trials) < sum(trial.found for trial in trials):
         text = (
             "most poses were right, but not sure or exact enough to be published for picking. Move "
-            "the camera closer, or raise max_position_sigma if the gripper tolerates the error."
+            "the camera closer, or raise max_position_sigma and max_relative_sigma if the "
+            "gripper tolerates the error."
         )
         yield Finding("Seldom pickable", text, warns=True)
 

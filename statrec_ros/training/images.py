@@ -211,7 +211,7 @@ def _share_on_edges(view: View) -> float:
 def _refitted(view: View, octaves: Sequence[States], part: Part) -> View:
     """The view with the pose that its edges give."""
     pose = view.camera_from_object.copy()
-    stocks = [PackedMixture.of(states, part, flat=True) for states in octaves]
-    level, stock = select_octaves(PyramidLevel.of(view.image, view.camera), stocks, pose)
-    fit_pose(level.scene, stock, pose)
+    mixtures = [PackedMixture.of(states, part, flat=True) for states in octaves]
+    level, mixture = select_octaves(PyramidLevel.of(view.image, view.camera), mixtures, pose)
+    fit_pose(level.scene, mixture, pose)
     return replace(view, camera_from_object=pose)

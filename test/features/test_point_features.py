@@ -13,6 +13,7 @@ from statrec_ros.features.pyramid import (
     color_bins,
     filter_by_color,
     histogram_of_colors,
+    weigh_by_color,
 )
 from statrec_ros.geometry.camera import Camera
 
@@ -122,7 +123,7 @@ def test_edge_pixels_are_those_of_opencvs_canny(seed, width):
     assert len(np.setxor1d(found, expected)) <= 0.01 * len(expected)
 
 
-def test_a_color_histogram_keeps_only_the_edges_of_its_color():
+def test_a_color_histogram_keeps_or_favors_the_edges_of_its_color():
     image = np.full((SIDE, SIDE, 3), 120, np.uint8)
     cv2.circle(image, (25, 48), 15, (40, 60, 200), -1, cv2.LINE_AA)
     cv2.circle(image, (70, 48), 15, (200, 60, 40), -1, cv2.LINE_AA)
@@ -133,5 +134,9 @@ def test_a_color_histogram_keeps_only_the_edges_of_its_color():
     points = filter_by_color(level, red, 0.1).features.points
     assert len(points) > 70
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
+    weighted = weigh_by_color(level, red).features
+    own = weighted.points[:, 0] < 48
+    assert weighted.weights[~own].sum() == pytest.approx(2 * np.pi * 15, rel=0.15)
+    assert np.median(weighted.clutter[~own]) > 2 * np.median(weighted.clutter[own])
     colorless = PyramidLevel.of(np.dstack([image[..., 2]] * 3), CAMERA)
     assert filter_by_color(colorless, red, 0.1) is colorless

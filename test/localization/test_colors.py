@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.settings import LocalizerSettings
@@ -57,6 +58,16 @@ def test_colors_decide_between_poses_with_one_outline(model, yaw, assert_near):
     assert not found.rivals
 
 
+@pytest.mark.parametrize(
+    ("other", "differs"), [((-0.4, 0.5), False), ((0, 0), True), ((0.7, 0.9), True)]
+)
+def test_another_paint_breaks_a_symmetry_and_the_same_one_in_shade_does_not(other, differs):
+    points = np.random.default_rng(0).uniform(-1, 1, (400, 3))
+    chromas = np.where(points[:, :1] > 0, (-0.8, 1.0), other)
+    colors = SurfaceColors(points, points, chromas, np.full(400, 0.1))
+    assert (colors.asymmetry(np.diag([-1.0, -1, 1, 1])[None]) > 1) == differs
+
+
 def test_a_part_is_found_under_a_lamp_that_changes_its_colors(model, assert_near):
-    found, truth = found_in(model, 0.4, np.multiply((RED, YELLOW), (1.4, 1.0, 0.8)))
+    found, truth = found_in(model, 0.4, np.multiply((RED, YELLOW), (2.6, 1.0, 0.55)))
     assert_near(found.pose, truth)

@@ -225,9 +225,7 @@ def test_a_box_that_a_wrong_hand_eye_transform_has_swollen_is_measured_again(vie
     assert np.prod(swollen.size) > 1.5 * np.prod(tight.size)
     assert model.hand_eye.significant and model.set_aside == ()
     assert distance_between(model.hand_eye.correction, inverse(error)) < 7e-4
-    oblique = [trial for trial in model.verdict.trials if trial.direction[2] < 0.99]
-    assert model.verdict.passed and all(trial.found for trial in model.verdict.trials)
-    assert oblique and all(trial.pickable for trial in oblique)  # a prism from above is in doubt
+    assert model.verdict.passed and all(trial.pickable for trial in model.verdict.trials)
     part_from_object = inverse(base_from_part) @ from_xyz_rpy(model.found_placement.place)
     states = model.octaves[0].subset(state_reliability(model.octaves[0]) > RELIABLE)
     assert np.median(to_nearest_edge(transform(part_from_object, states.means))) < 3e-4

@@ -63,10 +63,15 @@ def test_a_lying_stepped_pin_is_round_and_has_no_flip():
 
 
 def test_a_marking_makes_near_symmetries_of_the_shapes_symmetries():
-    part, near, _ = symmetries(MARKED_NUT)
+    part, near, *_ = symmetries(MARKED_NUT)
     assert part == MARKED_NUT.part
     for step in range(1, 6):
         assert any(same_pose(from_rpy((0, 0, 0), 0, 0, step * np.pi / 3), n, part) for n in near)
+
+
+def test_a_flat_box_is_not_symmetric_about_its_diagonal():
+    latched = prism(rectangle(-48, -22, 48, 22), 0, 21) + prism(rectangle(0, 22, 20, 32), 5, 21)
+    assert symmetries(solid_of("plug", latched, albedo=0.85)).part.symmetry == 1
 
 
 def test_a_declared_symmetry_that_a_marking_breaks_stays_and_is_contradicted():

@@ -146,13 +146,9 @@ def test_confusion_is_named_both_ways_and_an_earlier_self_is_no_rival(views, elb
     others = [elbow, renamed(elbow, "twin"), cross]
     verdict = verdict_with(elbow, views, elbow, others)
     assert verdict.passed and verdict.compared_with == ("twin", "cross")
-    twins, rest = verdict.confusions[:2], verdict.confusions[2:]
-    assert [(each.shown, each.taken_for) for each in twins] == [
-        ("elbow", "twin"),
-        ("twin", "elbow"),
-    ]
-    assert all(each.doubtful == each.alone == each.views for each in twins)
-    assert all(each.alone <= 1 and each.doubtful == each.mistaken == 0 for each in rest)
+    pairs = [(each.shown, each.taken_for) for each in verdict.confusions]
+    assert pairs == [("elbow", "twin"), ("twin", "elbow")]
+    assert all(each.doubtful == each.alone == each.views for each in verdict.confusions)
 
 
 def test_the_model_keeps_a_likelihood_that_rises_in_each_round(elbow):
