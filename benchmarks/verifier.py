@@ -22,7 +22,7 @@ from statrec_ros.network import Network
 from statrec_ros.tasks import limit_library_threads
 
 TRAINING = Training((32, 16, 3), epochs=40, batch=256, decay=0.2)
-MEMBERS = 3  # networks whose outputs are averaged
+MEMBERS = 4  # networks whose outputs are averaged
 MISLABELED = 0.001  # of the samples
 COVERED, CHI2_95 = 0.87, 7.815  # the share of positions to lie within the 95% region
 LOOKALIKES = 0.005  # of the parts that a cell shows, at a guess; the samples have far more

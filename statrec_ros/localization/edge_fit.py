@@ -23,8 +23,9 @@ from statrec_ros.jit.decorators import kernel, short_kernel
 from statrec_ros.jit.fast_math import quantile
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.hypothesis import Hypothesis
+from statrec_ros.localization.mismatches import Surroundings
 from statrec_ros.localization.region_statistics import RegionStatistics, region_statistics
-from statrec_ros.localization.verification import RIM, EdgeStatistics, Surroundings, edge_statistics
+from statrec_ros.localization.verification import RIM, EdgeStatistics, edge_statistics
 from statrec_ros.localization.verifier import inputs_of
 from statrec_ros.point_mixture.pose_assignment import PackedMixture, log_ratio
 from statrec_ros.point_mixture.pose_information import pose_information

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import sub
 
 import numpy as np
 
@@ -36,12 +37,12 @@ from statrec_ros.localization.hypothesis import (
     Scorer,
     SearchState,
 )
+from statrec_ros.localization.mismatches import Surroundings
 from statrec_ros.localization.rivals import (
     chance_of_own_hand,
     likeliest_reflection,
     likeliest_rivals,
 )
-from statrec_ros.localization.verification import Surroundings
 from statrec_ros.localization.verifier import judge
 from statrec_ros.point_mixture.coarse_refinement import (
     RETRY_SCHEDULE,
@@ -65,6 +66,7 @@ MAX_RESTARTS = 4  # each has to improve the support by 1 for the next to follow
 HOPELESS = (-4.0, 0.55)
 MIN_VARIANCE_FACTOR = 0.6  # a photograph is seldom as kind as the best rendered frames
 SUPPORT_NOISE = 0.015  # of a pose's support, by which a lead is unsure; fitted to true rivals
+VERIFIER_SHARE = 0.4  # of its log odds that the support does not repeat; fitted likewise
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
 
@@ -188,8 +190,10 @@ class EdgeScorer(Scorer[EdgeFit]):
         return share_edges(better.fit.evidence.explained, worse.fit.evidence.explained)
 
     def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
-        """Return the lead, less what the edges that both explain owe to the taught light."""
-        return (best.support - rival.support) / (1 + SUPPORT_NOISE * max(best.fit.support, 0.0))
+        """Return the lead by support, which the taught light sways, and by the verifier's odds."""
+        lead = (best.support - rival.support) / (1 + SUPPORT_NOISE * max(best.fit.support, 0.0))
+        odds = (each.log_odds - each.known.log_prior for each in (best, rival))
+        return max(lead + VERIFIER_SHARE * sub(*odds), 0.0)
 
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera

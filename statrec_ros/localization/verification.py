@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statrec_ros.arrays import Complexes, Floats, Image, Integers
+from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.lookup import PackedFeatures
 from statrec_ros.features.points import cell_index
 from statrec_ros.features.pyramid import color_likelihood_at
@@ -19,24 +19,27 @@ from statrec_ros.geometry.silhouette import (
 )
 from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import array_sum, line_orientation, quantile
+from statrec_ros.localization.mismatches import (
+    TINY,
+    Surroundings,
+    by_segment,
+    displaced_and_bare,
+    foreign_lengths,
+    is_own,
+    missing_lengths,
+)
 from statrec_ros.localization.region_statistics import sector_means
 from statrec_ros.point_mixture.pose_assignment import Assignment
 from statrec_ros.point_mixture.pose_refinement import mean_squared_residual
 
 BORDER = 3  # px; no edge is found nearer to the image's border
 RIM = 2  # cells of a silhouette by which the hull may be off
-OWN_SHARE = 0.3  # of a feature's responsibility, from which it is the part's
 LINE_DIRECTIONS = 12
 LINE_PITCH = 2.5  # cells between lines that count as different
 LINE_LENGTH = 1.5  # cells of edge from which a line counts in full
 MIN_EXPECTED = 5.0  # features; keeps the measures finite for a part that is out of sight
-RELIABLE = 0.6  # of the heaviest states' weight, from which a state should show in any light
-ABSENT = 0.25  # of its weight, below which it does not
 EXCUSED = 0.7  # of a missing edge, where another part may be in front of it
-ONE_SIDED = 1.2  # so that up to a third of a circle does not count as a hole
-LOOP_RADIUS = 4.0  # cells within which edges may belong to one hole
 EXACT = 0.25  # px; an edge point's own error
-TINY = 1e-9
 _LINE_NORMALS = np.exp(1j * np.pi * np.arange(LINE_DIRECTIONS) / LINE_DIRECTIONS)
 
 
@@ -65,16 +68,8 @@ class EdgeStatistics(NamedTuple):
     hidden_share: float  # of the expected features, that other parts may cover
     foreign_loop: float  # px of the most closed foreign contour inside, as of an extra hole
     missing_loop: float  # px of the most closed group of missing inner edges, as of a plugged one
-
-
-class Surroundings(NamedTuple):
-    """Where a fit lies. `scale` times one of its level's pixels is a pixel of the frame."""
-
-    outline: Silhouette  # in the frame
-    others: Silhouette  # of the parts that have been found so far
-    color_likelihood: Image  # the level's
-    scale: float
-    size: tuple[int, int]  # the level's height and width
+    displaced_share: float  # of the expected features, that are missing beside a parallel edge
+    bare_share: float  # and that are missing where the image has no foreign edge at all
 
 
 @kernel
@@ -87,9 +82,7 @@ def edge_statistics(
     own, inside = _features_at(scene, match, inner, around.scale)
     total = array_sum(expected) + MIN_EXPECTED
     lines, all_lines = _line_elements(match, found, expected, cell)
-    foreign, unexplained_contours, foreign_loop = _foreign_lengths(
-        scene, match, own, inside, around
-    )
+    foreign, unexplained_contours, foreign_loop = foreign_lengths(scene, match, own, inside, around)
     explained = np.empty((len(own), 2))
     for i, k in enumerate(own):
         explained[i, 0] = around.scale * scene.features.points[k, 0]
@@ -97,7 +90,8 @@ def edge_statistics(
     color = _color_contrast(around) if around.color_likelihood.size else 0.0
     missing, due = _inner_features(match, found, expected, inner, around.scale)
     steadiness, steady_coverage, exact_share = _steadiness(match, found, expected)
-    missing_contours, missing_loop = _missing_contours(match, found, expected, inner, around.scale)
+    missing_contours, missing_loop = missing_lengths(match, found, expected, inner, around.scale)
+    displaced, bare = displaced_and_bare(scene, match, found, expected)
     return EdgeStatistics(
         log_ratio_per_feature=(log_ratio + array_sum(match.expected)) / total - 1,
         coverage=array_sum(found) / total,
@@ -121,6 +115,8 @@ def edge_statistics(
         hidden_share=_hidden_share(match, around),
         foreign_loop=foreign_loop,
         missing_loop=missing_loop,
+        displaced_share=displaced / total,
+        bare_share=bare / total,
     ), explained
 
 
@@ -180,11 +176,6 @@ def _expected_and_found(match: Assignment, around: Surroundings) -> tuple[Floats
     return expected, found
 
 
-@inline_kernel
-def _is_own(match: Assignment, k: int) -> bool:
-    return bool(match.totals[k] > OWN_SHARE / (1 - OWN_SHARE))
-
-
 @kernel
 def _features_at(
     scene: PackedFeatures, match: Assignment, inner: Silhouette, scale: float
@@ -200,7 +191,7 @@ def _features_at(
     for row in range(cell_index(y, rows), cell_index(y + side, rows) + 1):
         for k in range(features.starts[row, left], features.starts[row, right]):
             own[owned] = inside[enclosed] = k
-            owned += _is_own(match, k)
+            owned += is_own(match, k)
             enclosed += covers(inner, scale * features.points[k, 0], scale * features.points[k, 1])
     return own[:owned], inside[:enclosed]
 
@@ -248,82 +239,6 @@ def _color_contrast(around: Surroundings) -> float:
 
 
 @kernel
-def _by_segment(scene: PackedFeatures, chosen: Integers) -> Floats:
-    """The weight of the chosen features on each segment of contour."""
-    weights = np.zeros(len(scene.segment_weights))
-    for k in chosen:
-        weights[scene.features.segments[k]] += scene.features.weights[k]
-    return weights
-
-
-@kernel
-def _foreign_lengths(
-    scene: PackedFeatures, match: Assignment, own: Integers, inside: Integers, around: Surroundings
-) -> tuple[float, float, float]:
-    """Of all foreign edges inside, and `_closed_lengths` of the strong ones that stay inside.
-
-    Edges much fainter than the part's own count less: they may be its grain or its shading.
-    """
-    features, enclosed = scene.features, _by_segment(scene, inside)
-    steep, foreign = max(quantile(features.magnitudes[own], 0.6), 1.0), 0.0
-    pieces = np.zeros((len(scene.segment_weights), 3), np.complex128)
-    for k in inside:
-        x, y, segment = features.points[k, 0], features.points[k, 1], features.segments[k]
-        if not (_is_own(match, k) or covers(around.others, around.scale * x, around.scale * y)):
-            strength = min(features.magnitudes[k] / (0.5 * steep), 1.0)
-            foreign += features.weights[k] * strength
-            if enclosed[segment] > scene.segment_weights[segment] - 1e-6:
-                normal = complex(features.normals[k, 0], features.normals[k, 1])
-                _add_edge(pieces[segment], features.weights[k] * strength**4, x, y, normal)
-    radius = LOOP_RADIUS * around.outline.grids[0, 2] / around.scale
-    whole, local = _closed_lengths(pieces, radius)
-    return foreign, whole, local
-
-
-@kernel
-def _missing_contours(
-    match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
-) -> tuple[float, float]:
-    """`_closed_lengths` of the reliable inner edges that are missing."""
-    reliable = RELIABLE * quantile(match.expected.astype(np.float64), 0.9)
-    pieces = np.zeros((len(found), 3), np.complex128)
-    for state in range(len(found)):
-        x, y = match.pixels[0, state], match.pixels[1, state]
-        missing = expected[state] > reliable and found[state] < ABSENT * expected[state]
-        if missing and covers(inner, scale * x, scale * y):
-            normal = complex(match.normals[0, state], match.normals[1, state])
-            _add_edge(pieces[state], expected[state], x, y, normal * normal)
-    return _closed_lengths(pieces, LOOP_RADIUS * inner.grids[0, 2] / scale)
-
-
-@inline_kernel
-def _add_edge(piece: Complexes, length: float, x: float, y: float, direction: complex) -> None:
-    """A piece holds its length, and the sums of its pixels and directions times their lengths."""
-    piece[0] += length
-    piece[1] += length * complex(x, y)
-    piece[2] += length * direction
-
-
-@kernel
-def _closed_lengths(pieces: Complexes, radius: float) -> tuple[float, float]:
-    """The length of edges whose directions cancel, as round a hole: of all, and near one piece."""
-    kept, whole = np.empty((len(pieces), 3), np.complex128), np.zeros(3, np.complex128)
-    count, local = 0, 0.0
-    for piece in pieces:
-        if piece[0].real > TINY:
-            kept[count, 0], kept[count, 1], kept[count, 2] = piece[0], piece[1] / piece[0], piece[2]
-            whole[0], whole[2], count = whole[0] + piece[0], whole[2] + piece[2], count + 1
-    for i in range(count):
-        length, direction = 0.0, 0j
-        for j in range(count):
-            gap = kept[j, 1] - kept[i, 1]
-            if gap.real**2 + gap.imag**2 < radius**2:
-                length, direction = length + kept[j, 0].real, direction + kept[j, 2]
-        local = max(local, length - ONE_SIDED * abs(direction))
-    return max(whole[0].real - ONE_SIDED * abs(whole[2]), 0.0), local
-
-
-@kernel
 def _inner_features(
     match: Assignment, found: Floats, expected: Floats, inner: Silhouette, scale: float
 ) -> tuple[float, float]:
@@ -337,7 +252,7 @@ def _inner_features(
 
 @kernel
 def _closure(scene: PackedFeatures, own: Integers) -> float:
-    features, matched, closed, weight = scene.features, _by_segment(scene, own), 0.0, TINY
+    features, matched, closed, weight = scene.features, by_segment(scene, own), 0.0, TINY
     for k in own:
         segment = features.segments[k]
         closed += features.weights[k] * matched[segment] / scene.segment_weights[segment]

@@ -77,6 +77,8 @@ def inputs_of(
         edges.color != 0,
         math.log(edges.foreign_loop + 3),
         math.log(edges.missing_loop + 3),
+        math.log(edges.displaced_share + 0.01),
+        math.log(edges.bare_share + 0.02),
     ])  # fmt: skip
 
 
