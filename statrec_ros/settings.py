@@ -40,7 +40,7 @@ class LocalizerSettings(Settings):
     )
     max_relative_sigma: float = setting(
         0.03,
-        "The same before the robot's errors, in diagonals of the part's box.",
+        "The same for a posed part without the robot's errors, in diagonals of its box.",
         bounds=(0.0, 1.0),
     )
     max_angle_sigma: float = setting(

@@ -38,6 +38,9 @@ CONTEXT = 2  # pieces to either side, whose mean profile shows what noise hides 
 MIN_CONTRAST = 0.02  # in log brightness
 MAX_LENGTH = 60.0  # px, beyond which a segment's length tells no more
 MIN_ERROR = 0.12  # px; of the best edge, and of the truth that the network was fitted to
+# px, up to which a shift is dropped and from which it counts in full. A small one undoes the gamma
+# that the network was fitted with, which a linear camera does not have.
+SHIFTS = (0.25, 0.6)
 FULL_WEIGHT_ERROR = 0.5  # px; an edge whose place is less sure counts for less
 
 CHANNELS = 3  # log brightness, and two of chroma
@@ -164,7 +167,8 @@ def _corrected(
         mean = 0.5 * outputs[piece, 1] + 0.25 * (outputs[first, 1] + outputs[end - 1, 1])
         chance = 1 / (1 + math.exp(-outputs[piece, 0]))
         error = MIN_ERROR + math.exp(outputs[piece, 2])
-        shifts[piece] = mean * min(2 * chance, 1.0)
+        trusted = min(max((abs(mean) - SHIFTS[0]) / (SHIFTS[1] - SHIFTS[0]), 0.0), 1.0)
+        shifts[piece] = mean * trusted * min(2 * chance, 1.0)
         weights[piece] = chance * min(FULL_WEIGHT_ERROR / error, 1.0)
     points, salience = edges.points.copy(), np.zeros(len(edges.points))
     for k, piece in enumerate(pieces.of_points):

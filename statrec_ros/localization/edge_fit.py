@@ -34,7 +34,6 @@ from statrec_ros.point_mixture.pose_refinement import fit_pose, log_ratios, mirr
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
 TINT_SIGMA = 0.2  # by which a lamp or a table shifts a chroma; another paint does by 0.8 or more
 MIN_SHOWN = 0.3  # of a part's inside shows its colors, even behind something else
-ROUGH_BLUR = 1.2  # px; of a pose that has not been fitted
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
 MAX_SHARED = 0.4  # of a hypothesis' features; two parts that touch share fewer
 
@@ -66,9 +65,9 @@ class EdgeFit:
         """The log ratio of the edges, counted in independent pieces, and of the colors."""
         return self.evidence.log_ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
 
-    def rough_supports(self, poses: Floats) -> Floats:
+    def supports_at(self, poses: Floats, blur: float) -> Floats:
         """Return the support by the same edges of other poses (N, 4, 4), as they are."""
-        ratios = log_ratios(self.level.scene, self.mixture, poses, ROUGH_BLUR)
+        ratios = log_ratios(self.level.scene, self.mixture, poses, blur)
         return ratios * self.level.downscale / CORRELATION_LENGTH
 
     def color_penalty(self, known: KnownClass) -> float:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import sub
 
 import numpy as np
 
@@ -52,7 +51,7 @@ from statrec_ros.point_mixture.coarse_refinement import (
     Schedule,
     refine_and_prune,
 )
-from statrec_ros.point_mixture.pose_refinement import select_octaves
+from statrec_ros.point_mixture.pose_refinement import SCORING_BLUR, select_octaves
 from statrec_ros.tasks import locked_cached_property, run_and_flatten
 
 IN_DOUBT = (-2.5, 6.0)  # log odds by the edges, between which the appearance can change the outcome
@@ -72,8 +71,6 @@ SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 
 class EdgeScorer(Scorer[EdgeFit]):
     """Fits a pose by EM on the edges, and asks the appearance density where they leave doubt."""
-
-    explains_edges = True
 
     @locked_cached_property
     def edges(self) -> EdgeFeatures:
@@ -191,9 +188,17 @@ class EdgeScorer(Scorer[EdgeFit]):
 
     def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
         """Return the lead by support, which the taught light sways, and by the verifier's odds."""
-        lead = (best.support - rival.support) / (1 + SUPPORT_NOISE * max(best.fit.support, 0.0))
-        odds = (each.log_odds - each.known.log_prior for each in (best, rival))
-        return max(lead + VERIFIER_SHARE * sub(*odds), 0.0)
+        by_fits = best.fit.support - rival.fit.support
+        by_priors = best.support - rival.support - by_fits
+        by_verifier = best.log_odds - rival.log_odds - by_priors
+        temperature = 1 + SUPPORT_NOISE * max(best.fit.support, 0.0)
+        return max(by_fits / temperature + VERIFIER_SHARE * by_verifier + by_priors, 0.0)
+
+    def edge_support(self, hypothesis: EdgeHypothesis) -> float:
+        plain, known = replace(self.edges.full, classify=False), hypothesis.known
+        level, mixture = select_octaves(plain, known.octaves, hypothesis.pose)
+        fit = replace(hypothesis.fit, level=level, mixture=mixture)
+        return float(fit.supports_at(hypothesis.pose[None], SCORING_BLUR)[0]) + known.log_prior
 
     def footprint(self, hypothesis: EdgeHypothesis) -> Floats:
         pixels, pinhole = hypothesis.fit.evidence.explained, self.edges.camera

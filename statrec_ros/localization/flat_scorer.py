@@ -172,6 +172,9 @@ class FlatScorer(EdgeScorer):
     def lead(self, best: EdgeHypothesis, rival: EdgeHypothesis) -> float:
         return best.support - rival.support  # a flat part's edges are the same in any light
 
+    def edge_support(self, hypothesis: EdgeHypothesis) -> float:
+        return hypothesis.support - hypothesis.face_support
+
     def suppress_duplicates(self, hypotheses: list[EdgeHypothesis]) -> list[EdgeHypothesis]:
         ranked = sorted(hypotheses, key=lambda each: -each.support)
         return non_maximum_suppression(ranked, lambda a, b: _is_alike(a.known, a.pose, b))

@@ -98,7 +98,6 @@ class Scorer(ABC, Generic[F]):
     """
 
     min_log_odds = MIN_REPORTED
-    explains_edges = False  # whether `footprint` gives edge points, and not an area
     fuses_views = True
 
     def __init__(
@@ -188,6 +187,10 @@ class Scorer(ABC, Generic[F]):
     def lead(self, best: Hypothesis[F], rival: Hypothesis[F]) -> float:
         """Return the log odds of a hypothesis against a rival for the same features."""
         return (best.support - rival.support) / best.temperature
+
+    def edge_support(self, hypothesis: Hypothesis[F]) -> float | None:
+        """Return its support by Canny's plain edges, or None if its `footprint` is an area."""
+        return None
 
     def may_be_rival(self, hypothesis: Hypothesis[F]) -> bool:
         """Return whether a hypothesis is likely enough to take part in the decision."""

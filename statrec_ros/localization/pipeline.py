@@ -164,9 +164,9 @@ def _share_of_first(first: Decision, second: Decision, own: Floats, other: Float
     """The first one's share of the posterior, if the two footprints are those of one thing."""
     if (own.min(axis=0) > other.max(axis=0)).any() or (other.min(axis=0) > own.max(axis=0)).any():
         return None
-    if first.scorer.explains_edges and second.scorer.explains_edges:
-        lead = first.hypothesis.support - second.hypothesis.support
-        lead -= first.hypothesis.face_support - second.hypothesis.face_support
+    mine, theirs = (each.scorer.edge_support(each.hypothesis) for each in (first, second))
+    if mine is not None and theirs is not None:
+        lead = mine - theirs
         return (
             logistic(lead) if share_edges(*((own, other) if lead > 0 else (other, own))) else None
         )

@@ -96,11 +96,10 @@ def metric_detection(
     fused, views = view.fused(part, seen, refined.estimate, scorer.fuses_views)
     estimate, resting = view.on_plane(fused, best.known)
     reported = view.with_robot_errors(estimate, part)
-    measured = (
-        np.linalg.eigvalsh((estimate if resting else fused).covariance[:3, :3])[-1] ** 0.5
-        / part.diameter
-    )
-    sigmas = *largest_sigmas(reported.covariance, estimate.pose, part), float(measured)
+    # A flat part keeps the covariance of its free fit, though the plane has placed it.
+    variance = np.linalg.eigvalsh((estimate if resting else fused).covariance[:3, :3])[-1]
+    measured = math.sqrt(variance) / part.diameter if best.known.model.is_posed else 0.0
+    sigmas = *largest_sigmas(reported.covariance, estimate.pose, part), measured
     x, y = frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
     rivals = zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)
     return Detection(

@@ -15,6 +15,7 @@ from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.hypothesis import non_maximum_suppression
 
 MAX_RIVALS = 3  # that are fitted: the best by their edges, and one by its colors
+ROUGH_BLUR = 1.2  # px; of a pose that has not been fitted
 RANKED = 12  # by their edges, among which the colors choose
 # Of the hypothesis' own support; no fit makes up for more:
 MIN_RIVAL_SUPPORT, MIN_MIRROR_SUPPORT = 0.5, 0.95
@@ -45,6 +46,6 @@ def chance_of_own_hand(best: EdgeHypothesis, mirrored: EdgeHypothesis) -> float:
 
 
 def _ranked(best: EdgeHypothesis, poses: Floats, min_share: float) -> list[Pose]:
-    supports = best.fit.rough_supports(np.concatenate([poses, best.pose[None]]))
+    supports = best.fit.supports_at(np.concatenate([poses, best.pose[None]]), ROUGH_BLUR)
     order = np.argsort(-supports[:-1], kind="stable")
     return list(poses[order[supports[order] > min_share * supports[-1]]])

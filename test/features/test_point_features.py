@@ -136,7 +136,9 @@ def test_a_color_histogram_keeps_or_favors_the_edges_of_its_color():
     assert points[:, 0].max() < 48 < level.features.points[:, 0].max()
     weighted = weigh_by_color(level, red).features
     own = weighted.points[:, 0] < 48
-    assert weighted.weights[~own].sum() == pytest.approx(2 * np.pi * 15, rel=0.15)
+    assert weighted.weights[~own].sum() == pytest.approx(
+        level.features.weights @ (level.features.points[:, 0] > 48), rel=0.05
+    )
     assert np.median(weighted.clutter[~own]) > 2 * np.median(weighted.clutter[own])
     colorless = PyramidLevel.of(np.dstack([image[..., 2]] * 3), CAMERA)
     assert filter_by_color(colorless, red, 0.1) is colorless
