@@ -46,7 +46,7 @@ def statrec(*words):
     assert main([str(word) for word in words]) == 0
 
 
-def assert_found(case, *flags):
+def assert_found(case, *flags, angle=ANGLE_TOLERANCE):
     statrec("localize", *case["arguments"].split(), *flags, "--out", "out.jsonl")
     line, expected = json.loads(Path("out.jsonl").read_text()), case["detection"]
     assert (line["frame_id"], line.get("background")) == (case["frame_id"], case["background"])
@@ -56,7 +56,7 @@ def assert_found(case, *flags):
         assert found.get(key) == pytest.approx(expected.get(key), abs=tolerance), key
     if "orientation" in expected:
         cosine = abs(np.dot(found["orientation"], expected["orientation"]))
-        assert 2 * np.arccos(min(cosine, 1)) < ANGLE_TOLERANCE
+        assert 2 * np.arccos(min(cosine, 1)) < angle
 
 
 def content_of(path):
@@ -84,7 +84,8 @@ def test_the_same_part_is_found_at_the_same_pose(case):
 def test_both_sides_of_the_views_folder_train_a_model(capsys):
     statrec("train", "views", "--name", "ramp", "--out", "new/ramp.statrec")
     assert "from 30 views" in capsys.readouterr().err
-    assert_found(EXPECTED["views"], "--models", "new")
+    # Two models that were learned apart each have an error of their own.
+    assert_found(EXPECTED["views"], "--models", "new", angle=np.sqrt(2) * ANGLE_TOLERANCE)
 
 
 def test_the_settings_of_a_snapshot_apply():

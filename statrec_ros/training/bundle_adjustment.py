@@ -60,7 +60,7 @@ OUTLIER_SIGMAS = 5.0  # below the median agreement, from which a view is an outl
 OUTLIER_LIMITS = (0.4, 0.65)  # of the median agreement; that limit stays between these
 MIN_SEGMENT_VIEWS = 4  # views before and after a move, and pairs across it
 MIN_DISPLACEMENT = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
-CHANGE_POINT_RATIO = 0.5  # of the agreement on either side, below which the part has moved
+CHANGE_POINT_RATIO = 0.62  # of the agreement on either side; a resting part has 0.74 or more
 
 REFINEMENT_BLURS = (3.0, 2.5, 2.0, 1.5, 1.0, 0.8)  # px
 # px by which the robot's error is expected to move the part's rim, for each parameter. Images

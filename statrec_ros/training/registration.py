@@ -105,6 +105,7 @@ def register(side: Side, known: Sequence[Placed], model: Model) -> SidePose | No
     ranked = candidates(side, known, model)
     close = [each for each in ranked if each.share > CLOSE * ranked[0].share]
     least = MIN_SHARE if len(_ranked(close, model.part)) > 1 else MIN_UNRIVALED_SHARE
+    close.sort(key=lambda one: one.missing - one.share)  # light changes a share, and takes no edge
     unbeaten = (one for one in close if not any(map(one.misses_marking_of, close)))
     return next((one for one in unbeaten if one.share > least and one.missing < MAX_MISSING), None)
 

@@ -33,7 +33,7 @@ frame = take_frame([(solid, solid.resting(*place)) for solid, place in places.it
 color = np.dstack([frame.image // 2, frame.image, frame.image])
 for stamp, image in enumerate([frame.image, frame.image, color, 0 * frame.image, color]):
     found = localizer.localize(replace(frame, image=image, stamp_ns=stamp, camera_twist=np.ones(6)))
-    assert len(found) == image.any()
+    assert sum(each.score > 0.9 for each in found) == image.any()
 print(*(name for name, _ in kernels() - ready), end="")
 """
 

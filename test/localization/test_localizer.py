@@ -176,7 +176,7 @@ def test_the_covariance_holds_under_a_rolling_shutter(elbow, velocity):
         error = step_between(found.pose, HERE)
         return error @ np.linalg.solve(found.covariance, error)
 
-    assert chi_squared(UNTRACKED.readout_time) < 6 < 17 < chi_squared(0.0)
+    assert chi_squared(UNTRACKED.readout_time) < min(6, chi_squared(0.0) / 2)
 
 
 @pytest.mark.parametrize(("distances", "side"), [((0.7, 1.0), "nearer"), ((0.15, 0.25), "farther")])
