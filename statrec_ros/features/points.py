@@ -63,6 +63,7 @@ class FeatureCandidates(NamedTuple):
     magnitudes: Floats  # (N,)
     segments: Integers  # (N,)
     salience: Floats  # (N,) 1 on a surface's own edge; 0 for noise and shadows
+    shifts: Floats  # (N, 2) px by which the edge classifier has moved each
 
     def joined(self, other: "FeatureCandidates") -> "FeatureCandidates":
         """Return these candidates followed by the others."""
@@ -81,8 +82,8 @@ def find_candidates(
     edges = find_edges(image, max_noise, CLASSIFIED_HYSTERESIS if classify else HYSTERESIS_FACTOR)
     contours = trace_contours(edges, image.shape[1])
     if classify:
-        return _with_corners(contours, *classify_edges(image, edges, contours))
-    return _with_corners(contours, edges, _salience_by_sharpness(edges, contours))
+        return _with_corners(contours, edges, *classify_edges(image, edges, contours))
+    return _with_corners(contours, edges, edges, _salience_by_sharpness(edges, contours))
 
 
 @kernel
@@ -98,7 +99,9 @@ def _salience_by_sharpness(edges: Edges, contours: Contours) -> Floats:
 
 
 @kernel
-def _with_corners(contours: Contours, edges: Edges, salience: Floats) -> FeatureCandidates:
+def _with_corners(
+    contours: Contours, found: Edges, edges: Edges, salience: Floats
+) -> FeatureCandidates:
     corners, arms = find_corners(edges, contours)
     count, of_arms = len(corners), np.empty(len(corners))
     for k in range(count):
@@ -110,6 +113,7 @@ def _with_corners(contours: Contours, edges: Edges, salience: Floats) -> Feature
         concatenate(edges.magnitudes, np.ones(count)),
         concatenate(contours.labels, np.zeros(count, np.int32)),
         concatenate(salience, of_arms),
+        concatenate(edges.points - found.points, np.zeros((count, 2))),
     )
 
 

@@ -224,7 +224,8 @@ class ColorLevel(PyramidLevel):
         """
         edges, (first, second) = self.base.candidates, self.likelihoods[self.base.side_colors]
         salience = np.maximum(edges.salience * np.maximum(first, second), np.abs(first - second))
-        colored = edges._replace(salience=salience)
+        # Where the hue changes, Canny finds the true outline, and not the steepest shading.
+        colored = edges._replace(points=edges.points - edges.shifts, salience=salience)
         border = self._color_edges(sort_into_grid(colored, self.image.shape), len(salience))
         colored = colored.joined(border)
         if not self.keeps_all:

@@ -63,7 +63,6 @@ MAX_RESTARTS = 4  # each has to improve the support by 1 for the next to follow
 # The log odds and the coverage of a spot's best candidate, below which no other is fitted. An
 # outline that fits is worth its near-symmetries, however unlikely its inside is.
 HOPELESS = (-4.0, 0.55)
-MIN_VARIANCE_FACTOR = 0.6  # a photograph is seldom as kind as the best rendered frames
 SUPPORT_NOISE = 0.015  # of a pose's support, by which a lead is unsure; fitted to true rivals
 VERIFIER_SHARE = 0.4  # of its log odds that the support does not repeat; fitted likewise
 SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
@@ -140,10 +139,7 @@ class EdgeScorer(Scorer[EdgeFit]):
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""
         present, genuine, log_variance = judge(fit.inputs(known))
-        prior, factor = (
-            known.log_prior - fit.color_penalty(known),
-            max(math.exp(log_variance), MIN_VARIANCE_FACTOR),
-        )
+        prior, factor = known.log_prior - fit.color_penalty(known), math.exp(max(log_variance, 0))
         odds, support = present + prior, fit.support + prior
         return Hypothesis(known, proposer, fit.pose, fit, odds, support, logistic(genuine), factor)
 

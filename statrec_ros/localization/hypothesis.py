@@ -46,7 +46,7 @@ class Hypothesis(Generic[F]):
     log_odds: float  # that the part or a lookalike is there, against clutter
     support: float  # the log posterior against rivals for the same features, up to a constant
     genuine: float = 1.0  # the probability that it is not an untaught lookalike
-    variance_factor: float = 1.0  # from the covariance of such fits to that of their errors
+    variance_factor: float = 1.0  # by which the errors of such fits exceed their covariance
     temperature: float = 1.0  # of support, over which the odds against a rival grow by e
     start: Any = None  # for the next frame's candidate
     face_support: float = 0.0  # of `support`, by a flat face's gray values, which other parts lack

@@ -48,6 +48,7 @@ class TemplateProposer(EdgeProposer):
     """Matches once a round. Each pass refines the best matches that no reported part covers."""
 
     name = "joint"
+    max_spots = MAX_SPOTS  # which the classes share
 
     def passes(self) -> Iterator[Groups]:
         search, taken = self.search, self.search.found
@@ -57,7 +58,8 @@ class TemplateProposer(EdgeProposer):
             occupied = occupied_by(taken)
             tasks = [partial(self._ranked, *each, occupied) for each in matches.items()]
             ranked = zip(matches, self.run_all(tasks), strict=True)
-            spots = None if search.earlier else MAX_SPOTS
+            share = max(self.max_spots // max(len(matches), 1), THOROUGH_SPOTS)
+            spots = None if search.earlier else share
             yield self.run_all([
                 partial(self._pruned, known, some, rank < THOROUGH_SPOTS or not spots)
                 for known, poses in ranked
@@ -112,6 +114,8 @@ class TemplateProposer(EdgeProposer):
 
 class UnfilteredTemplateProposer(Unfiltered, TemplateProposer):
     """The template search, without the color filter."""
+
+    max_spots = THOROUGH_SPOTS
 
 
 def _by_spot(known: KnownClass, poses: Floats) -> Iterator[Floats]:

@@ -60,7 +60,9 @@ OUTLIER_SIGMAS = 5.0  # below the median agreement, from which a view is an outl
 OUTLIER_LIMITS = (0.4, 0.65)  # of the median agreement; that limit stays between these
 MIN_SEGMENT_VIEWS = 4  # views before and after a move, and pairs across it
 MIN_DISPLACEMENT = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
-CHANGE_POINT_RATIO = 0.62  # of the agreement on either side; a resting part has 0.74 or more
+# Of the agreement on either side, below which the part has moved. A resting part has 0.74 or more,
+# unless its views agree little anyway.
+CHANGE_POINT_RATIOS, AT_AGREEMENTS = (0.5, 0.62), (0.45, 0.6)
 
 REFINEMENT_BLURS = (3.0, 2.5, 2.0, 1.5, 1.0, 0.8)  # px
 # px by which the robot's error is expected to move the part's rim, for each parameter. Images
@@ -216,7 +218,8 @@ class ViewConsistency:
         allowed &= pairs.min(axis=0) >= MIN_SEGMENT_VIEWS
         ratios = np.where(allowed, across / (np.minimum(inside, outside) + 1e-9), np.inf)
         start, stop = divmod(int(ratios.argmin()), count + 1)
-        return range(start, stop) if ratios[start, stop] < CHANGE_POINT_RATIO else None
+        limit = np.interp(np.median(self.shares), AT_AGREEMENTS, CHANGE_POINT_RATIOS)
+        return range(start, stop) if ratios[start, stop] < limit else None
 
     def _run_sums(self, values: Floats) -> Floats:
         """The sums (3, V + 1, V + 1) over the pairs inside, outside and across each start:stop."""

@@ -46,8 +46,8 @@ IRREGULAR_ANGLES = np.radians([25, 41, 67, 97, 131, 173])  # only a round part f
 MAX_ANGLES = 12  # of a discrete symmetry's, that are tested
 PROFILE = np.radians(np.arange(0.0, 360.0, 0.5))  # rotations at which the inliers are counted
 MIN_MODULATION = 0.12  # of the inliers that an order loses between its angles; noise makes 0.07
+MIN_FACETED = 0.2  # likewise, up to `MAX_ANGLES`: a shaft makes up to 0.13, a hex head 0.3 or more
 MIN_HARMONIC = 0.6  # of the strongest order's loss; twice the true order has under a half
-SAME_ASYMMETRY = 0.12  # at an order's angles and between them; a long bolt's head adds 0.3
 FINE_SCALES = (0.012, 0.008, 0.006, 0.005, 0.004)  # box diagonals
 
 MAX_VIEWS = 60  # that test a rotation
@@ -205,14 +205,9 @@ def _highest_order(cloud: EdgeCloud, test: SymmetryTest, axis: Axis) -> tuple[Ax
     for order in _likely_orders(cloud, axis):
         angles = symmetry_angles(order)
         exact = _refined(cloud, axis, angles)
-        if exact.direction @ axis.direction <= CONVERGED:
-            continue
-        if (asymmetry := test.asymmetry(exact.rotations(angles))) < 1:
-            if order == CONTINUOUS:
-                return exact, order
+        if exact.direction @ axis.direction > CONVERGED and test.passes(exact.rotations(angles)):
             # Evenly spaced states on a circle coincide as teeth do, but the views show no gaps.
-            between = test.asymmetry(exact.rotations(angles + np.pi / order))
-            smooth = between < (1 if order > MAX_ANGLES else asymmetry + SAME_ASYMMETRY)
+            smooth = order > MAX_ANGLES and test.passes(exact.rotations(angles + np.pi / order))
             return exact, CONTINUOUS if smooth else order
     return None
 
@@ -229,7 +224,8 @@ def _likely_orders(cloud: EdgeCloud, axis: Axis) -> list[int]:
     peaks = {n: mean_at(np.arange(1.0, n), n) for n in range(MAX_ORDER, 1, -1)}
     losses = {n: peaks[n] - mean_at(np.arange(n) + 0.5, n) for n in peaks}
     strongest = max(losses, key=losses.__getitem__)
-    if losses[strongest] < MIN_MODULATION * peaks[strongest]:
+    least = MIN_MODULATION if strongest > MAX_ANGLES else MIN_FACETED
+    if losses[strongest] < least * peaks[strongest]:
         return [CONTINUOUS]
     return [order for order, loss in losses.items() if loss >= MIN_HARMONIC * losses[strongest]]
 

@@ -40,7 +40,8 @@ def corners(seed, noise):
         CAMERA.project(transform(TRUTH, means)) + rng.uniform(-noise, noise, (COUNT, 2)),
         np.ones(COUNT),
     )
-    candidates = FeatureCandidates(points, 0 * points, ones, ones, np.zeros(COUNT, np.int32), ones)
+    zeros, segments = 0 * points, np.zeros(COUNT, np.int32)
+    candidates = FeatureCandidates(points, zeros, ones, ones, segments, ones, zeros)
     scene = pack_features(sort_into_grid(candidates, (480, 640)), CAMERA)
     visible = select_states(mixture, ones, 0.0)
     return scene, visible, empty_assignment(scene, visible)
