@@ -85,7 +85,7 @@ def find_symmetries(
 ) -> Symmetries:
     """Return the part with the highest symmetry that the views bear out, centered on its axis.
 
-    A declared symmetry stays, unless the views show a higher one and do not contradict it.
+    A declared symmetry stays, unless the views show a higher order and do not contradict it.
     """
     cloud, test = EdgeCloud(own, part.diameter), SymmetryTest(views, own, part, colors)
     poses = self_alignments(cloud)
@@ -93,6 +93,8 @@ def find_symmetries(
     axes = non_maximum_suppression(axes, lambda a, b: abs(a.direction @ b.direction) > SAME_AXIS)
     found = filter(None, (_highest_order(cloud, test, axis) for axis in axes[:AXES]))
     best, asymmetry = max(found, key=lambda each: _rank(each[1]), default=None), 0.0
+    if best and best[1] == CONTINUOUS and part.symmetry > 1:
+        best = None  # small facets, such as a bolt's, are what the views overlook first
     if part.symmetry != 1 and not (best and _includes(*best, part)):
         best, asymmetry = _against_declared(cloud, test, best)
     if best:

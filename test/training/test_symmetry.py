@@ -91,6 +91,12 @@ def test_a_declared_symmetry_gives_way_to_a_higher_one_about_another_axis():
     assert (found.part.symmetry, found.asymmetry) == (6, 0) and found.part.flip
 
 
+def test_a_declared_order_does_not_give_way_to_a_round_look():
+    screw = solid_of("screw", prism(polygon(160, 30), 0, 25), albedo=0.85)
+    assert symmetries(screw).part.symmetry == CONTINUOUS
+    assert symmetries(screw, symmetry=6).part.symmetry == 6
+
+
 def test_a_marked_disk_keeps_the_axis_of_its_shape_and_an_elbow_has_none():
     found = symmetries(MARKED_DISK, center=(0.004, -0.003, 0.0))
     axis = shared_axis(found.near, found.part)
