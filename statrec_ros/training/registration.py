@@ -27,7 +27,7 @@ from statrec_ros.training.symmetry import MIN_DUE, MISSING, marking_strength
 from statrec_ros.training.view_checks import has_states
 
 MIN_SIDE_VIEWS = 3  # from different directions; two may share a mirror-like mistake
-SEARCHED = LocalizerSettings(tracking=False, depth="off")
+SEARCHED = LocalizerSettings(tracking=False, depth="off", method="points")
 EXTENT = (0.02, 0.98)  # quantiles of the states' coordinates; those beyond may be outliers
 
 ALIGNMENTS = 32  # that are refined on the views, best first
@@ -100,17 +100,23 @@ class SidePose:
 def register(side: Side, known: Sequence[Placed], model: Model) -> SidePose | None:
     """Return the side in the object frame of `model`, or None if no one pose fits the known sides.
 
-    A side without states of its own is searched for the model instead.
+    Aligning the states is quick. Where that fails, or the side has none, its views are searched.
     """
-    ranked = candidates(side, known, model)
-    close = [each for each in ranked if each.share > CLOSE * ranked[0].share]
-    least = MIN_SHARE if len(_ranked(close, model.part)) > 1 else MIN_UNRIVALED_SHARE
-    close.sort(key=lambda one: one.missing - one.share)  # light changes a share, and takes no edge
-    unbeaten = (one for one in close if not any(map(one.misses_marking_of, close)))
-    return next((one for one in unbeaten if one.share > least and one.missing < MAX_MISSING), None)
+    for by_search in (False, True) if has_states(side.states) else (True,):
+        ranked = candidates(side, known, model, by_search)
+        close = [each for each in ranked if each.share > CLOSE * ranked[0].share]
+        least = MIN_SHARE if len(_ranked(close, model.part)) > 1 else MIN_UNRIVALED_SHARE
+        close.sort(key=lambda one: one.missing - one.share)  # light changes a share, but no edge
+        for one in close:
+            fits = one.share > least and one.missing < MAX_MISSING
+            if fits and not any(map(one.misses_marking_of, close)):
+                return one
+    return None
 
 
-def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[SidePose]:
+def candidates(
+    side: Side, known: Sequence[Placed], model: Model, by_search: bool
+) -> list[SidePose]:
     """Return the poses that fit best, best first.
 
     Symmetric equivalents must not crowd out other poses. Yet a later side may break the first
@@ -125,7 +131,7 @@ def candidates(side: Side, known: Sequence[Placed], model: Model) -> list[SidePo
     def best() -> Pose:
         return _ranked(found, plain)[0].refined(FINE_BLURS).placed.object_from_side
 
-    if has_states(side.states):
+    if not by_search:
         found = tried(pose for each in readings for pose in _aligned(side, known, each))
     elif not (found := tried(_searched(side, model))):
         return []
