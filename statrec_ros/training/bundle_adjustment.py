@@ -57,7 +57,7 @@ MAX_USUAL_OFFSET = 2.0  # px of common offset; clutter gives less
 
 NEIGHBORS = 8  # the ring of views around one
 OUTLIER_SIGMAS = 5.0  # below the median agreement, from which a view is an outlier
-OUTLIER_LIMITS = (0.4, 0.65)  # of the median agreement; that limit stays between these
+OUTLIER_LIMITS = (0.4, 0.6)  # of the median agreement; that limit stays between these
 MIN_SEGMENT_VIEWS = 4  # views before and after a move, and pairs across it
 MIN_DISPLACEMENT = 1.5e-3  # m; an arm's own error may jump by this as it flips its wrist or elbow
 # Of the agreement on either side, below which the part has moved. A resting part has 0.74 or more,
