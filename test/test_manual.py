@@ -71,6 +71,8 @@ NOT_RUN = {
     "~/statrec-env/bin/pip install": "it installs",
     "~/statrec-env/bin/python -m colcon build": "colcon is not among the tests' packages",
     "ros2 bag record": "rosbag2 has no wheel",
+    "python -m benchmarks.edge_classifier": "it needs rendered cells, and rewrites the package",
+    "python -m benchmarks.verifier": "it needs rendered cells, and rewrites the package",
 }
 
 

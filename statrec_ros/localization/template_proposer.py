@@ -59,7 +59,8 @@ class TemplateProposer(EdgeProposer):
             tasks = [partial(self._ranked, *each, occupied) for each in matches.items()]
             ranked = zip(matches, self.run_all(tasks), strict=True)
             share = max(self.max_spots // max(len(matches), 1), THOROUGH_SPOTS)
-            spots = None if search.earlier else share
+            # Beside parts that are found, a rough fit to a neighbor would keep a good one out.
+            spots = None if search.earlier else THOROUGH_SPOTS if taken else share
             yield self.run_all([
                 partial(self._pruned, known, some, rank < THOROUGH_SPOTS or not spots)
                 for known, poses in ranked

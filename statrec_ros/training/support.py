@@ -21,6 +21,7 @@ BASE_BAND = 1.5  # px about the lowest states, within which the bottom edges' li
 
 SOFTNESS = 1.0  # px by which any part's edges may be off its faces
 MAX_SHIFT = 3.0  # px across the line of sight; depth that is further off is not registered
+MIN_REGISTERED = 0.5  # of the views with depth; a shift along the edges goes unseen in some
 MIN_BIAS = 0.002  # a smaller one may as well be the images'
 
 
@@ -47,9 +48,9 @@ def learn_ranges(
     views: Sequence[View], edges: States, part: Part, progress: Progress
 ) -> RangeModel | None:
     """None if too few views have depth that touches the `edges` of the images."""
-    stock = PackedMixture.of(edges, part)
-    scales = {view: scale for view in views if (scale := _scale_of(view, stock))}
-    if not scales:
+    mixture = PackedMixture.of(edges, part)
+    scales = {view: scale for view in views if (scale := _scale_of(view, mixture))}
+    if len(scales) <= MIN_REGISTERED * sum(view.depth is not None for view in views):
         return None
     scale = float(np.median(list(scales.values())))
     scale = scale if abs(scale - 1) > MIN_BIAS else 1.0
@@ -58,11 +59,13 @@ def learn_ranges(
     return RangeModel(states, scale) if states else None
 
 
-def _scale_of(view: View, stock: PackedMixture) -> float | None:
+def _scale_of(view: View, mixture: PackedMixture) -> float | None:
     """That of the view's depth, or None if it has none that shows the part where it is."""
     if view.depth is None or depth_misfit(view):
         return None
-    contacts = match_planes(RangeImage.of(view.depth, view.camera), stock, view.camera_from_object)
+    contacts = match_planes(
+        RangeImage.of(view.depth, view.camera), mixture, view.camera_from_object
+    )
     if contacts is None:
         return None
     center, rough, focal = contacts.points.mean(axis=0), contacts.scale, view.camera.fx
