@@ -35,7 +35,7 @@ from statrec_ros.training.reconstruction import (
     refitted,
     with_robot_corrected,
 )
-from statrec_ros.training.registration import register
+from statrec_ros.training.registration import SidePose, register
 from statrec_ros.training.segmentation import (
     TABLE_TOLERANCE,
     fit_support_plane,
@@ -131,7 +131,7 @@ def _next_side(
     """
     new, repeats = {}, []
     for side in waiting:
-        if not (found := register(side.raised, list(joined.values()), model)):
+        if not (found := _registered(side, list(joined.values()), model)):
             continue
         if _is_repeat(side, found.placed, joined):
             repeats.append((side, found.placed))
@@ -158,6 +158,14 @@ def _next_side(
         "Show this same part, from some directions that another side has too. To teach its "
         "underside, lay it on a side first.",
     )
+
+
+def _registered(side: TaughtSide, known: Sequence[Placed], model: Model) -> SidePose | None:
+    """A flange's upper face can pass for the table, so the states on that get the second try."""
+    found = register(side.raised, known, model)
+    if found or len(side.own.means) == len(side.raised.states.means):
+        return found
+    return register(Side(side.own, side.raised.views), known, model)
 
 
 def _first_side(model: Model, views: Sequence[View]) -> TaughtSide:
