@@ -140,7 +140,9 @@ def fit(
     basis = harmonics(examples.directions)
     functions = basis(examples.directions)
     pyramids = [WaveletPyramid(image) for image in examples.images]
-    spacings = [options.spacing] if options.spacing else _spacings(coverage.sum(), fine_nodes)
+    spacings = (
+        [options.spacing] if options.spacing else _spacings(float(coverage.sum()), fine_nodes)
+    )
     grids = []
     for index, spacing in enumerate(spacings):
         progress(index / len(spacings), "Fitting the appearance")

@@ -115,7 +115,7 @@ def climb(likelihood: Likelihood, placement: Floats) -> tuple[Floats, float]:
         values = likelihood(grid, trials, one_map=True)
         if values.max() <= value + MIN_GAIN:
             return placement, float(value)
-        placement, value = trials[values.argmax()], values.max()
+        placement, value = trials[values.argmax()], float(values.max())
 
 
 def lattice_placements(
@@ -166,7 +166,7 @@ def ascend(
         trials[:, PIXEL] = np.clip(trials[:, PIXEL], 0, likelihood.observation.shape[::-1])
         trials[:, LOG_SCALE] = np.clip(trials[:, LOG_SCALE], smallest, largest)
         values = likelihood(grid, trials, one_map=True)
-        placement, value = trials[values.argmax()], values.max()
+        placement, value = trials[values.argmax()], float(values.max())
         if np.abs(moves[values.argmax()]).max() < CONVERGED:
             break
     return placement, float(value)
@@ -280,7 +280,7 @@ def local_search(target: Target, starts: Floats) -> ScoredPlacement:
     """Return the maximum near the best of some placements (B, 7), with its log ratio."""
     grids = target.likelihood.model.grids
     values = target.likelihood(grids[0], starts)
-    best = ScoredPlacement(0, starts[values.argmax()], values.max())
+    best = ScoredPlacement(0, starts[values.argmax()], float(values.max()))
     for level in range(len(grids)):
         best = target.refine(level, best)
     return _finish(target, best)

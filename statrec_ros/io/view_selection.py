@@ -85,7 +85,7 @@ def blur_within(outline: Floats, image: Image) -> float:
     crop = image[max(top, 0) : top + height, max(left, 0) : left + width]
     gray = np.atleast_3d(crop).mean(axis=2, dtype=np.float32)
     if (scale := BOX_PIXELS / max(gray.shape)) < 1:
-        gray = cv2.resize(gray, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        gray = np.asarray(cv2.resize(gray, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
     fine, coarse = (_slopes(gray, sigma) for sigma in (FINE, COARSE))
     is_across = (fine == fine.max(axis=0)) & (coarse == coarse.max(axis=0))
     # ratio = (blur^2 + COARSE^2) / (blur^2 + FINE^2)
@@ -164,7 +164,8 @@ def similarity(first: View, second: View, part: Part) -> float:
 
 def _edges(image: Floats) -> Floats:
     slope = np.hypot(*np.gradient(np.atleast_3d(image).mean(axis=2)))
-    return cv2.GaussianBlur(np.sqrt(slope), (0, 0), SLACK)  # the root evens out the light
+    evened = np.sqrt(slope)  # the root evens out the light
+    return np.asarray(cv2.GaussianBlur(evened, (0, 0), SLACK), evened.dtype)
 
 
 class Selector:

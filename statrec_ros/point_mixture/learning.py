@@ -81,7 +81,7 @@ def _em_round(
     )
     planes = np.concatenate([view.planes for view in views])
     tangents = _fitted_tangents(states.tangents, shares.T @ _outer(planes).reshape(-1, 9))
-    rise = np.divide(mixture.history, max(data.weights.sum(), 1))
+    rise = np.divide(mixture.history, max(float(data.weights.sum()), 1))
     fitted = States(
         mixture.means,
         mixture.covariances,

@@ -48,7 +48,7 @@ class Solid:
     def resting(self, x: float, y: float, yaw: float = 0.0, roll: float = 0.0) -> Pose:
         """`base_from_object` when the solid lies on the table, which is the plane z = 0."""
         lowest = transform(from_rpy((0, 0, 0), roll, 0.0, yaw), self.vertices)[:, 2].min()
-        return from_rpy((x, y, -lowest), roll, 0.0, yaw)
+        return from_rpy((x, y, -float(lowest)), roll, 0.0, yaw)
 
 
 def prism(outline_mm: ArrayLike, bottom_mm: float, top_mm: ArrayLike) -> list[Floats]:

@@ -168,7 +168,7 @@ def _box(
     if view_checks.has_states(own := states.subset(segment_part(states, loose))):
         symmetric, near, *_ = find_symmetries(views, own, loose)
         shared, axis = shared_axis(near, symmetric), np.array(symmetric.axis)
-        center = shared.point if shared else np.array(symmetric.center)
+        center = np.array(shared.point if shared else symmetric.center, float)
         across = np.cross(axis, np.cross(spec.center - center, axis))
         if placed and np.linalg.norm(across) < ON_AXIS * states.resolution:
             center += across

@@ -112,7 +112,7 @@ def has_view_offsets(views: Sequence[ViewFeatures], mounts: Integers, part: Part
 def _lags(pairs: _ViewPairs) -> Floats:
     """Return how far each pair's profiles are shifted, by a parabola through the peak."""
     best = pairs.correlations[:, 1:-1].argmax(axis=1)
-    before, peak, after = np.take_along_axis(pairs.correlations, best[:, None] + [0, 1, 2], 1).T
+    before, peak, after = np.take_along_axis(pairs.correlations, best[:, None] + np.arange(3), 1).T
     between = (after - before) / (2 * (2 * peak - before - after) + 1e-12)
     return np.asarray(np.abs(best + 2 - PROFILE_BINS + between) * PROFILE_BIN)
 

@@ -128,7 +128,7 @@ class _Octave:
         others = np.setdiff1d(np.arange(len(self.given)), self.chosen)
         for view, each_view in zip(others, self._posed(before, others), strict=True):
             found = view_constraints(each_view, states, self.part, blur)
-            errors.offsets[view] = errors.offset_fitted(view, found)
+            errors.offsets[view] = errors.offset_fitted(int(view), found)
         return errors, states
 
     def _posed(self, errors: RobotErrors, views: Integers) -> list[ViewFeatures]:
