@@ -97,6 +97,35 @@ class Augmenter:
         camera = replace(camera, fx=scale * camera.fx, fy=scale * camera.fy)
         return Frame(self._processed(np.uint8(image.clip(0, 255) + 0.5)), camera)
 
+    def sensed(self, frame: Frame, scale: float) -> Frame:
+        """Return the `degraded` frame with the depth that a worse sensor gives, times `scale`."""
+        assert frame.depth is not None
+        rng, smaller = self.rng, self.degraded(frame, (7, 17))
+        size = smaller.image.shape[1::-1]
+        nearness = cv2.resize(
+            np.nan_to_num(1 / frame.depth), size, interpolation=cv2.INTER_NEAREST_EXACT
+        )
+        holes = nearness == 0
+
+        def ripple(pitch: int) -> Floats:
+            coarse = rng.standard_normal((size[1] // pitch, size[0] // pitch), np.float32)
+            return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
+
+        nearness = cv2.dilate(nearness, np.ones((rng.choice([1, 1, 3]),) * 2))  # near things grow
+        nearness = cv2.medianBlur(nearness, int(rng.choice([3, 5])))
+        x, y = np.indices(size[::-1], np.float32)[::-1] + rng.normal(0, 0.8, (2, 1, 1)).astype("f4")
+        jitter = np.float32(rng.uniform(0, 1))
+        nearness = cv2.remap(
+            nearness, x + jitter * ripple(5), y + jitter * ripple(5), cv2.INTER_NEAREST
+        )
+        depth = np.float32(scale) / np.where(nearness > 0, nearness, np.nan)
+        pixel = float(np.nanmedian(depth)) / smaller.camera.fx
+        depth += rng.uniform(0, 1.2) ** 2 * pixel * ripple(int(rng.integers(1, 7)))
+        terrace = rng.uniform(0.01, 2) * pixel
+        holes |= ripple(int(rng.choice([1, 6, 20]))) > rng.uniform(0.5, 4)
+        depth = np.where(holes, np.nan, terrace * np.round(depth / terrace))
+        return replace(smaller, depth=depth.astype(np.float32))
+
     def _processed(self, image: Image) -> Image:
         """After what cameras do to their sensors' images."""
         if image.ndim == 3 and self.chance(0.25):

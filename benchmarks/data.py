@@ -41,6 +41,7 @@ class Run:
     classes: tuple[str, ...] = ()
     gray: bool = False
     depth: bool = False  # with the depth that some frames have; the peers use none
+    alone: bool = False  # with that depth, and without the images
     views: int | None = None  # teach on only this many, evenly spread
 
     @property
@@ -52,7 +53,7 @@ class Run:
         notes = [
             *self.classes,
             *["grey"] * self.gray,
-            *["with depth"] * self.depth,
+            *["depth alone" if self.alone else "with depth"] * self.depth,
             *[f"{self.views} views"] * bool(self.views),
         ]
         return ", ".join([f"`{self.scene}`", *notes])
@@ -155,9 +156,11 @@ class Data:
         return trained(_spread(views, part, run.views) if run.views else views, part)
 
 
-def trained(views: Sequence[View], part: Part) -> Model:
+def trained(
+    views: Sequence[View], part: Part, later_sides: dict[str, Sequence[View]] | None = None
+) -> Model:
     """The model of views with a known box, without a verdict."""
-    return train(TrainingSet.of(views, part), verdict=False)
+    return train(replace(TrainingSet.of(views, part), later_sides=later_sides or {}), verdict=False)
 
 
 def part_of(name: str, described: Any) -> Part:

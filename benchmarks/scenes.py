@@ -25,6 +25,9 @@ ACCURACY = (
     Run("linemod/cat_pasted", CAT, gray=True),
     Run("linemod/occluded"),
     Run("linemod/absent"),
+    Run("linemod/cat_depth", CAT, depth=True),
+    Run("linemod/cat_depth", CAT, depth=True, alone=True),
+    *(Run("tabletop/same_table", (name,)) for name in ("mustard", "steel_block", "bolt", "rubik")),
 )
 AGAINST_PEERS = (
     Run("machined/plain", ("l_piece",)),
@@ -37,7 +40,7 @@ AGAINST_PEERS = (
 )
 BY_CLASS = "linemod/occluded"  # its cat comes from another room, the others from this one
 COLUMNS = (
-    *("add", "proj5", "wrong", "false_frames", "pickable", "unsafe", "mm", "degrees"),
+    *("found", "add", "proj5", "wrong", "false_frames", "pickable", "unsafe", "mm", "degrees"),
     *("covered", "chi2_position", "chi2_rotation"),
 )
 
@@ -68,7 +71,7 @@ def against_peers(data: Data, runs: list[Run], python: str) -> None:
 
 
 def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:
-    settings = LocalizerSettings(tracking=False)
+    settings = LocalizerSettings(tracking=False, depth="only" if run.alone else "refine")
     results = data.search(run, Localizer(data.models(run), settings))
     searches = Counter(found.proposer for result in results for found in result.detections)
     share = round(100 * searches["axes"] / searches.total()) if searches else None

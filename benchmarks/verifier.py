@@ -1,11 +1,11 @@
 """Fit the verifier to rendered cells, and show how well it holds for families left out of the fit.
 
-Render the cells with `make_cells.py` and `more_families.py`, for seeds from 100 up.
- The samples are the present
-verifier's own hypotheses, so fit twice after a large change.
+Render the cells with `make_cells.py` and `more_families.py`, for seeds from 100 up. The samples
+are the present verifier's own hypotheses, so fit twice after a large change.
 """
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -50,12 +50,18 @@ def fit(inputs: Floats, targets: Floats, members: int = MEMBERS) -> Network:
     return network
 
 
-def reliability(families: Floats, inputs: Floats, targets: Floats) -> list[str]:
-    """Return a table of the probabilities, by networks that have not seen the family."""
+def reliability(
+    names: Floats, inputs: Floats, targets: Floats, fit: Callable[..., Network]
+) -> list[str]:
+    """Return a table of the probabilities, by networks that have not seen the part's family."""
+    families, last = (
+        np.char.partition(names, "_")[:, 0],
+        inputs[:, -1] if inputs.ndim == 3 else inputs,
+    )
     folds, outputs = np.unique(families, return_inverse=True)[1] % FOLDS, np.empty(targets.shape)
     for fold in range(FOLDS):
         network = fit(inputs[folds != fold], targets[folds != fold], members=1)
-        outputs[folds == fold] = network(inputs[folds == fold, 1])
+        outputs[folds == fold] = network(last[folds == fold])
     labeled = ~np.isnan(targets[:, 0])
     scores, right = expit(outputs[labeled, 0]), targets[labeled, 0] == 1
     counts, hits = (np.histogram(scores[kept], BANDS)[0] for kept in (slice(None), right))
@@ -85,7 +91,7 @@ def main() -> None:
     sets = ", ".join(sorted(cells.name for cells in arguments.cells))
     about = f"{len(names)} hypotheses of {len(jobs)} parts: the cells {sets}, prisms, and the "
     save(fit(inputs, targets), verifier, f"{about}teaching views of {', '.join(PHOTOGRAPHED)}")
-    print(*reliability(np.char.partition(names, "_")[:, 0], inputs, targets), sep="\n")
+    print(*reliability(names, inputs, targets, fit), sep="\n")
 
 
 if __name__ == "__main__":

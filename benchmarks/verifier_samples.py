@@ -9,6 +9,7 @@ import json
 import runpy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.hypothesis import non_maximum_suppression
-from statrec_ros.localization.recipes import RECIPES
+from statrec_ros.localization.recipes import RECIPES, Recipe
 from statrec_ros.localization.search import Search
 from statrec_ros.model import PoseSpace
 from statrec_ros.settings import LocalizerSettings
@@ -61,7 +62,7 @@ Case = tuple[str, Frame, Truth]
 
 
 class Sample(NamedTuple):
-    """The verifier's inputs (2, N), without and with the appearance, and what it should say."""
+    """A verifier's inputs, and what it should say."""
 
     inputs: Floats
     present: float
@@ -124,27 +125,37 @@ def _truth(pose: Pose) -> Truth:
     return [{"cam_R_m2c": pose[:3, :3], "cam_t_m2c": 1000 * pose[:3, 3], "visib_fract": 1}]
 
 
+class Labeler:
+    """Searches frames of one part, and holds what wins against the truth."""
+
+    def __init__(self, described: Any, data: Path) -> None:
+        self._score = runpy.run_path(str(data.resolve().parent / "tools" / "score.py"))
+        self._described = described | {
+            "equals": self._score["equal_poses"](described, "symmetries")
+        }
+
+    def winners(
+        self, scorer: EdgeScorer, recipe: Recipe, kind: str, truth: Truth
+    ) -> Iterator[tuple[EdgeHypothesis, tuple[float, float, float]]]:
+        """Yield the best hypothesis for each set of features, with what to say of it."""
+        hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
+        claim = partial(self._score["claim"], self._described, scorer.frame.camera.matrix)
+        for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
+            rivals = non_maximum_suppression(group, scorer.is_duplicate)
+            close = [h for h in rivals if group[0].support - h.support < CLOSE]
+            if targets := _targets(kind, close, [claim([*truth], _line(scorer, h)) for h in close]):
+                yield close[0], targets
+
+
 def _samples(known: KnownClass, described: Any, cases: Iterable[Case], data: Path) -> list[Sample]:
-    score, samples = (
-        runpy.run_path(str(data.resolve().parent / "tools" / "score.py")),
-        [],
-    )
-    described["equals"] = score["equal_poses"](described, "symmetries")
+    labeler, samples = Labeler(described, data), []
     for kind, frame, truth in cases:
         if kind == "twin" and not truth:
             continue
         scorer = EdgeScorer(frame, FrameFeatures(frame), [known], run_serially)
         recipe = RECIPES[PoseSpace.SE3, "appearance"] if kind == "scanned" else RECIPE
-        hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
-        for group in scorer.conflict_groups(h for h in hypotheses if h.log_odds > MIN_ODDS):
-            rivals = non_maximum_suppression(group, scorer.is_duplicate)
-            close = [h for h in rivals if group[0].support - h.support < CLOSE]
-            errors = [
-                score["claim"](described, frame.camera.matrix, [*truth], _line(scorer, h))
-                for h in close
-            ]
-            if targets := _targets(kind, close, errors):
-                samples.append(Sample(_inputs(scorer, close[0]), *targets))
+        winners = labeler.winners(scorer, recipe, kind, truth)
+        samples += [Sample(_inputs(scorer, best), *targets) for best, targets in winners]
     return samples
 
 
@@ -177,6 +188,7 @@ def _line(scorer: EdgeScorer, hypothesis: EdgeHypothesis) -> dict[str, Any]:
 
 
 def _inputs(scorer: EdgeScorer, best: EdgeHypothesis) -> Floats:
+    """The verifier's inputs (2, N), without the appearance and with it."""
     density, edges = best.known.model.posed_appearance, scorer.edges
     ratios = None, log_ratio(density, edges.observation, edges.camera, best.pose)
     return np.array([replace(best.fit, appearance=ratio).inputs(best.known) for ratio in ratios])

@@ -66,7 +66,7 @@ class LocalizerSettings(Settings):
     )
     fusion: bool = setting(
         True,
-        "While tracking in a target frame, fuse the views of a resting part into one pose.",
+        "While tracking in a target frame, fit a resting part's pose to all views of it.",
     )
     hand_eye_uncertainty: tuple[float, float] = setting(
         (0.0003, 0.0005),
@@ -76,8 +76,8 @@ class LocalizerSettings(Settings):
     )
     depth: str = setting(
         "refine",
-        "What depth is used for, where there is any: nothing, refining the poses found in the "
-        "image, or finding the parts without the image.",
+        "What depth is used for, where there is any: nothing; finding, verifying and refining "
+        "poses together with the image; or all that without the image.",
         choices=("off", "refine", "only"),
     )
     depth_uncertainty: float = setting(

@@ -41,7 +41,6 @@ from statrec_ros.io.results import FALLBACK, DepthStatistics, Statistics, droppe
 from statrec_ros.io.sequences import StagedVideo, image_files
 from statrec_ros.io.sources import Item
 from statrec_ros.io.views import is_snapshot, snapshot_background, snapshot_settings
-from statrec_ros.localization.depth_search import taught_without_depth
 from statrec_ros.localization.detection import Result
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.report.overlay import draw_result
@@ -92,8 +91,6 @@ def run_localize(options: Namespace) -> None:
         localizer = Localizer(
             library.models, settings, run_all, background, ids=count(), grasps=library.grasps
         )
-        if settings.depth == "only" and (unsearched := taught_without_depth(library.models)):
-            say(str(unsearched))
         with outputs.opened():
             for item in items:
                 try:

@@ -145,7 +145,12 @@ def find_edges(
     dx, dy = _gradients(image)
     noise = min(_noise_gradient(dx, dy, 0, FLAT_PITCH), max_noise)
     threshold = max(MIN_GRADIENT * SOBEL_GAIN, NOISE_FACTOR * noise)
-    across, down = _strongest_channel(dx, dy) if image.ndim == 3 else (dx[..., 0], dy[..., 0])
+    return edges_of_gradients(dx, dy, threshold, hysteresis)
+
+
+def edges_of_gradients(dx: Image, dy: Image, threshold: float, hysteresis: float) -> Edges:
+    """Return the edges of 16-bit gradients (height, width, 1 or 3), from the strongest channel."""
+    across, down = _strongest_channel(dx, dy) if dx.shape[2] == 3 else (dx[..., 0], dy[..., 0])
     edgels = canny_pixels(across, down, threshold, hysteresis * threshold, WIDTH_PROBE)
     return _subpixel_edges(dx, dy, edgels, threshold)
 

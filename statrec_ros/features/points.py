@@ -86,6 +86,13 @@ def find_candidates(
     return _with_corners(contours, edges, edges, _salience_by_sharpness(edges, contours))
 
 
+def long_contours(edges: Edges, width: int) -> FeatureCandidates:
+    """Return the candidates of any edges, which count by the length of their contour alone."""
+    contours = trace_contours(edges, width)
+    salience = np.interp(contours.lengths[contours.labels], SEGMENT_LENGTH, (0, 1))
+    return _with_corners(contours, edges, edges, salience)
+
+
 @kernel
 def _salience_by_sharpness(edges: Edges, contours: Contours) -> Floats:
     sharpness, focus = np.zeros(len(contours.lengths)), lens_sharpness(edges)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -37,6 +38,7 @@ HISTOGRAM_STRIDE = 3  # px between the pixels that a frame's own colors are coun
 MIN_BIN_FRACTION = 1e-5  # of the pixels in a bin
 
 NO_COLORS = np.empty((0, 0), np.uint8)
+NO_DEPTHS = np.empty((0, 0), np.float32)
 MIN_SIDE = 32  # px; a smaller level holds no part
 
 # The fraction of a part whose colors may be outliers. A search gains from dropping all that is in
@@ -150,21 +152,25 @@ class PyramidLevel:
         """Each pixel's color likelihood for the part, from 0 to 255. It is empty in gray."""
         return NO_COLORS
 
+    @property
+    def edge_depths(self) -> Floats:
+        """The depth of an edge at each pixel, or 0 if unknown. It is empty without depth."""
+        return NO_DEPTHS
+
     @locked_cached_property
     def halved(self) -> "PyramidLevel":
         """The next octave, or this level again if that would be too small."""
         if min(self.image.shape[:2]) < 2 * MIN_SIDE:
             return self
-        image, c = cv2.pyrDown(self.image), self.camera
-        camera = Camera(image.shape[1], image.shape[0], c.fx / 2, c.fy / 2, c.cx / 2, c.cy / 2)
+        image, camera = cv2.pyrDown(self.image), self.camera.halved
         return PyramidLevel(image, camera, 2 * self.downscale, self.raw_image, self.classify)
 
-    def at_most(self, focal: float) -> "PyramidLevel":
+    def at_most(self: "Level", focal: float) -> "Level":
         """Return the finest level whose focal length is no longer than `focal`."""
-        level = self
+        level: Any = self  # each kind of level halves into its own
         for _ in range(math.ceil(math.log2(self.camera.fx / focal))):
             level = level.halved
-        return level
+        return cast(Level, level)
 
     @locked_cached_property
     def colors(self) -> Integers:
@@ -182,6 +188,9 @@ class PyramidLevel:
         return histogram_of_colors(
             color_bins(self.raw_image[::HISTOGRAM_STRIDE, ::HISTOGRAM_STRIDE].copy())
         )
+
+
+Level = TypeVar("Level", bound=PyramidLevel)
 
 
 def filter_by_color(
@@ -248,6 +257,11 @@ class ColorLevel(PyramidLevel):
     def color_likelihood(self) -> Image:
         """Each pixel's color likelihood for the part, from 0 to 255."""
         return _back_project((255 * self.likelihoods).astype(np.uint8), self.base.colors)
+
+    @property
+    def edge_depths(self) -> Floats:
+        """Those of `base`."""
+        return self.base.edge_depths
 
     def _color_edges(self, found: PointFeatures, first_segment: int) -> FeatureCandidates:
         """Return the edges of the color back-projection, salient only away from `found`."""

@@ -9,7 +9,10 @@ import numpy as np
 import scipy
 
 from statrec_ros.arrays import Flags, Floats, Integers
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.features.points import FeatureCandidates
+from statrec_ros.features.range_contours import find_range_contours
+from statrec_ros.geometry.camera import Camera, Window
+from statrec_ros.tasks import locked_cached_property
 
 VALID_DEPTH = (1e-4, 1e4)  # m; any other number is a driver's mark for a hole
 SMOOTHINGS = (1.5, 2.2, 3.0)  # px; the first keeps edges 5 px apart, the others are for noisy depth
@@ -18,6 +21,8 @@ SHARP_BEND = 0.8  # likewise; noise that would hide more than this is smoothed f
 MIN_STEP = 0.0015  # m; depth in whole millimeters has terraces of one
 STEP_BEND = 0.6  # the bend beside a step that is as high as the smoothing is wide
 NOISE_FACTOR = 4.5  # times the median bend, which is that of the noise
+HOLE = np.ones((9, 9), np.uint8)  # the largest that is closed
+NEAR_SIDE = np.ones((5, 5), np.uint8)  # px about an edge, within which its own surface shows
 MIN_COVER = 0.6  # of a pixel's neighbors that have a depth, if its own hole is to be filled
 NEIGHBORS = 11  # points that give an edge's direction
 NEIGHBOR_RADIUS = 13.0  # px within which they have to lie; a lone point is noise or a flying pixel
@@ -49,6 +54,34 @@ class RangeImage:
             depth = depth[_nearest_source(camera)]  # blending would invent surfaces at steps
         valid = (depth > VALID_DEPTH[0]) & (depth < VALID_DEPTH[1])
         return cls(np.where(valid, depth, np.nan).astype(np.float32, copy=False), camera.pinhole)
+
+    def cropped(self, window: Window) -> "RangeImage":
+        """Return a window of it."""
+        return RangeImage(self.depth[window], self.camera.cropped(window))
+
+    @locked_cached_property
+    def halved(self) -> "RangeImage":
+        """The next octave."""
+        return RangeImage(self.filled[::2, ::2], self.camera.halved)
+
+    @locked_cached_property
+    def filled(self) -> Floats:
+        """The depth without specks. A small hole takes that of the farther surface beside it."""
+        nearness = np.fmax(1 / self.depth, 0)
+        closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, HOLE)
+        smooth = cv2.medianBlur(np.where(nearness > 0, nearness, closed), 3)
+        return np.asarray(1 / np.where(smooth > 0, smooth, np.nan))
+
+    @locked_cached_property
+    def edge_depths(self) -> Floats:
+        """The depth that an edge at each pixel would have: that of its near side, or else 0."""
+        nearness = cv2.dilate(np.fmax(1 / self.filled, 0), NEAR_SIDE)
+        return np.asarray(1 / np.where(nearness > 0, nearness, np.inf))
+
+    @locked_cached_property
+    def contours(self) -> FeatureCandidates:
+        """The steps and creases, as an image's edge points."""
+        return find_range_contours(self.filled, self.camera.fx)
 
     def points_at(self, pixels: Integers) -> Floats:
         """Return the points (..., 3) at whole pixels (..., 2); NaN in holes and off the image."""

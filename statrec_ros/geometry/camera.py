@@ -71,6 +71,12 @@ class Camera:
         """The camera that sees what `undistort` returns."""
         return replace(self, distortion=(), fisheye=False)
 
+    @property
+    def halved(self) -> "Camera":
+        """The pinhole camera that sees every second pixel, from the first on."""
+        size = (self.width + 1) // 2, (self.height + 1) // 2
+        return Camera(*size, self.fx / 2, self.fy / 2, self.cx / 2, self.cy / 2)
+
     def project(self, points: Floats) -> Floats:
         """Return the pixels (N, 2) of points (N, 3) in the camera's frame, with distortion."""
         project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints

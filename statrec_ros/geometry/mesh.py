@@ -14,6 +14,13 @@ _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _AROUND = np.array([[0, -1, -1], [0, 0, -1], [0, 0, 0], [0, -1, 0]])  # the cells at an edge along x
 
 
+class OrientedPoints(NamedTuple):
+    """Points (N, 3) on a surface, with its outward normals (N, 3)."""
+
+    points: Floats
+    normals: Floats
+
+
 class Mesh(NamedTuple):
     """Vertices (V, 3) in meters, and triangles (T, 3), counterclockwise as seen from outside."""
 

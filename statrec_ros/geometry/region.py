@@ -9,7 +9,7 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats
 from statrec_ros.geometry.camera import WHOLE_IMAGE, Camera, Window
 from statrec_ros.geometry.mesh import Mesh
-from statrec_ros.geometry.poses import Pose, inverse, transform
+from statrec_ros.geometry.poses import Pose, inverse, rigid, transform
 from statrec_ros.geometry.vectors import Triple
 
 HEAP = 1.0  # of a bin's height, by which parts may be heaped above its rim
@@ -38,6 +38,12 @@ class Region:
     def corners(self) -> Floats:
         """The box's corners (8, 3)."""
         return transform(self.pose, _CORNERS * self.size)
+
+    @property
+    def floor(self) -> "Region":
+        """The box's lower face, as a region of no height."""
+        x, y, z = self.size
+        return Region(self.pose @ rigid(np.eye(3), (0, 0, -z / 2)), (x, y, 0.0), frame=self.frame)
 
     @property
     def wall_mesh(self) -> Mesh:

@@ -24,7 +24,6 @@ from statrec_ros.io.files import (
 )
 from statrec_ros.io.messages import check_header
 from statrec_ros.io.picking_files import grasps_beside, grasps_path, read_region
-from statrec_ros.localization.depth_search import taught_without_depth
 from statrec_ros.localization.localizer import MAX_CLASSES, Localizer
 from statrec_ros.localization.picker import FailedPicks
 from statrec_ros.localization.setup_monitor import SetupGuard
@@ -272,11 +271,6 @@ class WatchedModels:
         self.failure: InputError | None = None
         self._seen: object = None
         self._guard = SetupGuard()
-
-    @property
-    def advice(self) -> InputError | None:
-        """Why some of the served classes are not searched for, if so."""
-        return taught_without_depth(self.library.models) if self.settings.depth == "only" else None
 
     def refresh(
         self, settings: LocalizerSettings, serving: ServingSettings, force: bool = False

@@ -26,7 +26,7 @@ FALLBACK = InputError(
     "Put the camera and the scene back, or learn the background again.",
 )
 DISAGREEMENT = InputError(
-    "The depth disagrees with the image, and is ignored",
+    "The depth disagrees with the image",
     "Check its registration and its unit.",
 )
 
@@ -43,6 +43,8 @@ def result_line(result: Result) -> str:
     entry |= {"search_seconds": result.search_seconds, "status": result.status}
     if result.fault:
         entry["fault"] = str(result.fault)
+    if result.next_view is not None:
+        entry["next_view"] = _pose(result.next_view)
     if result.background:
         entry["background"] = result.background
     return json.dumps(entry)
@@ -178,7 +180,9 @@ class DepthStatistics:
         unfit = frame.depth_fault or depth_misfit(frame)
         self.counts.update(f"depth/{use.value}" for use in uses if use is not DepthUse.NONE)
         self.counts.update(["depth/unfit"] * bool(unfit))
-        self.problem = unfit or (str(DISAGREEMENT) if DepthUse.DISAGREES in uses else "")
+        self.problem = unfit or (
+            str(DISAGREEMENT) if {DepthUse.DISAGREES, DepthUse.CONTRADICTS} & set(uses) else ""
+        )
         self.fault = self.problem or self.fault
         for found in result.metric:
             self.scale = found.depth_scale if found.depth is DepthUse.USED else self.scale
@@ -191,6 +195,7 @@ class DepthStatistics:
         sentences = {
             "depth/used": "Depth gave or refined {} poses.",
             "depth/disagrees": "Depth was ignored for {} poses.",
+            "depth/contradicts": "Depth contradicts {} poses, which are not pickable.",
             "depth/unfit": "The depth of {} frames did not fit their image.",
             "plane/resting": "{} parts rest on the plane.",
             "plane/free": "{} parts are off the plane, and were left free.",

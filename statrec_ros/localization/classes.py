@@ -15,6 +15,7 @@ from statrec_ros.features.pyramid import (
 )
 from statrec_ros.geometry.axis import shared_axis
 from statrec_ros.geometry.directions import MAX_EXTRAPOLATION
+from statrec_ros.geometry.mesh import Mesh, OrientedPoints
 from statrec_ros.geometry.part import CONTINUOUS, Part, facing_equivalent
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import unit_vectors
@@ -34,6 +35,7 @@ REPEATABILITY = (0.4, 0.75)
 MIN_GAIN, MIN_COVERAGE = (0.25, 0.55), (0.0, 0.35)
 SATURATIONS = np.linspace(0.7, 1.6, 10)  # of a paint's, in another exposure
 SPINS = np.radians(np.arange(9.0, 352.0, 3.0))  # each step moves a can's print by about 3 px
+SURFACE_POINTS = 700  # about 250 then face the camera
 USUAL_CHROMA = 0.1  # of the commonest chroma's share
 FLAT_THRESHOLDS = PruningThresholds(
     0.35, 0.3
@@ -91,6 +93,20 @@ class KnownClass:
     def scale_levels(self) -> list[float]:
         """The cell sizes of the response maps in which the class is searched for."""
         return scale_levels(self.part.diameter, self.distances)
+
+    @cached_property
+    def surface(self) -> Mesh:
+        """The model's closed surface, as kernels take it."""
+        return Mesh._make(map(np.ascontiguousarray, self.model.surface))
+
+    @cached_property
+    def oriented_points(self) -> OrientedPoints:
+        """The middles of some of its triangles."""
+        mesh = self.surface
+        chosen = np.linspace(0, len(mesh.triangles) - 1, SURFACE_POINTS).astype(int)
+        return OrientedPoints(
+            mesh.vertices[mesh.triangles[chosen]].mean(axis=1), mesh.normals[chosen]
+        )
 
     @cached_property
     def range_states(self) -> States:

@@ -104,9 +104,9 @@ def _spin_projection(pose: Pose, part: Part) -> Floats:
     return free
 
 
-def with_free_spin(covariance: Floats, pose: Pose, part: Part) -> Floats:
-    """Return the covariance with nothing known of the spin about a continuous symmetry's axis."""
-    return covariance + UNIFORM_VARIANCE * _spin_projection(pose, part)
+def pinned_spin(pose: Pose, part: Part) -> Floats:
+    """Return the covariance of the spin that `with_pinned_spin` leaves a round part."""
+    return PINNED_VARIANCE * _spin_projection(pose, part)
 
 
 def with_pinned_spin(estimate: PoseEstimate, part: Part) -> PoseEstimate:

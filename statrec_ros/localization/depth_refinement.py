@@ -1,6 +1,7 @@
 """A found pose, improved by the frame's depth where that agrees with it."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_scale import DepthScale, Scale
 from statrec_ros.localization.detection import DepthUse
 from statrec_ros.localization.hypothesis import Refined
-from statrec_ros.point_mixture.point_to_plane import depth_measurement, match_planes
+from statrec_ros.point_mixture.point_to_plane import PlaneMatches, depth_measurement, match_planes
 
 SOFTNESS = (3.0, 0.0)  # px between the states and the faces, for a soft part and for a crisp one
 CELL = 0.05  # m within which a part's distance errs alike in every image
@@ -26,21 +27,39 @@ def refine_with_depth(
     """
     if (contacts := match_planes(ranges, known.octaves[0], fitted)) is None:
         return Refined(estimate)
-    origin, focal, softness = estimate.pose[:3, 3], ranges.camera.fx, known.by_crispness(SOFTNESS)
-
-    def measured(scale: Scale) -> LinearMeasurement | None:
-        rescaled = contacts.rescaled(scale.value)
-        return depth_measurement(rescaled, origin, focal, softness, scale.sigma)
-
-    rough, cell = contacts.scale, (known, *np.floor(origin / CELL).tolist())
+    rough, cell = contacts.scale, (known, *np.floor(estimate.pose[:3, 3] / CELL).tolist())
+    measured = partial(_measured, contacts, estimate, known, ranges.camera.fx)
     if (
         (first := measured(Scale(rough, 0.0)))
         and (scale := sensor.judge(cell, _reading(estimate, first, rough)))
-        and (measurement := measured(scale))
-        and (updated := estimate.updated(_symmetric(measurement, known.part, estimate.pose)))
+        and (updated := _updated(estimate, measured(scale), known.part))
     ):
         return Refined(updated, DepthUse.USED, scale.value)
     return Refined(estimate, DepthUse.DISAGREES)
+
+
+def update_by_depth(
+    ranges: RangeImage, scale: Scale, estimate: PoseEstimate, known: KnownClass, fitted: Pose
+) -> PoseEstimate | None:
+    """Return that update for a sensor whose scale is given, or None if there is none."""
+    if (contacts := match_planes(ranges, known.octaves[0], fitted)) is None:
+        return None
+    return _updated(
+        estimate, _measured(contacts, estimate, known, ranges.camera.fx, scale), known.part
+    )
+
+
+def _measured(
+    contacts: PlaneMatches, estimate: PoseEstimate, known: KnownClass, focal: float, scale: Scale
+) -> LinearMeasurement | None:
+    origin, softness = estimate.pose[:3, 3], known.by_crispness(SOFTNESS)
+    return depth_measurement(contacts.rescaled(scale.value), origin, focal, softness, scale.sigma)
+
+
+def _updated(
+    estimate: PoseEstimate, measurement: LinearMeasurement | None, part: Part
+) -> PoseEstimate | None:
+    return estimate.updated(_symmetric(measurement, part, estimate.pose)) if measurement else None
 
 
 def _symmetric(measurement: LinearMeasurement, part: Part, pose: Pose) -> LinearMeasurement:

@@ -14,12 +14,14 @@ from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose, PoseEstimate, inverse, to_quaternion
 from statrec_ros.localization.velocity import Velocity
 from statrec_ros.picking.grasps import Grasp
+from statrec_ros.picking.occlusion import Body
 
 
 class Reason(str, Enum):
     """The cause that keeps a detection from being pickable."""
 
     LOW_SCORE = "low_score"
+    WRONG_DEPTH = "wrong_depth"
     UNCERTAIN_POSITION = "uncertain_position"
     UNCERTAIN_ANGLE = "uncertain_angle"
     AT_BORDER = "at_border"
@@ -37,7 +39,8 @@ class DepthUse(Enum):
 
     NONE = "none"  # there was none at the part, or it was not wanted
     USED = "used"
-    DISAGREES = "disagrees"
+    DISAGREES = "disagrees"  # by a few millimeters, so that the pose is the image's alone
+    CONTRADICTS = "contradicts"  # it shows no such part
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +167,9 @@ class Result:
     best_rejected: tuple[str, float] | None = None  # the label and score that lost to "nothing"
     warnings: tuple[InputError, ...] = ()  # what the result may lack, or the user should mend
     fault: InputError | None = None  # of the set-up, which keeps all poses from being pickable
+    suspects: tuple[Body, ...] = ()  # parts that may be there, though too unlikely to report
     leftovers: bool = False  # whether the frame's bin may hold parts that were not detected
+    next_view: Pose | None = None  # `target_from_camera` to look from, if nothing new is pickable
 
     @property
     def metric(self) -> list[Detection]:
@@ -179,6 +184,6 @@ class Result:
         return "pickable" if any(found.pickable for found in self.detections) else "none_pickable"
 
 
-def object_pose(found: Detection, part: Part) -> Pose:
+def object_pose(found: Detection | Rival, part: Part) -> Pose:
     """Return the pose of the taught object frame, which holds the box, not of the reported one."""
     return found.pose @ inverse(part.object_from_reported)

@@ -29,9 +29,9 @@ class EdgeProposer(Proposer[EdgeScorer]):
 
 
 class Unfiltered(EdgeProposer):
-    """Searches all the edges, for the classes whose colors leave some of them out.
+    """Searches the image's plain edges, for the classes that colors or depth have guided so far.
 
-    Metal takes its table's color, and a lamp tints any part.
+    Metal takes its table's color, a lamp tints any part, and depth may be at fault.
     """
 
     @cached_property

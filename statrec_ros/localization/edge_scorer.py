@@ -19,12 +19,12 @@ from statrec_ros.jit.decorators import inline_kernel
 from statrec_ros.jit.fast_math import logistic
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.covariance import pose_covariance, spread_covariance
-from statrec_ros.localization.depth_refinement import refine_with_depth
 from statrec_ros.localization.edge_fit import (
     EdgeFit,
     EdgeHypothesis,
     fit_and_measure,
     occupied_by,
+    scene_without,
     share_edges,
 )
 from statrec_ros.localization.frame_features import EdgeFeatures
@@ -32,7 +32,6 @@ from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,
     Hypothesis,
-    Refined,
     Scorer,
     SearchState,
 )
@@ -42,7 +41,7 @@ from statrec_ros.localization.rivals import (
     likeliest_reflection,
     likeliest_rivals,
 )
-from statrec_ros.localization.verifier import judge
+from statrec_ros.localization.verifier import Judgment, judge
 from statrec_ros.point_mixture.coarse_refinement import (
     RETRY_SCHEDULE,
     RIVAL_SCHEDULE,
@@ -71,6 +70,8 @@ SIMILAR_SIZE = 0.15  # in the logarithm of each side of the box
 class EdgeScorer(Scorer[EdgeFit]):
     """Fits a pose by EM on the edges, and asks the appearance density where they leave doubt."""
 
+    asks_appearance = True
+
     @locked_cached_property
     def edges(self) -> EdgeFeatures:
         """The features of the rectified frame."""
@@ -85,11 +86,11 @@ class EdgeScorer(Scorer[EdgeFit]):
     ) -> RankedPoses:
         """Return the poses (N, 4, 4) that survive the schedule's stages, best first.
 
-        They are refined on the edges that they are fitted to, or on a proposer's `level`.
+        They are refined on a proposer's `level`, or else on all edges, with any depth.
         """
         if not len(poses):
             return RankedPoses(poses, np.empty(0))
-        octave = known.search_octave(level or self.edges.weighted[known])
+        octave = known.search_octave(level or self.edges.with_depth or self.edges.weighted[known])
         colors, templates = (
             octave.color_likelihood if level else NO_COLORS,
             known.aspects.view_templates,
@@ -97,6 +98,7 @@ class EdgeScorer(Scorer[EdgeFit]):
         return refine_and_prune(
             octave.nearest,
             colors,
+            octave.edge_depths,
             octave.camera.intrinsics,
             templates,
             poses,
@@ -122,23 +124,36 @@ class EdgeScorer(Scorer[EdgeFit]):
     def fit(
         self, known: KnownClass, start: Pose, proposer: str, occupied: Silhouette = EMPTY_SILHOUETTE
     ) -> EdgeHypothesis:
-        """Refine a pose, and score its edges beside what other parts have `occupied`."""
+        """Refine a pose, and score it beside what other parts have `occupied`."""
+        return self.scored(known, proposer, self.fitted(known, start, occupied, EMPTY_SILHOUETTE))
+
+    def fitted(
+        self, known: KnownClass, start: Pose, occupied: Silhouette, hidden: Silhouette
+    ) -> EdgeFit:
+        """Refine a pose without the edges where it is `hidden`, and measure the evidence."""
         level, mixture = select_octaves(self.edges.weighted[known], known.octaves, start)
-        shape, pose = level.image.shape[:2], start.copy()
-        around = Surroundings(
-            EMPTY_SILHOUETTE, occupied, level.color_likelihood, float(level.downscale), shape
-        )
-        camera = self.edges.camera.intrinsics
+        pose, around = start.copy(), self.surroundings(level, occupied)
+        camera, scene = self.edges.camera.intrinsics, scene_without(level, hidden)
         evidence = fit_and_measure(
-            np.atleast_3d(level.image), level.scene, mixture, known.hull, pose, camera, around
+            np.atleast_3d(level.image), scene, mixture, known.hull, pose, camera, around
         )
         layout = known.model.surface_colors
         colors = layout.log_ratio(level.image, level.camera, pose) if layout else 0.0
-        return self.scored(known, proposer, EdgeFit(pose, evidence, level, mixture, colors))
+        return EdgeFit(pose, evidence, level, mixture, hidden, colors)
+
+    @staticmethod
+    def surroundings(level: PyramidLevel, occupied: Silhouette) -> Surroundings:
+        """Return those of a fit in this level."""
+        scale, shape = float(level.downscale), level.image.shape[:2]
+        return Surroundings(EMPTY_SILHOUETTE, occupied, level.color_likelihood, scale, shape)
+
+    def judged(self, known: KnownClass, fit: EdgeFit) -> Judgment:
+        """Return what the verifier makes of a fit."""
+        return judge(fit.inputs(known))
 
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""
-        present, genuine, log_variance = judge(fit.inputs(known))
+        present, genuine, log_variance = self.judged(known, fit)
         prior, factor = known.log_prior - fit.color_penalty(known), math.exp(max(log_variance, 0))
         odds, support = present + prior, fit.support + prior
         return Hypothesis(known, proposer, fit.pose, fit, odds, support, logistic(genuine), factor)
@@ -190,7 +205,7 @@ class EdgeScorer(Scorer[EdgeFit]):
         temperature = 1 + SUPPORT_NOISE * max(best.fit.support, 0.0)
         return max(by_fits / temperature + VERIFIER_SHARE * by_verifier + by_priors, 0.0)
 
-    def edge_support(self, hypothesis: EdgeHypothesis) -> float:
+    def edge_support(self, hypothesis: EdgeHypothesis) -> float | None:
         plain, known = replace(self.edges.full, classify=False), hypothesis.known
         level, mixture = select_octaves(plain, known.octaves, hypothesis.pose)
         fit = replace(hypothesis.fit, level=level, mixture=mixture)
@@ -211,12 +226,6 @@ class EdgeScorer(Scorer[EdgeFit]):
             known, fit.pose, *measures, pose, duplicates[0].variance_factor
         )
         return PoseEstimate(pose, covariance + spread_covariance(duplicates, pose))
-
-    def with_depth(self, estimate: PoseEstimate, hypothesis: EdgeHypothesis) -> Refined:
-        ranges, scale = self.features.ranges, self.features.depth_scale
-        if not (ranges and scale and hypothesis.known.model.is_posed):
-            return Refined(estimate)
-        return refine_with_depth(ranges, scale, estimate, hypothesis.known, hypothesis.pose)
 
     def _fit_group(
         self,
@@ -275,6 +284,8 @@ class EdgeScorer(Scorer[EdgeFit]):
 
     def _with_appearance(self, hypotheses: Sequence[EdgeHypothesis]) -> list[EdgeHypothesis]:
         """The density is slow, so once a hypothesis stands, its rivals get the same ratio."""
+        if not self.asks_appearance:
+            return list(hypotheses)
         scored = [each for each in hypotheses if each.log_odds <= IN_DOUBT[0]]
         for group in self.conflict_groups(h for h in hypotheses if h.log_odds > IN_DOUBT[0]):
             ratio, stands = None, False

@@ -10,6 +10,7 @@ import numpy as np
 from statrec_ros.appearance.observation import Observation, StaticBackground
 from statrec_ros.features.pyramid import STRICT_COLOR, PyramidLevel, filter_by_color, weigh_by_color
 from statrec_ros.features.range_image import RangeImage
+from statrec_ros.features.range_level import RangeLevel
 from statrec_ros.geometry.camera import Camera, Window
 from statrec_ros.geometry.frames import Frame, depth_misfit
 from statrec_ros.localization.classes import KnownClass
@@ -47,27 +48,47 @@ class EdgeFeatures:
 
     A search gains from dropping all edges that do not border on the class's colors. A fit needs
     the whole outline, so there the colors only weigh the edges. Flat parts are taught in gray, and
-    so are searched in it.
+    so are searched in it. Any depth lends the search its contours and the edges' distances.
     """
 
     full: PyramidLevel
     shared: FrameFeatures
     filtered: Levels
     weighted: Levels
+    with_depth: RangeLevel | None = None  # `full` together with `contours`
+    contours: RangeLevel | None = None  # the depth's own
 
     @classmethod
     def of(
-        cls, frame: Frame, classes: Sequence[KnownClass], shared: FrameFeatures, window: Window
+        cls,
+        frame: Frame,
+        classes: Sequence[KnownClass],
+        shared: FrameFeatures,
+        window: Window,
+        ranges: RangeImage | None = None,
     ) -> "EdgeFeatures":
-        """Return the edges of a frame's window."""
+        """Return the edges of a frame's window, whose range image is `ranges`."""
         image, is_posed = frame.image, classes[0].model.is_posed
         if image.ndim == 3 and not is_posed:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         full = PyramidLevel.of(image, frame.camera, window, classify=is_posed)
-        filtered = {k: filter_by_color(full, k.model.palette, STRICT_COLOR) for k in classes}
-        return cls(
-            full, shared, filtered, {k: weigh_by_color(full, k.model.palette) for k in classes}
-        )
+        both = RangeLevel.on(full, ranges) if ranges else None
+        filtered = {
+            k: filter_by_color(both or full, k.model.palette, STRICT_COLOR) for k in classes
+        }
+        weighted = {k: weigh_by_color(full, k.model.palette) for k in classes}
+        contours = RangeLevel.on(full, ranges, alone=True) if ranges else None
+        return cls(full, shared, filtered, weighted, both, contours)
+
+    @classmethod
+    def of_depth(
+        cls, ranges: RangeImage, classes: Sequence[KnownClass], shared: FrameFeatures
+    ) -> "EdgeFeatures":
+        """Return the contours of a range image, as the only edges of a black image."""
+        black = PyramidLevel.of(np.zeros(ranges.depth.shape, np.uint8), ranges.camera)
+        contours = RangeLevel.on(black, ranges, alone=True)
+        levels: Levels = dict.fromkeys(classes, contours)
+        return cls(contours, shared, levels, levels, contours, contours)
 
     @property
     def camera(self) -> Camera:

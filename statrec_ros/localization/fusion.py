@@ -1,8 +1,10 @@
 """Several views of a resting part, fused into one estimate.
 
 An image tells a part's distance ten times worse than its direction, so views from other sides
-correct mostly that. They count as measurements of the pose in the newest camera's frame. The
-result therefore goes through the newest TF alone, and keeps all of the hand-eye error.
+correct mostly that. Each view's own estimate tells whether the part has stayed put, and gives the
+covariance. The pose is then fitted to all their images at once; a flat part's, or one that depth
+has refined, takes the others as a Kalman update. It is the pose in the newest camera's frame, so it
+goes through the newest TF alone, and keeps all of the hand-eye error.
 
 Besides the images' errors, the robot's come between two views: that of the hand-eye transform,
 which is the same in every frame, the arm's own, which is not, and the stamps'.
@@ -15,6 +17,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.part import Part
@@ -28,7 +31,9 @@ from statrec_ros.geometry.poses import (
     step_between,
 )
 from statrec_ros.geometry.vectors import Triple, transform_point
+from statrec_ros.localization.covariance import pinned_spin
 from statrec_ros.localization.hypothesis import non_maximum_suppression
+from statrec_ros.point_mixture.joint_fit import ImageEvidence, SeenPose, fit_jointly
 
 ARM_SHARE = 1 / 3  # of the hand-eye term's standard deviations, by which each pose of the arm errs
 JITTER = 0.5  # of an image's covariance, by which two frames from one place may differ
@@ -54,6 +59,7 @@ class PoseMeasurement:
     hand_eye: Floats  # (6,) its standard deviations, along and about the camera's axes
     drift: Floats  # (6,) the part's step for one standard deviation of the stamp
     stamp_ns: int
+    evidence: ImageEvidence | None = None  # if the image alone gave it, and allows a joint fit
     position: list[float] = field(init=False)  # the camera's position,
     axes: list[float] = field(init=False)  # its rotation's nine numbers,
     center: Triple = field(init=False)  # and the center of the part's box
@@ -159,7 +165,7 @@ class Consensus:
     """
 
     measurement: PoseMeasurement
-    views: int  # with the camera's own
+    others: Sequence[PoseMeasurement]
     steps: Floats  # (2, 6) from the measurement's pose
     covariances: Floats  # (2, 6, 6)
     costs: Floats  # (2,) -2 log likelihood of their agreement among themselves
@@ -175,10 +181,10 @@ class Consensus:
         steps = np.einsum("kij,kj->ki", covariances, pulls)
         misfits = products[:, 6, 6] - np.sum(steps * pulls, axis=1)
         costs = misfits + np.linalg.slogdet(spreads)[1] - np.linalg.slogdet(covariances)[1]
-        return cls(measurement, 1 + len(others), steps, covariances - measurement.covariance, costs)
+        return cls(measurement, others, steps, covariances - measurement.covariance, costs)
 
     def fused(self, newest: PoseMeasurement) -> PoseEstimate | None:
-        """Kalman's update of the newest estimate. None if that shows the part elsewhere.
+        """The newest estimate together with the others. None if it shows the part elsewhere.
 
         The gate and the covariance allow for all of the robot's stated errors. A move that is too
         small to be told from those is covered as well, by `MAX_LAG`.
@@ -191,10 +197,29 @@ class Consensus:
         misfits = (gaps * pulls).sum(axis=1)
         if not misfits[-1] < AT_REST:
             return None
-        step = own @ pulls[(self.costs + misfits + np.linalg.slogdet(spreads)[1]).argmin()]
+        likeliest = (self.costs + misfits + np.linalg.slogdet(spreads)[1]).argmin()
+        joint = _fitted_jointly(newest, self.others, ROBOT_ERRORS[likeliest])
+        step = own @ pulls[likeliest] if joint is None else step_between(pose, joint)
         gained = (1 - MODEL_SHARE) * own @ precisions[-1] @ own
         covariance = own - (gained + gained.T) / 2 + step[:, None] * (step / MAX_LAG**2)
         return PoseEstimate(apply_step(pose, step), covariance)
+
+
+def _fitted_jointly(
+    newest: PoseMeasurement, others: Sequence[PoseMeasurement], robot_error: float
+) -> Pose | None:
+    """The pose by EM on all their images, if each has one."""
+    views = [
+        SeenPose(each.evidence, each.estimate.pose, each.target_from_camera)
+        for each in (newest, *others)
+        if each.evidence
+    ]
+    if len(views) <= len(others):
+        return None
+    spin = pinned_spin(newest.estimate.pose, newest.part)
+    prior = scipy.linalg.block_diag(*(each.timing + spin for each in others))
+    prior += np.tile(newest.timing, (len(others), len(others)))
+    return fit_jointly(views, prior + robot_error**2 * Differences.between(newest, others).of_robot)
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,7 +272,7 @@ class Viewpoints:
         if not self._consensus:
             return refined.estimate, 1
         estimate = self._consensus.fused(refined)
-        return (estimate, self._consensus.views) if estimate else None
+        return (estimate, 1 + len(self._consensus.others)) if estimate else None
 
 
 def _visited(known: Sequence[_Viewpoint], measurement: PoseMeasurement) -> list[_Viewpoint]:

@@ -17,12 +17,14 @@ from statrec_ros.jit.fast_math import logistic
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import DepthUse, ImagePose
 from statrec_ros.localization.frame_features import FrameFeatures
+from statrec_ros.point_mixture.joint_fit import ImageEvidence
 from statrec_ros.tasks import RunAll
 
 F = TypeVar("F")
 T = TypeVar("T")
 
 MIN_REPORTED = float(np.log(3))  # log odds; a wrong pose costs three times as much as none
+MIN_SUSPECT = -2.0  # log odds, from which a gripper stays clear of a part that is not reported
 MIN_RIVAL = -3.0  # log odds against "nothing", below which a hypothesis is nobody's rival
 
 
@@ -129,6 +131,10 @@ class Scorer(ABC, Generic[F]):
         """Refine and score a track's prediction. A scorer that cannot follow gives nothing."""
         return []
 
+    def recall(self, expected: Candidate) -> list[Candidate]:
+        """Return the candidates for a part that another view has shown at about this pose."""
+        return []
+
     def pixels_of(self, hypothesis: Hypothesis[F]) -> tuple[Image, Camera] | None:
         """Return the image that the hypothesis was fitted to, if the scorer can follow it."""
         return None
@@ -138,6 +144,10 @@ class Scorer(ABC, Generic[F]):
     ) -> Callable[[], list[Hypothesis[F]]] | None:
         """Return a task that tries a class in the place of a decision, if it is a near twin."""
         return None
+
+    def are_piled(self, parts: Sequence[Hypothesis[F]]) -> bool:
+        """Return whether some of these parts touch, so that more may lie among them."""
+        return False
 
     def suppress_duplicates(self, hypotheses: list[Hypothesis[F]]) -> list[Hypothesis[F]]:
         """Return the hypotheses that are worth keeping."""
@@ -150,6 +160,10 @@ class Scorer(ABC, Generic[F]):
     def estimate(self, duplicates: Sequence[Hypothesis[F]], pose: Pose) -> PoseEstimate:
         """Return the first one's covariance at its pose or a symmetric equal, in a metric space."""
         raise NotImplementedError
+
+    def image_evidence(self, hypothesis: Hypothesis[F]) -> ImageEvidence | None:
+        """Return what a joint fit with other views needs, if the scorer allows one."""
+        return None
 
     def with_depth(self, estimate: PoseEstimate, hypothesis: Hypothesis[F]) -> Refined:
         """Return the estimate after the frame's depth has had its say."""
@@ -183,6 +197,11 @@ class Scorer(ABC, Generic[F]):
     def winners(self, hypotheses: Sequence[Hypothesis[F]]) -> list[Hypothesis[F]]:
         """Return the best hypothesis of each instance, without weighing its rivals."""
         return [group[0] for group in self._standing_groups(hypotheses)]
+
+    def suspects(self, hypotheses: Sequence[Hypothesis[F]]) -> list[Hypothesis[F]]:
+        """Return the best of each group that loses to "nothing", but only narrowly."""
+        groups = self.conflict_groups(filter(self.may_be_rival, hypotheses))
+        return [best for best, *_ in groups if MIN_SUSPECT < best.log_odds <= self.min_log_odds]
 
     def lead(self, best: Hypothesis[F], rival: Hypothesis[F]) -> float:
         """Return the log odds of a hypothesis against a rival for the same features."""

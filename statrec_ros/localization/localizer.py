@@ -108,8 +108,7 @@ class Localizer:
         decided = decide_among([each.found for each in results], self._settings.min_score)
         detections = [found for found in decided if found.score >= MIN_REPORTED_SCORE]
 
-        warnings = [warning for each in results for warning in each.warnings]
-        warnings += [self._no_plane] if self._no_plane and lacks_plane else []
+        warnings = [self._no_plane] if self._no_plane and lacks_plane else []
         warnings += [TOO_MANY] if len(decided) >= MAX_INSTANCES else []
         rejected = [each.best_rejected for each in results if each.best_rejected]
         rejected += [(found.label, found.score) for found in decided[len(detections) :]]
@@ -120,6 +119,7 @@ class Localizer:
             background=_background_status(features),
             best_rejected=max(rejected, key=itemgetter(1), default=None),
             warnings=tuple(warnings),
+            suspects=tuple(body for each in results for body in each.suspects),
         )
 
 

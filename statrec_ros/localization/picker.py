@@ -13,8 +13,9 @@ import numpy as np
 from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.frames import Frame, depth_misfit
-from statrec_ros.geometry.poses import inverse, rigid, transform
+from statrec_ros.geometry.poses import inverse, transform
 from statrec_ros.localization.detection import DepthUse, Detection, Reason, Result, object_pose
+from statrec_ros.localization.next_view import ViewPlanner
 from statrec_ros.localization.tracking import SAME_INSTANCE
 from statrec_ros.model import Model
 from statrec_ros.picking.collision import point_cloud
@@ -28,6 +29,7 @@ MAX_COVERED = 0.03  # of a part's area from above; the surfaces' errors give les
 # Each of these costs a part as much in the pick order as being barely sure enough does:
 HIDDEN_COST = 0.1  # of its silhouette
 DEPTH_COST = 0.3  # box diagonals by which it lies lower; less would favor errors of distance
+SLANT_COST = math.radians(15.0)  # of its best grasp from the vertical, if there is no depth
 MAX_FAILURES = 100  # that are remembered
 MAX_REPORTED = 20_000  # instances whose place is remembered: half a minute of an untracked tray
 
@@ -91,6 +93,7 @@ class Picker:
         self._models = {model.name: model for model in models}
         self._parts = {model.name: model.part for model in models if model.is_metric}
         self._settings, self._failures, self._depth_scale = settings, failures, 1.0
+        self._planner = ViewPlanner(self._models)
         if unknown := sorted(grasps.keys() - self._parts.keys()):
             raise InputError(
                 f"There are grasps for '{unknown[0]}', but no model of it with metric poses",
@@ -116,14 +119,22 @@ class Picker:
             Body(self._models[d.label], camera_from_target @ object_pose(d, self._parts[d.label]))
             for d in metric
         ]
-        scene = _Scene(frame, bodies, None if self._settings.depth == "off" else self._depth_scale)
+        depth_scale = None if self._settings.depth == "off" else self._depth_scale
+        scene = _Scene(frame, bodies, result.suspects, depth_scale)
         picks = [*self._metric_picks(metric, scene), *_image_picks(result)]
         for index, (found, cost) in enumerate(picks):
             if failures := self._failures.count(found, self._models[found.label]):
                 picks[index] = replace(found, failed_picks=failures), cost
         picks.sort(key=lambda pick: _rank(*pick))
         result = replace(result, detections=[found for found, _ in picks])
-        return self._with_bin_check(result, scene) if scene.bin else result
+        result = self._with_bin_check(result, scene) if scene.bin else result
+        untried = any(found.pickable and not found.failed_picks for found in result.detections)
+        if untried or result.status in ("empty", "fault"):
+            self._planner.forget()
+            return result
+        return replace(
+            result, next_view=self._planner.suggest(frame, result.metric, bodies, scene.up)
+        )
 
     def _metric_picks(
         self, detections: Sequence[Detection], scene: "_Scene"
@@ -148,7 +159,7 @@ class Picker:
                 reason = reason or (None if grasps else Reason.NO_GRASP)
             if (reason, visible[i], grasps) != (found.reason, found.visible, found.grasps):
                 found = replace(found, reason=reason, visible=float(visible[i]), grasps=grasps)
-            picks.append((found, costs[i] + self._doubt(found)))
+            picks.append((found, costs[i] + self._doubt(found) + scene.blind_cost(grasps)))
         return picks
 
     def _obstruction(
@@ -171,21 +182,36 @@ class Picker:
         return sum(value / limit for value, limit in shares if limit)
 
     def _with_bin_check(self, result: Result, scene: "_Scene") -> Result:
-        """A bin is empty only if all of it is in sight, and any depth shows nothing in it."""
+        """A bin is empty only if all of it is in sight, and shows nothing.
+
+        Without depth, a part whose distance is wrong may seem to lie under the floor.
+        """
         assert scene.bin
         if not scene.bin.shows_floor_to(result.frame.camera):
             return replace(result, leftovers=True, warnings=(*result.warnings, UNSEEN_FLOOR))
         if result.detections or not self._parts:
             return result
-        left = holds_something(scene.bin, scene.depth_points, list(self._parts.values()))
+        if len(points := scene.depth_points):
+            left = holds_something(scene.bin, points, list(self._parts.values()))
+        else:
+            camera = result.frame.camera
+            pixels = (camera.project(body.center)[0].tolist() for body in scene.possible)
+            left = any(scene.bin.floor.covers(camera, (x, y)) for x, y in pixels)
         return replace(result, leftovers=left)
 
 
 class _Scene:
     """One frame's parts in the camera's frame. Without a `depth_scale`, its depth is not used."""
 
-    def __init__(self, frame: Frame, bodies: Sequence[Body], depth_scale: float | None) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        bodies: Sequence[Body],
+        suspects: Sequence[Body],
+        depth_scale: float | None,
+    ) -> None:
         self.frame, self.bodies, self._depth_scale = frame, bodies, depth_scale
+        self.possible = [*bodies, *suspects]
         self.bin = frame.region if frame.region and frame.region.walls else None
 
     @cached_property
@@ -202,17 +228,27 @@ class _Scene:
         if frame.depth is None or not self._depth_scale or depth_misfit(frame):
             return np.empty((0, 3))
         distance = self.bin.pose[2, 3] if self.bin else self.centers[:, 2].max()
-        return depth_points(frame.depth, frame.camera, distance) / self._depth_scale
+        return depth_points(frame.depth, frame.camera, float(distance)) / self._depth_scale
 
     @cached_property
     def _obstacles(self) -> Obstacles:
-        surfaces = (transform(pose, model.surface.vertices) for model, pose in self.bodies)
+        surfaces = (
+            transform(pose, model.surface_points)
+            for model, pose in (self.bodies if len(self.depth_points) else self.possible)
+        )
         cloud, table = point_cloud(np.vstack([*surfaces, self.depth_points])), None
         if self.bin:
-            table = self.bin.pose @ rigid(np.eye(3), (0, 0, -self.bin.size[2] / 2))
+            table = self.bin.floor.pose
         return Obstacles(
             cloud, self.up, self.bin, self.frame.camera_from_plane if table is None else table
         )
+
+    def blind_cost(self, grasps: Sequence[Grasp] | None) -> float:
+        """Without depth, a slanted way in may pass through a part that was not recognized."""
+        if not grasps or len(self.depth_points):
+            return 0.0
+        up = self.frame.camera_pose[:3, :3] @ self.up
+        return math.acos(min(-float(grasps[0].pose[:3, 2] @ up), 1.0)) / SLANT_COST
 
     def free_grasps(self, known: GraspSet, body: Body) -> tuple[Grasp, ...]:
         """Return a part's free grasps in the target frame."""

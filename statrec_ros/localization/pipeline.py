@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from statrec_ros.arrays import Floats
-from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import WHOLE_IMAGE
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.jit.fast_math import logistic
@@ -26,6 +25,7 @@ from statrec_ros.localization.search import Search
 from statrec_ros.localization.tracking import Ids, Tracker
 from statrec_ros.localization.warm_up import WarmUpOptions
 from statrec_ros.model import Model
+from statrec_ros.picking.occlusion import Body
 from statrec_ros.tasks import RunAll, run_and_flatten
 
 SAME_AREA = 0.5  # intersection over union, from which two areas show one thing
@@ -46,7 +46,7 @@ class PipelineResult:
     found: list[Decision]
     best_rejected: tuple[str, float] | None
     axis_seconds: float = 0.0
-    warnings: list[InputError] = field(default_factory=list)
+    suspects: list[Body] = field(default_factory=list)
 
 
 class Pipeline:
@@ -83,7 +83,7 @@ class Pipeline:
         window = recipe.space.search_window(self.classes, rectified)
         search = Search(recipe.scorer(rectified, features, self.classes, self._run_all, window))
         _, tracked = self._follow(frame, search.scorer)
-        hypotheses = search.run(recipe.proposers, recipe.crowd, tracked)
+        hypotheses = search.run(recipe.proposers, recipe.crowd, tracked, tracker.expected(frame))
         tracker.searched_ns = frame.stamp_ns
         return self._report(frame, search, hypotheses, search.scorer.decide(hypotheses))
 
@@ -135,7 +135,9 @@ class Pipeline:
         rejected = (each for each in hypotheses if each.log_odds <= scorer.min_log_odds)
         best = max(rejected, key=lambda each: each.log_odds, default=None)
         best_rejected = (best.known.model.name, best.probability) if best else None
-        return PipelineResult(found, best_rejected, search.axis_seconds, search.warnings)
+        suspects = scorer.suspects(hypotheses) if best and best.known.model.is_posed else []
+        bodies = [Body(each.known.model, each.pose) for each in suspects]
+        return PipelineResult(found, best_rejected, search.axis_seconds, bodies)
 
 
 def decide_among(groups: Sequence[Sequence[Decision]], min_score: float) -> list[Detection]:

@@ -8,8 +8,7 @@ from statrec_ros.localization import warm_up
 from statrec_ros.localization.appearance_search import AppearanceProposer, AppearanceScorer
 from statrec_ros.localization.axis_proposer import AxisProposer, UnfilteredAxisProposer
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.depth_search import DepthProposer, DepthScorer
-from statrec_ros.localization.edge_scorer import EdgeScorer
+from statrec_ros.localization.depth_scorers import DepthScorer, RgbdScorer
 from statrec_ros.localization.flat_proposers import (
     FLAT_CROWD,
     FaceProposer,
@@ -18,6 +17,7 @@ from statrec_ros.localization.flat_proposers import (
 )
 from statrec_ros.localization.flat_scorer import FlatScorer, PlaneScorer
 from statrec_ros.localization.hypothesis import Scorer
+from statrec_ros.localization.range_proposer import RangeAxisProposer
 from statrec_ros.localization.search import MAX_INSTANCES, Proposer
 from statrec_ros.localization.spaces import GridSpace, ImageSpace, PlaneSpace, Space
 from statrec_ros.localization.template_proposer import TemplateProposer, UnfilteredTemplateProposer
@@ -40,14 +40,15 @@ class Recipe(NamedTuple):
 
 
 _BY_EDGES = AxisProposer, TemplateProposer, UnfilteredAxisProposer, UnfilteredTemplateProposer
+_BY_DEPTH = RangeAxisProposer, AxisProposer, TemplateProposer
 _FLAT = FlatAxisProposer, FlatTemplateProposer, FaceProposer
 _SE3, _PLANE, _IMAGE = PoseSpace.SE3, PoseSpace.PLANE, PoseSpace.IMAGE
 
 RECIPES = {
-    (_SE3, "auto"): Recipe(Space(), (*_BY_EDGES, LastResortProposer), EdgeScorer, warm_up.posed),
-    (_SE3, "points"): Recipe(Space(), _BY_EDGES, EdgeScorer, warm_up.posed),
-    (_SE3, "appearance"): Recipe(Space(), (WaveletProposer,), EdgeScorer, warm_up.filters, 5),
-    (_SE3, "depth"): Recipe(Space(), (DepthProposer,), DepthScorer, warm_up.depth, NEVER),
+    (_SE3, "auto"): Recipe(Space(), (*_BY_EDGES, LastResortProposer), RgbdScorer, warm_up.posed),
+    (_SE3, "points"): Recipe(Space(), _BY_EDGES, RgbdScorer, warm_up.posed),
+    (_SE3, "appearance"): Recipe(Space(), (WaveletProposer,), RgbdScorer, warm_up.filters, 5),
+    (_SE3, "depth"): Recipe(Space(), _BY_DEPTH, DepthScorer, warm_up.depth),
     (_PLANE, "points"): Recipe(PlaneSpace(), _FLAT, PlaneScorer, warm_up.flat, FLAT_CROWD),
     (_IMAGE, "points"): Recipe(ImageSpace(), _FLAT, FlatScorer, warm_up.flat, FLAT_CROWD),
     (_IMAGE, "appearance"): Recipe(

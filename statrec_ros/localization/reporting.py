@@ -31,11 +31,12 @@ from statrec_ros.localization.covariance import (
     with_pinned_spin,
     with_released_spin,
 )
-from statrec_ros.localization.detection import Detection, Reason, Rival
+from statrec_ros.localization.detection import DepthUse, Detection, Reason, Rival
 from statrec_ros.localization.fusion import PoseMeasurement
 from statrec_ros.localization.hypothesis import Hypothesis, Instance, Scorer
 from statrec_ros.localization.tracking import Track, is_on_robot, up_sign
 from statrec_ros.model import MAX_RESTING_TILT, SupportPlane
+from statrec_ros.point_mixture.joint_fit import ImageEvidence
 from statrec_ros.settings import LocalizerSettings
 
 MIN_RIVAL_SCORE = 0.001  # from which a rival is reported
@@ -93,7 +94,9 @@ def metric_detection(
     seen = view.with_shutter(seen)
     refined = scorer.with_depth(seen, best)
     view.update_velocity(refined.estimate, part)
-    fused, views = view.fused(part, seen, refined.estimate, scorer.fuses_views)
+    fused, views = view.fused(
+        part, seen, refined.estimate, scorer.fuses_views, scorer.image_evidence(best)
+    )
     estimate, resting = view.on_plane(fused, best.known)
     reported = view.with_robot_errors(estimate, part)
     # A flat part keeps the covariance of its free fit, though the plane has placed it.
@@ -101,11 +104,12 @@ def metric_detection(
     measured = math.sqrt(variance) / part.diameter if best.known.model.is_posed else 0.0
     sigmas = *largest_sigmas(reported.covariance, estimate.pose, part), measured
     x, y = frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
+    contradicted = refined.depth is DepthUse.CONTRADICTS
     rivals = zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)
     return Detection(
         label=part.name,
         score=score,
-        reason=reason_against(score, sigmas, settings),
+        reason=Reason.WRONG_DEPTH if contradicted else reason_against(score, sigmas, settings),
         pixel=(x, y),
         instance=track.number,
         proposer=best.proposer,
@@ -147,12 +151,17 @@ class _View:
         self._track.motion.update(self._frame.stamp_ns, transform(camera, center), covariance)
 
     def fused(
-        self, part: Part, seen: PoseEstimate, refined: PoseEstimate, fuses: bool
+        self,
+        part: Part,
+        seen: PoseEstimate,
+        refined: PoseEstimate,
+        fuses: bool,
+        evidence: ImageEvidence | None,
     ) -> tuple[PoseEstimate, int]:
         """Add `seen` to the track. Return `refined` with its other viewpoints, and their number."""
         if not (history := self._track.history):
             return refined, 1
-        measurement = self._measurement(part, seen)
+        measurement = self._measurement(part, seen, evidence)
         history.monitor.observe(measurement, history.anchor)
         if not (fuses and self._settings.fusion):
             return refined, 1
@@ -195,7 +204,9 @@ class _View:
         reported = self.with_robot_errors(estimate, part).transformed(self.target_from_camera)
         return Rival(part.name, score, reported.pose, reported.covariance)
 
-    def _measurement(self, part: Part, estimate: PoseEstimate) -> PoseMeasurement:
+    def _measurement(
+        self, part: Part, estimate: PoseEstimate, evidence: ImageEvidence | None = None
+    ) -> PoseMeasurement:
         frame, settings, camera = self._frame, self._settings, self.target_from_camera
         drift = settings.stamp_uncertainty * drift_of(frame.camera_twist, estimate.pose)
         return PoseMeasurement(
@@ -205,6 +216,7 @@ class _View:
             np.array(settings.hand_eye_uncertainty).repeat(3),
             (drift.reshape(2, 3) @ camera[:3, :3].T).ravel(),
             frame.stamp_ns,
+            evidence,
         )
 
     def _with_hand_eye(self, estimate: PoseEstimate) -> PoseEstimate:

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-from statrec_ros.errors import InputError
+from statrec_ros.geometry.part import same_pose, same_position
+from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer
 from statrec_ros.tasks import run_and_flatten
@@ -29,10 +30,8 @@ class Search(Generic[S]):
         self.scorer = scorer
         self.earlier: list[Hypothesis[Any]] = []  # the parts that earlier rounds have found
         self.hypotheses: list[Hypothesis[Any]] = []  # of this round
-        self.newest: list[Hypothesis[Any]] = []  # of the last pass
         self.unexplained: list[KnownClass] = []  # the classes that the remaining edges might show
         self.axis_seconds = 0.0  # the wall time of the per-axis tasks
-        self.warnings: list[InputError] = []
         self._winners: list[Hypothesis[Any]] = []  # among this round's hypotheses
 
     @property
@@ -51,23 +50,28 @@ class Search(Generic[S]):
         return [*self.earlier, *self.hypotheses]
 
     def run(
-        self, kinds: Sequence[type["Proposer[Any]"]], crowd: int, tracked: Sequence[Instance] = ()
+        self,
+        kinds: Sequence[type["Proposer[Any]"]],
+        crowd: int,
+        tracked: Sequence[Instance] = (),
+        expected: Sequence[Candidate] = (),
     ) -> list[Hypothesis[Any]]:
-        """Return all hypotheses, with further rounds from `crowd` parts on.
+        """Return all hypotheses, with further rounds for a pile or from `crowd` parts on.
 
-        What is `tracked` competes with the outcome, and spares no proposer any work.
+        What is `tracked` competes with the outcome, and spares no proposer any work. Parts
+        that earlier views have shown are tried where they are `expected`, if they were missed.
         """
         proposers, scorer = [kind(self) for kind in kinds], self.scorer
         hypotheses = self._round(proposers)
-        while len(hypotheses) >= crowd:
-            parts = scorer.winners(hypotheses)
-            if not max(crowd, len(self.earlier) + 1) <= len(parts) < MAX_INSTANCES:
+        while len(self.earlier) < len(parts := scorer.winners(hypotheses)) < MAX_INSTANCES:
+            if len(parts) < crowd and not scorer.are_piled(parts):
                 break
             self.earlier = parts
             hypotheses = hypotheses + self._round(proposers)
         hypotheses = hypotheses + self._second_look(proposers)
         followed = [hypothesis for instance in tracked for hypothesis in instance.hypotheses]
-        hypotheses = scorer.suppress_duplicates(hypotheses + followed)
+        hypotheses = hypotheses + followed
+        hypotheses = scorer.suppress_duplicates(hypotheses + self._recalled(hypotheses, expected))
         return scorer.finish(
             scorer.suppress_duplicates(hypotheses + self._alternatives(hypotheses))
         )
@@ -80,13 +84,22 @@ class Search(Generic[S]):
             return []
         return [new for new in self._round(proposers) if new.log_odds > self.scorer.min_log_odds]
 
+    def _recalled(
+        self, hypotheses: list[Hypothesis[Any]], expected: Sequence[Candidate]
+    ) -> list[Hypothesis[Any]]:
+        if not expected:
+            return []
+        parts = self.scorer.winners(hypotheses)
+        missed = [each for each in expected if not any(_settles(p, each) for p in parts)]
+        self.earlier, self.hypotheses, self._winners = parts, [], []
+        return self.scorer.verify(list(map(self.scorer.recall, missed)), "tracking", self)
+
     def _round(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
         self.hypotheses, self.unexplained, self._winners = [], [], []
         for proposer in proposers:
             for groups in proposer.passes():
-                self.newest = self.scorer.verify(groups, proposer.name, self)
-                if self.newest:
-                    self.hypotheses = self.scorer.suppress_duplicates(self.hypotheses + self.newest)
+                if newest := self.scorer.verify(groups, proposer.name, self):
+                    self.hypotheses = self.scorer.suppress_duplicates(self.hypotheses + newest)
                     self._winners = self.scorer.winners(self.hypotheses)
         return self.hypotheses
 
@@ -99,6 +112,18 @@ class Search(Generic[S]):
             for known in scorer.classes
         )
         return run_and_flatten(scorer.run_all, [task for task in tasks if task])
+
+
+def _settles(part: Hypothesis[Any], expected: Candidate) -> bool:
+    """Whether it is the expected part, or surely another in that one's place."""
+    own, other = part.known.part, expected.known.part
+    if part.probability > SURE:
+        centers = (
+            transform_point(part.pose, own.center),
+            transform_point(expected.pose, other.center),
+        )
+        return same_position(*centers, own.diameter)
+    return own is other and same_pose(part.pose, expected.pose, own)
 
 
 class Proposer(ABC, Generic[S]):

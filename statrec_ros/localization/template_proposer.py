@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from statrec_ros.arrays import Floats
+from statrec_ros.arrays import Flags, Floats
 from statrec_ros.features.pyramid import PyramidLevel
-from statrec_ros.geometry.silhouette import Silhouette
+from statrec_ros.geometry.silhouette import Silhouette, dilate
 from statrec_ros.jit.fast_math import argsort_descending
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.edge_fit import occupied_by
+from statrec_ros.localization.edge_fit import claimed_by, occupied_by
 from statrec_ros.localization.edge_proposer import EdgeProposer, Unfiltered, free_features
 from statrec_ros.localization.edge_scorer import SAME_SPOT, free_poses
 from statrec_ros.localization.hypothesis import Candidate
@@ -32,6 +32,7 @@ from statrec_ros.point_mixture.template_search import (
 )
 from statrec_ros.tasks import run_and_flatten
 
+CORE = 7  # cells within a found part's outline, from where no other part's center is tried
 MAX_PASSES = 8  # each has to find a new part for the next to run
 MAX_SPOTS = 16  # in a pass; each is refined by itself, so that one that fails keeps no other out
 THOROUGH_SPOTS = 4  # the best of them, whose poses are also perturbed
@@ -39,6 +40,7 @@ MIN_DIAMETER = 30.0  # px on the box's diagonal; response maps for smaller parts
 MAX_DIAMETER = 3.0  # image widths
 MAX_DRIFT = 1.25  # beyond the searched distances; a pose that goes further follows a few lines
 MATCHES_PER_SCALE = 300
+DEPTH_REACH = (0.3, 0.08)  # of the box's diagonal and of its distance, by which an edge's differs
 # For a part with soft edges, whose true pose stands out less, and for one with crisp ones:
 MATCHES = (1200, 400)  # over all scales
 POSES = (48, 24)  # of those, for each spot
@@ -52,10 +54,13 @@ class TemplateProposer(EdgeProposer):
 
     def passes(self) -> Iterator[Groups]:
         search, taken = self.search, self.search.found
-        matches = self.matches(occupied_by(taken))
+        # In a crowd, a part may lie on one that is found, so only that one's own edges are taken.
+        claims = np.vstack([h.fit.evidence.explained for h in taken]) if search.earlier else None
+        matches = self.matches(occupied_by(taken), claims)
         search.unexplained += matches
         for _ in range(1 if search.earlier else MAX_PASSES):
             occupied = occupied_by(taken)
+            occupied = dilate(occupied, -CORE) if search.earlier else occupied
             tasks = [partial(self._ranked, *each, occupied) for each in matches.items()]
             ranked = zip(matches, self.run_all(tasks), strict=True)
             share = max(self.max_spots // max(len(matches), 1), THOROUGH_SPOTS)
@@ -70,17 +75,31 @@ class TemplateProposer(EdgeProposer):
                 return
             taken = reported
 
-    def matches(self, occupied: Silhouette) -> dict[KnownClass, list[Placements]]:
-        """Return each class's best matches at each scale, among the edges that are free."""
+    def matches(
+        self, occupied: Silhouette, claims: Floats | None = None
+    ) -> dict[KnownClass, list[Placements]]:
+        """Return each class's best matches at each scale, among the edges that are free.
+
+        Those lie outside of what is occupied, or else off any `claims` (N, 2).
+        """
         tasks = []
         for level, classes in self.classes_by_octave.items():
             free = free_features(level, occupied)
+            if claims is not None:
+                free |= ~claimed_by(claims, level.features.points * level.downscale)
             if level.features.weights @ free > MIN_EDGE_LENGTH:
                 edgels = extract_edgels(level.features, free, level.camera.intrinsics)
+                depths = _depths_of(level, free)
                 focal = level.camera.fx * level.downscale
                 width = level.camera.width * level.downscale
                 tasks += [
-                    partial(_match_at_scale, classes, level, edgels, cell)
+                    partial(
+                        _match_at_scale,
+                        classes,
+                        level,
+                        _within_reach(edgels, depths, classes, cell),
+                        cell,
+                    )
                     for cell in sorted({cell for known in classes for cell in known.scale_levels})
                     if MIN_DIAMETER < CELLS * cell * focal < MAX_DIAMETER * width
                 ]
@@ -127,6 +146,29 @@ def _by_spot(known: KnownClass, poses: Floats) -> Iterator[Floats]:
         near = np.abs(spots - spots[0]) <= SAME_SPOT * known.part.diameter / abs(z[0])
         yield poses[near]
         poses = poses[~near]
+
+
+def _depths_of(level: PyramidLevel, free: Flags) -> Floats | None:
+    """The distance of each free edge point, or 0 where it is unknown. None without depth."""
+    if not level.edge_depths.size:
+        return None
+    points, camera = level.features.points[free & level.features.is_edge], level.camera
+    x, y = points.round().clip(0, (camera.width - 1, camera.height - 1)).astype(int).T
+    slopes = np.hypot((x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy)
+    return np.asarray(level.edge_depths[y, x] * np.hypot(slopes, 1))
+
+
+def _within_reach(
+    edgels: Edgels, distances: Floats | None, classes: Sequence[KnownClass], cell: float
+) -> Edgels:
+    """The edgels whose distances suit a class at the one that the cell stands for."""
+    if distances is None:
+        return edgels
+    keep = distances == 0
+    for diameter in {known.part.diameter for known in classes if cell in known.scale_levels}:
+        middle = diameter / CELLS / cell
+        keep |= np.abs(distances - middle) < DEPTH_REACH[0] * diameter + DEPTH_REACH[1] * middle
+    return edgels.subset(keep)
 
 
 def _match_at_scale(

@@ -113,6 +113,16 @@ class Tracker:
             for each in track.candidates
         ]
 
+    def expected(self, frame: Frame) -> list[Candidate]:
+        """Return where the frame's camera sees the resting parts that a robot has shown it."""
+        camera_from_target = inverse(frame.camera_pose)
+        return [
+            Candidate(track.known, camera_from_target @ track.candidates[0].pose)
+            for track in (*self.tracks, *self._lost)
+            if track.history and not track.is_moving
+            if 0 < frame.stamp_ns - track.stamp_ns < OUT_OF_SIGHT_NS
+        ]
+
     def search_is_due(self, frame: Frame) -> bool:
         """Return whether this frame needs a full search, even if following would succeed."""
         age = -1 if self.searched_ns is None else frame.stamp_ns - self.searched_ns

@@ -23,12 +23,7 @@ from statrec_ros.geometry.virtual_camera import similarity_from_pose
 from statrec_ros.localization.axis_proposer import MAX_REGIONS, AxisProposer
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_scale import DepthScale
-from statrec_ros.localization.depth_search import (
-    DepthProposer,
-    DepthScorer,
-    RangeRegion,
-    taught_without_depth,
-)
+from statrec_ros.localization.depth_scorers import DepthScorer, RgbdScorer
 from statrec_ros.localization.edge_fit import occupied_by
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.face_profiles import Placement
@@ -36,10 +31,12 @@ from statrec_ros.localization.flat_proposers import FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer
 from statrec_ros.localization.frame_features import FrameFeatures
 from statrec_ros.localization.hypothesis import Candidate, Instance
+from statrec_ros.localization.range_proposer import RangeAxisProposer
 from statrec_ros.localization.reporting import metric_detection
 from statrec_ros.localization.search import Search
 from statrec_ros.localization.template_proposer import TemplateProposer
 from statrec_ros.localization.tracking import Track
+from statrec_ros.point_mixture.joint_fit import ImageEvidence, SeenPose, fit_jointly
 from statrec_ros.settings import LocalizerSettings
 from statrec_ros.tasks import run_serially
 
@@ -64,9 +61,12 @@ def posed(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
         frame, pose = synthetic_image(known)
         for image in (np.dstack([frame.image // 2, frame.image, frame.image]), frame.image):
             scorer = _exercise(
-                EdgeScorer, TemplateProposer, known, replace(frame, image=image), pose, setting
+                RgbdScorer, TemplateProposer, known, replace(frame, image=image), pose, setting
             )
             log_ratio(known.model.posed_appearance, scorer.edges.observation, frame.camera, pose)
+        found = scorer.fit(known, pose, AxisProposer.name)
+        seen = SeenPose(ImageEvidence(found.fit.scene, found.fit.mixture, pose), pose, np.eye(4))
+        fit_jointly([seen, seen], np.eye(6))
     for known in [known for known in classes if known.is_soft][:1]:
         _scan(known)
 
@@ -98,18 +98,16 @@ def appearance(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
 
 
 def depth(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
-    """Search one class's own range edges, or raise if no class has any."""
-    taught = [known for known in classes if known.model.ranges]
-    if not taught and (refusal := taught_without_depth(known.model for known in classes)):
-        raise refusal
-    _ = [known.range_table for known in taught]
-    known, states = taught[0], taught[0].range_states
-    means = states.means + np.array([0, 0, known.usual_distance])
-    edges = RangeFeatures(means, states.tangents, np.full(len(means), states.resolution))
-    frame = Frame(np.zeros((1, 1), np.uint8))
-    search = Search(DepthScorer(frame, FrameFeatures(frame), taught, run_serially))
-    candidates = DepthProposer(search).candidates(known, RangeRegion(edges, edges))
-    search.scorer.verify([candidates], DepthProposer.name, search)
+    """Take a sketch's depth through every step, and search one class's own range edges."""
+    _derive_tables(classes)
+    _ = [known.oriented_points for known in classes]
+    frame, pose = synthetic_image(classes[0])
+    scorer = _exercise(DepthScorer, TemplateProposer, classes[0], frame, pose, setting)
+    for known in (known for known in classes if known.model.ranges):
+        states = known.range_states
+        means = states.means + np.array([0, 0, known.usual_distance])
+        edges = RangeFeatures(means, states.tangents, np.full(len(means), states.resolution))
+        RangeAxisProposer(Search(scorer)).candidates(known, edges)
 
 
 def synthetic_image(known: KnownClass) -> tuple[Frame, Pose]:
@@ -142,7 +140,8 @@ def _exercise(
     pose: Pose,
     setting: WarmUpOptions,
 ) -> EdgeScorer:
-    scorer = kind(frame, FrameFeatures(frame, None, DepthScale(0.0)), [known], run_serially)
+    scale = None if setting.settings.depth == "off" else DepthScale(0.0)
+    scorer = kind(frame, FrameFeatures(frame, None, scale), [known], run_serially)
     search, found = Search(scorer), scorer.fit(known, pose, AxisProposer.name)
     axes = AxisProposer(search)
     for _ in range(2):  # the second time, regions are halved

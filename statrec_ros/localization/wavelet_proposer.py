@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from statrec_ros.appearance.posed import propose
+from statrec_ros.features.pyramid import has_color
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import occupied_by
 from statrec_ros.localization.edge_scorer import EdgeScorer, free_poses
@@ -43,15 +44,13 @@ class WaveletProposer(Proposer[EdgeScorer]):
 
 
 class LastResortProposer(WaveletProposer):
-    """Scans only for the soft parts in gray that the edges have not found.
+    """Scans only in a gray image, for the soft parts that the edges have not found.
 
-    The scan is slow, and finds nothing that crisp edges or a part's colors have not given away.
+    The scan is slow, and finds nothing that crisp edges or those between colors do not give away.
     """
 
     def classes(self) -> Sequence[KnownClass]:
-        levels = self.scorer.edges.filtered
-        subtle = [
-            k for k in self.search.unexplained if k.is_soft and not levels[k].color_likelihood.size
-        ]
+        if has_color(self.scorer.frame.image):
+            return []
         by_edges = {each.known for each in self.search.found if each.proposer != self.name}
-        return [known for known in subtle if known not in by_edges]
+        return [k for k in self.search.unexplained if k.is_soft and k not in by_edges]

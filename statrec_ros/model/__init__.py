@@ -22,7 +22,7 @@ from statrec_ros.geometry.vectors import Triple
 from statrec_ros.model.hand_eye import HandEye
 from statrec_ros.model.surface import MAX_TRIANGLES, flat_surface, posed_surface
 from statrec_ros.model.verdict import Verdict
-from statrec_ros.point_mixture.states import States
+from statrec_ros.point_mixture.states import VERY_RELIABLE, States, state_reliability
 
 NOMINAL_RESOLUTION = 1e-4  # m/px of a part whose size is not known
 MAX_DEPTH_BIAS = 0.035  # no working sensor is off by more; such depth shows something else
@@ -166,6 +166,14 @@ class Model:
     def surface(self) -> Mesh:
         """The closed surface, in the object frame."""
         return self.surface_with(MAX_TRIANGLES)
+
+    @cached_property
+    def surface_points(self) -> Floats:
+        """Points (N, 3) all over the part, also on the sharp edges that `surface` rounds off."""
+        states = self.octaves[0]
+        return np.vstack(
+            [self.surface.vertices, states.means[state_reliability(states) > VERY_RELIABLE]]
+        )
 
     def surface_with(self, triangles: int) -> Mesh:
         """Return the closed surface in the object frame, with up to so many triangles."""

@@ -133,7 +133,6 @@ class LocalizerNode(CellNode):
             *(statistics.last.warnings if statistics.last else ()),
             statistics.fallback,
             statistics.totals.shift_problem,
-            models.advice,
             statistics.ignored_depth,
         )
 
@@ -221,7 +220,7 @@ class LocalizerNode(CellNode):
                 self._outputs.announce(models.library, models.settings.min_score)
                 self.get_logger().info(self._serving())
                 gc.freeze()  # collecting among all that is loaded would stall a frame for 0.1 s
-                for problem in filter(None, (*models.problems, models.advice)):
+                for problem in models.problems:
                     self.warn_of(problem)
         except Exception as error:
             self._log_traceback()

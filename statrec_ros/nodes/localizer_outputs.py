@@ -69,6 +69,7 @@ class LocalizerOutputs:
         self._by_class: dict[str, PoseTopic] = {}
         self._label = node.create_publisher(String, "~/label", DEPTH)
         self._grasps = node.create_publisher(PoseArray, "~/grasps", DEPTH)
+        self._next_view = node.create_publisher(PoseStamped, "~/next_view", DEPTH)
         self._detections = node.create_publisher(Detection3DArray, "~/detections", DEPTH)
         self._in_image = node.create_publisher(Detection2DArray, "~/detections_2d", DEPTH)
         self._line = node.create_publisher(String, "~/result", DEPTH)
@@ -94,6 +95,8 @@ class LocalizerOutputs:
             self._label.publish(String(data=best.label))
         grasps = [pose_message(grasp.pose) for grasp in best.grasps or ()] if best else []
         self._grasps.publish(PoseArray(header=stamp, poses=grasps))
+        if result.next_view is not None:
+            self._next_view.publish(PoseStamped(header=stamp, pose=pose_message(result.next_view)))
         for name, topic in self._by_class.items():
             topic.publish(stamp, [found for found in pickable if found.label == name])
         messages = [detection_message(stamp, found, parts[found.label]) for found in detections]

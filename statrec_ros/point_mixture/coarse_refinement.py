@@ -2,6 +2,7 @@
 
 Each of an aspect's few states considers only the nearest edge, which a table gives. That is good
 to about a pixel. The E step takes a pose's states in SIMD lanes, and the M step sixteen poses.
+Where the frame has depth, each edge is a 3-D feature, with the depth of its near side.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from statrec_ros.features.pyramid import color_likelihood_at
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.part import direction_to_camera, same_orientation, same_position
 from statrec_ros.geometry.vectors import (
+    Triple,
     copy_pose,
     dot,
     pixel_gradient,
@@ -26,7 +28,17 @@ from statrec_ros.geometry.vectors import (
 from statrec_ros.geometry.virtual_camera import project_to_depth
 from statrec_ros.jit.decorators import inline_kernel, kernel, noalloc_kernel
 from statrec_ros.jit.fast_math import argsort_descending, log, padded_size, square
-from statrec_ros.jit.simd import WIDTH, Lanes, as_lanes, lane_sum, stack_lanes, store, where
+from statrec_ros.jit.simd import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    gather,
+    lane_sum,
+    stack_lanes,
+    store,
+    to_ints,
+    where,
+)
 from statrec_ros.point_mixture.aspects import INNER_PROBES, OUTER_PROBES, SAMPLES, ViewTemplates
 from statrec_ros.point_mixture.density import direction_peak, direction_sigma, gaussian_approx
 from statrec_ros.point_mixture.pose_assignment import PackedBox
@@ -40,6 +52,9 @@ from statrec_ros.point_mixture.pose_refinement import (
 
 COARSE_DAMPING = 0.0005  # as in `refine_pose`, but for each expected feature
 MIN_BLUR = 0.9  # px
+DEPTH_BLUR = 2.5  # times the blur across an edge; a round outline's near side is off by that
+DEPTH_RATIOS = (0.15, 1.5)  # of an edge at another depth, and what one at the state's adds
+VOTING_BLOCKS = 2  # SIMD registers of states that vote on a pose's distance
 
 Schedule = NDArray[np.void]
 """Stages of coarse EM. Each has its number of states; its blurs, in % of the box's diagonal; the
@@ -94,22 +109,28 @@ class CoarseScores(NamedTuple):
 @kernel
 def refine_coarsely(
     table: NearestEdgeTable, camera: Intrinsics, templates: ViewTemplates, samples: int,
-    poses: Floats, blurs: Floats,
+    poses: Floats, blurs: Floats, depths: Floats,
 ) -> CoarseScores:  # fmt: skip
     """Refine `poses` (N, 4, 4) in place, each with the first `samples` states of its aspect.
 
-    `blurs` are shares of the box's apparent diagonal.
+    `blurs` are shares of the box's apparent diagonal. `depths` are a level's `edge_depths`.
     """
     count = len(poses)
     figures, aspects = np.empty((3, count)), np.empty(padded_size(count), np.int32)
     scores = CoarseScores(aspects[:count], figures[0], figures[1], figures[2])
     group, equations = np.empty((4, 4, WIDTH), np.float32), np.zeros((7, 6, WIDTH), np.float32)
+    votes = np.empty((2, VOTING_BLOCKS * WIDTH), np.float32)
     for first in range(0, count, WIDTH):
         for lane in range(WIDTH):
             copy_pose(poses[min(first + lane, count - 1)], group[:, :, lane])
         store(aspects, first, _nearest_aspects(templates, as_lanes(group)[:, :, 0]))
+        for lane in range(min(WIDTH, count - first) if depths.size else 0):
+            pose, aspect = group[:, :, lane], aspects[first + lane]
+            _move_to_depth(table, depths, camera, templates, aspect, pose, blurs[0], votes)
         for share in blurs:
-            _iterate(table, camera, templates, samples, share, group, equations, scores, first)
+            _iterate(
+                table, depths, camera, templates, samples, share, group, equations, scores, first
+            )
         for lane in range(min(WIDTH, count - first)):
             copy_pose(group[:, :, lane], poses[first + lane])
     return scores
@@ -125,9 +146,55 @@ def _nearest_aspects(templates: ViewTemplates, poses: Lanes) -> Lanes:
 
 
 @noalloc_kernel
+def _move_to_depth(
+    table: NearestEdgeTable, depths: Floats, camera: Intrinsics, templates: ViewTemplates,
+    aspect: int, pose: Floats, share: float, votes: Floats,
+) -> None:  # fmt: skip
+    """Move the pose along its line of sight, to where most states meet their edges' depth."""
+    means, tangents = as_lanes(templates.means)[aspect], as_lanes(templates.tangents)[aspect]
+    for block in range(VOTING_BLOCKS):
+        point = transform_point(pose, means[:, block])
+        tx, ty = _projected_tangent(point, rotate_vector(pose, tangents[:, block]))
+        x, y = project_pinhole(camera, point)
+        nx, ny, offset, _ = nearest_edge(table, x, y, ty, -tx)
+        depth = _depth_at(depths, x + offset * nx, y + offset * ny)
+        store(votes[0], block * WIDTH, depth - point[2])
+        store(votes[1], block * WIDTH, where(depth > 0, 1, 0))
+    precision = (DEPTH_BLUR * share * 2 * templates.box.radius) ** -2
+    gaps, valid, gap, most = as_lanes(votes)[0], as_lanes(votes)[1], 0.0, 0.0
+    for k in range(votes.shape[1]):
+        near = 0.0
+        for block in range(VOTING_BLOCKS):
+            near += valid[block] * gaussian_approx(square(gaps[block] - votes[0, k]) * precision)
+        count = votes[1, k] * lane_sum(near)
+        if count > most:
+            gap, most = votes[0, k], count
+    center = transform_point(pose, templates.box.center)
+    for axis in range(3):
+        pose[axis, 3] += gap * center[axis] / center[2]
+
+
+@inline_kernel
+def _projected_tangent(point: Triple, tangent: Triple) -> tuple[Lanes, Lanes]:
+    return tangent[0] * point[2] - tangent[2] * point[0], tangent[1] * point[2] - tangent[
+        2
+    ] * point[1]
+
+
+@inline_kernel
+def _depth_at(depths: Floats, x: Lanes, y: Lanes) -> Lanes:
+    rows, columns = depths.shape
+    row, column = (
+        to_ints(min(max(y + 0.5, 0), rows - 1)),
+        to_ints(min(max(x + 0.5, 0), columns - 1)),
+    )
+    return gather(depths, row * columns + column)
+
+
+@noalloc_kernel
 def _iterate(
-    table: NearestEdgeTable, camera: Intrinsics, templates: ViewTemplates, samples: int,
-    share: float, group: Floats, equations: Floats, scores: CoarseScores, first: int,
+    table: NearestEdgeTable, depths: Floats, camera: Intrinsics, templates: ViewTemplates,
+    samples: int, share: float, group: Floats, equations: Floats, scores: CoarseScores, first: int,
 ) -> None:  # fmt: skip
     """Take one EM step for the group (4, 4, WIDTH) of the poses from `first` on."""
     box, every = templates.box, as_lanes(group)[:, :, 0]
@@ -136,7 +203,15 @@ def _iterate(
         magnification = camera[0] / max(transform_point(pose, box.center)[2], box.radius)
         blur = max(share * 2 * box.radius * magnification, MIN_BLUR)
         scores.log_ratios[i], scores.coverages[i] = _expect(
-            table, camera, templates, aspect, samples, pose, blur, equations[:, :, i - first]
+            table,
+            depths,
+            camera,
+            templates,
+            aspect,
+            samples,
+            pose,
+            blur,
+            equations[:, :, i - first],
         )
         scores.expected[i] = templates.lengths[aspect] * magnification
     gauss_newton_step(as_lanes(equations)[:, :, 0], every, box, camera[0], COARSE_DAMPING * samples)
@@ -144,8 +219,8 @@ def _iterate(
 
 @inline_kernel
 def _expect(
-    table: NearestEdgeTable, camera: Intrinsics, templates: ViewTemplates, aspect: int,
-    samples: int, pose: Floats, blur: float, equations: Floats,
+    table: NearestEdgeTable, depths: Floats, camera: Intrinsics, templates: ViewTemplates,
+    aspect: int, samples: int, pose: Floats, blur: float, equations: Floats,
 ) -> tuple[float, float]:  # fmt: skip
     """Fill the normal equations. Return the mean log ratio and the coverage."""
     means, tangents = as_lanes(templates.means)[aspect], as_lanes(templates.tangents)[aspect]
@@ -157,16 +232,21 @@ def _expect(
     )
     found = 0.0
     for block in range(samples // WIDTH):
-        point, tangent = (
-            transform_point(pose, means[:, block]),
-            rotate_vector(pose, tangents[:, block]),
-        )
-        tx = tangent[0] * point[2] - tangent[2] * point[0]
-        ty = tangent[1] * point[2] - tangent[2] * point[1]
-        nx, ny, offset, prominence = nearest_edge(table, *project_pinhole(camera, point), ty, -tx)
+        point = transform_point(pose, means[:, block])
+        tx, ty = _projected_tangent(point, rotate_vector(pose, tangents[:, block]))
+        x, y = project_pinhole(camera, point)
+        nx, ny, offset, prominence = nearest_edge(table, x, y, ty, -tx)
         sine2 = square(nx * tx + ny * ty) / (tx * tx + ty * ty + 1e-12)
         distance2 = square(offset * (1 / blur)) + sine2 * (1 / sigma**2)
         ratio = peak * prominence * gaussian_approx(distance2)
+        if depths.size:
+            depth = _depth_at(depths, x + offset * nx, y + offset * ny)
+            per_meter = camera[0] / DEPTH_BLUR / max(point[2], 1e-6)
+            gap = (depth - point[2]) * per_meter
+            level = ratio * DEPTH_RATIOS[1] * gaussian_approx(square(gap * (1 / blur)))
+            ratio = where(depth > 0, DEPTH_RATIOS[0] * ratio + level, ratio)
+            row = jacobian_row(subtract(point, center), (0 * gap, 0 * gap, per_meter))
+            add_constraint(sums, row, gap, level / (1 + ratio))
         share = ratio / (1 + ratio)
         product, found = product * (1 + ratio), found + share
         row = jacobian_row(subtract(point, center), pixel_gradient(camera, point, (nx, ny)))
@@ -191,14 +271,15 @@ class PruningThresholds(NamedTuple):
 
 @kernel
 def refine_and_prune(
-    table: NearestEdgeTable, color_map: Image, camera: Intrinsics, templates: ViewTemplates,
-    poses: Floats, schedule: Schedule, thresholds: PruningThresholds,
+    table: NearestEdgeTable, color_map: Image, depths: Floats, camera: Intrinsics,
+    templates: ViewTemplates, poses: Floats, schedule: Schedule, thresholds: PruningThresholds,
 ) -> RankedPoses:  # fmt: skip
     """Refine poses (N, 4, 4) in the stages of `schedule`, and keep only the best after each."""
     ranked = RankedPoses(poses, np.zeros(len(poses)))
     for stage in schedule:
         poses = _with_perturbations(ranked.poses, stage.perturbations, templates.box)
-        coarse = refine_coarsely(table, camera, templates, stage.samples, poses, 0.01 * stage.blurs)
+        blurs = 0.01 * stage.blurs
+        coarse = refine_coarsely(table, camera, templates, stage.samples, poses, blurs, depths)
         scores, passed = np.empty(len(poses)), np.empty(len(poses), np.bool_)
         for i in range(len(poses)):
             log_ratio = coarse.log_ratios[i] - CLUTTER_LOG_RATIO

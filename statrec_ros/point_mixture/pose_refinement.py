@@ -13,7 +13,7 @@ import numpy as np
 
 from statrec_ros.arrays import Floats
 from statrec_ros.features.lookup import PackedFeatures
-from statrec_ros.features.pyramid import PyramidLevel
+from statrec_ros.features.pyramid import Level
 from statrec_ros.geometry.part import direction_to_camera
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.vectors import (
@@ -196,8 +196,8 @@ def _normal_equations(
 
 
 def select_octaves(
-    full: PyramidLevel, octaves: Sequence[PackedMixture], pose: Pose
-) -> tuple[PyramidLevel, PackedMixture]:
+    full: Level, octaves: Sequence[PackedMixture], pose: Pose
+) -> tuple[Level, PackedMixture]:
     """Return the frame's octave nearest to the part's finest, and the part's that suits it."""
     distance = math.hypot(*transform_point(pose, octaves[0].box.center))
     level = full.at_most(MAX_MAGNIFICATION * distance / octaves[0].resolution)

@@ -7,6 +7,7 @@ two axes across the line of sight have their r in the aspect's plane, a quarter 
 third is the line of sight, whose r is the aspect's own direction.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -59,7 +60,6 @@ _ROLL_MATRICES = np.array(
 
 CLUTTER_RATIO = 0.3  # of the part's features, the number of outliers expected in its box
 ALONG_EDGE_WEIGHT = 0.05  # of a state's precision; more would only slow the steps down
-FULLY_FOUND_SHARE = 0.5  # of its weight, from which a state counts as found in full
 
 
 def in_object_frame(features: RangeFeatures, camera_from_object: Pose) -> RangeFeatures:
@@ -172,7 +172,7 @@ def search_range_axes(
     tables = table.across, table.across, table.along
     columns = zip(coordinates, axes @ region.tangents.T, tables, strict=True)
     (x, tx), (y, ty), (z, tz) = run_all([partial(_search_axis, *column) for column in columns])
-    y, ty = (np.roll(values, ROLLS // 4, axis=1) for values in (y, ty))
+    y, ty = np.roll(y, ROLLS // 4, axis=1), np.roll(ty, ROLLS // 4, axis=1)
     sums = x + y + z
     peaks = (sums > np.roll(sums, 1, axis=1)) & (sums >= np.roll(sums, -1, axis=1))
     poses = []
@@ -183,7 +183,9 @@ def search_range_axes(
     return poses
 
 
-def _search_axis(coordinates: Floats, cosines: Floats, log_ratios: Floats) -> tuple[Floats, Floats]:
+def _search_axis(
+    coordinates: Floats, cosines: Floats, log_ratios: Floats
+) -> tuple[Floats, Integers]:
     """Return the best mean log ratio for each aspect and r, and the offset that has it."""
     histograms = _histograms(coordinates - OFFSETS[:, None], cosines).reshape(len(OFFSETS), -1)
     scores = log_ratios @ histograms.T.astype(np.float32)
@@ -197,27 +199,24 @@ def _histograms(coordinates: Floats, cosines: Floats) -> Floats:
     slant = (np.abs(cosines) * SLANTS - 0.5).clip(0, SLANTS - 1.001)
     cells = size * np.arange(np.prod(shape)).reshape(*shape, 1) + BINS * slant.astype(int) + bins
     upper = np.broadcast_to(slant % 1, cells.shape).ravel()
-    counts = np.bincount(cells.ravel(), 1 - upper, size * np.prod(shape))
+    counts = np.bincount(cells.ravel(), 1 - upper, size * math.prod(shape))
     counts += np.bincount(cells.ravel() + BINS, upper, len(counts))
     return counts.reshape(*shape, SLANTS, BINS) / coordinates.shape[-1]
 
 
 class RangeFit(NamedTuple):
-    """A pose that is refined on 3-D features, and its scores."""
+    """A pose that is refined on 3-D features, and its score."""
 
     pose: Pose  # camera_from_object
     log_ratio: float  # against the background alone
-    completeness: float  # the share of the expected edges that was found
-    explained: Flags  # (N,) the features that are the part's
-    curvature: Floats  # (6, 6) Q's, for a step along the object's axes
 
 
 def fit_range_pose(
     features: RangeFeatures, states: States, part: Part, pose: Pose, blurs: Sequence[float]
 ) -> RangeFit:
     """Refine a pose by one EM step at each blur, in px. It is scored before the last step."""
-    rates = states.rates(direction := part.direction_to_camera(pose))
-    shown = rates >= min(MIN_WEIGHT, rates.max())
+    rates = states.rates(part.direction_to_camera(pose))
+    shown = rates >= min(MIN_WEIGHT, float(rates.max()))
     states, rates, volume = states.subset(shown), rates[shown], float(np.prod(part.size))
     background = CLUTTER_RATIO * rates.sum() + em.TINY
     mixture = em.Mixture(states.means, states.covariances, rates[None], np.array([background]))
@@ -238,15 +237,4 @@ def fit_range_pose(
         step = np.linalg.solve(curvature, np.sum(moves * pulls, axis=(0, 1)))
         pose = pose @ apply_step(np.eye(4), step)
     alone = data.weights.sum() * np.log(background / volume) - background
-    shares = sums.responsibilities.reshape(len(views), -1).sum(axis=1) / data.weights
-    completeness = _completeness(sums.counts[0], rates, states.tangents @ direction)
-    return RangeFit(pose, sums.log_likelihood - alone, completeness, shares > 0.5, curvature)
-
-
-def _completeness(found: Floats, rates: Floats, cosines: Floats) -> float:
-    """Return the share found of the expected edges.
-
-    Faint states count less, and so do edges along the line of sight: they show by chance.
-    """
-    trust = np.minimum(rates / STATE_SPACING, 1) * (1 - cosines**2)
-    return float(trust @ np.minimum(found / FULLY_FOUND_SHARE, rates) / (trust @ rates + em.TINY))
+    return RangeFit(pose, sums.log_likelihood - alone)

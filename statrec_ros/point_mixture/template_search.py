@@ -59,6 +59,11 @@ class Edgels(NamedTuple):
     lengths: Floats  # (N, 2) rad
     bounds: tuple[float, float, float, float]
 
+    def subset(self, keep: Flags) -> "Edgels":
+        """Return the chosen edgels."""
+        positions = self.positions[keep]
+        return Edgels(positions, self.directions[keep], self.lengths[keep], point_bounds(positions))
+
 
 class ResponseMaps(NamedTuple):
     """A map of log likelihood ratios for each edge direction, at one scale.

@@ -223,7 +223,7 @@ def _novelty(placed: Placed, joined: Joined) -> float:
     familiar = pairwise_angles(states.directions, taught).min(axis=1) < BLEND_WIDTH
     shown = states.weights[:, familiar].sum(axis=1) * (state_reliability(states) > VERY_RELIABLE)
     novel = shown[~states_near(states, np.vstack([each.means for each in known]))].sum()
-    return float(novel / max(shown.sum(), 1.0))
+    return float(novel / max(float(shown.sum()), 1.0))
 
 
 def _outline(joined: Joined, part: Part) -> Floats:

@@ -34,7 +34,7 @@ MAX_DIAMETER = 256  # px of the box's diagonal; a larger part is shrunk
 SIDE = 1.4  # box diagonals; the search wants some background
 QUALITY = 90  # JPEG's; below it, blocks begin to show as edges
 
-UNTRACKED = LocalizerSettings(tracking=False)
+UNTRACKED = LocalizerSettings(tracking=False, depth="off")
 
 MAX_ADVISED_ORDER = 12  # any pose is the same to a gripper as one of a higher order's
 
@@ -54,8 +54,8 @@ def validate(
     usable = [view for view in named if view.name not in model.set_aside]
     chosen = held_out(usable, part)
     rest = [view for view in usable if view not in chosen]
-    # The table or the depth would give away half of the pose.
-    held = [replace(view, camera_from_plane=None, depth=None) for view in chosen]
+    # The table, like the depth, would give away half of the pose.
+    held = [replace(view, camera_from_plane=None) for view in chosen]
 
     def checking(fraction: float, _: str) -> None:
         progress(0.7 * fraction, "Checking the model")

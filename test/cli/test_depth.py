@@ -35,7 +35,7 @@ def test_the_summary_counts_what_became_of_depth_and_plane(localize, elbow_file,
     write_bag(Path("run"), tour([replace(FRAME, depth=depth) for depth in depths]))
     localize("run", elbow_file, "--plane-frame", "base_link")
     said = capsys.readouterr().err
-    assert "refined 1 poses" in said and "ignored for 1 poses" in said and "640x100" in said
+    assert "refined 1 poses" in said and "contradicts 1 poses" in said and "640x100" in said
     assert "3 parts rest on the plane" in said
     localize("run", elbow_file, "--depth", "off")
     assert "epth" not in capsys.readouterr().err
@@ -43,7 +43,7 @@ def test_the_summary_counts_what_became_of_depth_and_plane(localize, elbow_file,
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [(["--plane-frame", "table"], "'table' is unknown"), (["--depth", "only"], "taught without")],
+    [(["--plane-frame", "table"], "'table' is unknown"), (["--depth", "only"], "has no depth")],
 )
 def test_what_is_missing_is_named(refused, short_bag, elbow_file, flags, cause):
     assert cause in refused("localize", short_bag, "--models", elbow_file, "--out", "o", *flags)

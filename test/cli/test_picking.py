@@ -58,7 +58,7 @@ def test_the_library_searches_only_the_regions_window_and_a_snapshot_keeps_it(
         [model], grasps={"elbow": sr.read_grasps("elbow.grasps.yaml", model.part)}
     )
     windows, edges_of = [], EdgeFeatures.of
-    monkeypatch.setattr(EdgeFeatures, "of", lambda *a: windows.append(a[-1]) or edges_of(*a))
+    monkeypatch.setattr(EdgeFeatures, "of", lambda *a: windows.append(a[3]) or edges_of(*a))
     (found,) = localizer.localize(frame)
     assert frame.image[windows[0]].size < 0.7 * frame.image.size
     localizer.report_failed_pick(found.instance)

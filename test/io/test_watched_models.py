@@ -50,11 +50,15 @@ def test_a_bad_file_does_not_stop_the_others(watched, elbow_file, tmp_path):
     assert list(watched.library.parts) == ["elbow"] and watched.localizer and not watched.failure
 
 
-def test_refused_settings_are_a_failure_until_they_are_mended(watched, elbow_file, tmp_path):
+def test_a_refused_localizer_is_a_failure_until_that_is_mended(
+    watched, elbow_file, tmp_path, monkeypatch
+):
     shutil.copy(elbow_file, tmp_path)
-    for _ in range(2):
-        watched.refresh(LocalizerSettings(depth="only"), ServingSettings())
-        assert "Depth alone" in watched.failure.cause
+    with monkeypatch.context() as patch:
+        patch.setattr("statrec_ros.localization.localizer.MAX_CLASSES", 0)
+        for _ in range(2):
+            watched.refresh(LocalizerSettings(depth="only"), ServingSettings())
+            assert "There are 1 models" in watched.failure.cause
     assert watched.refresh(*SETTINGS) and watched.localizer and not watched.failure
 
 

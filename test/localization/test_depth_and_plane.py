@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import angle_between, distance_between, from_rpy, inverse
 from statrec_ros.io.models import load_model
-from statrec_ros.localization import depth_search
 from statrec_ros.localization.depth_scale import DepthScale, Scale
-from statrec_ros.localization.detection import DepthUse
+from statrec_ros.localization.detection import DepthUse, Reason
 from statrec_ros.localization.localizer import Localizer
 from statrec_ros.point_mixture import em, states
 from statrec_ros.settings import LocalizerSettings
@@ -117,21 +116,35 @@ def test_a_part_off_the_plane_is_left_as_it_was_seen(model, lift, tilt):
 
 
 @pytest.mark.parametrize(
-    ("change", "use"),
+    "change",
     [
-        (lambda depth: depth * 1.1, DepthUse.DISAGREES),
-        (lambda depth: depth / 1000, DepthUse.DISAGREES),
-        (lambda depth: np.roll(depth, 25, axis=1), DepthUse.DISAGREES),
-        (lambda depth: np.full_like(depth, 0.5), DepthUse.DISAGREES),
-        (lambda depth: depth[::2, ::2], DepthUse.NONE),
-        (lambda depth: (1000 * depth).astype(int), DepthUse.NONE),
-        (np.zeros_like, DepthUse.NONE),
+        lambda depth: depth * 1.3,
+        lambda depth: depth / 1000,
+        lambda depth: np.roll(depth, 25, axis=1),
+        lambda depth: np.full_like(depth, 0.5),
     ],
 )
-def test_wrong_depth_changes_nothing(model, by_image, change, use):
+def test_depth_that_shows_no_such_part_keeps_it_from_being_picked(model, change):
+    found = found_in([replace(frame, depth=change(frame.depth)) for frame in FRAMES], model)
+    verdicts = [(each.depth, each.reason) for each in found]
+    assert verdicts.count((DepthUse.CONTRADICTS, Reason.WRONG_DEPTH)) == len(found)
+    assert_covered(found)
+
+
+def test_nor_is_any_pose_picked_that_such_depth_leads_to(model):
+    localizer = Localizer([model], LocalizerSettings(tracking=False))
+    results = [localizer.process(replace(frame, depth=1.1 * frame.depth)) for frame in FRAMES]
+    assert {result.status for result in results} == {"none_pickable"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda depth: depth[::2, ::2], lambda depth: (1000 * depth).astype(int), np.zeros_like],
+)
+def test_unfit_depth_changes_nothing(model, by_image, change):
     found = found_in([replace(frame, depth=change(frame.depth)) for frame in FRAMES], model)
     for after, before in zip(found, by_image, strict=True):
-        assert after.depth is use and np.array_equal(after.pose, before.pose)
+        assert after.depth is DepthUse.NONE and np.array_equal(after.pose, before.pose)
 
 
 def test_nor_does_depth_that_is_off(model, by_image):
@@ -202,20 +215,30 @@ def test_it_finds_each_instance_and_no_stranger_on_any_number_of_threads(deep_mo
     assert np.array_equal([d.pose for d in threaded], [d.pose for d in found])
 
 
-def test_depth_alone_says_when_it_gives_up_on_clutter(deep_model, monkeypatch):
+def test_depth_alone_finds_nothing_among_strangers(model, deep_model):
     places = [(RAMP, 0.56, -0.07), (ANVIL, 0.43, 0.06), (CROSS, 0.58, 0.07)]
     placements = [(solid, solid.resting(x, y)) for solid, x, y in places]
     frame = take_frame(placements, looking_at(elevation=1.2, distance=0.5), with_depth=True)
-    localizer = Localizer([deep_model], LocalizerSettings(depth="only"))
-    result = localizer.process(frame)
-    assert not result.detections and not result.warnings
-    monkeypatch.setattr(depth_search, "MAX_MISSES", 1)
-    (warning,) = localizer.process(frame).warnings
-    assert "may be missing" in warning.cause
+    for taught in (model, deep_model):
+        assert not Localizer([taught], LocalizerSettings(depth="only")).localize(frame)
 
 
-def test_depth_alone_needs_depth_in_teaching_and_in_the_frame(model, deep_model):
-    with pytest.raises(InputError, match="taught without it: elbow"):
-        found_in([], model, depth="only")
+def test_depth_alone_needs_depth_in_the_frame(model):
     with pytest.raises(InputError, match="has no depth"):
-        found_in([replace(FRAMES[0], depth=None)], deep_model, depth="only")
+        found_in([replace(FRAMES[0], depth=None)], model, depth="only")
+
+
+def test_depth_alone_serves_a_model_that_was_taught_without(model):
+    found = found_in([replace(f, image=0 * f.image) for f in FRAMES], model, depth="only")
+    assert errors(found).max() < 0.002
+    assert_covered(found)
+
+
+def test_a_larger_twin_passes_in_the_image_but_not_in_depth(model):
+    larger = replace(ELBOW, faces=tuple(1.2 * face for face in ELBOW.faces))
+    frame = take_frame(
+        [(larger, larger.resting(*WORKPLACE))], looking_at(distance=0.5), with_depth=True
+    )
+    localizer = Localizer([model], LocalizerSettings(tracking=False))
+    assert any(found.pickable for found in localizer.localize(replace(frame, depth=None)))
+    assert not any(found.pickable for found in localizer.localize(frame))

@@ -33,7 +33,13 @@ def brick():
     def model(size=(0.06, 0.04, 0.02), **fields):
         part, surface = Part("brick", size, **fields), surface_of(size)
         return SimpleNamespace(
-            name="brick", part=part, surface=surface, is_metric=True, verdict=None
+            name="brick",
+            part=part,
+            surface=surface,
+            surface_points=surface.vertices,
+            is_metric=True,
+            is_posed=False,
+            verdict=None,
         )
 
     return model

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,9 @@ from statrec_ros.simulation.cell import (
 )
 from statrec_ros.simulation.solids import ELBOW, RAMP, prism, rectangle, solid_of
 from statrec_ros.tasks import ignore_progress
+from statrec_ros.training import registration, sides
 from statrec_ros.training.pipeline import train
+from statrec_ros.training.side_fit import Side
 from statrec_ros.training.sides import join_sides
 from statrec_ros.training.training_set import TrainingSet
 
@@ -42,11 +46,11 @@ def ramp():
 
 
 def test_an_underside_waits_for_the_side_in_between(ramp):
-    sides = {"under": lying(RAMP, 2.0, np.pi), "edge": lying(RAMP, 1.0, np.pi / 2)}
-    later = {name: views for name, (views, _) in sides.items()}
+    taught = {"under": lying(RAMP, 2.0, np.pi), "edge": lying(RAMP, 1.0, np.pi / 2)}
+    later = {name: views for name, (views, _) in taught.items()}
     model, views = join_sides(*ramp, later, ignore_progress)
     found = {view.name: view.camera_from_object for view in views}
-    for name, (_, truths) in sides.items():
+    for name, (_, truths) in taught.items():
         poses = [inverse(truths[0]) @ found[f"{name}/0"], np.eye(4)]
         assert distance_between(*poses) < 3e-4 and np.degrees(angle_between(*poses)) < 0.5
     states = model.octaves[0]
@@ -79,3 +83,17 @@ def test_the_underside_decides_the_symmetry(foot, order, flips):
     assert (model.part.symmetry, model.part.flip) == (2, None)
     part = join_sides(model, views, later, ignore_progress)[0].part
     assert (part.symmetry, bool(part.flip)) == (order, flips)
+
+
+def test_a_side_is_joined_though_a_face_of_it_was_taken_for_the_table(ramp, monkeypatch):
+    monkeypatch.setattr(registration, "MIN_SIDE_VIEWS", 99)  # as if no view were recognized
+    model, views = ramp
+    given, truths = lying(RAMP, 1.0, np.pi / 2)
+    side = sides._later_side("edge", given, model, ignore_progress)
+    heights = side.own.means[:, 2]
+    top = Side(side.own.subset(np.argsort(-heights)[:5]), side.raised.views)
+    side = replace(side, raised=top)
+    joined = sides.register_sides(sides._first_side(model, views), [side], model, ignore_progress)
+    found = side.views[0].camera_from_object @ inverse(joined[side].object_from_side)
+    assert len(joined[side].side.states.means) == len(heights)
+    assert distance_between(found, truths[int(side.views[0].name)]) < 0.001
