@@ -76,7 +76,8 @@ setup(
     extras_require={
         "ros": JAZZY,
         "ros-kilted": KILTED,
-        "test": ["hypothesis", "pytest>=7", "pytest-xdist", "PyWavelets>=1.4"],
+        "sim": ["mujoco>=3.17"],
+        "test": ["hypothesis", "mujoco>=3.17", "pytest>=7", "pytest-xdist", "PyWavelets>=1.4"],
         "lint": ["import-linter>=2.18", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
