@@ -17,8 +17,8 @@ from benchmarks import fitting
 from benchmarks.augmentation import Augmenter
 from benchmarks.data import part_of, trained
 from benchmarks.fitting import Training, averaged, save
-from benchmarks.running import parser_of, refusing_bad_data
-from benchmarks.verifier import MEMBERS, reliability, slopes
+from benchmarks.running import refusing_bad_data
+from benchmarks.verifier import MEMBERS, gathered, parse_arguments, reliability, slopes
 from benchmarks.verifier_samples import Labeler, Sample, Truth
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
@@ -34,7 +34,7 @@ from statrec_ros.model import Model, PoseSpace
 from statrec_ros.network import Network
 from statrec_ros.point_mixture.states import States
 from statrec_ros.settings import LocalizerSettings
-from statrec_ros.tasks import limit_library_threads, run_serially
+from statrec_ros.tasks import run_serially
 
 TRAINING = Training((24, 12, 3), epochs=80, batch=128, decay=0.3)
 STRANGERS = 4  # bins of other parts, for each part
@@ -107,20 +107,14 @@ def fit(inputs: Floats, targets: Floats, members: int = MEMBERS) -> Network:
 @refusing_bad_data()
 def main() -> None:
     """Write the package's `depth_verifier.json`, and print the reliability table."""
-    parser = parser_of("depth_verifier", __doc__, "build/depth_verifier")
-    parser.add_argument("cells", type=Path, nargs="+", help="folders that make_cells.py has filled")
-    arguments = parser.parse_args()
-    limit_library_threads()
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    arguments = parse_arguments("depth_verifier", __doc__)
     with ProcessPoolExecutor(2) as pool:
         jobs = {
             name: pool.submit(samples_of, cells, name, arguments.data, arguments.out)
             for cells in arguments.cells
             for name in json.loads((cells / "objects.json").read_text())
         }
-    rows = [(name, each[0], each[1:]) for name, job in jobs.items() for each in job.result()]
-    names, inputs, targets = (np.array(column) for column in zip(*rows, strict=True))
-    np.savez(arguments.out / "samples.npz", names=names, inputs=inputs, targets=targets)
+    names, inputs, targets = gathered(jobs, arguments.out)
     sets = ", ".join(sorted(cells.name for cells in arguments.cells))
     about = f"{len(names)} hypotheses of {len(jobs)} parts: the bins of the cells {sets}"
     save(fit(inputs, targets), depth_verifier, about)

@@ -5,8 +5,9 @@ are the present verifier's own hypotheses, so fit twice after a large change.
 """
 
 import json
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.special import expit, logit
 from benchmarks import fitting
 from benchmarks.fitting import Training, averaged, save
 from benchmarks.running import parser_of, refusing_bad_data
-from benchmarks.verifier_samples import prism_samples, samples_of
+from benchmarks.verifier_samples import Sample, prism_samples, samples_of
 from statrec_ros.arrays import Floats
 from statrec_ros.localization import verifier
 from statrec_ros.network import Network
@@ -70,14 +71,28 @@ def reliability(
     return ["| Probability | Hypotheses | Right, % |", "|---|---|---|", *lines]
 
 
-@refusing_bad_data()
-def main() -> None:
-    """Write the package's `verifier.json`, and print the reliability table."""
-    parser = parser_of("verifier", __doc__, "build/verifier")
+def parse_arguments(name: str, description: str) -> Namespace:
+    """Return the command line of a verifier's fit, and make its folder."""
+    parser = parser_of(name, description, f"build/{name}")
     parser.add_argument("cells", type=Path, nargs="+", help="folders that make_cells.py has filled")
     arguments = parser.parse_args()
     limit_library_threads()
     arguments.out.mkdir(parents=True, exist_ok=True)
+    return arguments
+
+
+def gathered(jobs: Mapping[str, Future[list[Sample]]], out: Path) -> tuple[Floats, Floats, Floats]:
+    """Return the parts' names, the inputs and the targets of all samples, and save them."""
+    rows = [(name, each[0], each[1:]) for name, job in jobs.items() for each in job.result()]
+    names, inputs, targets = (np.array(column) for column in zip(*rows, strict=True))
+    np.savez(out / "samples.npz", names=names, inputs=inputs, targets=targets)
+    return names, inputs, targets
+
+
+@refusing_bad_data()
+def main() -> None:
+    """Write the package's `verifier.json`, and print the reliability table."""
+    arguments = parse_arguments("verifier", __doc__)
     with ProcessPoolExecutor(2) as pool:
         jobs = {
             name: pool.submit(samples_of, cells, name, arguments.data, arguments.out)
@@ -85,9 +100,7 @@ def main() -> None:
             for name in json.loads((cells / "objects.json").read_text())
         }
         jobs |= {f"prism_{s}": pool.submit(prism_samples, s, arguments.data) for s in PRISMS}
-    rows = [(name, each[0], each[1:]) for name, job in jobs.items() for each in job.result()]
-    names, inputs, targets = (np.array(column) for column in zip(*rows, strict=True))
-    np.savez(arguments.out / "samples.npz", names=names, inputs=inputs, targets=targets)
+    names, inputs, targets = gathered(jobs, arguments.out)
     sets = ", ".join(sorted(cells.name for cells in arguments.cells))
     about = f"{len(names)} hypotheses of {len(jobs)} parts: the cells {sets}, prisms, and the "
     save(fit(inputs, targets), verifier, f"{about}teaching views of {', '.join(PHOTOGRAPHED)}")
