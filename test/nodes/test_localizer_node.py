@@ -97,7 +97,8 @@ def test_depth_and_plane_come_in_live_and_stay_in_a_snapshot(rig, start, tmp_pat
         play(number, frame)
     rig.await_status("localizer", "plane/resting", "5")
     status = rig.next_status("localizer")
-    assert [status[f"depth/{key}"] for key in ("used", "disagrees", "unfit")] == ["2", "1", "1"]
+    counts = [status[f"depth/{key}"] for key in ("used", "contradicts", "unfit")]
+    assert counts == ["2", "1", "1"]
 
 
 def test_faults_give_a_reason_and_no_pose_and_the_node_goes_on(rig, start, tmp_path, assert_near):
