@@ -73,6 +73,10 @@ NOT_RUN = {
     "ros2 bag record": "rosbag2 has no wheel",
     "python -m benchmarks.edge_classifier": "it needs rendered cells, and rewrites the package",
     "python -m benchmarks.verifier": "it needs rendered cells, and rewrites the package",
+    "python -m benchmarks.depth_verifier": "it needs rendered cells, and rewrites the package",
+    "python -m benchmarks.piles": "it needs rendered cells",
+    "env PYTHONPATH=DIR/../tools/cells": "it needs the cells' renderer",
+    ".venv/bin/python examples/empty_bin.py": "test/nodes/test_empty_bin.py runs it",
 }
 
 
