@@ -19,6 +19,8 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from statrec_ros.jit.compiler import Kernel
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorize. Infinities and NaN keep their meaning.
@@ -125,7 +127,7 @@ def _warn_once(reason: str) -> None:
 
 
 def _compiled(function: F, **options: Any) -> F:
-    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
+    dispatcher: Any = Kernel(function, _OPTIONS | options)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
