@@ -22,10 +22,12 @@ class Network(NamedTuple):
 
     def activations(self, inputs: Floats) -> list[Floats]:
         """Return the clipped inputs, and then each layer's outputs."""
-        values = [np.minimum(np.maximum(inputs, self.limits[0]), self.limits[1])]
+        clipped = np.maximum(inputs, self.limits[0], dtype=self.layers[0].dtype)
+        values = [np.minimum(clipped, self.limits[1], out=clipped)]
         for layer in self.layers:
-            sums = values[-1] @ layer[:-1] + layer[-1]
-            values.append(sums if layer is self.layers[-1] else np.maximum(sums, 0))
+            sums = values[-1] @ layer[:-1]
+            sums += layer[-1]
+            values.append(sums if layer is self.layers[-1] else np.maximum(sums, 0, out=sums))
         return values
 
 

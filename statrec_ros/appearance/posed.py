@@ -4,7 +4,7 @@ The support is the part's visual hull. The density lives in a virtual camera tha
 at a fixed apparent size and with one agreed roll for each viewing direction.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -22,7 +22,7 @@ from statrec_ros.appearance.model import (
     AppearanceModel,
 )
 from statrec_ros.appearance.observation import Observation
-from statrec_ros.appearance.search import Target, global_search
+from statrec_ros.appearance.search import ScoredPlacement, Target, global_search
 from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import pixel_grid, resample, to_gray
@@ -259,6 +259,7 @@ def propose(
     distance_ranges: Sequence[tuple[float, float]],
     count: int = 5,
     run_all: RunAll = run_serially,
+    search: Callable[[Sequence[Target], int, RunAll], list[ScoredPlacement]] = global_search,
 ) -> list[AppearanceProposal]:
     """Return the `count` best distinct poses of the parts in an undistorted image, best first.
 
@@ -282,7 +283,7 @@ def propose(
             pose_from_placement(found.placement, appearances[found.index].part, camera),
             found.value,
         )
-        for found in global_search(targets, count, run_all)
+        for found in search(targets, count, run_all)
     ]
 
 

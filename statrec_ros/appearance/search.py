@@ -25,6 +25,10 @@ MAX_PEAKS = 120  # per scale; the best positions by the basis filters, which get
 POSES_PER_PEAK = 6  # alternative views and angles that a peak passes on
 MIN_GAIN = 1e-3  # in the log ratio; less is rounding
 CHUNK = 256  # positions per matrix product, so that their values stay in the cache
+# A quick search takes a fifteenth of the time, and still finds four parts in five:
+QUICK_STRIDE = 2  # nodes
+QUICK_RANK = 48  # basis filters
+QUICK_PEAKS = 16  # per scale
 
 _AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
@@ -65,33 +69,42 @@ class Responses:
         """Return the scores (P, T) of all filters at map positions (P, 2)."""
         return self._windows(positions) @ self._bank.weights.T + self._bank.bias
 
-    def approximate_best(self, positions: Integers) -> Floats:
-        """Return the best pose's score (P,) at each position, from the basis filters alone."""
-        bank, best = self._bank, []
-        for start in range(0, len(positions), CHUNK):
-            scores = bank.mixes @ (bank.basis @ self._windows(positions[start : start + CHUNK]).T)
-            scores += bank.bias[:, None]
-            best.append(scores.max(axis=0))
-        return np.concatenate(best)
+    def approximate(self, positions: Integers, rank: int | None = None) -> Floats:
+        """Return those scores (P, T) from the basis filters alone, or from the first few."""
+        bank = self._bank
+        scores = bank.mixes[:, :rank] @ (bank.basis[:rank] @ self._windows(positions).T)
+        scores += bank.bias[:, None]
+        return np.asarray(scores.T)
+
+    def approximate_best(self, positions: Integers, rank: int | None = None) -> Floats:
+        """Return the best of those scores (P,) at each position."""
+        chunks = (positions[start : start + CHUNK] for start in range(0, len(positions), CHUNK))
+        return np.concatenate([self.approximate(chunk, rank).max(axis=1) for chunk in chunks])
 
 
-def scan(likelihood: Likelihood, scale: float, count: int = MAX_PEAKS) -> tuple[Floats, Floats]:
-    """Return promising placements (B, 7) near this scale, and their coarsest grid's objective."""
+def scan(
+    likelihood: Likelihood, scale: float, count: int = MAX_PEAKS, quick: bool = False
+) -> tuple[Floats, Floats]:
+    """Return promising placements (B, 7) near this scale, and their coarsest grid's objective.
+
+    A `quick` scan skips nodes, and does with the basis filters.
+    """
     model, observation = likelihood.model, likelihood.observation
     grid, bank = model.grids[0], filter_bank(model, observation.static)
     features = observation.at(scale * grid.spacing, model.options.multiscale)
     responses = Responses(bank, transformed_maps(model, bank, features.values, observation.static))
 
     height, width = features.values.shape[:2]
-    positions = np.dstack(
-        np.meshgrid(range(0, width, OVERSAMPLING), range(0, height, OVERSAMPLING))
-    )
-    approximate = responses.approximate_best(positions.reshape(-1, 2)).reshape(positions.shape[:2])
+    step, rank = (QUICK_STRIDE * OVERSAMPLING, QUICK_RANK) if quick else (OVERSAMPLING, None)
+    positions = np.dstack(np.meshgrid(range(0, width, step), range(0, height, step)))
+    approximate = responses.approximate_best(positions.reshape(-1, 2), rank)
+    approximate = approximate.reshape(positions.shape[:2])
     peaks = approximate >= cv2.dilate(approximate, np.ones((3, 3), np.uint8))
     best = positions[peaks][np.argsort(-approximate[peaks], kind="stable")[:count]]
 
     near = best[:, None] + _AROUND
-    scores = responses.exact(near.reshape(-1, 2)).reshape(len(best), len(_AROUND), -1)
+    scores = (responses.approximate if quick else responses.exact)(near.reshape(-1, 2))
+    scores = scores.reshape(len(best), len(_AROUND), -1)
     poses = np.argsort(-scores.max(axis=1), axis=1)[:, :POSES_PER_PEAK]
     peak = np.arange(len(best))[:, None]
     where = near[peak, scores[peak, :, poses].argmax(axis=2)].reshape(-1, 2)
@@ -247,21 +260,32 @@ class Target:
         return ScoredPlacement(start.index, *found)
 
 
-def lattice_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[ScoredPlacement]:
+def _scanned(
+    targets: Sequence[Target], peaks: int, quick: bool, run_all: RunAll
+) -> list[ScoredPlacement]:
     """Return candidates on the coarsest grids by the filters, in one task per target and scale."""
     likelihoods = [target.likelihood for target in targets]
     run_all([partial(filter_bank, each.model, each.observation.static) for each in likelihoods])
     jobs = [(index, scale) for index, target in enumerate(targets) for scale in target.scales]
-    peaks = max(MAX_PEAKS, 2 * count)
-    scans = run_all([partial(scan, likelihoods[index], scale, peaks) for index, scale in jobs])
-    found = [
+    scans = run_all([partial(scan, likelihoods[i], scale, peaks, quick) for i, scale in jobs])
+    return [
         ScoredPlacement(index, placement, value)
         for (index, _), scanned in zip(jobs, scans, strict=True)
         for placement, value in zip(*scanned, strict=True)
     ]
+
+
+def lattice_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[ScoredPlacement]:
+    """Return the filters' candidates, and the maxima on the lattice that the best climb to."""
+    found = _scanned(targets, max(MAX_PEAKS, 2 * count), False, run_all)
     best = _distinct(targets, found, CLIMBS)
-    tops = run_all([partial(climb, likelihoods[h.index], h.placement) for h in best])
+    tops = run_all([partial(climb, targets[h.index].likelihood, h.placement) for h in best])
     return found + [ScoredPlacement(h.index, *top) for h, top in zip(best, tops, strict=True)]
+
+
+def quick_search(targets: Sequence[Target], count: int, run_all: RunAll) -> list[ScoredPlacement]:
+    """Return up to `count` distinct points of the lattice, best first, for others to refine."""
+    return _distinct(targets, _scanned(targets, QUICK_PEAKS, True, run_all), count)
 
 
 def global_search(

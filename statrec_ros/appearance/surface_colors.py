@@ -3,6 +3,7 @@
 Only chroma counts, less the tint that is common to the whole part, so the light may change.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,11 +13,13 @@ import scipy
 from statrec_ros.appearance.posed import render_hull
 from statrec_ros.arrays import Floats, Image
 from statrec_ros.features.pyramid import LOG_LEVELS
-from statrec_ros.geometry.camera import Camera
+from statrec_ros.geometry.camera import Camera, Intrinsics
 from statrec_ros.geometry.frames import View
-from statrec_ros.geometry.part import Part
-from statrec_ros.geometry.poses import Pose, inverse, transform
-from statrec_ros.geometry.vectors import unit_vectors
+from statrec_ros.geometry.part import Part, direction_to_camera
+from statrec_ros.geometry.poses import Pose, transform
+from statrec_ros.geometry.vectors import dot, project_pinhole, transform_point, unit_vectors
+from statrec_ros.jit.decorators import inline_kernel, kernel
+from statrec_ros.jit.fast_math import clamped_index
 
 POINTS = 800  # of the hull that are tried
 VISIBLE = 0.04  # box diagonals behind the hull's front, up to which a point shows
@@ -47,19 +50,10 @@ class SurfaceColors:
 
     def log_ratio(self, image: Image, camera: Camera, camera_from_object: Pose) -> float:
         """Return how much likelier the image's colors are in this layout than in a shuffled one."""
-        facing = self.normals @ unit_vectors(inverse(camera_from_object)[:3, 3] - self.points[0])
-        shown = np.flatnonzero(facing > FACING)
-        if image.ndim == 2 or len(shown) < PATCHES:
+        if image.ndim == 2:
             return 0.0
-        rays = transform(camera_from_object, self.points[shown]) @ camera.matrix.T
-        seen, taught = _chromas_at(image, rays[:, :2] / rays[:, 2:]), self.chromas[shown]
-        seen = seen - (seen - taught).mean(axis=0)
-        sigmas = self.sigmas[shown]
-        own, others = (
-            np.log1p(np.square(each - taught).sum(axis=1) / sigmas**2).mean()
-            for each in (seen, seen[::-1])  # the points are in random order
-        )
-        return float(PATCHES * (others - own))
+        layout = self.points, self.normals, self.chromas, self.sigmas
+        return _log_ratio(*layout, image, camera.intrinsics, camera_from_object)
 
     def asymmetry(self, moves: Floats) -> float:
         """Return how many points change color under poses (N, 4, 4); from 1 on, too many."""
@@ -73,6 +67,31 @@ class SurfaceColors:
                 worst, changed[distances < reach].sum() / max(np.sum(distances < reach), 50)
             )
         return worst / MAX_CHANGED
+
+
+@kernel
+def _log_ratio(
+    points: Floats, normals: Floats, chromas: Floats, sigmas: Floats,
+    image: Image, camera: Intrinsics, pose: Pose,
+) -> float:  # fmt: skip
+    shown, seen = np.empty(len(points), np.int32), np.empty(len(points), np.complex128)
+    sight, count, tint = direction_to_camera(pose, points[0]), 0, 0j
+    for k in range(len(points)):
+        if dot(normals[k], sight) > FACING:
+            x, y = project_pinhole(camera, transform_point(pose, points[k]))
+            shown[count], seen[count] = k, _chroma_at(image, x, y)
+            tint += seen[count] - complex(chromas[k, 0], chromas[k, 1])
+            count += 1
+    total = 0.0
+    for i in range(count):
+        k = shown[i]
+        expected = complex(chromas[k, 0], chromas[k, 1]) + tint / count
+        own, other = seen[i] - expected, seen[count - 1 - i] - expected  # the order is random
+        spread = sigmas[k] ** 2
+        total += math.log(
+            (spread + other.real**2 + other.imag**2) / (spread + own.real**2 + own.imag**2)
+        )
+    return PATCHES * total / count if count >= PATCHES else 0.0
 
 
 def learn_surface_colors(
@@ -111,7 +130,18 @@ def _paint_gaps(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.linalg.norm(fading.clip(MIN_SATURATION) * strong - weak, axis=1))
 
 
+@kernel
 def _chromas_at(image: Image, pixels: Floats) -> Floats:
-    x, y = (pixels + 0.5).clip(0, np.array(image.shape[1::-1]) - 1).astype(int).T
-    levels = LOG_LEVELS[image[y, x]]
-    return np.asarray(levels[:, ::-2] - levels[:, 1:2])
+    chromas = np.empty((len(pixels), 2))
+    for k in range(len(pixels)):
+        chroma = _chroma_at(image, pixels[k, 0], pixels[k, 1])
+        chromas[k, 0], chromas[k, 1] = chroma.real, chroma.imag
+    return chromas
+
+
+@inline_kernel
+def _chroma_at(image: Image, x: float, y: float) -> complex:
+    """The logarithms of red and of blue over green, at the nearest pixel."""
+    pixel = image[clamped_index(y + 0.5, image.shape[0]), clamped_index(x + 0.5, image.shape[1])]
+    green = LOG_LEVELS[pixel[1]]
+    return complex(LOG_LEVELS[pixel[2]] - green, LOG_LEVELS[pixel[0]] - green)

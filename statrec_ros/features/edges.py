@@ -27,6 +27,7 @@ from statrec_ros.jit.simd import (
 )
 
 _TAN = np.tan(np.pi / 8)
+_ROUNDING = float(np.finfo(np.float32).eps)
 _WEAK, _STRONG = 1, 2
 
 SOBEL_SIDE = 5  # px; it smooths enough that no other blur is needed
@@ -102,7 +103,8 @@ def _is_peak(dx: Image, dy: Image, at: int, here: Lanes) -> Lanes:
     after = where(
         along_x, _energy(dx, dy, at + 1), where(along_y, _energy(dx, dy, at + width), after)
     )
-    return (here > before) & (here + where(along_x | along_y, 0.5, 0) > after)
+    tie = where(along_x | along_y, max(here * _ROUNDING, 0.5), 0)  # it goes to the first pixel
+    return (here > before) & (here + tie > after)
 
 
 @noalloc_kernel

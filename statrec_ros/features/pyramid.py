@@ -173,6 +173,11 @@ class PyramidLevel:
         return cast(Level, level)
 
     @locked_cached_property
+    def has_color(self) -> bool:
+        """Whether the frame is in color."""
+        return has_color(self.raw_image)
+
+    @locked_cached_property
     def colors(self) -> Integers:
         """Each pixel's color bin."""
         return color_bins(self.image)
@@ -200,7 +205,7 @@ def filter_by_color(
 
     If the image or the part is gray, that is the level itself.
     """
-    if histogram is None or not has_color(level.raw_image):
+    if histogram is None or not level.has_color:
         return level
     return ColorLevel.on(level, bin_likelihoods(histogram, level.frame_histogram, outlier_fraction))
 
@@ -257,6 +262,11 @@ class ColorLevel(PyramidLevel):
     def color_likelihood(self) -> Image:
         """Each pixel's color likelihood for the part, from 0 to 255."""
         return _back_project((255 * self.likelihoods).astype(np.uint8), self.base.colors)
+
+    @locked_cached_property
+    def colors(self) -> Integers:
+        """Those of `base`."""
+        return self.base.colors
 
     @property
     def edge_depths(self) -> Floats:

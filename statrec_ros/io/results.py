@@ -43,6 +43,8 @@ def result_line(result: Result) -> str:
     entry |= {"search_seconds": result.search_seconds, "status": result.status}
     if result.fault:
         entry["fault"] = str(result.fault)
+    if result.cut_short:
+        entry["cut_short"] = True
     if result.next_view is not None:
         entry["next_view"] = _pose(result.next_view)
     if result.background:

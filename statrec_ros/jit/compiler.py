@@ -27,14 +27,7 @@ _NEEDLESS_PASSES = (
 )
 
 
-class _EntryLibrary(JITCodeLibrary):
-    """Code that is optimized as a whole, and not function by function before that."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self.codegen._data_layout
-
-
-class _CalleeLibrary(_EntryLibrary):
+class _CalleeLibrary(JITCodeLibrary):
     """Code that is only ever linked into its callers."""
 
     def _optimize_final_module(self) -> None:
@@ -45,7 +38,7 @@ class _CalleeLibrary(_EntryLibrary):
 
 
 class _EntryCompiler(Compiler):
-    library = _EntryLibrary
+    library = JITCodeLibrary
 
     def define_pipelines(self) -> Any:
         state = self.state

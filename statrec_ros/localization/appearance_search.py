@@ -26,7 +26,7 @@ from statrec_ros.geometry.virtual_camera import (
     pose_from_similarity,
 )
 from statrec_ros.localization.detection import ImagePose
-from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Scorer, SearchState
+from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Scorer, SoFar
 from statrec_ros.localization.search import MAX_INSTANCES, Groups, Proposer
 from statrec_ros.model import NOMINAL_RESOLUTION
 from statrec_ros.tasks import locked_cached_property
@@ -127,7 +127,7 @@ class AppearanceScorer(Scorer[AppearanceFit]):
         )
 
     def verify(
-        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SearchState
+        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SoFar
     ) -> list[AppearanceHypothesis]:
         return [self.scored(candidate, proposer) for group in groups for candidate in group]
 

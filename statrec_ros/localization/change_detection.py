@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -54,7 +55,7 @@ def has_changed(before: Patch, now: Patch, parallax: float = 0.0) -> bool:
     gain = (sum(cv2.mean(now.image, inside)) + 1) / (sum(cv2.mean(aligned, inside)) + 1)
     expected = cv2.convertScaleAbs(aligned, alpha=gain)
     changed = _differing(expected, now.image, MISALIGNMENT + parallax)
-    return bool(np.count_nonzero(np.atleast_3d(changed).any(axis=2) & inside) > MAX_CHANGED)
+    return cv2.countNonZero(reduce(cv2.max, cv2.split(changed)) & inside) > MAX_CHANGED
 
 
 def _differing(first: Image, second: Image, shift: float) -> Image:
@@ -68,4 +69,4 @@ def _differing(first: Image, second: Image, shift: float) -> Image:
     difference = cv2.absdiff(first, second)
     threshold = np.clip(NOISE_FACTOR * np.median(difference[::4, ::4]), *THRESHOLD_RANGE)
     explained = cv2.convertScaleAbs(contrast, alpha=shift / (radius + 1), beta=float(threshold))
-    return np.asarray(difference > explained)
+    return cv2.compare(difference, explained, cv2.CMP_GT)

@@ -112,7 +112,8 @@ class KnownClass:
     def range_states(self) -> States:
         """The states of the range edges, as kernels take them."""
         assert self.model.ranges
-        return States(*PackedMixture.of(self.model.ranges.states, self.part)[:-1])
+        packed = PackedMixture.of(self.model.ranges.states, self.part)
+        return States(*packed[:3], packed.weights.T, packed.directions, packed.resolution)
 
     @cached_property
     def range_aspects(self) -> Aspects:

@@ -10,7 +10,7 @@ from statrec_ros.features.range_image import RangeImage
 from statrec_ros.features.range_level import RangeLevel
 from statrec_ros.geometry.frames import depth_misfit
 from statrec_ros.geometry.poses import Pose, PoseEstimate
-from statrec_ros.geometry.silhouette import Silhouette
+from statrec_ros.geometry.silhouette import EMPTY_SILHOUETTE, Silhouette
 from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_refinement import SOFTNESS, refine_with_depth, update_by_depth
@@ -22,7 +22,7 @@ from statrec_ros.localization.edge_fit import (
     EdgeFit,
     EdgeHypothesis,
     Evidence,
-    measure_at,
+    RefinedPose,
     scene_without,
 )
 from statrec_ros.localization.frame_features import EdgeFeatures
@@ -32,7 +32,7 @@ from statrec_ros.localization.surface_fit import fit_to_ranges
 from statrec_ros.localization.verifier import Judgment
 from statrec_ros.point_mixture.point_to_plane import sensor_covariance
 from statrec_ros.point_mixture.pose_assignment import PackedMixture
-from statrec_ros.point_mixture.pose_refinement import select_octaves
+from statrec_ros.point_mixture.pose_refinement import NOTHING_TO_BEAT, assess_pose, select_octaves
 from statrec_ros.tasks import locked_cached_property
 
 CONTOUR_BLUR = 1.3  # px; a sensor widens what is near, and is registered only so well
@@ -50,14 +50,12 @@ class RgbdScorer(PileScorer):
         ranges = self.features.ranges and self.features.ranges.cropped(self.window)
         return EdgeFeatures.of(self.frame, self.classes, self.features, self.window, ranges)
 
-    def fitted(
-        self, known: KnownClass, start: Pose, occupied: Silhouette, hidden: Silhouette
-    ) -> EdgeFit:
-        fit = super().fitted(known, start, occupied, hidden)
+    def measured(self, known: KnownClass, refined: RefinedPose, occupied: Silhouette) -> EdgeFit:
+        fit = super().measured(known, refined, occupied)
         if not self.edges.contours:
             return fit
         level, mixture = select_octaves(self.edges.contours, known.octaves, fit.pose)
-        contours = self._on_contours(known, level, mixture, fit.pose, occupied)
+        contours = self.evidence(known, _on_contours(level, mixture, fit.pose), occupied)
         depth = _depth_evidence(known, level, mixture, fit.pose, contours)
         return replace(fit, depth=depth) if depth.contacts.states.known > MIN_KNOWN else fit
 
@@ -78,20 +76,6 @@ class RgbdScorer(PileScorer):
         if fit.depth and judge_with_depth(fit.depth, by_image).present < 0:
             return Refined(estimate, DepthUse.CONTRADICTS)
         return refine_with_depth(ranges, scale, estimate, hypothesis.known, hypothesis.pose)
-
-    def _on_contours(
-        self,
-        known: KnownClass,
-        level: RangeLevel,
-        mixture: PackedMixture,
-        pose: Pose,
-        occupied: Silhouette,
-    ) -> Evidence:
-        image, camera = np.atleast_3d(level.image), self.edges.camera.intrinsics
-        around = self.surroundings(level, occupied)
-        return measure_at(
-            image, level.scene, mixture, known.hull, pose, camera, around, CONTOUR_BLUR
-        )
 
 
 class DepthScorer(RgbdScorer):
@@ -114,20 +98,28 @@ class DepthScorer(RgbdScorer):
         ranges = RangeImage(ranges.depth / np.float32(self.scale), ranges.camera)
         return EdgeFeatures.of_depth(ranges.cropped(self.window), self.classes, self.features)
 
-    def fitted(
-        self, known: KnownClass, start: Pose, occupied: Silhouette, hidden: Silhouette
-    ) -> EdgeFit:
+    def refined(
+        self,
+        known: KnownClass,
+        start: Pose,
+        hidden: Silhouette = EMPTY_SILHOUETTE,
+        to_beat: tuple[float, float] = NOTHING_TO_BEAT,
+    ) -> RefinedPose:
         assert self.edges.contours
-        (level, mixture), pose = (
-            select_octaves(self.edges.contours, known.octaves, start),
-            start.copy(),
-        )
-        fit_to_ranges(
-            scene_without(level, hidden), level.ranges.filled, mixture, known.oriented_points, pose
-        )
-        contours = self._on_contours(known, level, mixture, pose, occupied)
+        level, mixture = select_octaves(self.edges.contours, known.octaves, start)
+        pose, scene = start.copy(), scene_without(level, hidden)
+        fit_to_ranges(scene, level.ranges.filled, mixture, known.oriented_points, pose)
+        return _on_contours(level, mixture, pose)._replace(scene=scene)
+
+    def measured(self, known: KnownClass, refined: RefinedPose, occupied: Silhouette) -> EdgeFit:
+        pose, _, level, scene, mixture = refined
+        assert isinstance(level, RangeLevel)
+        contours = self.evidence(known, refined._replace(scene=level.scene), occupied)
         depth = _depth_evidence(known, level, mixture, pose, contours)
-        return EdgeFit(pose, contours, level, mixture, hidden, depth=depth)
+        return EdgeFit(pose, contours, level, scene, mixture, depth=depth)
+
+    def colors(self, known: KnownClass, pose: Pose) -> float:
+        return 0.0
 
     def judged(self, known: KnownClass, fit: EdgeFit) -> Judgment:
         assert fit.depth
@@ -152,6 +144,11 @@ class DepthScorer(RgbdScorer):
         estimate = estimate.widened(errors)
         updated = update_by_depth(ranges, scale, estimate, hypothesis.known, hypothesis.pose)
         return Refined(updated or estimate, DepthUse.USED, self.scale)
+
+
+def _on_contours(level: RangeLevel, mixture: PackedMixture, pose: Pose) -> RefinedPose:
+    fit = assess_pose(level.scene, mixture, pose, CONTOUR_BLUR)
+    return RefinedPose(pose, fit, level, level.scene, mixture)
 
 
 def _depth_evidence(

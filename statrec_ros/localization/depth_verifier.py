@@ -35,6 +35,11 @@ class DepthEvidence(NamedTuple):
         each = met * states.tight + hidden * states.hidden + floating * states.floating
         return each * states.known * self.contacts.expected
 
+    @property
+    def shortfall(self) -> float:
+        """By how much that is less than if the depth met every state."""
+        return CONTACT_LOG_RATIOS[0] * self.contacts.expected - self.contact_log_ratio
+
 
 def depth_inputs(depth: DepthEvidence, by_image: float | None) -> Floats:
     """Return the network's inputs. `by_image` is the image verifier's log odds, if it was asked."""
@@ -65,7 +70,7 @@ def depth_inputs(depth: DepthEvidence, by_image: float | None) -> Floats:
 def judge_with_depth(depth: DepthEvidence, by_image: float | None) -> Judgment:
     """Return the fitted network's judgment. It knows nothing of lookalikes.
 
-    No search of a bin proposes a pose that the depth hardly meets, so the network is not asked.
+    No search of a bin proposes a pose that the depth hardly meets, so its odds for one are capped.
     """
     present, _, log_variance = fitted_network(__name__)(depth_inputs(depth, by_image)).tolist()
     present = present if by_image is None else min(present, by_image + MAX_GAIN)

@@ -169,6 +169,7 @@ class Result:
     fault: InputError | None = None  # of the set-up, which keeps all poses from being pickable
     suspects: tuple[Body, ...] = ()  # parts that may be there, though too unlikely to report
     leftovers: bool = False  # whether the frame's bin may hold parts that were not detected
+    cut_short: bool = False  # whether the bound on a frame's work has ended the search
     next_view: Pose | None = None  # `target_from_camera` to look from, if nothing new is pickable
 
     @property
@@ -179,7 +180,7 @@ class Result:
     @property
     def status(self) -> str:
         """One of "fault", "pickable", "none_pickable" and "empty"."""
-        if self.fault or not (self.detections or self.leftovers):
+        if self.fault or not (self.detections or self.leftovers or self.cut_short):
             return "fault" if self.fault else "empty"
         return "pickable" if any(found.pickable for found in self.detections) else "none_pickable"
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from statrec_ros.arrays import Flags, Floats, Image
+from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.features.lookup import INVERSE_CLUTTER, PackedFeatures, point_bounds
-from statrec_ros.features.pyramid import PyramidLevel, color_bins
+from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.silhouette import (
@@ -21,8 +22,9 @@ from statrec_ros.geometry.silhouette import (
     uncovered,
     union,
 )
+from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.jit.decorators import kernel, short_kernel
-from statrec_ros.jit.fast_math import quantile
+from statrec_ros.jit.fast_math import clamped_index, quantile
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_verifier import DepthEvidence
 from statrec_ros.localization.hypothesis import Hypothesis
@@ -30,23 +32,12 @@ from statrec_ros.localization.mismatches import Surroundings
 from statrec_ros.localization.region_statistics import RegionStatistics, region_statistics
 from statrec_ros.localization.verification import RIM, EdgeStatistics, edge_statistics
 from statrec_ros.localization.verifier import inputs_of
-from statrec_ros.point_mixture.pose_assignment import (
-    Assignment,
-    PackedMixture,
-    VisibleStates,
-    assign,
-    empty_assignment,
-    log_ratio,
-)
+from statrec_ros.point_mixture.pose_assignment import PackedMixture
 from statrec_ros.point_mixture.pose_information import pose_information
-from statrec_ros.point_mixture.pose_refinement import (
-    fit_pose,
-    log_ratios,
-    mirror_pose,
-    visible_states,
-)
+from statrec_ros.point_mixture.pose_refinement import PoseFit, log_ratios, mirror_pose
 
 CORRELATION_LENGTH = 15.0  # px along a contour, over which features are far from independent
+SUPPORT_NOISE = 0.015  # of a pose's support, by which a lead is unsure; fitted to true rivals
 TINT_SIGMA = 0.2  # by which a lamp or a table shifts a chroma; another paint does by 0.8 or more
 MIN_SHOWN = 0.3  # of a part's inside shows its colors, even behind something else
 CLAIM_CELL = 2  # px; an edge claims its own cell and the eight around it
@@ -64,6 +55,21 @@ class Evidence(NamedTuple):
     explained: Floats  # (N, 2) the pixels of the inlier features
 
 
+class RefinedPose(NamedTuple):
+    """A pose after EM, with the features and the mixture that it was fitted with."""
+
+    pose: Pose
+    fit: PoseFit
+    level: PyramidLevel
+    scene: PackedFeatures  # the level's features that may be the part's
+    mixture: PackedMixture
+
+    @property
+    def support(self) -> float:
+        """The log ratio of the edges, in independent pieces."""
+        return self.fit.log_ratio * pieces_per_feature(self.level)
+
+
 @dataclass(frozen=True, eq=False)
 class EdgeFit:
     """A refined pose's evidence, with the octave and the mixture that it was fitted with."""
@@ -71,16 +77,12 @@ class EdgeFit:
     pose: Pose
     evidence: Evidence
     level: PyramidLevel
+    scene: PackedFeatures  # the level's features that may be the part's
     mixture: PackedMixture
     hidden: Silhouette = EMPTY_SILHOUETTE  # where other parts lie in front of it
     colors: float = 0.0  # the log ratio of the part's surface colors
     appearance: float | None = None  # the appearance density's log ratio, if it has been asked
     depth: DepthEvidence | None = None  # if the frame has depth at the part
-
-    @cached_property
-    def scene(self) -> PackedFeatures:
-        """The level's features that may be the part's."""
-        return scene_without(self.level, self.hidden)
 
     @property
     def support(self) -> float:
@@ -88,21 +90,44 @@ class EdgeFit:
         ratio, edges = self.evidence.log_ratio, self.evidence.statistics
         ratio += self.depth.contact_log_ratio if self.depth else 0.0
         ratio += edges.hidden_share * edges.expected if len(self.hidden.rows) else 0.0  # not due
-        return ratio * self.level.downscale / CORRELATION_LENGTH + self.colors
+        return ratio * pieces_per_feature(self.level) + self.colors
+
+    @property
+    def temperature(self) -> float:
+        """The support over which the odds against a rival grow by e."""
+        return 1 + SUPPORT_NOISE * max(self.support, 0.0)
+
+    @cached_property
+    def spot(self) -> complex:
+        """Where the box's center shows, at unit depth."""
+        x, y, z = transform_point(self.pose, self.mixture.box.center)
+        return complex(x, y) / z
+
+    @property
+    def support_to_beat(self) -> float:
+        """The support that a rival needs of its edges and colors, if the depth suits it fully."""
+        ratio = self.evidence.log_ratio - (self.depth.shortfall if self.depth else 0.0)
+        return ratio * pieces_per_feature(self.level) + self.colors
 
     def supports_at(self, poses: Floats, blur: float) -> Floats:
         """Return the support by the same edges of other poses (N, 4, 4), as they are."""
-        ratios = log_ratios(self.scene, self.mixture, poses, blur)
-        return ratios * self.level.downscale / CORRELATION_LENGTH
+        return log_ratios(self.scene, self.mixture, poses, blur) * pieces_per_feature(self.level)
 
-    def color_penalty(self, known: KnownClass) -> float:
-        """Return the nats against a part whose inside has to be tinted to match its colors."""
-        if not self.level.color_likelihood.size:
-            return 0.0
-        pixels = cell_centers(self.evidence.silhouette) / self.level.downscale
-        x, y = pixels.clip(0, np.array(self.level.image.shape[1::-1]) - 1).astype(int).T
-        gap = quantile(known.chroma_gaps[color_bins(self.level.image[None, y, x])[0]], MIN_SHOWN)
-        return float(gap / TINT_SIGMA) ** 2 / 2
+    @cached_property
+    def extent(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom of the edges that it explains."""
+        return point_bounds(self.evidence.explained)
+
+    @cached_property
+    def _conflicts(self) -> "WeakKeyDictionary[EdgeFit, bool]":
+        return WeakKeyDictionary()
+
+    def shares_edges_of(self, better: "EdgeFit") -> bool:
+        """Return whether too many of its edges are another's. A search asks that many times."""
+        if (known := self._conflicts.get(better)) is None:
+            known = share_edges(better.evidence.explained, self.evidence.explained)
+            self._conflicts[better] = known
+        return known
 
     def inputs(self, known: KnownClass) -> Floats:
         """Return what the verifier goes by."""
@@ -116,6 +141,30 @@ class EdgeFit:
 
 
 EdgeHypothesis = Hypothesis[EdgeFit]
+
+
+def color_penalty(known: KnownClass, level: PyramidLevel, silhouette: Silhouette) -> float:
+    """Return the nats against a part whose inside has to be tinted to match its colors."""
+    if known.model.palette is None or not level.has_color:
+        return 0.0
+    gap = _chroma_gap(level.colors, float(level.downscale), silhouette, known.chroma_gaps)
+    return (gap / TINT_SIGMA) ** 2 / 2
+
+
+@kernel
+def _chroma_gap(colors: Integers, scale: float, silhouette: Silhouette, gaps: Floats) -> float:
+    """The gap that `MIN_SHOWN` of the silhouette stays within, in an image of color bins."""
+    pixels = cell_centers(silhouette)
+    inside = np.empty(len(pixels))
+    for k in range(len(pixels)):
+        row = clamped_index(pixels[k, 1] / scale, colors.shape[0])
+        inside[k] = gaps[colors[row, clamped_index(pixels[k, 0] / scale, colors.shape[1])]]
+    return quantile(inside, MIN_SHOWN)
+
+
+def pieces_per_feature(level: PyramidLevel) -> float:
+    """Return how much of an independent piece of contour one of the level's features is."""
+    return level.downscale / CORRELATION_LENGTH
 
 
 def occupied_by(found: Sequence[EdgeHypothesis]) -> Silhouette:
@@ -142,39 +191,13 @@ def share_edges(better: Floats, worse: Floats) -> bool:
 
 
 @kernel
-def fit_and_measure(
-    image: Image,
-    scene: PackedFeatures,
-    mixture: PackedMixture,
-    hull: Floats,
-    pose: Pose,
-    camera: Intrinsics,
-    around: Surroundings,
-) -> Evidence:
-    """Refine the pose in place. It is one call, since threads wait for each other between calls."""
-    visible, match = fit_pose(scene, mixture, pose)
-    return _evidence(image, scene, visible, match, hull, pose, camera, around)
-
-
-@kernel
-def measure_at(
-    image: Image, scene: PackedFeatures, mixture: PackedMixture, hull: Floats, pose: Pose,
-    camera: Intrinsics, around: Surroundings, blur: float,
+def gather_evidence(
+    image: Image, scene: PackedFeatures, fit: PoseFit, hull: Floats, pose: Pose,
+    camera: Intrinsics, around: Surroundings,
 ) -> Evidence:  # fmt: skip
-    """Return the evidence for a pose as it is, with `blur` px added to every state's spread."""
-    visible = visible_states(mixture, pose)
-    match = empty_assignment(scene, visible)
-    assign(scene, visible, pose, blur, match)
-    return _evidence(image, scene, visible, match, hull, pose, camera, around)
-
-
-@kernel
-def _evidence(
-    image: Image, scene: PackedFeatures, visible: VisibleStates, match: Assignment, hull: Floats,
-    pose: Pose, camera: Intrinsics, around: Surroundings,
-) -> Evidence:  # fmt: skip
+    """Return the evidence for a pose. `camera` is the frame's, and `image` that of the scene."""
+    visible, match, ratio = fit
     outline = render_silhouette(hull, visible.box.center, 2 * visible.box.radius, pose, camera)
-    ratio = log_ratio(scene, match)
     statistics, explained = edge_statistics(scene, match, ratio, Surroundings(outline, *around[1:]))
     regions = region_statistics(image, around.scale, outline, around.others)
     twin = mirror_pose(visible, pose, match)

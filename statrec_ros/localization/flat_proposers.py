@@ -12,7 +12,7 @@ from statrec_ros.localization.frame_features import Levels
 from statrec_ros.localization.hypothesis import MIN_RIVAL, Candidate
 from statrec_ros.localization.search import Groups, Proposer
 from statrec_ros.localization.smooth_borders import SmoothBorders
-from statrec_ros.localization.template_proposer import TemplateProposer
+from statrec_ros.localization.template_proposer import TemplateProposer, best_poses
 from statrec_ros.point_mixture.aspects import Placements
 from statrec_ros.point_mixture.coarse_refinement import FLAT_SCHEDULE
 
@@ -27,7 +27,8 @@ class FlatAxisProposer(AxisProposer):
 
     def passes(self) -> Iterator[Groups]:
         self._tried.clear()
-        yield [group[:1] for group in self.candidates(occupied_by(self.search.found), MAX_REGIONS)]
+        regions = self.searched(occupied_by(self.search.found), MAX_REGIONS)
+        yield [group[:1] for group in self.candidates([job for jobs in regions for job in jobs])]
 
 
 class FlatTemplateProposer(TemplateProposer):
@@ -41,8 +42,8 @@ class FlatTemplateProposer(TemplateProposer):
         matches = self.matches(occupied)
         return self.run_all([partial(self._all, *each, count) for each in matches.items()])
 
-    def _all(self, known: KnownClass, matches: Sequence[Placements], count: int) -> list[Candidate]:
-        poses = self.poses_of(known, matches, count)
+    def _all(self, known: KnownClass, matches: Placements, count: int) -> list[Candidate]:
+        poses = best_poses(known, matches, count)
         refined = self.scorer.refine_coarsely(known, poses, FLAT_SCHEDULE, self.levels[known])
         return [Candidate(known, *each) for each in zip(*refined, strict=True)]
 

@@ -42,7 +42,7 @@ from statrec_ros.localization.hypothesis import (
     MIN_REPORTED,
     Candidate,
     Hypothesis,
-    SearchState,
+    SoFar,
     non_maximum_suppression,
 )
 from statrec_ros.localization.spaces import gap_in_image
@@ -147,7 +147,7 @@ class FlatScorer(EdgeScorer):
         )
 
     def verify(
-        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SearchState
+        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SoFar
     ) -> list[EdgeHypothesis]:
         return run_and_flatten(
             self.run_all, [partial(self._fit_new, g, proposer, so_far.standing) for g in groups]

@@ -1,14 +1,19 @@
 """A frame as it is searched. Each of its features is computed when it is first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
 
 from statrec_ros.appearance.observation import Observation, StaticBackground
-from statrec_ros.features.pyramid import STRICT_COLOR, PyramidLevel, filter_by_color, weigh_by_color
+from statrec_ros.features.pyramid import (
+    STRICT_COLOR,
+    PyramidLevel,
+    filter_by_color,
+    weigh_by_color,
+)
 from statrec_ros.features.range_image import RangeImage
 from statrec_ros.features.range_level import RangeLevel
 from statrec_ros.geometry.camera import Camera, Window
@@ -16,6 +21,9 @@ from statrec_ros.geometry.frames import Frame, depth_misfit
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.depth_scale import DepthScale
 from statrec_ros.tasks import locked_cached_property
+
+MAX_FILTERED = 8  # classes, since each needs edges and response maps of its own
+PART_SHARE = 1e-3  # of a frame's pixels, that one part gives a bin of its colors
 
 Levels = dict[KnownClass, PyramidLevel]
 
@@ -54,7 +62,7 @@ class EdgeFeatures:
     full: PyramidLevel
     shared: FrameFeatures
     filtered: Levels
-    weighted: Levels
+    weighted: Callable[[KnownClass], PyramidLevel]
     with_depth: RangeLevel | None = None  # `full` together with `contours`
     contours: RangeLevel | None = None  # the depth's own
 
@@ -73,11 +81,11 @@ class EdgeFeatures:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         full = PyramidLevel.of(image, frame.camera, window, classify=is_posed)
         both = RangeLevel.on(full, ranges) if ranges else None
-        filtered = {
-            k: filter_by_color(both or full, k.model.palette, STRICT_COLOR) for k in classes
-        }
-        weighted = {k: weigh_by_color(full, k.model.palette) for k in classes}
         contours = RangeLevel.on(full, ranges, alone=True) if ranges else None
+        filtered: Levels = dict.fromkeys(classes, both or full)
+        for known in _likeliest_by_color(classes, full):
+            filtered[known] = filter_by_color(both or full, known.model.palette, STRICT_COLOR)
+        weighted = cache(lambda known: weigh_by_color(full, known.model.palette))
         return cls(full, shared, filtered, weighted, both, contours)
 
     @classmethod
@@ -88,7 +96,7 @@ class EdgeFeatures:
         black = PyramidLevel.of(np.zeros(ranges.depth.shape, np.uint8), ranges.camera)
         contours = RangeLevel.on(black, ranges, alone=True)
         levels: Levels = dict.fromkeys(classes, contours)
-        return cls(contours, shared, levels, levels, contours, contours)
+        return cls(contours, shared, levels, levels.__getitem__, contours, contours)
 
     @property
     def camera(self) -> Camera:
@@ -102,6 +110,15 @@ class EdgeFeatures:
         if self.camera == lens.pinhole and not (lens.fisheye or any(lens.distortion)):
             return self.shared.observation
         return Observation(self.full.image, background and _undistorted(background, lens))
+
+
+def _likeliest_by_color(classes: Sequence[KnownClass], level: PyramidLevel) -> list[KnownClass]:
+    """The classes with colors of which the frame has the most to show."""
+    palettes = {k: k.model.palette for k in classes if k.model.palette is not None}
+    if len(palettes) <= MAX_FILTERED or not level.has_color:
+        return list(palettes)
+    shown = np.minimum(level.frame_histogram, PART_SHARE) ** 0.5
+    return sorted(palettes, key=lambda known: -float(palettes[known] @ shown))[:MAX_FILTERED]
 
 
 @lru_cache(maxsize=2)

@@ -4,15 +4,16 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Image
+from statrec_ros.arrays import Flags, Floats, Image, Integers
 from statrec_ros.geometry.camera import WHOLE_IMAGE, Camera, Window
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import same_pose
 from statrec_ros.geometry.poses import Pose, PoseEstimate
+from statrec_ros.jit.decorators import short_kernel
 from statrec_ros.jit.fast_math import logistic
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.detection import DepthUse, ImagePose
@@ -81,16 +82,11 @@ class Refined(NamedTuple):
     scale: float = 1.0  # by which the depth was divided
 
 
-class SearchState(Protocol):
+class SoFar(NamedTuple):
     """What a scorer may know of the search so far."""
 
-    @property
-    def found(self) -> list[Hypothesis[Any]]:
-        """The parts that are surely there."""
-
-    @property
-    def standing(self) -> list[Hypothesis[Any]]:
-        """All hypotheses that new ones would only repeat."""
+    found: Sequence[Hypothesis[Any]] = ()  # the parts that are surely there
+    standing: Sequence[Hypothesis[Any]] = ()  # all hypotheses that new ones would only repeat
 
 
 class Scorer(ABC, Generic[F]):
@@ -115,7 +111,7 @@ class Scorer(ABC, Generic[F]):
 
     @abstractmethod
     def verify(
-        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SearchState
+        self, groups: Sequence[Sequence[Candidate]], proposer: str, so_far: SoFar
     ) -> list[Hypothesis[F]]:
         """Refine and score groups of one class's candidates, each with the best first."""
 
@@ -126,6 +122,10 @@ class Scorer(ABC, Generic[F]):
     @abstractmethod
     def footprint(self, hypothesis: Hypothesis[F]) -> Floats:
         """Return the pixels (N, 2) that the hypothesis explains, in the image as it was given."""
+
+    def extent(self, hypothesis: Hypothesis[F]) -> tuple[float, float, float, float]:
+        """Return the left, top, right and bottom, beyond which it has no conflict with another."""
+        return -math.inf, -math.inf, math.inf, math.inf
 
     def follow(self, prediction: Candidate) -> list[Hypothesis[F]]:
         """Refine and score a track's prediction. A scorer that cannot follow gives nothing."""
@@ -181,12 +181,16 @@ class Scorer(ABC, Generic[F]):
 
     def conflict_groups(self, hypotheses: Iterable[Hypothesis[F]]) -> list[list[Hypothesis[F]]]:
         """Group hypotheses so that each feature has one cause: the best takes its own first."""
-        groups: list[list[Hypothesis[F]]] = []
-        for hypothesis in sorted(hypotheses, key=lambda each: -each.support):
-            if group := next((g for g in groups if self.conflicts(g[0], hypothesis)), None):
-                group.append(hypothesis)
-            else:
-                groups.append([hypothesis])
+        ranked = sorted(hypotheses, key=lambda each: -each.support)
+        extents = np.array([self.extent(each) for each in ranked], float).reshape(-1, 4)
+        groups, free = [], np.ones(len(ranked), bool)
+        for i, best in enumerate(ranked):
+            if free[i]:
+                groups.append([best])
+                for j in _later_overlapping(extents, i, free).tolist():
+                    if self.conflicts(best, ranked[j]):
+                        groups[-1].append(ranked[j])
+                        free[j] = False
         return groups
 
     def decide(self, hypotheses: Sequence[Hypothesis[F]]) -> list[Instance]:
@@ -225,6 +229,19 @@ class Scorer(ABC, Generic[F]):
         posteriors = tuple(best.probability * share / sum(shares) for share in shares)
         duplicates = tuple(each for each in group if self.is_duplicate(each, best))
         return Instance(tuple(rivals), posteriors, duplicates)
+
+
+@short_kernel
+def _later_overlapping(extents: Floats, first: int, free: Flags) -> Integers:
+    """The free rectangles (N, 4) after the `first` that overlap it."""
+    found, count = np.empty(len(free), np.int32), 0
+    for k in range(first + 1, len(free)):
+        overlaps = free[k]
+        for axis in range(2):
+            overlaps &= extents[k, axis] <= extents[first, axis + 2]
+            overlaps &= extents[k, axis + 2] >= extents[first, axis]
+        found[count], count = k, count + overlaps
+    return found[:count]
 
 
 def non_maximum_suppression(ranked: Iterable[T], alike: Callable[[T, T], bool]) -> list[T]:

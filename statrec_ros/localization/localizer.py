@@ -28,9 +28,9 @@ from statrec_ros.tasks import RunAll, run_serially
 
 MAX_CLASSES = 100
 MIN_REPORTED_SCORE = 0.01  # a pose that shares its posterior with so many rivals tells nothing
-TOO_MANY = InputError(
-    f"The search stops at {MAX_INSTANCES} parts in a frame, so some may be missing",
-    "Show the camera fewer parts at a time.",
+CUT_SHORT = InputError(
+    "The search has reached its bound on the work for one frame, so parts may be missing",
+    f"Show the camera less clutter and at most {MAX_INSTANCES} parts, or set a region.",
 )
 
 
@@ -109,7 +109,8 @@ class Localizer:
         detections = [found for found in decided if found.score >= MIN_REPORTED_SCORE]
 
         warnings = [self._no_plane] if self._no_plane and lacks_plane else []
-        warnings += [TOO_MANY] if len(decided) >= MAX_INSTANCES else []
+        cut_short = any(each.cut_short for each in results) or len(decided) >= MAX_INSTANCES
+        warnings += [CUT_SHORT] if cut_short else []
         rejected = [each.best_rejected for each in results if each.best_rejected]
         rejected += [(found.label, found.score) for found in decided[len(detections) :]]
         return Result(
@@ -120,6 +121,7 @@ class Localizer:
             best_rejected=max(rejected, key=itemgetter(1), default=None),
             warnings=tuple(warnings),
             suspects=tuple(body for each in results for body in each.suspects),
+            cut_short=cut_short,
         )
 
 

@@ -17,6 +17,7 @@ from statrec_ros.geometry.silhouette import SIDE, Silhouette, cell_centers, dila
 from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.hypothesis import Candidate, non_maximum_suppression
+from statrec_ros.localization.search import SETTLED
 from statrec_ros.localization.verification import RIM
 from statrec_ros.point_mixture.coarse_refinement import TRACK_SCHEDULE
 from statrec_ros.point_mixture.joint_fit import ImageEvidence
@@ -45,7 +46,7 @@ class PileScorer(EdgeScorer):
         return ImageEvidence(hypothesis.fit.scene, hypothesis.fit.mixture, hypothesis.pose)
 
     def are_piled(self, parts: Sequence[EdgeHypothesis]) -> bool:
-        return any(neighbors_of(part, parts) for part in parts)
+        return any(neighbors_of(part, parts) for part in parts if part.probability > SETTLED)
 
     def finish(self, hypotheses: list[EdgeHypothesis]) -> list[EdgeHypothesis]:
         """Fit the parts that overlap once more, each beside all the others."""
@@ -66,8 +67,9 @@ class PileScorer(EdgeScorer):
             return []
 
         def refitted(old: EdgeHypothesis) -> EdgeHypothesis:
-            fit = self.fitted(old.known, old.pose, beside, hidden)
-            return self.scored(old.known, old.proposer, replace(fit, appearance=old.fit.appearance))
+            fit = self.measured(old.known, self.refined(old.known, old.pose, hidden), beside)
+            fit = replace(fit, hidden=hidden, appearance=old.fit.appearance)
+            return self.scored(old.known, old.proposer, fit)
 
         distinct = non_maximum_suppression(group, self.is_duplicate)
         return [refitted(each) for each in distinct[:MAX_REFITS]]

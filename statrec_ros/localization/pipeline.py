@@ -47,6 +47,7 @@ class PipelineResult:
     best_rejected: tuple[str, float] | None
     axis_seconds: float = 0.0
     suspects: list[Body] = field(default_factory=list)
+    cut_short: bool = False
 
 
 class Pipeline:
@@ -88,11 +89,12 @@ class Pipeline:
         return self._report(frame, search, hypotheses, search.scorer.decide(hypotheses))
 
     def probe(self, frame: Frame, classes: Sequence[KnownClass]) -> list[Hypothesis[Any]]:
-        """Return what a search of a rectified frame finds of these classes. No track changes."""
+        """Return what a brief search of a rectified frame finds of these classes. No track changes."""
         recipe = self._recipe
         features = FrameFeatures(frame, depth_scale=DepthScale(self._settings.depth_uncertainty))
         scorer = recipe.scorer(frame, features, classes, self._run_all)
-        hypotheses = Search(scorer).run(recipe.proposers, recipe.crowd)
+        proposers = [kind for kind in recipe.proposers if not kind.is_fallback]
+        hypotheses = Search(scorer).run(proposers, recipe.crowd)
         return [instance.best for instance in scorer.decide(hypotheses)]
 
     def _scorer_around_tracks(self, frame: Frame, features: FrameFeatures) -> Scorer[Any]:
@@ -137,7 +139,7 @@ class Pipeline:
         best_rejected = (best.known.model.name, best.probability) if best else None
         suspects = scorer.suspects(hypotheses) if best and best.known.model.is_posed else []
         bodies = [Body(each.known.model, each.pose) for each in suspects]
-        return PipelineResult(found, best_rejected, search.axis_seconds, bodies)
+        return PipelineResult(found, best_rejected, search.axis_seconds, bodies, search.cut_short)
 
 
 def decide_among(groups: Sequence[Sequence[Decision]], min_score: float) -> list[Detection]:

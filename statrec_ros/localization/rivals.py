@@ -17,6 +17,7 @@ from statrec_ros.localization.hypothesis import non_maximum_suppression
 MAX_RIVALS = 3  # that are fitted: the best by their edges, and one by its colors
 ROUGH_BLUR = 1.2  # px; of a pose that has not been fitted
 RANKED = 12  # by their edges, among which the colors choose
+MIRRORS = 3  # the best reflections by coarse refinement, that all the states then rank
 # Of the hypothesis' own support; no fit makes up for more:
 MIN_RIVAL_SUPPORT, MIN_MIRROR_SUPPORT = 0.5, 0.95
 # Another light can favor the mirror image of a part that equals it, by this share and these nats:
@@ -35,8 +36,8 @@ def likeliest_rivals(best: EdgeHypothesis, poses: Floats) -> list[Pose]:
 
 
 def likeliest_reflection(best: EdgeHypothesis, poses: Floats) -> Pose | None:
-    """Return the best of these rough, improper poses (N, 4, 4), unless `best` plainly beats all."""
-    return next(iter(_ranked(best, poses, MIN_MIRROR_SUPPORT)), None)
+    """Return the best of these ranked, improper poses (N, 4, 4), unless `best` plainly wins."""
+    return next(iter(_ranked(best, poses[:MIRRORS], MIN_MIRROR_SUPPORT)), None)
 
 
 def chance_of_own_hand(best: EdgeHypothesis, mirrored: EdgeHypothesis) -> float:

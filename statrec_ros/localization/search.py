@@ -1,5 +1,6 @@
 """The full search of a frame: each proposer in turn, beside the parts that are found so far."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from statrec_ros.geometry.part import same_pose, same_position
 from statrec_ros.geometry.vectors import transform_point
 from statrec_ros.localization.classes import KnownClass
-from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer
+from statrec_ros.localization.hypothesis import Candidate, Hypothesis, Instance, Scorer, SoFar
 from statrec_ros.tasks import run_and_flatten
 
 S = TypeVar("S", bound=Scorer[Any], covariant=True)
@@ -15,6 +16,8 @@ S = TypeVar("S", bound=Scorer[Any], covariant=True)
 SETTLED = 0.95  # probability from which a part's features need no further search
 SURE = 0.99  # probability, below which a part in a crowd is searched for once more
 MAX_INSTANCES = 1000  # a search stops once it has found this many
+# Of candidates, that a frame's proposers may give for one class, and for each part that they find:
+MAX_GROUPS, MAX_GROUPS_PER_PART = 200, 40
 
 Groups = list[list[Candidate]]
 """Candidates in groups, each of one class and with its best first."""
@@ -24,15 +27,19 @@ class Search(Generic[S]):
     """One frame's search, as far as it has come. Proposers read it between their passes.
 
     Each keeps only its best few candidates, so a crowded frame is searched in several rounds.
+    The work is bounded between proposers, so whatever is found has still met all of its rivals.
     """
 
     def __init__(self, scorer: S) -> None:
         self.scorer = scorer
         self.earlier: list[Hypothesis[Any]] = []  # the parts that earlier rounds have found
         self.hypotheses: list[Hypothesis[Any]] = []  # of this round
-        self.unexplained: list[KnownClass] = []  # the classes that the remaining edges might show
+        self.classes = scorer.classes  # that this round looks for
+        self.focus: list[Hypothesis[Any]] = []  # the parts whose places alone it searches, if any
+        self.cut_short = False  # whether its bound on the work has ended the search for more parts
         self.axis_seconds = 0.0  # the wall time of the per-axis tasks
         self._winners: list[Hypothesis[Any]] = []  # among this round's hypotheses
+        self._work = 0  # groups of candidates
 
     @property
     def found(self) -> list[Hypothesis[Any]]:
@@ -43,11 +50,6 @@ class Search(Generic[S]):
     def reported(self) -> list[Hypothesis[Any]]:
         """The parts that beat "nothing", sure or not."""
         return [*self.earlier, *self._winners]
-
-    @property
-    def standing(self) -> list[Hypothesis[Any]]:
-        """The earlier rounds' parts and all of this round's hypotheses."""
-        return [*self.earlier, *self.hypotheses]
 
     def run(
         self,
@@ -63,10 +65,11 @@ class Search(Generic[S]):
         """
         proposers, scorer = [kind(self) for kind in kinds], self.scorer
         hypotheses = self._round(proposers)
-        while len(self.earlier) < len(parts := scorer.winners(hypotheses)) < MAX_INSTANCES:
+        while len(self.earlier) < len(parts := scorer.winners(hypotheses)) and not self.cut_short:
             if len(parts) < crowd and not scorer.are_piled(parts):
                 break
             self.earlier = parts
+            self.classes = scorer.classes if len(parts) >= crowd else _classes_of(parts)
             hypotheses = hypotheses + self._round(proposers)
         hypotheses = hypotheses + self._second_look(proposers)
         followed = [hypothesis for instance in tracked for hypothesis in instance.hypotheses]
@@ -78,10 +81,11 @@ class Search(Generic[S]):
 
     def _second_look(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
         """Search a crowd's unsure parts again, since a rough fit may have kept a better one out."""
-        parts = self.earlier
-        self.earlier = [part for part in parts if part.probability > SURE]
-        if not 0 < len(self.earlier) < len(parts):
+        self.focus = [part for part in self.earlier if part.probability <= SURE]
+        self.earlier = [part for part in self.earlier if part.probability > SURE]
+        if not (self.earlier and self.focus):
             return []
+        self.classes = _classes_of(self.earlier + self.focus)
         return [new for new in self._round(proposers) if new.log_odds > self.scorer.min_log_odds]
 
     def _recalled(
@@ -91,17 +95,26 @@ class Search(Generic[S]):
             return []
         parts = self.scorer.winners(hypotheses)
         missed = [each for each in expected if not any(_settles(p, each) for p in parts)]
-        self.earlier, self.hypotheses, self._winners = parts, [], []
-        return self.scorer.verify(list(map(self.scorer.recall, missed)), "tracking", self)
+        groups = list(map(self.scorer.recall, missed))
+        return self.scorer.verify(groups, "tracking", SoFar(parts, parts))
 
     def _round(self, proposers: Sequence["Proposer[Any]"]) -> list[Hypothesis[Any]]:
-        self.hypotheses, self.unexplained, self._winners = [], [], []
+        self.hypotheses, self._winners = [], []
         for proposer in proposers:
-            for groups in proposer.passes():
-                if newest := self.scorer.verify(groups, proposer.name, self):
+            for groups in [] if self.cut_short else proposer.passes():
+                so_far = SoFar(self.found, [*self.earlier, *self.hypotheses])
+                if newest := self.scorer.verify(groups, proposer.name, so_far):
                     self.hypotheses = self.scorer.suppress_duplicates(self.hypotheses + newest)
                     self._winners = self.scorer.winners(self.hypotheses)
+                self._work += len(groups)
+            self.cut_short |= self._is_spent()
         return self.hypotheses
+
+    def _is_spent(self) -> bool:
+        """Whether it has proposed all that it may, which is more for each part that it finds."""
+        allowed = MAX_GROUPS * math.sqrt(len(self.scorer.classes))
+        allowed += MAX_GROUPS_PER_PART * len(self.found)
+        return self._work > allowed or len(self.reported) >= MAX_INSTANCES
 
     def _alternatives(self, hypotheses: list[Hypothesis[Any]]) -> list[Hypothesis[Any]]:
         """Try each near twin of each decision, so that none can lose for lack of a candidate."""
@@ -112,6 +125,10 @@ class Search(Generic[S]):
             for known in scorer.classes
         )
         return run_and_flatten(scorer.run_all, [task for task in tasks if task])
+
+
+def _classes_of(parts: Sequence[Hypothesis[Any]]) -> list[KnownClass]:
+    return list(dict.fromkeys(part.known for part in parts))
 
 
 def _settles(part: Hypothesis[Any], expected: Candidate) -> bool:
@@ -130,6 +147,7 @@ class Proposer(ABC, Generic[S]):
     """A source of candidates, made anew for each frame. Detections carry its `name`."""
 
     name: ClassVar[str]
+    is_fallback: ClassVar[bool] = False  # whether it looks again where others have failed
 
     def __init__(self, search: Search[S]) -> None:
         self.search, self.scorer, self.run_all = search, search.scorer, search.scorer.run_all

@@ -30,7 +30,7 @@ from statrec_ros.localization.face_profiles import Placement
 from statrec_ros.localization.flat_proposers import FlatTemplateProposer
 from statrec_ros.localization.flat_scorer import FlatScorer
 from statrec_ros.localization.frame_features import FrameFeatures
-from statrec_ros.localization.hypothesis import Candidate, Instance
+from statrec_ros.localization.hypothesis import Candidate, Instance, SoFar
 from statrec_ros.localization.range_proposer import RangeAxisProposer
 from statrec_ros.localization.reporting import metric_detection
 from statrec_ros.localization.search import Search
@@ -67,7 +67,10 @@ def posed(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
         found = scorer.fit(known, pose, AxisProposer.name)
         seen = SeenPose(ImageEvidence(found.fit.scene, found.fit.mixture, pose), pose, np.eye(4))
         fit_jointly([seen, seen], np.eye(6))
-    for known in [known for known in classes if known.is_soft][:1]:
+    soft = [known for known in classes if known.is_soft]
+    for known in (known for known in soft if known.model.palette is None):  # as it may be in gray
+        filter_bank(known.model.appearance, setting.has_background)
+    for known in soft[:1]:
         _scan(known)
 
 
@@ -98,7 +101,7 @@ def appearance(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
 
 
 def depth(classes: Sequence[KnownClass], setting: WarmUpOptions) -> None:
-    """Take a sketch's depth through every step, and search one class's own range edges."""
+    """Take a sketch's depth through every step, and search each class's own range edges."""
     _derive_tables(classes)
     _ = [known.oriented_points for known in classes]
     frame, pose = synthetic_image(classes[0])
@@ -145,9 +148,10 @@ def _exercise(
     search, found = Search(scorer), scorer.fit(known, pose, AxisProposer.name)
     axes = AxisProposer(search)
     for _ in range(2):  # the second time, regions are halved
-        axes.candidates(EMPTY_SILHOUETTE, MAX_REGIONS, any_size=True)
+        for jobs in axes.searched(EMPTY_SILHOUETTE, MAX_REGIONS, any_size=True):
+            axes.candidates(jobs)
     list(templates(search).passes())
-    scorer.verify([[Candidate(known, pose)] * 2] * 2, AxisProposer.name, search)
+    scorer.verify([[Candidate(known, pose)] * 2] * 2, AxisProposer.name, SoFar())
     scorer.follow(Candidate(known, pose))
     if try_twin := scorer.alternatives(found, known, []):
         try_twin()
@@ -160,7 +164,7 @@ def _exercise(
 
 
 def _scan(known: KnownClass) -> None:
-    """With one pose only: a whole bank of filters takes a second, and `auto` seldom needs it."""
+    """With one pose only: a whole bank of filters takes a second."""
     density, image = known.model.appearance, synthetic_image(known)[0].image
     basis = density.basis
     single = replace(basis, directions=basis.directions[:1], mixing=basis.mixing[:1])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statrec_ros.arrays import Floats, Integers
+from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.directions import (
     MAX_EXTRAPOLATION,
     blend_weights,
@@ -43,6 +43,10 @@ class Placements(NamedTuple):
     rolls: Floats  # (N,) about the line of sight
     centers: Floats  # (N, 3) of the box
     scores: Floats  # (N,)
+
+    def subset(self, keep: Flags | Integers) -> "Placements":
+        """Return the chosen placements."""
+        return Placements._make(values[keep] for values in self)
 
 
 class ViewTemplates(NamedTuple):

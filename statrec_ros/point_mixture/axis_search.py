@@ -80,12 +80,15 @@ class AxisScores(NamedTuple):
     sums: Floats  # (GROUPS, blocks, scales, ROLLS, WIDTH) of the axes' best log ratios
 
 
-def empty_scores(table: ProfileTable) -> AxisScores:
-    """Allocate the arrays that `search_axes` fills."""
-    return AxisScores(
-        np.empty((AXES, len(SCALES), BINS, WIDTH), np.float32),
-        np.empty((GROUPS, len(table.log_ratios), len(SCALES), ROLLS, WIDTH), np.float32),
-    )
+def empty_histograms() -> Floats:
+    """Allocate the array that `project_on_axes` fills."""
+    return np.empty((AXES, len(SCALES), BINS, WIDTH), np.float32)
+
+
+def empty_scores(histograms: Floats, table: ProfileTable) -> AxisScores:
+    """Allocate the array that `search_axes` fills, beside a region's histograms."""
+    shape = GROUPS, len(table.log_ratios), len(SCALES), ROLLS, WIDTH
+    return AxisScores(histograms, np.empty(shape, np.float32))
 
 
 def profile_table(aspects: Aspects) -> ProfileTable:
@@ -144,11 +147,17 @@ def _add_to_histogram(histogram: Lanes, coordinate: float, weight: Lanes) -> Non
 
 
 @kernel
-def search_axes(region: EdgeShape, group: int, table: ProfileTable, result: AxisScores) -> None:
-    """Score this group's image axes against a part's table, into their rows of `result`."""
-    histograms, sums = as_lanes(result.histograms)[..., 0], as_lanes(result.sums)[group, ..., 0]
+def project_on_axes(region: EdgeShape, group: int, histograms: Floats) -> None:
+    """Fill in the region's histograms along this group's image axes. They serve every part."""
     for axis in range(group, AXES, GROUPS):
-        _histograms(region, axis, np.zeros(_STEPS + 2 * WIDTH, np.float32), histograms[axis])
+        steps = np.zeros(_STEPS + 2 * WIDTH, np.float32)
+        _histograms(region, axis, steps, as_lanes(histograms)[axis, :, :, 0])
+
+
+@noalloc_kernel
+def search_axes(group: int, table: ProfileTable, result: AxisScores) -> None:
+    """Score this group's image axes against a part's table, into their rows of `result`."""
+    sums = as_lanes(result.sums)[group, ..., 0]
     for block in range(len(sums)):
         _sum_axes(result.histograms, group, as_lanes(table.log_ratios)[block, :, :, 0], sums[block])
 

@@ -1,7 +1,8 @@
 """The E step for a pose: each feature shared out among the projected states and the background.
 
 Features are sorted by position, so those near a state lie in a few *runs* of neighbors in
-memory. A run fills one SIMD register.
+memory. A run fills one SIMD register. Each pass goes over one list of all runs, so that its loop
+has no branch to mispredict.
 """
 
 import math
@@ -19,7 +20,7 @@ from statrec_ros.features.lookup import (
     X,
     Y,
 )
-from statrec_ros.features.points import cell_index
+from statrec_ros.features.points import CELL
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.part import PackedSymmetry, Part
 from statrec_ros.geometry.vectors import (
@@ -31,14 +32,28 @@ from statrec_ros.geometry.vectors import (
     transform_point,
 )
 from statrec_ros.jit.decorators import inline_kernel, kernel, noalloc_kernel
-from statrec_ros.jit.fast_math import exp, log, padded_size, square
-from statrec_ros.jit.simd import WIDTH, Lanes, as_lanes, lane_indices, lane_sum, load, store, where
+from statrec_ros.jit.fast_math import clamped_index, exp, log, padded_size, square
+from statrec_ros.jit.simd import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    bitmask,
+    lane_indices,
+    lane_sum,
+    load,
+    store,
+    where,
+)
 from statrec_ros.point_mixture.density import direction_peak, direction_sigma
 from statrec_ros.point_mixture.states import States
 
 GATE = 3.0  # standard deviations, beyond which a state emits nothing
 CORNER_CLUTTER = 0.02  # corners for each edge point of the background
 MAX_RUNS = 10  # in one state's footprint
+
+STATE, FIRST, LENGTH = range(3)
+"""The columns of an assignment's `runs`."""
+_PEAK, _PRECISIONS, _CELLS = 0, 1, 3  # the first rows of its `footprints`
 
 
 class PackedBox(NamedTuple):
@@ -61,16 +76,19 @@ class PackedMixture(NamedTuple):
     means: Floats
     covariances: Floats
     tangents: Floats
-    weights: Floats
+    weights: Floats  # (K, L), so that a direction's are contiguous
     directions: Floats
     resolution: float
     box: PackedBox
 
     @classmethod
     def of(cls, states: States, part: Part, flat: bool = False) -> "PackedMixture":
-        """Pack the states as contiguous doubles; another type or layout would be compiled anew."""
-        plain = (np.require(getattr(states, name), float, ["C", "W"]) for name in cls._fields[:5])
-        return cls._make([*plain, float(states.resolution), PackedBox.of(part, flat)])
+        """Pack the states as contiguous arrays; another type or layout would be compiled anew."""
+        doubles = states.means, states.covariances, states.tangents, states.directions
+        *gaussians, directions = (np.require(each, float, ["C", "W"]) for each in doubles)
+        weights = np.array(states.weights.T, np.float32, order="C")
+        box = PackedBox.of(part, flat)
+        return cls._make([*gaussians, weights, directions, float(states.resolution), box])
 
 
 class VisibleStates(NamedTuple):
@@ -116,8 +134,9 @@ class Assignment(NamedTuple):
     offsets: Floats  # (2, L) the found features' summed offsets, across and along
     expected: Floats  # (L,) features
     found: Floats  # (L,) features
-    runs: Integers  # (L + 1,) each state's first
-    firsts: Integers  # (R,) each run's first feature
+    footprints: Floats  # (7, L) see `_project_states`
+    runs: Integers  # (R, 3) each one's state, first feature and length
+    run_count: Integers  # (1,) of those that are in use
     ratios: Floats  # (R * WIDTH,) the state's density over the background's, at the run's features
     totals: Floats  # for each feature, the sum of those ratios
 
@@ -129,8 +148,9 @@ def empty_assignment(scene: PackedFeatures, visible: VisibleStates) -> Assignmen
     planar, counts = np.empty((4, 2, size), np.float32), np.empty((2, size), np.float32)
     return Assignment(
         planar[0], planar[1], planar[2], planar[3], counts[0], counts[1],
-        np.zeros(size + 1, np.int32), np.empty(size * MAX_RUNS, np.int32),
-        np.empty(size * MAX_RUNS * WIDTH, np.float32), np.zeros(scene.table.shape[1], np.float32),
+        np.empty((7, size), np.float32), np.empty((size * MAX_RUNS, 3), np.int32),
+        np.zeros(1, np.int32), np.empty(size * MAX_RUNS * WIDTH, np.float32),
+        np.zeros(scene.table.shape[1], np.float32),
     )  # fmt: skip
 
 
@@ -139,14 +159,13 @@ def assign(
     scene: PackedFeatures, visible: VisibleStates, pose: Floats, blur: float, assignment: Assignment
 ) -> None:
     """Run the E step into `assignment`, with `blur` px added to every state's spread."""
-    for run in range(assignment.runs[-1]):
-        store(assignment.totals, assignment.firsts[run], 0 * load(scene.table, 0))
+    for run in range(assignment.run_count[0]):
+        store(assignment.totals, assignment.runs[run, FIRST], 0 * load(scene.table, 0))
     for block in range(len(visible.weights) // WIDTH):
         _project_states(scene.intrinsics, visible, pose, blur, block, assignment)
-    for state in range(len(visible.weights)):
-        _emission_ratios(scene, assignment, state, direction_sigma(blur))
-    for state in range(len(visible.weights)):
-        _sum_responsibilities(scene, assignment, state)
+    count = _list_runs(scene.features.starts, assignment)
+    assignment.run_count[0] = _emission_ratios(scene, assignment, count, direction_sigma(blur))
+    _sum_responsibilities(scene, assignment)
 
 
 @inline_kernel
@@ -157,13 +176,13 @@ def log_ratio(scene: PackedFeatures, assignment: Assignment) -> float:
         sums += weights[block] * log(1 + totals[block])
     for expected in as_lanes(assignment.expected):
         sums -= expected
-    return float(lane_sum(sums))
+    return np.float64(lane_sum(sums))
 
 
 @inline_kernel
 def responsibilities(assignment: Assignment, run: int) -> Lanes:
     """Return the responsibilities of a run's state for its features."""
-    totals = load(assignment.totals, assignment.firsts[run])
+    totals = load(assignment.totals, assignment.runs[run, FIRST])
     return load(assignment.ratios, run * WIDTH) / (1 + totals)
 
 
@@ -183,7 +202,11 @@ def _project_states(
     block: int,
     assignment: Assignment,
 ) -> None:
-    """Project a block of states' Gaussians into the image, across and along their tangents."""
+    """Project a block of states' Gaussians into the image, across and along their tangents.
+
+    A footprint is the peak of that density, its two precisions, and the first and last column and
+    row of the features' grid that it reaches.
+    """
     at, point = block * WIDTH, transform_point(pose, as_lanes(visible.means)[:, block])
     tangent = rotate_vector(pose, as_lanes(visible.tangents)[:, block])
     tx = dot(pixel_gradient(camera, point, (1.0, 0.0)), tangent)
@@ -199,55 +222,88 @@ def _project_states(
         store(assignment.normals[axis], at, normal[axis])
         store(assignment.variances[axis], at, blur**2 + spread)
     magnification = where(length > 0, camera[0] * visible.resolution / max(point[2], 1e-6), 1)
-    store(assignment.expected, at, load(visible.weights, at) * magnification)
+    expected, footprints = load(visible.weights, at) * magnification, assignment.footprints
+    across, along = load(assignment.variances[0], at), load(assignment.variances[1], at)
+    by_kind = where(length > 0, direction_peak(direction_sigma(blur)), 1 / CORNER_CLUTTER)
+    store(assignment.expected, at, expected)
+    store(footprints[_PEAK], at, expected * by_kind / (2 * np.pi * math.sqrt(across * along)))
+    store(footprints[_PRECISIONS], at, 1 / across)
+    store(footprints[_PRECISIONS + 1], at, 1 / along)
+    for axis, cosine in enumerate(state_axis(*normal, 0)):
+        reach = GATE * math.sqrt(along + (across - along) * square(cosine))
+        store(footprints[_CELLS + 2 * axis], at, (pixel[axis] - reach) * (1 / CELL))
+        store(footprints[_CELLS + 2 * axis + 1], at, (pixel[axis] + reach) * (1 / CELL))
+
+
+@inline_kernel
+def _list_runs(starts: Integers, assignment: Assignment) -> int:
+    """List the runs in each state's footprint, and return their number."""
+    rows, columns, count = starts.shape[0], starts.shape[1] - 1, np.uint64(0)
+    cells, runs, one = assignment.footprints[_CELLS:], assignment.runs, np.uint64(1)
+    for state in range(len(assignment.found)):
+        left = clamped_index(cells[0, state], columns)
+        right = clamped_index(cells[1, state], columns) + one
+        top, bottom = clamped_index(cells[2, state], rows), clamped_index(cells[3, state], rows)
+        last = count + np.uint64(MAX_RUNS)
+        for row in range(top, bottom + one):
+            k, end = starts[row, left], starts[row, right]
+            while count < last:
+                runs[count, STATE], runs[count, FIRST], runs[count, LENGTH] = state, k, end - k
+                count, k = count + np.uint64(k < end), k + WIDTH
+                if k >= end:
+                    break
+    return int(count)
 
 
 @inline_kernel
 def _emission_ratios(
-    scene: PackedFeatures, assignment: Assignment, state: int, sigma: float
-) -> None:
-    """Append the state's runs: its density over the background's, at each feature near it."""
-    table, starts, run = scene.table, scene.features.starts, assignment.runs[state]
-    x, y = assignment.pixels[0, state], assignment.pixels[1, state]
-    nx, ny = assignment.normals[0, state], assignment.normals[1, state]
-    v_across, v_along = assignment.variances[0, state], assignment.variances[1, state]
-    (ax, ay), kind, last = state_axis(nx, ny, 0), nx * nx + ny * ny, run + MAX_RUNS
-    peak = assignment.expected[state] / (2 * np.pi * math.sqrt(v_across * v_along))
-    peak *= direction_peak(sigma) if kind else 1 / CORNER_CLUTTER
-    reach_x = GATE * math.sqrt(v_across * ax * ax + v_along * ay * ay)
-    reach_y = GATE * math.sqrt(v_across * ay * ay + v_along * ax * ax)
-    rows, columns = starts.shape[0], starts.shape[1] - 1
-    left, right = cell_index(x - reach_x, columns), cell_index(x + reach_x, columns) + 1
-    for row in range(cell_index(y - reach_y, rows), cell_index(y + reach_y, rows) + 1):
-        k, end = starts[row, left], starts[row, right]
-        while k < end and run < last:
-            dx, dy = load(table[X], k) - x, load(table[Y], k) - y
-            mx, my = load(table[NORMAL_X], k), load(table[NORMAL_Y], k)
-            across, along = dx * ax + dy * ay, dy * ax - dx * ay
-            distance2 = square(across) * (1 / v_across) + square(along) * (1 / v_along)
-            distance2 += square((mx * ny - my * nx) * (1 / sigma))
-            near = (
-                (distance2 < GATE**2)
-                & (abs(mx * mx + my * my - kind) < 0.5)
-                & (lane_indices() < end - k)
-            )
-            ratios = where(near, peak * exp(-0.5 * distance2) * load(table[INVERSE_CLUTTER], k), 0)
-            store(assignment.ratios, run * WIDTH, ratios)
-            store(assignment.totals, k, load(assignment.totals, k) + ratios)
-            assignment.firsts[run], run, k = k, run + 1, k + WIDTH
-    assignment.runs[state + 1] = run
+    scene: PackedFeatures, assignment: Assignment, count: int, sigma: float
+) -> int:
+    """Find each state's density over the background's, at the features of its runs.
+
+    Return the number of runs that have any, which are moved to the front.
+    """
+    table, runs, footprints, kept = scene.table, assignment.runs, assignment.footprints, 0
+    for run in range(count):
+        state, k = np.uint32(runs[run, STATE]), runs[run, FIRST]
+        nx, ny = assignment.normals[0, state], assignment.normals[1, state]
+        kind = nx * nx + ny * ny  # 1 for an edge and 0 for a corner
+        ax = nx + (np.float32(1) - kind)
+        dx = load(table[X], k) - assignment.pixels[0, state]
+        dy = load(table[Y], k) - assignment.pixels[1, state]
+        mx, my = load(table[NORMAL_X], k), load(table[NORMAL_Y], k)
+        distance2 = square(dx * ax + dy * ny) * footprints[_PRECISIONS, state]
+        distance2 += square(dy * ax - dx * ny) * footprints[_PRECISIONS + 1, state]
+        distance2 += square((mx * ny - my * nx) * (1 / sigma))
+        near = (distance2 < GATE**2) & (abs(mx * mx + my * my - kind) < 0.5)
+        near &= lane_indices() < runs[run, LENGTH]
+        density = footprints[_PEAK, state] * exp(-0.5 * distance2)
+        ratios = where(near, density * load(table[INVERSE_CLUTTER], k), 0)
+        store(assignment.ratios, kept * WIDTH, ratios)
+        runs[np.uint32(kept), STATE], runs[np.uint32(kept), FIRST] = state, k
+        kept += bitmask(near) != 0
+    for run in range(kept):
+        k = runs[run, FIRST]
+        store(
+            assignment.totals, k, load(assignment.totals, k) + load(assignment.ratios, run * WIDTH)
+        )
+    return kept
 
 
 @inline_kernel
-def _sum_responsibilities(scene: PackedFeatures, assignment: Assignment, state: int) -> None:
-    """Sum the features that the state is responsible for, and their offsets."""
-    found, dx, dy = 0.0, 0.0, 0.0
-    for run in range(assignment.runs[state], assignment.runs[state + 1]):
-        k = assignment.firsts[run]
-        weights = load(scene.table[WEIGHT], k) * responsibilities(assignment, run)
-        found += weights
-        dx += weights * (load(scene.table[X], k) - assignment.pixels[0, state])
-        dy += weights * (load(scene.table[Y], k) - assignment.pixels[1, state])
-    assignment.found[state], x, y = lane_sum(found), lane_sum(dx), lane_sum(dy)
-    ax, ay = state_axis(assignment.normals[0, state], assignment.normals[1, state], 0)
-    assignment.offsets[0, state], assignment.offsets[1, state] = x * ax + y * ay, y * ax - x * ay
+def _sum_responsibilities(scene: PackedFeatures, assignment: Assignment) -> None:
+    """Sum the features that each state is responsible for, and their offsets."""
+    found, offsets, table = assignment.found, assignment.offsets, scene.table
+    for state in range(len(found)):
+        found[state] = offsets[0, state] = offsets[1, state] = 0.0
+    for run in range(assignment.run_count[0]):
+        state, k = np.uint32(assignment.runs[run, STATE]), assignment.runs[run, FIRST]
+        weights = load(table[WEIGHT], k) * responsibilities(assignment, run)
+        found[state] += lane_sum(weights)
+        offsets[0, state] += lane_sum(weights * (load(table[X], k) - assignment.pixels[0, state]))
+        offsets[1, state] += lane_sum(weights * (load(table[Y], k) - assignment.pixels[1, state]))
+    for at in range(0, len(found), WIDTH):
+        x, y = load(offsets[0], at), load(offsets[1], at)
+        ax, ay = state_axis(load(assignment.normals[0], at), load(assignment.normals[1], at), 0)
+        store(offsets[0], at, x * ax + y * ay)
+        store(offsets[1], at, y * ax - x * ay)

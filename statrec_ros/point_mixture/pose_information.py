@@ -15,18 +15,18 @@ from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import padded_size
 from statrec_ros.jit.simd import WIDTH, as_lanes, lane_sum, load, store
 from statrec_ros.point_mixture.pose_assignment import (
+    FIRST,
+    STATE,
     Assignment,
     PackedMixture,
     VisibleStates,
-    assign,
-    empty_assignment,
     responsibilities,
 )
 from statrec_ros.point_mixture.pose_refinement import (
     SCORING_BLUR,
+    assess_pose,
     hessian_and_gradient,
     jacobian_row,
-    visible_states,
 )
 
 _SHARE, _PRECISION = 6, 7  # rows of sums, below those of the six parameters
@@ -47,9 +47,7 @@ def pose_information(scene: PackedFeatures, mixture: PackedMixture, pose: Floats
 def _fisher_and_hessian(
     scene: PackedFeatures, mixture: PackedMixture, pose: Floats
 ) -> tuple[Floats, Floats]:
-    visible = visible_states(mixture, pose)
-    assignment = empty_assignment(scene, visible)
-    assign(scene, visible, pose, SCORING_BLUR, assignment)
+    visible, assignment, _ = assess_pose(scene, mixture, pose, SCORING_BLUR)
     hessian = hessian_and_gradient(scene, visible, pose, assignment)[0]
     return _fisher_information(scene, visible, pose, assignment), hessian
 
@@ -65,8 +63,11 @@ def _fisher_information(
     edge, so each point here moves as the mean of the states that share it.
     """
     first, last = len(assignment.totals), 0
-    for run in range(assignment.runs[-1]):
-        first, last = min(first, assignment.firsts[run]), max(last, assignment.firsts[run])
+    for run in range(assignment.run_count[0]):
+        first, last = (
+            min(first, assignment.runs[run, FIRST]),
+            max(last, assignment.runs[run, FIRST]),
+        )
     sums = np.zeros((8, padded_size(max(last - first, 0)) + WIDTH), np.float32)
     _sum_by_feature(scene, visible, pose, assignment, first, sums)
     rows, result = as_lanes(sums), np.zeros((6, 6))
@@ -90,7 +91,8 @@ def _sum_by_feature(
 ) -> None:
     """Sum each feature's Jacobian, responsibility and precision over the states that share it."""
     table, center = scene.table, transform_point(pose, visible.box.center)
-    for state in range(len(visible.weights)):
+    for run in range(assignment.run_count[0]):
+        state, k = assignment.runs[run, STATE], assignment.runs[run, FIRST]
         point, (nx, ny) = (
             transform_point(pose, visible.means[:, state]),
             assignment.normals[:, state],
@@ -98,10 +100,9 @@ def _sum_by_feature(
         row = jacobian_row(
             subtract(point, center), pixel_gradient(scene.intrinsics, point, (nx, ny))
         )
-        for run in range(assignment.runs[state], assignment.runs[state + 1]):
-            k, shares = assignment.firsts[run], responsibilities(assignment, run)
-            signed = shares * (nx * load(table[NORMAL_X], k) + ny * load(table[NORMAL_Y], k))
-            precisions = shares * load(table[WEIGHT], k) / assignment.variances[0, state]
-            for i in range(8):
-                added = signed * row[i] if i < 6 else shares if i == _SHARE else precisions
-                store(sums[i], k - first, load(sums[i], k - first) + added)
+        shares = responsibilities(assignment, run)
+        signed = shares * (nx * load(table[NORMAL_X], k) + ny * load(table[NORMAL_Y], k))
+        precisions = shares * load(table[WEIGHT], k) / assignment.variances[0, state]
+        for i in range(8):
+            added = signed * row[i] if i < 6 else shares if i == _SHARE else precisions
+            store(sums[i], k - first, load(sums[i], k - first) + added)

@@ -8,6 +8,7 @@ edge's state constrains the pose only across the edge.
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from statrec_ros.geometry.vectors import (
     transform_point,
 )
 from statrec_ros.jit.decorators import inline_kernel, kernel, noalloc_kernel
-from statrec_ros.jit.fast_math import square
+from statrec_ros.jit.fast_math import array_sum, square
 from statrec_ros.jit.simd import WIDTH, Lanes, as_lanes, lane_sum, load, stack_lanes
 from statrec_ros.point_mixture.density import invert
 from statrec_ros.point_mixture.pose_assignment import (
@@ -52,8 +53,9 @@ DAMPING = 0.05  # against a step that moves the part's rim by 1 px, relative to 
 MIN_STEP = 0.03  # of the blur; a step that moves the rim by less ends the steps at that blur
 
 MAX_MAGNIFICATION = 1.5  # of the taught views; a finer octave shows edges that were not taught
-ANNEALING = ((1.4, 1), (0.9, 1))  # px of blur, and steps
+ANNEALING = (1.4, 0.9)  # px of blur in the first steps
 MAX_FINAL_STEPS = 10  # at the blur that the fit's own residuals call for
+PATIENCE = 3.0  # times its last step's gain, which is the most that a fit is taken to gain yet
 FINAL_BLUR_RANGE = (0.25, 1.0)  # px
 BLUR_GAIN = 1.8  # px for each px^2 of mean squared residual
 SCORING_BLUR = 0.7  # px; an edge in another light or at another distance may be off by this
@@ -140,21 +142,13 @@ def apply_increment(pose: Floats, center: Triple, change: Floats | tuple[float, 
 
 @kernel
 def refine_pose(
-    scene: PackedFeatures,
-    visible: VisibleStates,
-    pose: Floats,
-    blur: float,
-    steps: int,
-    assignment: Assignment,
-) -> None:
-    """Improve `pose` (camera_from_object) in place, by at most that many EM steps."""
+    scene: PackedFeatures, visible: VisibleStates, pose: Floats, blur: float, assignment: Assignment
+) -> float:
+    """Improve `pose` (camera_from_object) in place by one EM step. Return its length in px."""
     equations = np.empty((7, 6))
-    for _ in range(steps):
-        assign(scene, visible, pose, blur, assignment)
-        _normal_equations(scene, visible, pose, assignment, equations)
-        length2 = gauss_newton_step(equations, pose, visible.box, scene.intrinsics[0], DAMPING)
-        if length2 < (MIN_STEP * blur) ** 2:
-            break
+    assign(scene, visible, pose, blur, assignment)
+    _normal_equations(scene, visible, pose, assignment, equations)
+    return math.sqrt(gauss_newton_step(equations, pose, visible.box, scene.intrinsics[0], DAMPING))
 
 
 @kernel
@@ -206,24 +200,54 @@ def select_octaves(
     )
 
 
+NOTHING_TO_BEAT = (-np.inf, -np.inf)
+
+
+class PoseFit(NamedTuple):
+    """The E step that a pose is scored by."""
+
+    visible: VisibleStates
+    assignment: Assignment
+    log_ratio: float
+
+
 @kernel
 def fit_pose(
-    scene: PackedFeatures, mixture: PackedMixture, pose: Pose
-) -> tuple[VisibleStates, Assignment]:
-    """Refine `pose` in place. Return the visible states, and the E step to score the pose by."""
+    scene: PackedFeatures, mixture: PackedMixture, pose: Pose, to_beat: tuple[float, float]
+) -> PoseFit:
+    """Refine `pose` in place. It is given up, with a log ratio of -inf, once it cannot win.
+
+    It has `to_beat` both a log ratio, and one for each expected feature.
+    """
     orthonormalize(pose)
     visible = visible_states(mixture, pose)
-    assignment = empty_assignment(scene, visible)
-    for blur, steps in ANNEALING:
-        refine_pose(scene, visible, pose, blur, steps, assignment)
-    blur = min(
-        max(BLUR_GAIN * mean_squared_residual(assignment), FINAL_BLUR_RANGE[0]), FINAL_BLUR_RANGE[1]
-    )
+    assignment, ratio, blur = empty_assignment(scene, visible), np.inf, 0.0
+    for step in range(len(ANNEALING) + MAX_FINAL_STEPS):
+        if step < len(ANNEALING):
+            blur = ANNEALING[step]
+        elif step == len(ANNEALING):
+            least, most = FINAL_BLUR_RANGE
+            blur = min(max(BLUR_GAIN * mean_squared_residual(assignment), least), most)
+            visible = visible_states(mixture, pose)
+            assignment = empty_assignment(scene, visible)
+        length = refine_pose(scene, visible, pose, blur, assignment)
+        ratio, before = log_ratio(scene, assignment), ratio
+        needed = max(to_beat[0], to_beat[1] * array_sum(assignment.expected))
+        if ratio + PATIENCE * abs(ratio - before) < needed:
+            return PoseFit(visible, assignment, -np.inf)
+        if step >= len(ANNEALING) and length < MIN_STEP * blur:
+            break
+    assign(scene, visible, pose, SCORING_BLUR, assignment)
+    return PoseFit(visible, assignment, log_ratio(scene, assignment))
+
+
+@kernel
+def assess_pose(scene: PackedFeatures, mixture: PackedMixture, pose: Pose, blur: float) -> PoseFit:
+    """Return the E step at a pose as it is, with `blur` px added to every state's spread."""
     visible = visible_states(mixture, pose)
     assignment = empty_assignment(scene, visible)
-    refine_pose(scene, visible, pose, blur, MAX_FINAL_STEPS, assignment)
-    assign(scene, visible, pose, SCORING_BLUR, assignment)
-    return visible, assignment
+    assign(scene, visible, pose, blur, assignment)
+    return PoseFit(visible, assignment, log_ratio(scene, assignment))
 
 
 @kernel
@@ -239,10 +263,7 @@ def log_ratios(scene: PackedFeatures, mixture: PackedMixture, poses: Floats, blu
     """Return the mixture's log ratio at each of the poses (N, 4, 4), as they are."""
     ratios = np.empty(len(poses))
     for i in range(len(poses)):
-        visible = visible_states(mixture, poses[i])
-        assignment = empty_assignment(scene, visible)
-        assign(scene, visible, poses[i], blur, assignment)
-        ratios[i] = log_ratio(scene, assignment)
+        ratios[i] = assess_pose(scene, mixture, poses[i], blur).log_ratio
     return ratios
 
 

@@ -12,6 +12,7 @@ from statrec_ros.jit.decorators import kernel
 
 STATE_SPACING = 4.0  # px between neighboring states on an edge, in the taught views
 BLEND_WIDTH = np.radians(11.0)  # over which weights are interpolated; about half the views' spacing
+MIN_SHARE = 1e-3  # of a direction in that interpolation, below which it is left out
 MIN_WEIGHT = 0.025 * STATE_SPACING  # features a view; a state that emits fewer counts as hidden
 
 BEST_DIRECTIONS = 0.2  # of the directions; more than a misplaced state fits
@@ -79,21 +80,18 @@ class States:
 
     def rates(self, direction: Floats) -> Floats:
         """Return the states' weights (L,) in this viewing direction."""
-        return interpolate_weights(self.weights, self.directions, direction)
+        return interpolate_weights(self.weights.T, self.directions, direction)
 
 
 @kernel
 def interpolate_weights(weights: Floats, directions: Floats, direction: Floats) -> Floats:
-    """Return the weights (L,) in one viewing direction, from those (L, K) in `directions`."""
-    shares, found = (
-        blend_weights(direction.reshape(1, 3), directions, BLEND_WIDTH),
-        np.empty(len(weights)),
-    )
-    for state in range(len(weights)):
-        rate = 0.0
-        for node in range(len(directions)):
-            rate += weights[state, node] * shares[0, node]
-        found[state] = rate
+    """Return the weights (L,) in one viewing direction, from those (K, L) in `directions`."""
+    shares = blend_weights(direction.reshape(1, 3), directions, BLEND_WIDTH)
+    found = np.zeros(weights.shape[1])
+    for node in range(len(directions)):
+        share = shares[0, node]
+        for state in range(len(found) if share > MIN_SHARE else 0):
+            found[state] += weights[node, state] * share
     return found
 
 

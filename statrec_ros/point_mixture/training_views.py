@@ -20,6 +20,7 @@ from statrec_ros.point_mixture.em import Observations
 from statrec_ros.point_mixture.states import STATE_SPACING, States
 
 FEATURE_RADIUS = 0.6  # box diagonals from its center, within which features are taken
+WINDOW_RADIUS = 0.75  # likewise, of the window that they and their clutter are found in
 
 EDGE_SIGMA = 0.25  # px; an edge point's own error
 GATE_RADIUS = 1.3 * STATE_SPACING  # px from a state; beyond it, the state's density is negligible
@@ -78,7 +79,8 @@ def extract_view_features(
     """Return a view's features near the box, at an octave where it spans at most `max_size` px."""
     center = transform(view.camera_from_object, np.array(part.center))
     distance = float(np.linalg.norm(center))
-    full = PyramidLevel.of(view.image, view.camera, classify=classify)
+    window = view.camera.window_around([(center.tolist(), WINDOW_RADIUS * part.diameter)])
+    full = PyramidLevel.of(view.image, view.camera, window, classify)
     level = filter_by_color(full, palette, LENIENT_COLOR).at_most(
         max_size * distance / part.diameter
     )

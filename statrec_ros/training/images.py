@@ -33,7 +33,7 @@ from statrec_ros.model import NOMINAL_RESOLUTION, Model, PoseSpace, nominal_box
 from statrec_ros.point_mixture.aspects import SEARCH_DIAMETER
 from statrec_ros.point_mixture.learning import learn_flat_states
 from statrec_ros.point_mixture.pose_assignment import PackedMixture
-from statrec_ros.point_mixture.pose_refinement import fit_pose, select_octaves
+from statrec_ros.point_mixture.pose_refinement import NOTHING_TO_BEAT, fit_pose, select_octaves
 from statrec_ros.point_mixture.states import States
 from statrec_ros.point_mixture.training_views import extract_view_features
 from statrec_ros.tasks import Progress
@@ -213,5 +213,5 @@ def _refitted(view: View, octaves: Sequence[States], part: Part) -> View:
     pose = view.camera_from_object.copy()
     mixtures = [PackedMixture.of(states, part, flat=True) for states in octaves]
     level, mixture = select_octaves(PyramidLevel.of(view.image, view.camera), mixtures, pose)
-    fit_pose(level.scene, mixture, pose)
+    fit_pose(level.scene, mixture, pose, NOTHING_TO_BEAT)
     return replace(view, camera_from_object=pose)
