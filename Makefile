@@ -25,7 +25,7 @@ endif
 BIN := $(VENV)/bin
 NEED_DATA = $(if $(DATA),,$(error Name the folder with the scenes: make $@ DATA=DIR))
 
-.PHONY: setup demo test soak lint docs benchmark speed papers bounding-box fusion hand-eye
+.PHONY: setup demo test soak lint docs benchmark speed cell-speed papers bounding-box fusion hand-eye
 
 setup: $(VENV)/.ready
 
@@ -53,6 +53,10 @@ benchmark: setup .venv-peers/.ready
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.scenes --data $(DATA) --peer-python .venv-peers/bin/python
 
+cell-speed: setup .venv-peers/.ready
+	$(NEED_DATA)
+	$(BIN)/python -m benchmarks.cell_speed $(CELLS) --data $(DATA) --peer-python .venv-peers/bin/python
+
 speed bounding-box fusion hand-eye: setup
 	$(NEED_DATA)
 	$(BIN)/python -m benchmarks.$(subst -,_,$@) --data $(DATA)
@@ -72,5 +76,5 @@ $(VENV)/.ready: setup.py $(wildcard statrec_ros/interfaces/*/*.msg)
 # The peers need OpenCV's contrib build, which cannot share an environment with the plain one.
 .venv-peers/.ready:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet numpy scipy opencv-contrib-python-headless
+	.venv-peers/bin/pip install --quiet numpy scipy trimesh opencv-contrib-python-headless
 	touch $@

@@ -113,7 +113,7 @@ class Data:
     def peer(self, python: str, name: str, run: Run) -> Figures:
         """The figures of `line2d` or `sift` on a run with one class."""
         file = self.out / f"{name}.jsonl"
-        said = self._tool(
+        said = self.tool(
             python, "peers.py", name, self.folder / run.scene, *run.classes, file
         ).stderr
         return self._score(run, file)["all"] | {
@@ -121,19 +121,20 @@ class Data:
         }
 
     def training_seconds(self, run: Run) -> float:
-        """From reading a scene's views to the model, checks included, as the peers are timed."""
+        """From reading a scene's views to the model with its verdict, as the peers are timed."""
         ((name, described),), start = self.objects(run).items(), time.perf_counter()
-        self._from_scene(run, name, described)
+        train(TrainingSet.of(self.teaching_views(run, name), part_of(name, described)))
         return time.perf_counter() - start
 
     def _score(self, run: Run, file: Path) -> dict[str, Figures]:
         return json.loads(
-            self._tool(
+            self.tool(
                 sys.executable, "score.py", self.folder / run.scene, file, *run.classes
             ).stdout
         )
 
-    def _tool(self, python: str, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+    def tool(self, python: str, name: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+        """Run one of `tools`, which has to succeed."""
         command = [python, self.tools / name, *arguments]
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         if done.returncode:

@@ -37,6 +37,7 @@ AGAINST_PEERS = (
     Run("linemod/cat_same_room", CAT),
     Run("linemod/cat_pasted", CAT),
     Run("linemod/occluded", CAT),
+    *(Run("tabletop/same_table", (name,)) for name in ("mustard", "steel_block")),
 )
 BY_CLASS = "linemod/occluded"  # its cat comes from another room, the others from this one
 COLUMNS = (
@@ -59,15 +60,15 @@ def against_peers(data: Data, runs: list[Run], python: str) -> None:
     """One class and one thread each."""
     header(
         *("Scene", "add", "ms", "LINE-2D add", "ms", "SIFT add", "ms"),
-        "Time against the faster peer",
+        *("Times as fast as the faster", "Slowest frame, in median ones"),
         *("Training, s", "LINE-2D's, s"),
     )
     for run in runs:
         peers = [data.peer(python, name, run) for name in ("line2d", "sift")]
         own = _measure(data, run)[0]["all"]
         times = (each[key] for each in (own, *peers) for key in ("add", "ms"))
-        ratio = own["ms"] / min(peer["ms"] for peer in peers)
-        row(run, *times, f"{ratio:.2f}", figure(data.training_seconds(run)), peers[0]["teaching"])
+        ratios = min(peer["ms"] for peer in peers) / own["ms"], own["worst_ms"] / own["ms"]
+        row(run, *times, *map(figure, (*ratios, data.training_seconds(run))), peers[0]["teaching"])
 
 
 def _measure(data: Data, run: Run) -> tuple[dict[str, Figures], int | None]:

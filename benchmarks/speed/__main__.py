@@ -15,8 +15,6 @@ from benchmarks.tables import figure, header, row
 from statrec_ros.tasks import limit_library_threads
 
 ONE_CLASS = (Run("machined/plain", ("l_piece",)), Run("machined/cluttered", ("bracket",)))
-CAT = Run("linemod/cat_same_room", ("cat",))
-STILL_FRAMES, REPEATED = 20, 4  # of a data set's frames, and how often each is shown to the tracker
 SEARCHED, RATE = 20_000, 8.0  # frames, and times the camera's 30 Hz
 
 
@@ -25,36 +23,9 @@ def sizes(cell: Cell, _: Data) -> None:
     library.by_size(cell)
 
 
-def classes(cell: Cell, data: Data) -> None:
+def instances(cell: Cell, _: Data) -> None:
     """How the time grows with them."""
-    header(*library.CLASS_COLUMNS)
-    sets = [cell.models(count) for count in (1, 5, 20)]
-    library.by_classes("Rendered, bare table", sets, cell.scenes())
-    library.by_classes("Rendered, printed table", sets, cell.scenes(printed=True))
-    for run in ONE_CLASS:
-        sets = [data.models(run), data.models(Run(run.scene))]
-        library.by_classes(f"`{run.scene}`", sets, list(data.frames(run)))
-
-
-def tracking(cell: Cell, data: Data) -> None:
-    """With a moving camera, and with the data sets' frames standing still."""
-    header(*library.TRACKING_COLUMNS)
-    for count in (1, 5):
-        library.tracking(
-            f"Rendered, moving camera, {count} loaded", cell.models(count), cell.sweep()
-        )
-    for run in (
-        Run("machined/plain"),
-        Run("machined/plain", depth=True),
-        Run("machined/cluttered"),
-        CAT,
-    ):
-        frames = [
-            replace(frame, stamp_ns=index * 10**9 + 1 + step)
-            for index, frame in enumerate(list(data.frames(run))[:STILL_FRAMES])
-            for step in range(REPEATED)
-        ]
-        library.tracking(str(run), data.models(run), frames)
+    library.by_instances(cell)
 
 
 def threads(cell: Cell, data: Data) -> None:
@@ -67,7 +38,6 @@ def threads(cell: Cell, data: Data) -> None:
         (str(r), data.models(r), list(data.frames(r)))
         for r in (Run(run.scene) for run in ONE_CLASS)
     ]
-    scenes.append(("Rendered, 20 classes", cell.models(20), cell.scenes()))
     scenes.append(
         ("Rendered, 1920x1080", (large := replace(cell, height=1080)).models(1), large.scenes())
     )
@@ -105,13 +75,14 @@ def teaching(cell: Cell, _: Data) -> None:
 
 
 def start(cell: Cell, _: Data) -> None:
-    """From a new process to the first pose, with the kernels compiled before."""
+    """From a new process to the first pose, with the kernels compiled before, and without."""
     compileall.compile_dir(Path(statrec_ros.__file__).parent, quiet=1)  # as pip and colcon do
     header("Start", "Seconds", "Against `import numba, cv2, rclpy`")
     times = {
         "`statrec localize`, to its end": commands.first_pose(cell),
         "The node": node.first_pose(cell.models(1), cell.sweep(), cell.out / "node"),
     }
+    times["`statrec localize`, compiling them"] = commands.first_pose(cell, compiled=False)
     bare = commands.bare_import()
     for name, seconds in times.items():
         row(name, figure(seconds), f"{seconds / bare:.1f}")
@@ -136,9 +107,7 @@ def limits(cell: Cell, _: Data) -> None:
 @refusing_bad_data()
 def main() -> None:
     """Print the chosen tables. Models in the output folder are reused."""
-    tables = {
-        f.__name__: f for f in (sizes, classes, tracking, threads, teaching, start, memory, limits)
-    }
+    tables = {f.__name__: f for f in (sizes, instances, threads, teaching, start, memory, limits)}
     parser = parser_of("speed", __doc__)
     parser.add_argument("--tables", nargs="+", choices=list(tables), default=list(tables))
     arguments = parser.parse_args()

@@ -23,8 +23,9 @@ from statrec_ros.simulation.solids import (
     solid_of,
 )
 
-SIZES = {480: 640, 720: 1280, 1080: 1920}  # widths by height
+SIZES = {480: 640, 720: 1280, 1080: 1920, 1518: 2024, 1944: 2592}  # widths by height
 FRAMES = 30
+PITCH, TRAY_DISTANCES = 0.105, (1.45, 2.25)  # m
 SHOWN = 5  # classes, of which a scene holds the first and one other
 
 
@@ -96,6 +97,19 @@ class Cell:
     def _frame(self, placed: list[Placement], pose: Pose, seed: int) -> Frame:
         image = render(self.camera, pose, placed, seed)
         return Frame(image, self.camera, frame_id="base_link", target_from_camera=pose)
+
+
+def tray(count: int) -> Frame:
+    """A frame of up to 208 parts in rows, as a camera of 5 MP sees them from far above."""
+    camera = Camera(2592, 1944, 4 * CAMERA.fx, 4 * CAMERA.fy, 1295.5, 971.5)
+    offsets = sorted((PITCH * complex(x - 7.5, y - 6) for x, y in np.ndindex(16, 13)), key=abs)
+    places, yaws = complex(*WORKPLACE) + np.array(offsets), np.random.default_rng(0).random(count)
+    placed = [
+        (solid(0), solid(0).resting(place.real, place.imag, 2 * np.pi * yaw))
+        for place, yaw in zip(places, yaws, strict=False)
+    ]
+    pose = looking_at((*WORKPLACE, 0.02), np.pi / 2, 1.35, np.mean(TRAY_DISTANCES), 0)
+    return Frame(render(camera, pose, placed, 0), camera)
 
 
 def _pair(seed: int) -> list[Placement]:

@@ -8,6 +8,8 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
@@ -79,10 +81,13 @@ def teaching(cell: Cell) -> None:
         row(name, kept, *map(figure, (reading, collecting, *training, searching, frame)))
 
 
-def first_pose(cell: Cell) -> float:
+def first_pose(cell: Cell, compiled: bool = True) -> float:
     """The seconds of `localize` on a bag with one frame."""
     bag, lines = cell.out / "one_frame", cell.out / "one_frame.jsonl"
     shutil.rmtree(bag, ignore_errors=True)
     write_bag(bag, film(cell.sweep()[:1]))
     words = "localize", bag, "--models", *cell.model_files(1), "--out", lines
-    return float(np.median([statrec(*words)[0] for _ in range(REPEATS)]))
+    if compiled:
+        return float(np.median([statrec(*words)[0] for _ in range(REPEATS)]))
+    with TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        return statrec(*words)[0]

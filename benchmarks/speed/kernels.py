@@ -61,7 +61,8 @@ def limits(cell: Cell) -> None:
     pose, free = inverse(frame.target_from_camera) @ resting, np.ones(len(features.weights), bool)
 
     shape = rectify_region(features, connected_edges(features, free, 1)[0], camera).shape
-    scores = axis_search.empty_scores(known.profiles)
+    scores = axis_search.empty_scores(axis_search.empty_histograms(), known.profiles)
+    axis_search.project_on_axes(shape, 0, scores.histograms)
     products = (
         scores.sums[0].size
         / WIDTH
@@ -70,7 +71,7 @@ def limits(cell: Cell) -> None:
         * axis_search.BINS
         * len(axis_search.AXIS_OFFSETS)
     )
-    per_axis = _rate(products, partial(axis_search.search_axes, shape, 0, known.profiles, scores))
+    per_axis = _rate(products, partial(axis_search.search_axes, 0, known.profiles, scores))
 
     busy = PyramidLevel.of(cell.scenes(printed=True)[0].image, frame.camera)
     maps = response_maps(
@@ -98,12 +99,13 @@ def limits(cell: Cell) -> None:
             samples,
             poses,
             blurs,
+            level.edge_depths,
         ),
     )
 
     match = empty_assignment(level.scene, visible := visible_states(known.octaves[0], pose))
     (e_step := partial(assign, level.scene, visible, pose, SCORING_BLUR, match))()
-    exact = _rate(match.runs[-1] * E_STEP_OPERATIONS, e_step)
+    exact = _rate(match.run_count[0] * E_STEP_OPERATIONS, e_step)
 
     header("Kernel", "Counted", "10^9 a second", "The machine's limit", "Share, %")
     for name, counted, rate, limit in (

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.data import trained
-from benchmarks.speed.cell import SIZES, Cell, solid
+from benchmarks.speed.cell import SIZES, TRAY_DISTANCES, Cell, solid, tray
 from benchmarks.tables import figure, header, row
 from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
@@ -79,21 +79,16 @@ def by_size(cell: Cell) -> None:
         )
 
 
-def by_classes(name: str, sets: Sequence[list], frames: Sequence[Frame]) -> None:
-    """A row of `CLASS_COLUMNS`: the same frames, with ever more classes loaded."""
-    times = medians([Localizer(models, UNTRACKED) for models in sets], frames)
-    cells = [f"{figure(ms)} ({ms / times[0]:.1f}x)" for ms in times[1:]]
-    row(name, figure(times[0]), *cells, *[None] * (3 - len(sets)))
-
-
-CLASS_COLUMNS = ("Scene", "1 class, ms", "5 classes", "20 classes")
-TRACKING_COLUMNS = ("Scene", "Full search, ms", "Tracked, ms", "Ratio")
-
-
-def tracking(name: str, models: list, frames: Sequence[Frame]) -> None:
-    """A row of `TRACKING_COLUMNS`, for frames that follow each other."""
-    full, tracked = medians([Localizer(models, UNTRACKED), Localizer(models)], frames)
-    row(name, *map(figure, (full, tracked, tracked / full)))
+def by_instances(cell: Cell) -> None:
+    """One class on one thread, in rows before a 5 MP camera."""
+    header("Parts", "Found", "ms", "Against a tenth as many")
+    settings, times = replace(UNTRACKED, distance_range=TRAY_DISTANCES), {}
+    localizer = Localizer(cell.models(1), settings)
+    for count in (1, 2, 10, 20, 100, 200):
+        frame = tray(count)
+        (times[count],) = medians([localizer], [frame] * 3)
+        ratio = figure(times[count] / times[count // 10]) if count >= 10 else None
+        row(count, len(localizer.localize(frame)), figure(times[count]), ratio)
 
 
 def on_threads(models: list, frames: Sequence[Frame], pause: float = 0) -> Floats:

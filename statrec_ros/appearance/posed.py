@@ -68,6 +68,8 @@ HULL_ERROR = 1  # px; how far the hull's outline may lie outside the part's
 WINDOW = 0.62  # box diagonals from its center, within which features bear on its density
 FINE_NODES = 600  # on the part; a finer grid would mostly see the hull's errors
 
+Scan = Callable[[Sequence[Target], int, RunAll], list[ScoredPlacement]]
+
 
 def carve_voxels(views: Sequence[View], part: Part) -> Floats:
     """Return points (N, 3) on the part's probable visual hull, in the object frame.
@@ -259,7 +261,7 @@ def propose(
     distance_ranges: Sequence[tuple[float, float]],
     count: int = 5,
     run_all: RunAll = run_serially,
-    search: Callable[[Sequence[Target], int, RunAll], list[ScoredPlacement]] = global_search,
+    search: Scan = global_search,
 ) -> list[AppearanceProposal]:
     """Return the `count` best distinct poses of the parts in an undistorted image, best first.
 

@@ -12,6 +12,7 @@ import numpy as np
 from statrec_ros.arrays import Floats, Integers
 from statrec_ros.features.points import PointFeatures
 from statrec_ros.geometry.camera import Camera, Intrinsics
+from statrec_ros.geometry.vectors import point_bounds
 from statrec_ros.jit.decorators import inline_kernel, kernel
 from statrec_ros.jit.fast_math import padded_size
 from statrec_ros.jit.simd import (
@@ -89,16 +90,6 @@ def nearest_table(features: PointFeatures) -> NearestEdgeTable:
         entries[i] = NO_EDGE
     _claim(features, table, entries, np.empty((2, WIDTH), np.int32))
     return table
-
-
-@inline_kernel
-def point_bounds(points: Floats) -> tuple[float, float, float, float]:
-    """Return the minimum x and y of points (N, 2), then the maximum; zeros if there are none."""
-    left, top = right, bottom = (points[0, 0], points[0, 1]) if len(points) else (0.0, 0.0)
-    for k in range(len(points)):
-        left, right = min(left, points[k, 0]), max(right, points[k, 0])
-        top, bottom = min(top, points[k, 1]), max(bottom, points[k, 1])
-    return left, top, right, bottom
 
 
 @inline_kernel

@@ -8,11 +8,12 @@ import numpy as np
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
-from statrec_ros.geometry.vectors import Triple, project_pinhole, transform_point
+from statrec_ros.geometry.vectors import Triple, point_bounds, project_pinhole, transform_point
 from statrec_ros.jit.decorators import inline_kernel, kernel, short_kernel
 
 CELLS = 48  # across the box's diagonal
 SIDE = 64  # cells, which are the bits of a row; room for perspective and for a ring around the part
+_BATCH = 256  # points; those of a list lie near each other, and so near the same few masks
 _ONE = np.uint64(1)
 
 
@@ -122,6 +123,26 @@ def covers(silhouette: Silhouette, x: float, y: float) -> bool:
 def uncovered(silhouette: Silhouette, points: Floats, scale: float) -> Flags:
     """Return which points (N, 2) lie outside the silhouette, once multiplied by `scale`."""
     free = np.empty(len(points), np.bool_)
-    for k in range(len(points)):
-        free[k] = not covers(silhouette, scale * points[k, 0], scale * points[k, 1])
+    for start in range(0, len(points), _BATCH):
+        left, top, right, bottom = point_bounds(points[start : start + _BATCH])
+        near = masks_within(silhouette, scale * left, scale * top, scale * right, scale * bottom)
+        for k in range(start, min(start + _BATCH, len(points))):
+            free[k] = not covers(near, scale * points[k, 0], scale * points[k, 1])
     return free
+
+
+@kernel
+def masks_within(
+    silhouette: Silhouette, left: float, top: float, right: float, bottom: float
+) -> Silhouette:
+    """Return those of its masks whose grids reach into a rectangle."""
+    count, (rows, grids) = 0, silhouette
+    near = Silhouette(np.empty(rows.shape, np.uint64), np.empty(grids.shape))
+    for mask in range(len(rows)):
+        x, y, cell = grids[mask, 0], grids[mask, 1], grids[mask, 2]
+        if x - cell < right and y - cell < bottom and max(left - x, top - y) < SIDE * cell:
+            near.grids[count, 0], near.grids[count, 1], near.grids[count, 2] = x, y, cell
+            for row in range(SIDE):
+                near.rows[count, row] = rows[mask, row]
+            count += 1
+    return Silhouette(near.rows[:count], near.grids[:count])

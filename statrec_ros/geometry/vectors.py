@@ -72,6 +72,16 @@ def pixel_gradient(camera: Intrinsics, point: Vector, axis: tuple[float, float])
 
 
 @inline_kernel
+def point_bounds(points: Floats) -> tuple[float, float, float, float]:
+    """Return the minimum x and y of points (N, 2), then the maximum; zeros if there are none."""
+    left, top = right, bottom = (points[0, 0], points[0, 1]) if len(points) else (0.0, 0.0)
+    for k in range(len(points)):
+        left, right = min(left, points[k, 0]), max(right, points[k, 0])
+        top, bottom = min(top, points[k, 1]), max(bottom, points[k, 1])
+    return left, top, right, bottom
+
+
+@inline_kernel
 def copy_pose(source: Floats, pose: Floats) -> None:
     """Overwrite `pose`, without the checks and the buffer of a slice's assignment."""
     for i in range(4):

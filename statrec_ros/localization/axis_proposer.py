@@ -82,7 +82,7 @@ class AxisProposer(EdgeProposer):
         if not self._tried:  # meanwhile, another thread can make the tables that pruning reads
             tasks += [partial(getattr, level, "nearest") for level in by_level]
         jobs = [
-            _jobs_in(region, [known for known in classes if any_size or _fits(known, region)])
+            _jobs_in(region, [known for known in classes if _fits(known, region) or any_size])
             for classes, free in zip(by_level.values(), self.run_all(tasks), strict=False)
             for region in free
         ]

@@ -55,7 +55,8 @@ def has_changed(before: Patch, now: Patch, parallax: float = 0.0) -> bool:
     gain = (sum(cv2.mean(now.image, inside)) + 1) / (sum(cv2.mean(aligned, inside)) + 1)
     expected = cv2.convertScaleAbs(aligned, alpha=gain)
     changed = _differing(expected, now.image, MISALIGNMENT + parallax)
-    return cv2.countNonZero(reduce(cv2.max, cv2.split(changed)) & inside) > MAX_CHANGED
+    in_any_channel = reduce(cv2.max, cv2.split(changed))
+    return cv2.countNonZero(cv2.bitwise_and(in_any_channel, inside)) > MAX_CHANGED
 
 
 def _differing(first: Image, second: Image, shift: float) -> Image:

@@ -9,20 +9,22 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
-from statrec_ros.features.lookup import INVERSE_CLUTTER, PackedFeatures, point_bounds
+from statrec_ros.features.lookup import INVERSE_CLUTTER, PackedFeatures
 from statrec_ros.features.pyramid import PyramidLevel
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.poses import Pose
 from statrec_ros.geometry.silhouette import (
     EMPTY_SILHOUETTE,
+    SIDE,
     Silhouette,
     cell_centers,
     dilate,
+    masks_within,
     render_silhouette,
     uncovered,
     union,
 )
-from statrec_ros.geometry.vectors import transform_point
+from statrec_ros.geometry.vectors import point_bounds, transform_point
 from statrec_ros.jit.decorators import kernel, short_kernel
 from statrec_ros.jit.fast_math import clamped_index, quantile
 from statrec_ros.localization.classes import KnownClass
@@ -198,8 +200,11 @@ def gather_evidence(
     """Return the evidence for a pose. `camera` is the frame's, and `image` that of the scene."""
     visible, match, ratio = fit
     outline = render_silhouette(hull, visible.box.center, 2 * visible.box.radius, pose, camera)
-    statistics, explained = edge_statistics(scene, match, ratio, Surroundings(outline, *around[1:]))
-    regions = region_statistics(image, around.scale, outline, around.others)
+    left, top, side = outline.grids[0, 0], outline.grids[0, 1], SIDE * outline.grids[0, 2]
+    others = masks_within(around.others, left, top, left + side, top + side)
+    around = Surroundings(outline, others, *around[2:])
+    statistics, explained = edge_statistics(scene, match, ratio, around)
+    regions = region_statistics(image, around.scale, outline, others)
     twin = mirror_pose(visible, pose, match)
     return Evidence(twin, ratio, outline, statistics, regions, explained)
 

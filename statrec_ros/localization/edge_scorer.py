@@ -65,9 +65,9 @@ class EdgeScorer(EdgeFitter):
     ) -> Callable[[], list[EdgeHypothesis]] | None:
         own, other = best.known.part, known.part
         gaps = (abs(math.log(a / b)) for a, b in zip(own.size, other.size, strict=True))
-        if max(gaps) >= SIMILAR_SIZE or any(
-            each.known is known and same_pose(each.pose, best.pose, other) for each in standing
-        ):
+        if known is best.known or max(gaps) >= SIMILAR_SIZE:
+            return None
+        if any(each.known is known and same_pose(each.pose, best.pose, other) for each in standing):
             return None
         start = best.pose @ rigid(np.eye(3), np.subtract(own.center, other.center))
         return lambda: self._fit_spot(
@@ -116,7 +116,9 @@ class EdgeScorer(EdgeFitter):
         standing: Sequence[EdgeHypothesis],
         occupied: Silhouette = EMPTY_SILHOUETTE,
     ) -> list[EdgeHypothesis]:
-        return self._with_appearance(SpotFit(self, proposer, standing, occupied).run(candidates))
+        if not candidates:
+            return []
+        return self._with_appearance(SpotFit(self, candidates, proposer, standing, occupied).run())
 
     def _against_mirror_image(self, best: EdgeHypothesis) -> None:
         known = best.known

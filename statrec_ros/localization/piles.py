@@ -18,12 +18,14 @@ from statrec_ros.localization.edge_fit import EdgeHypothesis
 from statrec_ros.localization.edge_scorer import EdgeScorer
 from statrec_ros.localization.hypothesis import Candidate, non_maximum_suppression
 from statrec_ros.localization.search import SETTLED
+from statrec_ros.localization.spot_fit import spot_of
 from statrec_ros.localization.verification import RIM
 from statrec_ros.point_mixture.coarse_refinement import TRACK_SCHEDULE
 from statrec_ros.point_mixture.joint_fit import ImageEvidence
 from statrec_ros.tasks import run_and_flatten
 
 MAX_REFITS = 4  # of the distinct hypotheses for a part in a pile
+NEAR = 1.3  # apparent diagonals between two centers, beyond which no parts touch in the image
 LEVEL = 0.05  # box diagonals of depth, within which an image does not tell what is in front
 MAX_SHARED_VOLUME = 0.4  # of a part's; surfaces fill pockets, so that nested parts share some
 
@@ -77,16 +79,16 @@ class PileScorer(EdgeScorer):
 
 def neighbors_of(part: EdgeHypothesis, others: Sequence[EdgeHypothesis]) -> list[EdgeHypothesis]:
     """Return the others that touch the part or overlap it in the image."""
-    outline = dilate(part.fit.evidence.silhouette, 1)
-    (x, y, cell), pixels = outline.grids[0], cell_centers(outline)
-    return [
+    (spot, scale), outline = spot_of(part.known, part.pose), dilate(part.fit.evidence.silhouette, 1)
+    size = part.known.part.diameter
+    near = [
         other
         for other in others
-        for left, top, pitch in other.fit.evidence.silhouette.grids
+        if abs(other.fit.spot - spot) < NEAR * scale * max(1.0, other.known.part.diameter / size)
         if other is not part
-        and max(abs(left - x), abs(top - y)) < SIDE * max(cell, pitch)
-        and not uncovered(other.fit.evidence.silhouette, pixels, 1.0).all()
     ]
+    pixels = cell_centers(outline) if near else np.empty((0, 2))
+    return [each for each in near if not uncovered(each.fit.evidence.silhouette, pixels, 1.0).all()]
 
 
 def neighborhood(

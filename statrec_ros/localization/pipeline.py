@@ -89,7 +89,7 @@ class Pipeline:
         return self._report(frame, search, hypotheses, search.scorer.decide(hypotheses))
 
     def probe(self, frame: Frame, classes: Sequence[KnownClass]) -> list[Hypothesis[Any]]:
-        """Return what a brief search of a rectified frame finds of these classes. No track changes."""
+        """Return what a brief search of a rectified frame finds of them. No track changes."""
         recipe = self._recipe
         features = FrameFeatures(frame, depth_scale=DepthScale(self._settings.depth_uncertainty))
         scorer = recipe.scorer(frame, features, classes, self._run_all)

@@ -43,21 +43,24 @@ class SpotFit:
     def __init__(
         self,
         fitter: EdgeFitter,
+        candidates: Sequence[Candidate],
         proposer: str,
         standing: Sequence[EdgeHypothesis],
         occupied: Silhouette,
     ) -> None:
-        self._fitter, self._proposer, self._occupied = fitter, proposer, occupied
-        self._standing, self._min_gain = standing, MIN_GAIN
+        self._fitter, self._candidates = fitter, candidates
+        self._proposer, self._occupied = proposer, occupied
+        spot, scale = spot_of(candidates[0].known, candidates[0].pose)
+        self._standing = [each for each in standing if abs(each.fit.spot - spot) < scale]
+        may_be_hidden = any(each.log_odds > MIN_REPORTED for each in self._standing)
+        self._min_gain = MIN_HIDDEN_GAIN if may_be_hidden else MIN_GAIN
         self._hypotheses: list[EdgeHypothesis] = []
         self._tried: dict[KnownClass, list[Pose]] = {}
 
-    def run(self, candidates: Sequence[Candidate]) -> list[EdgeHypothesis]:
-        """Return the hypotheses that come of the candidates, of which the best are first."""
+    def run(self) -> list[EdgeHypothesis]:
+        """Return the hypotheses that come of the candidates, which are given best first."""
         hopeless = set[KnownClass]()
-        if candidates and self._may_be_hidden(candidates[0]):
-            self._min_gain = MIN_HIDDEN_GAIN
-        for known, pose, *_ in candidates:
+        for known, pose, *_ in self._candidates:
             is_new = known not in self._tried
             if is_new and len(self._tried) >= MAX_FAILED_CLASSES and not self._shows_part():
                 continue
@@ -74,11 +77,6 @@ class SpotFit:
                 is_old = any(_repeats(each, old) for old in self._standing)
                 leaders.append(each if is_old else self._challenged(each))
         return self._hypotheses
-
-    def _may_be_hidden(self, candidate: Candidate) -> bool:
-        spot, scale = spot_of(candidate.known, candidate.pose)
-        parts = (each for each in self._standing if each.log_odds > MIN_REPORTED)
-        return any(abs(each.fit.spot - spot) < scale for each in parts)
 
     def _shows_part(self) -> bool:
         return any(map(self._fitter.may_be_rival, self._hypotheses))

@@ -32,7 +32,7 @@ from statrec_ros.point_mixture.pose_refinement import (
     visible_states,
 )
 
-BLURS = (2.5, 2.0, 1.5, 1.2, 1.0, 1.0, 1.0, 1.0)  # px at each step
+BLURS = (2.5, 2.0, 1.5, 1.2, *[1.0] * 8)  # px at each step
 REACH = 0.025  # box diagonals for each px of blur, within which a point of the surface is drawn
 MIN_FACING = 0.3  # cosine; a sensor fails on steeper faces
 POINT_WEIGHT = 2.0  # edge features that a point of the surface counts for

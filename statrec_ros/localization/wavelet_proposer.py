@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from statrec_ros.appearance.posed import propose
+from statrec_ros.appearance.posed import Scan, propose
 from statrec_ros.appearance.search import global_search, quick_search
 from statrec_ros.localization.classes import KnownClass
 from statrec_ros.localization.edge_fit import occupied_by
@@ -25,7 +25,8 @@ class WaveletProposer(Proposer[EdgeScorer]):
     """Scans the whole frame with each class's wavelet filters."""
 
     name = "appearance"
-    proposals, scan = PROPOSALS, staticmethod(global_search)
+    proposals = PROPOSALS
+    scan: Scan = staticmethod(global_search)
 
     def classes(self) -> Sequence[KnownClass]:
         """Return the classes to scan for."""

@@ -172,11 +172,22 @@ def assign(
 def log_ratio(scene: PackedFeatures, assignment: Assignment) -> float:
     """Return log p(O | part at the assigned pose, background) / p(O | background) (section 4)."""
     weights, totals, sums = as_lanes(scene.table)[WEIGHT], as_lanes(assignment.totals), 0.0
-    for block in range(len(totals)):
+    first, last = feature_range(assignment)
+    for block in range(first // WIDTH, padded_size(last) // WIDTH):
         sums += weights[block] * log(1 + totals[block])
     for expected in as_lanes(assignment.expected):
         sums -= expected
     return np.float64(lane_sum(sums))
+
+
+@inline_kernel
+def feature_range(assignment: Assignment) -> tuple[int, int]:
+    """Return the first feature of any run, and the one after the last."""
+    first, last = len(assignment.totals), 0
+    for run in range(assignment.run_count[0]):
+        first = min(first, assignment.runs[run, FIRST])
+        last = max(last, assignment.runs[run, FIRST] + WIDTH)
+    return min(first, last), last
 
 
 @inline_kernel
@@ -294,8 +305,8 @@ def _emission_ratios(
 def _sum_responsibilities(scene: PackedFeatures, assignment: Assignment) -> None:
     """Sum the features that each state is responsible for, and their offsets."""
     found, offsets, table = assignment.found, assignment.offsets, scene.table
-    for state in range(len(found)):
-        found[state] = offsets[0, state] = offsets[1, state] = 0.0
+    for each in range(len(found)):
+        found[each] = offsets[0, each] = offsets[1, each] = 0.0
     for run in range(assignment.run_count[0]):
         state, k = np.uint32(assignment.runs[run, STATE]), assignment.runs[run, FIRST]
         weights = load(table[WEIGHT], k) * responsibilities(assignment, run)

@@ -20,6 +20,7 @@ from statrec_ros.point_mixture.pose_assignment import (
     Assignment,
     PackedMixture,
     VisibleStates,
+    feature_range,
     responsibilities,
 )
 from statrec_ros.point_mixture.pose_refinement import (
@@ -62,13 +63,8 @@ def _fisher_information(
     foot of a wall do from above, Q counts both, and seems to know the tilt. The image shows one
     edge, so each point here moves as the mean of the states that share it.
     """
-    first, last = len(assignment.totals), 0
-    for run in range(assignment.run_count[0]):
-        first, last = (
-            min(first, assignment.runs[run, FIRST]),
-            max(last, assignment.runs[run, FIRST]),
-        )
-    sums = np.zeros((8, padded_size(max(last - first, 0)) + WIDTH), np.float32)
+    first, last = feature_range(assignment)
+    sums = np.zeros((8, padded_size(last - first) + WIDTH), np.float32)
     _sum_by_feature(scene, visible, pose, assignment, first, sums)
     rows, result = as_lanes(sums), np.zeros((6, 6))
     for block in range(rows.shape[1]):

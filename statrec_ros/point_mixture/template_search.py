@@ -18,12 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from statrec_ros.arrays import Flags, Floats, Image, Integers
-from statrec_ros.features.lookup import point_bounds
 from statrec_ros.features.points import PointFeatures
 from statrec_ros.features.pyramid import color_likelihood_at
 from statrec_ros.geometry.camera import Intrinsics
 from statrec_ros.geometry.directions import pairwise_angles, thin_out
-from statrec_ros.geometry.vectors import Triple, project_pinhole
+from statrec_ros.geometry.vectors import Triple, point_bounds, project_pinhole
 from statrec_ros.jit.decorators import inline_kernel, kernel, noalloc_kernel
 from statrec_ros.jit.fast_math import argsort_descending, line_orientation, log, padded_size
 from statrec_ros.jit.simd import BYTES, WIDTH, Lanes, load, store, to_ints, where

@@ -377,4 +377,4 @@ def test_a_search_that_stops_at_the_limit_says_so(shim, tray, monkeypatch):
         monkeypatch.setattr(f"statrec_ros.localization.{module}.MAX_INSTANCES", 100)
     result = Localizer([shim]).process(tray)
     assert 100 <= len(result.detections) < 196
-    assert "some may be missing" in result.warnings[0].cause
+    assert result.cut_short and "parts may be missing" in result.warnings[0].cause

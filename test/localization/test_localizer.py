@@ -132,7 +132,7 @@ def test_the_appearance_density_alone_proposes_the_pose(elbow, assert_near):
 
 
 def test_threads_do_not_change_the_result(models, localizer):
-    frame = on_a_printed_table(take_frame([(ELBOW, HERE), (CROSS, CROSS.resting(0.55, -0.12))]))
+    frame = on_a_printed_table(take_frame([(ELBOW, HERE), (CROSS, CROSS.resting(0.55, -0.12))]), 1)
     with thread_pool(3) as run_all:
         threaded = Localizer(models, UNTRACKED, run_all).localize(frame)
     assert len(threaded) == 2

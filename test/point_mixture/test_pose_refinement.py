@@ -35,7 +35,7 @@ def corners(seed, noise):
     rng = np.random.default_rng(seed)
     means = CENTRE + rng.uniform(-0.06, 0.06, (COUNT, 3))
     spreads, box = np.tile(SIGMA**2 * np.eye(3), (COUNT, 1, 1)), PackedBox(tuple(CENTRE), 0.1, 1)
-    mixture = PackedMixture(means, spreads, 0 * means, np.ones((COUNT, 1)), np.eye(1, 3), 1e-3, box)
+    mixture = PackedMixture(means, spreads, 0 * means, np.ones((1, COUNT)), np.eye(1, 3), 1e-3, box)
     points, ones = (
         CAMERA.project(transform(TRUTH, means)) + rng.uniform(-noise, noise, (COUNT, 2)),
         np.ones(COUNT),
@@ -106,7 +106,7 @@ def test_the_likelihood_never_falls_at_a_fixed_blur(seed):
     )
     history = []
     for _ in range(8):
-        refine_pose(scene, visible, pose, 1.5, 1, match)
+        refine_pose(scene, visible, pose, 1.5, match)
         history.append(pose_assignment.log_ratio(scene, match))
     assert np.diff(history).min() > -0.02  # a feature may cross the edge of a state's footprint
     assert history[-1] > history[0]
@@ -118,6 +118,6 @@ def test_annealing_finds_the_pose(seed):
     scene, visible, match = corners(seed, noise=0.0)
     pose = changed(TRUTH, np.array([0.002, -0.001, 0.008, 0.03, -0.02, 0.02]))
     for blur in np.geomspace(4, 0.3, 15):
-        refine_pose(scene, visible, pose, blur, 1, match)
+        refine_pose(scene, visible, pose, blur, match)
     assert distance_between(pose, TRUTH) < 5e-5
     assert angle_between(pose, TRUTH) < 1e-3

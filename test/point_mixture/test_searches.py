@@ -46,10 +46,11 @@ def axis_scores(level, known):
     (members,) = connected_edges(level.features, everywhere(level), 1)
     region, scores = (
         rectify_region(level.features, members, CAMERA.intrinsics),
-        axis_search.empty_scores(known.profiles),
+        axis_search.empty_scores(axis_search.empty_histograms(), known.profiles),
     )
     for group in range(axis_search.GROUPS):
-        axis_search.search_axes(region.shape, group, known.profiles, scores)
+        axis_search.project_on_axes(region.shape, group, scores.histograms)
+        axis_search.search_axes(group, known.profiles, scores)
     return region, scores
 
 
