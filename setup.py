@@ -71,13 +71,22 @@ setup(
         "threadpoolctl>=3.1",
         "tqdm>=4.64",
         "transforms3d>=0.4.2",
+        "trimesh>=4.6",
         "zstandard>=0.22",
     ],
     extras_require={
         "ros": JAZZY,
         "ros-kilted": KILTED,
         "sim": ["mujoco>=3.17"],
-        "test": ["hypothesis", "mujoco>=3.17", "pytest>=7", "pytest-xdist", "PyWavelets>=1.4"],
+        "step": ["cascadio>=0.1"],
+        "test": [
+            "cascadio>=0.1",
+            "hypothesis",
+            "mujoco>=3.17",
+            "pytest>=7",
+            "pytest-xdist",
+            "PyWavelets>=1.4",
+        ],
         "lint": ["import-linter>=2.18", "mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={

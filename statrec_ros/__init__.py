@@ -32,6 +32,7 @@ __all__ = [
     "TrainingSet",
     "View",
     "load_model",
+    "read_drawing",
     "read_frames",
     "read_grasps",
     "read_region",
@@ -48,6 +49,7 @@ _MODULES = {
     "geometry.part": ["Part"],
     "geometry.region": ["Region"],
     "io.collection": ["read_views"],
+    "io.drawings": ["read_drawing"],
     "io.models": ["load_model", "save_model"],
     "io.picking_files": ["read_grasps", "read_region"],
     "io.sources": ["read_frames"],
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     from statrec_ros.geometry.part import Part
     from statrec_ros.geometry.region import Region
     from statrec_ros.io.collection import read_views
+    from statrec_ros.io.drawings import read_drawing
     from statrec_ros.io.models import load_model, save_model
     from statrec_ros.io.picking_files import read_grasps, read_region
     from statrec_ros.io.sources import read_frames

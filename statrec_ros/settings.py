@@ -162,11 +162,21 @@ class CameraSettings(Settings):
     plane_frame: str = setting(
         "", "The TF frame of the table that parts rest on, with z up from its surface."
     )
+    board: str = setting(
+        "",
+        "The YAML file of a marker board in the camera's sight. It stands for plane_frame, and for "
+        "TF while a part on it is taught.",
+    )
     hand_eye_frame: str = setting(
         "",
         "The child frame of the hand-eye transform, for which training prints a correction. Empty "
         "means the longest static transform between the arm and the camera.",
     )
+
+    @property
+    def knows_plane(self) -> bool:
+        """Whether TF or a board is to give the table."""
+        return bool(self.plane_frame or self.board)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from tqdm import tqdm
 
 from statrec_ros.io.bags import storage_files
+from statrec_ros.io.drawings import UNITS
 from statrec_ros.io.files import Inputs
 from statrec_ros.io.models import Library, model_files
 from statrec_ros.io.sequences import image_files
@@ -149,6 +150,11 @@ def add_source_flags(parser: ArgumentParser, meaning: str) -> None:
         metavar="CALIBRATION.yaml",
         help="The calibration, if SOURCE is images or a video.",
     )
+
+
+def add_units_flag(parser: ArgumentParser) -> None:
+    """The units of a CAD file."""
+    parser.add_argument("--units", choices=UNITS, help="Those of an STL, OBJ or PLY file.")
 
 
 def source_of(options: Namespace) -> Source:

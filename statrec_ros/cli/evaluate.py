@@ -14,10 +14,12 @@ from statrec_ros.cli.common import (
     add_bag_flags,
     add_flags,
     add_models_flag,
+    add_units_flag,
     counting,
     inputs_of,
     load_library,
     overridden,
+    progress_bar,
     say,
     source_of,
 )
@@ -29,6 +31,7 @@ from statrec_ros.geometry.symmetry_group import distance_from_axes
 from statrec_ros.geometry.transform_link import same_mount
 from statrec_ros.io import models
 from statrec_ros.io.bags import open_bag
+from statrec_ros.io.drawings import read_drawing
 from statrec_ros.io.files import require_replaceable, write_atomically
 from statrec_ros.io.meshes import MODELS_INFO, SURFACE, mesh_encoder, models_info, reported_surface
 from statrec_ros.io.models import failure_of, read_model_file, save_model
@@ -43,6 +46,7 @@ from statrec_ros.report.inspection import bag_contents, views_contents
 from statrec_ros.report.page import PAGE, describe_model, model_page
 from statrec_ros.report.summaries import SCORES, describe_evaluation, evaluation_json
 from statrec_ros.settings import LocalizerSettings, PartSettings, SelectionSettings
+from statrec_ros.training.cad import with_frame_of_drawing
 from statrec_ros.training.evaluation import Case, evaluate, frame_of
 
 _PLACING = ("object_frame", "object_pose", "fixed_frame")
@@ -256,6 +260,8 @@ def add_set_origin_arguments(parser: ArgumentParser) -> None:
         metavar=("R", "P", "Y"),
         help="Turns about its fixed x, y and z axes, in radians. Default: as they are.",
     )
+    parser.add_argument("--mesh", type=Path, metavar="FILE", help="Take this CAD file's frame.")
+    add_units_flag(parser)
 
 
 def run_set_origin(options: Namespace) -> None:
@@ -267,10 +273,7 @@ def run_set_origin(options: Namespace) -> None:
             "Teach the part from posed views, or as a flat part with --plane-frame.",
         )
     part = file.model.part
-    x, y, z = options.position or part.origin[:3]
-    roll, pitch, yaw = options.rpy or part.origin[3:]
-    _check_origin_units(origin := (x, y, z, roll, pitch, yaw), part)
-    moved = replace(part, origin=origin)
+    moved = _at_drawing(file.model, options) if options.mesh else _at_flags(part, options)
     if moved != part:
         save_model(replace(file.model, part=moved), options.model)
         if (grasps := grasps_path(options.model)).exists():
@@ -278,6 +281,26 @@ def run_set_origin(options: Namespace) -> None:
     print(_description(moved))
     if file.model.faults:
         say(str(failure_of(file, "No node will serve it, so none will report this frame")))
+
+
+def _at_flags(part: Part, options: Namespace) -> Part:
+    x, y, z = options.position or part.origin[:3]
+    roll, pitch, yaw = options.rpy or part.origin[3:]
+    origin = x, y, z, roll, pitch, yaw
+    if origin != part.origin:
+        _check_origin_units(origin, part)
+    return replace(part, origin=origin)
+
+
+def _at_drawing(model: Model, options: Namespace) -> Part:
+    if options.position or options.rpy or not model.is_posed:
+        raise InputError(
+            "--mesh sets the whole frame, of a model from posed views",
+            "Give either --mesh, or --position and --rpy.",
+        )
+    drawing = read_drawing(options.mesh, options.units, model.name, say)
+    with progress_bar() as progress:
+        return with_frame_of_drawing(model, drawing, progress).part
 
 
 def _check_origin_units(origin: XyzRpy, part: Part) -> None:

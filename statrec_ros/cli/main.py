@@ -18,6 +18,7 @@ from statrec_ros.tasks import limit_library_threads
 
 COMMANDS = {
     "demo": "demo",
+    "board": "board",
     "plan-views": "train",
     "collect": "train",
     "train": "train",

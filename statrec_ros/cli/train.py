@@ -13,6 +13,7 @@ from statrec_ros.cli.common import (
     add_bag_flags,
     add_flags,
     add_source_flags,
+    add_units_flag,
     inputs_of,
     overridden,
     progress_bar,
@@ -24,12 +25,14 @@ from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import MAX_SIDE
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY, Pose, from_xyz_rpy, inverse
-from statrec_ros.io.calibration import read_calibration
-from statrec_ros.io.collection import collect_views, read_training_set
+from statrec_ros.io.calibration import CALIBRATION, calibration_text, read_calibration
+from statrec_ros.io.collection import collect_views, read_sides, read_training_set
+from statrec_ros.io.drawings import is_drawing, read_drawing
 from statrec_ros.io.files import Inputs, require_replaceable, write_atomically
 from statrec_ros.io.models import require_model_path, train_and_save
 from statrec_ros.io.results import PLAN, plan_text
 from statrec_ros.io.sequences import image_key, read_boxes
+from statrec_ros.io.sources import Source
 from statrec_ros.io.views import ViewsFolder, capture_spec_of
 from statrec_ros.report.inspection import lack_of_views
 from statrec_ros.report.page import report_training
@@ -40,6 +43,7 @@ from statrec_ros.settings import (
     PartSettings,
     SelectionSettings,
 )
+from statrec_ros.training.drawing import Drawing
 from statrec_ros.training.training_set import CaptureSpec, ImageSet, TrainingSet
 from statrec_ros.training.view_checks import MAX_VIEWS
 from statrec_ros.training.view_planning import AIM_FIRST, plan_views
@@ -164,9 +168,8 @@ def run_collect(options: Namespace) -> None:
 
 def add_train_arguments(parser: ArgumentParser) -> None:
     """Declare the arguments of `train`."""
-    add_source_flags(
-        parser, "A bag, a views folder or a BOP scene; without poses, also images or a video."
-    )
+    add_source_flags(parser, "A bag, a views folder, a BOP scene, a CAD file, images or a video.")
+    add_units_flag(parser)
     parser.add_argument("--name", required=True, help="The part's class name.")
     parser.add_argument(
         "--out",
@@ -189,19 +192,50 @@ def add_train_arguments(parser: ArgumentParser) -> None:
 
 
 def run_train(options: Namespace) -> int:
-    """Learn a part's model: from posed views, or from plain images with --flat or --turntable."""
+    """Learn a part's model: from posed views or a CAD file, or with --flat or --turntable."""
     require_model_path(options.out, options.name, inputs_of(options))
     if has_image_flags(options) and options.add:
         raise InputError("--add takes posed views", "Put all images into one folder.")
-    if has_image_flags(options):
-        data: ImageSet | TrainingSet = image_set(options)
+    if is_drawing(options.source):
+        data: Drawing | ImageSet | TrainingSet = _drawing(options)
+    elif options.units:
+        raise InputError(f"{options.source} is no CAD file", "Leave out --units.")
+    elif has_image_flags(options):
+        data = image_set(options)
     else:
-        data = read_training_set(source_of(options), options.name, options.add)
+        data = read_training_set(_teaching_source(options), options.name, options.add)
     with progress_bar() as progress:
         model = train_and_save(data, options.out, progress, say)
     for line in report_training(model, options.out):
         say(line)
     return 1 if model.faults else 0
+
+
+def _teaching_source(options: Namespace) -> Source:
+    """A calibration that the board gives is saved beside the model."""
+
+    def save(camera: Camera) -> None:
+        path = options.out.with_suffix(".camera.yaml")
+        require_replaceable(path, CALIBRATION, inputs_of(options))
+        write_atomically(path, calibration_text(camera))
+        say(f"The focal length is {camera.fx:.0f} px. The calibration is in {path}.")
+
+    return replace(source_of(options), calibrated=save)
+
+
+def _drawing(options: Namespace) -> Drawing:
+    if (
+        has_image_flags(options)
+        or {"size", "center", "symmetry", "object_pose"} & vars(options).keys()
+    ):
+        raise InputError(
+            "A CAD file gives the part's box, frame and symmetry",
+            "Give only --units and --add.",
+        )
+    drawing = read_drawing(options.source, options.units, options.name, say)
+    return replace(
+        drawing, later_sides=read_sides(_teaching_source(options), options.name, options.add)
+    )
 
 
 def add_image_flags(parser: ArgumentParser) -> None:
@@ -233,7 +267,7 @@ def image_set(options: Namespace) -> ImageSet:
             "A flat or turntable model takes its box from the images",
             f"Leave out --{metric[0].replace('_', '-')}.",
         )
-    if options.height is not None or overridden(CameraSettings(), options).plane_frame:
+    if options.height is not None or overridden(CameraSettings(), options).knows_plane:
         return ImageSet(options.name, "flat", _on_the_table(options), height=options.height)
     if options.boxes:
         return _from_boxes(options)
@@ -245,11 +279,11 @@ def image_set(options: Namespace) -> ImageSet:
 
 def _on_the_table(options: Namespace) -> list[Frame]:
     """Return the frames that have the plane's transform."""
-    plane_frame = overridden(CameraSettings(), options).plane_frame
-    if not (options.flat and plane_frame and options.height is not None) or options.boxes:
+    camera = overridden(CameraSettings(), options)
+    if not (options.flat and camera.knows_plane and options.height is not None) or options.boxes:
         raise InputError(
             "A flat part's size follows from the table's plane and the part's thickness",
-            "Give --flat, --plane-frame and --height together, and no --boxes.",
+            "Give --flat, --plane-frame (or --board) and --height together, and no --boxes.",
         )
     frames, drops = [], Drops()
     with source_of(options).open(metric=True) as (items, total):
@@ -262,9 +296,11 @@ def _on_the_table(options: Namespace) -> list[Frame]:
     if drops.counts and not frames:
         raise drops.commonest()
     placed = [f for f in frames if f.camera_from_plane is not None]
+    if not placed and camera.board:
+        raise InputError(f"No image of {options.source} shows the board", "Keep it in sight.")
     if not placed:
         raise InputError(
-            f"No image of {options.source} has a transform from '{plane_frame}'",
+            f"No image of {options.source} has a transform from '{camera.plane_frame}'",
             "Record /tf and /tf_static too, and check the frame's name.",
         )
     return placed

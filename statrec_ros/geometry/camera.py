@@ -117,6 +117,14 @@ class Camera:
             spans.append(slice(start, int(min(max(high, start + 2 * WINDOW_STEP), side))))
         return spans[0], spans[1]
 
+    def resized(self, width: int, height: int) -> "Camera":
+        """Return the camera of its images, after they were resized."""
+        x, y = width / self.width, height / self.height
+        center = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return Camera(
+            width, height, self.fx * x, self.fy * y, *center, self.distortion, self.fisheye
+        )
+
     def cropped(self, window: Window) -> "Camera":
         """Return the pinhole camera that sees only this window."""
         rows, columns = range(self.height)[window[0]], range(self.width)[window[1]]

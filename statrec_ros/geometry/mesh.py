@@ -1,4 +1,4 @@
-"""Closed triangle meshes, and making one from a sampled field by surface nets (Gibson, 1998)."""
+"""Triangle meshes, and making a closed one from a sampled field by surface nets (Gibson, 1998)."""
 
 from itertools import product
 from typing import NamedTuple
@@ -8,8 +8,11 @@ import scipy
 
 from statrec_ros.arrays import Flags, Floats, Integers
 from statrec_ros.geometry.poses import Pose, transform
-from statrec_ros.geometry.vectors import unit_vectors
+from statrec_ros.geometry.vectors import dot, unit_vectors
+from statrec_ros.jit.decorators import kernel
 
+WELD = 1e-6  # of the diagonal, within which two vertices are one
+GOLDEN = (0.7548776662, 0.5698402910)  # steps that fill a square evenly (Roberts, 2018)
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _AROUND = np.array([[0, -1, -1], [0, 0, -1], [0, 0, 0], [0, -1, 0]])  # the cells at an edge along x
 
@@ -28,14 +31,86 @@ class Mesh(NamedTuple):
     triangles: Integers
 
     @property
+    def is_sound(self) -> bool:
+        """Whether it has triangles, and each of their corners is a vertex with a place."""
+        shapes = self.vertices.shape[1:] == self.triangles.shape[1:] == (3,)
+        corners = (
+            self.triangles.dtype.kind == "i"
+            and np.isin(self.triangles, range(len(self.vertices))).all()
+        )
+        return bool(shapes and corners and self.triangles.size and np.isfinite(self.vertices).all())
+
+    @property
     def normals(self) -> Floats:
         """The triangles' outward unit normals (T, 3)."""
+        return unit_vectors(self._spans)
+
+    @property
+    def _spans(self) -> Floats:
+        """The normals, each twice as long as its triangle's area."""
         a, b, c = self.vertices[self.triangles.T]
-        return unit_vectors(np.cross(b - a, c - a))
+        return np.cross(b - a, c - a)
+
+    def corner_normals(self, crease: float) -> Floats:
+        """Return normals (T, 3, 3) that vary smoothly, except across angles above `crease`."""
+        order = np.argsort(self.triangles, axis=None)
+        starts = np.searchsorted(self.triangles.ravel()[order], np.arange(len(self.vertices) + 1))
+        sums = _smoothed(self.normals, self._spans, order, starts, np.cos(crease))
+        return unit_vectors(sums).reshape(-1, 3, 3)
+
+    def sampled(self, count: int) -> OrientedPoints:
+        """Return points that are spread evenly over the surface."""
+        ends, steps = np.cumsum(np.linalg.norm(self._spans, axis=1)), np.arange(count) + 0.5
+        chosen = np.searchsorted(ends, ends[-1] * steps / count)
+        uv = np.outer(steps, GOLDEN) % 1
+        u, v = np.where(uv.sum(axis=1) > 1, 1 - uv.T, uv.T)[..., None]
+        a, b, c = self.vertices[self.triangles[chosen].T]
+        return OrientedPoints(a + u * (b - a) + v * (c - a), self.normals[chosen])
+
+    def simplified(self, most: int) -> tuple["Mesh", Integers]:
+        """Return it with up to so many triangles, and their indices among its own.
+
+        Vertices in one cell of a grid merge (Rossignac and Borrel, 1993). Equal ones always do.
+        """
+        diagonal = float(np.linalg.norm(np.ptp(self.vertices, axis=0)))
+        welded, kept = self._clustered(WELD * diagonal)
+        if len(kept) <= most:
+            return welded, kept
+        pitch = diagonal / np.sqrt(most) / 4
+        while True:
+            mesh, left = welded._clustered(pitch)
+            if len(left) <= most:
+                return mesh, kept[left]
+            pitch *= max(1.1, np.sqrt(len(left) / most))
+
+    def _clustered(self, pitch: float) -> tuple["Mesh", Integers]:
+        cells = np.rint((self.vertices - self.vertices.min(axis=0)) / pitch).astype(np.int64)
+        keys = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))
+        owners = np.unique(keys, return_inverse=True)[1].ravel()
+        means = [np.bincount(owners, each) / np.bincount(owners) for each in self.vertices.T]
+        triangles = owners[self.triangles]
+        kept = np.flatnonzero((triangles != np.roll(triangles, 1, axis=1)).all(axis=1))
+        return Mesh(np.column_stack(means), triangles[kept]), kept
 
     def transformed(self, new_from_old: Pose) -> "Mesh":
         """Return the same mesh in another frame."""
         return Mesh(transform(new_from_old, self.vertices), self.triangles)
+
+
+@kernel
+def _smoothed(
+    normals: Floats, spans: Floats, corners: Integers, starts: Integers, least: float
+) -> Floats:
+    """Sum for each corner the spans at its vertex that are parallel enough, either way round."""
+    sums = np.zeros((len(corners), 3))
+    for vertex in range(len(starts) - 1):
+        around = corners[starts[vertex] : starts[vertex + 1]]
+        for own in around:
+            for other in around:
+                cosine = dot(normals[own // 3], normals[other // 3])
+                for axis in range(3 if abs(cosine) > least else 0):
+                    sums[own, axis] += np.sign(cosine) * spans[other // 3, axis]
+    return sums
 
 
 def surface_net(field: Floats) -> Mesh:

@@ -8,9 +8,9 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -43,7 +43,7 @@ MAX_STEADY_SIGMA = 0.25  # log units; noise and flicker make 0.1, a moving camer
 
 def to_plain(value: Any, put_array: Callable[[Any], Any] = np.ndarray.tolist) -> Any:
     """`value` as dicts, lists and scalars, with `put_array(array)` in place of each array."""
-    if is_dataclass(value):
+    if type(value) in RECORDS:
         keys = RECORDS[type(value)]
         return {key: to_plain(getattr(value, name), put_array) for key, name in keys.items()}
     if isinstance(value, Enum):
@@ -70,9 +70,9 @@ def from_plain(hint: Any, plain: Any, get_array: Callable[[Any], Any] = np.array
         if count != len(kinds):
             raise ValueError(f"found {count} values in place of {len(kinds)}")
         return tuple(from_plain(*pair, get_array) for pair in zip(kinds, plain, strict=True))
-    if is_dataclass(hint) and isinstance(hint, type):
+    if isinstance(hint, type) and hint in RECORDS:
         hints, names = get_type_hints(hint), RECORDS[hint]
-        needed = {f.name for f in fields(hint) if f.default is f.default_factory is MISSING}
+        needed = {p.name for p in signature(hint).parameters.values() if p.default is p.empty}
         _check_keys(set(_checked(plain, dict)), {key: names[key] in needed for key in names})
         return hint(**{names[k]: _field(k, hints[names[k]], plain[k], get_array) for k in plain})
     if isinstance(hint, type) and issubclass(hint, Enum):

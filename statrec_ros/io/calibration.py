@@ -12,6 +12,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.camera import Calibration, Camera
 from statrec_ros.geometry.poses import Pose, rigid
+from statrec_ros.io.files import OutputKind, first_line_of
 
 # Of the image's sides, along both axes and along one. Real lenses reach 0.04 and 0.08.
 MAX_CENTER_OFFSETS = (0.09, 0.15)
@@ -24,6 +25,9 @@ COMMON_SIZES = (
 _IS_FISHEYE = {"plumb_bob": False, "rational_polynomial": False, "": False}
 
 MAX_SKEW_ERROR = 0.5  # px by which leaving out the skew may move the image's top and bottom rows
+
+_MARK = b"# Calibrated by statrec, from pictures of a marker board.\n"
+CALIBRATION = OutputKind("a calibration that statrec wrote", lambda p: first_line_of(p) == _MARK)
 
 _OPENCV_DIRECTIVE = b"%YAML:1.0"  # not valid YAML
 _WHOLE_IMAGE = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
@@ -172,6 +176,27 @@ def read_calibration(path: Path, rectified: bool, off_center: bool = False) -> C
             f"{path} is not a calibration: {fault}",
             "Give the YAML file that camera_calibration or OpenCV wrote.",
         ) from error
+
+
+def calibration_text(camera: Camera) -> bytes:
+    """Return the file of a camera with a standard lens, as ROS's camera_calibration writes it."""
+    matrices = {
+        "camera_matrix": camera.matrix,
+        "distortion_coefficients": np.array([camera.distortion]),
+        "rectification_matrix": np.eye(3),
+        "projection_matrix": np.c_[camera.matrix, np.zeros(3)],
+    }
+    entries = {
+        "image_width": camera.width,
+        "image_height": camera.height,
+        "camera_name": "camera",
+        "distortion_model": _STANDARD,
+    }
+    entries |= {
+        name: {"rows": len(values), "cols": values.shape[1], "data": values.ravel().tolist()}
+        for name, values in matrices.items()
+    }
+    return _MARK + yaml.dump(entries, default_flow_style=None, sort_keys=False).encode()
 
 
 class _Loader(yaml.BaseLoader):

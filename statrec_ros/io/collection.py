@@ -13,13 +13,15 @@ from statrec_ros.arrays import Floats
 from statrec_ros.errors import SETUP_FAULTS, Dropped, Drops, InputError, dropping
 from statrec_ros.geometry.frames import View
 from statrec_ros.geometry.poses import Pose, inverse
+from statrec_ros.io.board_views import board_views
 from statrec_ros.io.files import FolderLock
-from statrec_ros.io.sources import POSED, Kind, Source, kind_of, require_known
+from statrec_ros.io.sources import BARE, POSED, Kind, Source, kind_of, require_known
 from statrec_ros.io.synchronizer import SyncedImage, Synchronizer
 from statrec_ros.io.view_selection import COMPARABLE, MIN_SIMILARITY, Selector, similarity
 from statrec_ros.io.views import (
     ViewsFolder,
     capture_spec_of,
+    on_any_board,
     part_spec_of,
     read_picture,
     reference_frame,
@@ -185,6 +187,7 @@ def read_views(
     object_frame: str | None = None,
     object_pose: Sequence[float] | None = None,
     add: Sequence[Path | str] = (),
+    camera: Path | str | None = None,
     **options: Any,
 ) -> TrainingSet:
     """Read a part's posed views for `train`, as `statrec train` does.
@@ -194,7 +197,7 @@ def read_views(
     Training finds whatever is not given: the box, the symmetry, and where the part stands.
 
     Args:
-        source: A bag, a views folder or a BOP scene.
+        source: A bag, a views folder or a BOP scene; with `board`, also images or a video.
         object_id: The part, in a BOP scene that shows several.
         size: A box around the part, in meters.
         center: The box's center in the object frame.
@@ -202,8 +205,9 @@ def read_views(
         object_frame: The part's TF frame in a bag.
         object_pose: Or else its x, y, z, roll, pitch and yaw in `fixed_frame`.
         add: More sources, each after the part was moved or turned over.
+        camera: The calibration file of images or a video. By default, the board gives one.
         options: The command's other flags for sources, with underscores, such as `image_topic`,
-            `fixed_frame`, `plane_frame`, `max_blur` and `depth`.
+            `fixed_frame`, `plane_frame`, `board`, `max_blur` and `depth`.
 
     Raises:
         InputError: If the source cannot be read, has no poses, or shows a fault in the set-up.
@@ -217,7 +221,7 @@ def read_views(
         "symmetry": symmetry,
     }
     options |= {key: np.asarray(value).tolist() for key, value in part.items() if value is not None}
-    options["object_id"] = object_id
+    options |= {"object_id": object_id, "camera": camera, "board": str(options.get("board", ""))}
     return read_training_set(Source(Path(source), options), None, [Path(path) for path in add])
 
 
@@ -225,27 +229,58 @@ def read_training_set(source: Source, name: str | None, added: Sequence[Path]) -
     """Return the source's views, with those in `added` as later sides."""
     if PartSettings.parse(source.options).side > 1:
         raise InputError("A later side needs the first one", "Train on that, and give --add.")
-    for path in added:
-        if kind_of(path) not in POSED:
-            raise InputError(
-                f"--add takes posed views, and {path} has no poses",
-                "Add a bag, a views folder or a BOP scene.",
-            )
-    data = _read(source, name)
-    for path in added:
-        unfit = _OF_FIRST_SIDE if kind_of(path) is Kind.BAG else _OF_FIRST_SIDE | _OF_BAGS
-        options = {key: value for key, value in source.options.items() if key not in unfit}
-        more = _read(replace(source, path=path, options=options), data.name)
-        later = {f"{path}/{side}": views for side, views in more.later_sides.items()}
-        data = replace(data, later_sides=data.later_sides | {str(path): more.views} | later)
+    _require_posed(source, added)
+    if source.board and kind_of(source.path) in BARE:
+        spec = capture_spec_of(name or source.path.resolve().stem, _part_of(source), False)
+        later = read_sides(source, spec.part.name, [source.path, *added])
+        data = TrainingSet(spec, later.pop(str(source.path)), later)
+    else:
+        data = _read(source, name)
+        data = replace(data, later_sides=data.later_sides | read_sides(source, data.name, added))
     if source.options.get("depth") == "only" and all(view.depth is None for view in data.views):
         raise InputError(f"{source.path} has no depth", "Leave out --depth only.")
     return data if source.wants_depth else data.mapped(lambda view: replace(view, depth=None))
 
 
+def read_sides(first: Source, name: str, paths: Sequence[Path]) -> dict[str, Sequence[View]]:
+    """Return the views of each side in these paths, which are read as the first source is."""
+    _require_posed(first, paths)
+    sides = _on_board(first, [path for path in paths if kind_of(path) in BARE])
+    for path in (path for path in paths if kind_of(path) in POSED):
+        unfit = _OF_FIRST_SIDE if kind_of(path) is Kind.BAG else _OF_FIRST_SIDE | _OF_BAGS
+        options = {key: value for key, value in first.options.items() if key not in unfit}
+        more = _read(replace(first, path=path, options=options), name)
+        sides[str(path)] = more.views
+        sides |= {f"{path}/{side}": views for side, views in more.later_sides.items()}
+    return sides
+
+
+def _on_board(source: Source, paths: Sequence[Path]) -> dict[str, Sequence[View]]:
+    if not (source.board and paths):
+        return {}
+    given = source.calibration.camera if source.calibration else None
+    sides, camera = board_views(paths, source.board, given, source.warn)
+    if not given:
+        source.calibrated(camera)
+    return dict(zip(map(str, paths), sides, strict=True))
+
+
+def _part_of(source: Source) -> PartSettings:
+    return on_any_board(PartSettings.parse(source.options), CameraSettings.parse(source.options))
+
+
+def _require_posed(first: Source, added: Sequence[Path]) -> None:
+    for path in added:
+        if kind_of(path) not in POSED + BARE * bool(first.board):
+            raise InputError(
+                f"--add takes posed views, and {path} has no poses",
+                "Add a bag, a views folder or a BOP scene, or give --board.",
+            )
+
+
 def collect_views(source: Source, name: str, out: Path) -> Collector:
     """Fill the folder `out` from a bag, and return the closed collector."""
-    part, drops = PartSettings.parse(source.options), Drops()
+    part, drops = _part_of(source), Drops()
     with source.bag_camera(reference_frame(part)) as camera:
         spec = capture_spec_of(name, part, camera.synchronizer.rectified)
         selection = SelectionSettings.parse(source.options)
@@ -269,7 +304,7 @@ def _read(source: Source, name: str | None) -> TrainingSet:
     if kind not in POSED:
         raise InputError(
             f"{source.path} does not say where the part is in its images",
-            "Train from a bag or collected views, or give --flat or --turntable.",
+            "Train from a bag or collected views, or give --board, --flat or --turntable.",
         )
     source.refuse_camera()
     if name is None:

@@ -31,6 +31,7 @@ from statrec_ros.model import Model
 from statrec_ros.picking.grasps import Grasp
 from statrec_ros.settings import LocalizerSettings, ServingSettings
 from statrec_ros.tasks import Notify, Progress, RunAll
+from statrec_ros.training.drawing import Drawing
 from statrec_ros.training.near_symmetry import with_self_alignments
 from statrec_ros.training.pipeline import train
 from statrec_ros.training.training_set import ImageSet, TrainingSet
@@ -223,7 +224,7 @@ def _serving_instead(good: ModelFile | None) -> str:
 
 
 def train_and_save(
-    data: TrainingSet | ImageSet, path: Path, progress: Progress, notify: Notify
+    data: TrainingSet | ImageSet | Drawing, path: Path, progress: Progress, notify: Notify
 ) -> Model:
     """Train the model that replaces whatever is at `path`, among the models beside it.
 
@@ -231,7 +232,7 @@ def train_and_save(
     """
     require_model_path(path, data.name)
     beside = [file for file in model_files([path.parent]) if file != path]
-    others = Library.load(beside).models if isinstance(data, TrainingSet) else []
+    others = [] if isinstance(data, ImageSet) else Library.load(beside).models
     earlier = _earlier_model(path, data.name)
     model = train(data, earlier=earlier, others=others, progress=progress, notify=notify)
     progress(1.0, "saving")

@@ -12,6 +12,7 @@ from statrec_ros.appearance.observation import ArbitraryBackground, StaticBackgr
 from statrec_ros.appearance.surface_colors import SurfaceColors
 from statrec_ros.geometry.camera import AlternateCalibration, Camera
 from statrec_ros.geometry.frames import Frame, View
+from statrec_ros.geometry.mesh import Mesh
 from statrec_ros.geometry.part import Part, PartSpec
 from statrec_ros.geometry.region import Region
 from statrec_ros.geometry.transform_link import Mount
@@ -36,7 +37,7 @@ RECORDS: dict[type, dict[str, str]] = {
     Model: _keys(
         "part pose_space view_count appearance octaves palette hull appearance_box repeatability "
         "distances set_aside symmetry_found support_plane ranges found_placement hand_eye verdict "
-        "near_symmetries reflections "
+        "near_symmetries reflections mesh "
         "surface_colors asymmetry reference resolution crisp"
     ),
     Part: _keys("name size center symmetry origin axis flip"),
@@ -50,6 +51,7 @@ RECORDS: dict[type, dict[str, str]] = {
     ArbitraryBackground: _keys("mean variance"),
     Options: _keys("multiscale dependent mixture expectation individuals spacing"),
     SurfaceColors: _keys("points normals chromas sigmas"),
+    Mesh: _keys("vertices triangles"),
     SupportPlane: _keys("height up measured"),
     RangeModel: _keys("states scale"),
     FoundPlacement: _keys("frame place found_box found_frame"),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from statrec_ros.errors import Dropped, Drops, InputError, dropping
-from statrec_ros.geometry.camera import Calibration
+from statrec_ros.geometry.camera import Calibration, Camera
 from statrec_ros.geometry.frames import UNCALIBRATED, Frame, View
 from statrec_ros.geometry.poses import inverse
 from statrec_ros.geometry.region import Region
@@ -28,6 +28,7 @@ from statrec_ros.io.bags import (
     open_bag,
     storage_files,
 )
+from statrec_ros.io.board import BOARD_FRAME, Board, read_board
 from statrec_ros.io.bop import CAMERA_FRAME, Scene, is_scene, sensors_of
 from statrec_ros.io.calibration import read_calibration
 from statrec_ros.io.messages import frame_of, is_rectified
@@ -62,6 +63,8 @@ class Kind(Enum):
 
 POSED = (Kind.BAG, Kind.VIEWS, Kind.SCENE)
 """Those that say where the camera was."""
+BARE = (Kind.IMAGES, Kind.VIDEO)
+"""Those that hold nothing but images."""
 
 
 def kind_of(path: Path) -> Kind:
@@ -107,11 +110,12 @@ class BagCamera:
         self._bag, self.topic = bag, find_image_topic(bag, image_topic)
         self._topics = [self.topic]
         self.tf_topics: list[str] = []
-        if metric or settings.plane_frame or region:
+        if metric or settings.knows_plane or region:
             self._topics.append(find_info_topic(bag, self.topic, info_topic))
             own = frame_of(bag.first(self.topic))
             regions = region.frame if region and region.frame != own else ""
-            if frame := target_frame or settings.plane_frame or regions:
+            target = "" if settings.board and target_frame == BOARD_FRAME else target_frame
+            if frame := target or settings.plane_frame or regions:
                 self.tf_topics = find_tf_topics(bag, self.topic, frame, tf_topics)
             else:  # what is attached to the camera still tells what its frame is
                 with suppress(InputError):
@@ -157,7 +161,7 @@ class Source:
 
     `options` are by their flags' names, such as `image_topic`; a setting that was not given is
     absent. `notify` takes what was chosen, and `warn` what is wrong. `counting` may wrap the
-    images in a progress bar.
+    images in a progress bar. `calibrated` takes the camera that pictures of a board have given.
     """
 
     path: Path
@@ -165,6 +169,7 @@ class Source:
     notify: Notify = _LOG.info
     warn: Notify = _LOG.warning
     counting: Callable[[Iterable[Any], int], Iterable[Any]] = lambda images, _: images
+    calibrated: Callable[[Camera], None] = lambda _: None
 
     @property
     def wants_depth(self) -> bool:
@@ -175,6 +180,21 @@ class Source:
     def region(self) -> Region | None:
         """The region of interest, if a file of one is named."""
         return read_region(path) if (path := self.options.get("region")) else None
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """That of images or a video, if a file of one is named."""
+        given, file = CameraSettings.parse(self.options), self.options.get("camera")
+        return (
+            read_calibration(Path(file), given.rectified == "true", given.off_center)
+            if file
+            else None
+        )
+
+    @cached_property
+    def board(self) -> Board | None:
+        """The marker board, if a file of one is named."""
+        return read_board(file) if (file := self.options.get("board")) else None
 
     @contextmanager
     def bag_camera(self, target_frame: str, metric: bool | None = True) -> Iterator[BagCamera]:
@@ -218,13 +238,15 @@ class Source:
         If `metric` is None, they have whatever calibration there is.
         """
         kind, plane_frame = kind_of(self.path), CameraSettings.parse(self.options).plane_frame
-        bare = kind in (Kind.IMAGES, Kind.VIDEO)
+        bare = kind in BARE
         if (target_frame or plane_frame) and kind is not Kind.BAG:
             flag = "--frame" if target_frame else "--plane-frame"
             raise InputError(f"{self.path} has no TF", f"Leave out {flag}, or use a bag.")
         if not bare:
             self.refuse_camera()
-        if metric and bare and not self.options.get("camera"):
+        if self.options.get("board") and not bare and kind is not Kind.BAG:
+            raise InputError(f"{self.path} has poses of its own", "Leave out --board.")
+        if (metric or self.options.get("board")) and bare and not self.options.get("camera"):
             raise InputError(
                 f"A metric pose needs the calibration of the camera that took {self.path}",
                 "Give its file with --camera.",
@@ -242,14 +264,12 @@ class Source:
             yield self.counting(items, total), total
 
     def _stills(self, kind: Kind) -> tuple[Iterator[Item], int]:
-        given, calibration = CameraSettings.parse(self.options), None
-        if file := self.options.get("camera"):
-            calibration = read_calibration(Path(file), given.rectified == "true", given.off_center)
+        _ = self.calibration, self.board  # a fault in their files is not one of a frame
         stills = Video(self.path) if kind is Kind.VIDEO else stills_of(image_files(self.path))
 
         def items() -> Iterator[Item]:
             for still in stills:
-                frame = partial(_still_frame, still, calibration)
+                frame = partial(_still_frame, still, self.calibration, self.board)
                 yield Item(still.name, still.stamp_ns, CAMERA_FRAME, frame)
             if isinstance(stills, Video) and (count := stills.frames_read) < len(stills):
                 self.warn(f"{self.path} ends after {count} of its {len(stills)} frames.")
@@ -330,13 +350,14 @@ def _usable_frames(source: Source, target_frame: str) -> Iterator[Frame]:
     drops.report(used, source.warn)
 
 
-def _still_frame(still: Still, calibration: Calibration | None) -> Frame:
+def _still_frame(still: Still, calibration: Calibration | None, board: Board | None) -> Frame:
     with dropping("bad_image"):
         image, origin = still.read(), (still.name, still.stamp_ns, CAMERA_FRAME)
     if calibration is None:
         return Frame(image, UNCALIBRATED, *origin)
     require_size(image, calibration.camera)
-    return Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
+    frame = Frame(image, calibration.camera, *origin, calibration.optical_from_camera)
+    return replace(frame, camera_from_plane=board.pose_in(image, frame.camera)) if board else frame
 
 
 def _with_region(read: Callable[[], Frame], region: Region) -> Frame:

@@ -14,10 +14,11 @@ from statrec_ros.arrays import Floats, Image
 from statrec_ros.errors import Dropped, InputError, dropping
 from statrec_ros.geometry.camera import AlternateCalibration, Calibration, Camera
 from statrec_ros.geometry.frames import UNCALIBRATED, Frame, Kinematics, depth_misfit
-from statrec_ros.geometry.poses import Pose, inverse, to_rotvec
+from statrec_ros.geometry.poses import Pose, inverse, to_quaternion, to_rotvec
 from statrec_ros.geometry.region import Region
 from statrec_ros.geometry.transform_buffer import TransformBuffer
 from statrec_ros.geometry.transform_link import TransformConflict, TransformError, TransformPending
+from statrec_ros.io.board import BOARD_FRAME, Board, read_board
 from statrec_ros.io.calibration import calibration_of
 from statrec_ros.io.camera_streams import (
     PATIENCE,
@@ -123,6 +124,7 @@ class Synchronizer:
     ) -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
         self.metric = True
+        self._board = read_board(settings.board) if settings.board else None
         self.region: Region | None = None
         self.depths = DepthStream()
         self.transforms = TransformBuffer()
@@ -172,7 +174,7 @@ class Synchronizer:
                 if room and now < arrival + PATIENCE:
                     break
                 self.depths.expected = False
-            calibrated = self.metric or self.settings.plane_frame or self.region
+            calibrated = self.metric or self.settings.knows_plane or self.region
             starting = room and now < self._first_arrival + self.settings.tf_timeout
             if calibrated and starting and not self._infos.has_frame(synced.message):
                 break  # what has come so far may be another camera's
@@ -228,6 +230,8 @@ class Synchronizer:
             alternate_calibration=alternate_calibration,
             target_from_camera=calibration.optical_from_camera,
         )
+        if self._board:
+            synced = self._with_board(synced, self._board, calibration)
         if settings.plane_frame:
             synced = replace(synced, camera_from_plane=self._plane(message, calibration.offset))
         if self.target_frame:
@@ -242,6 +246,23 @@ class Synchronizer:
             return replace(synced, depth=self.depths.of(message))
         except InputError as error:
             return replace(synced, depth_fault=str(error))
+
+    def _with_board(
+        self, synced: SyncedImage, board: Board, calibration: Calibration
+    ) -> SyncedImage:
+        """The board's frame joins TF, below the camera's."""
+        require_size(synced.image, calibration.camera)
+        if (pose := board.pose_in(synced.image, calibration.camera)) is not None:
+            seen, link = calibration.offset @ pose, (frame_of(synced.message), BOARD_FRAME)
+            stamp_ns = self._taken_ns(synced.message)
+            self.transforms.add(*link, stamp_ns, seen[:3, 3], to_quaternion(seen))
+        elif self.target_frame == BOARD_FRAME:
+            raise Dropped(
+                "no_board",
+                "Too little of the board shows",
+                "Keep it flat and in sight, and check that its file is that of the print.",
+            )
+        return replace(synced, camera_from_plane=pose)
 
     def _with_pose(self, synced: SyncedImage, optical_from_camera: Pose) -> SyncedImage:
         pose = self.target_from_optical(synced.message) @ optical_from_camera

@@ -19,6 +19,7 @@ from statrec_ros.geometry.frames import Frame, View
 from statrec_ros.geometry.part import CONTINUOUS, PartSpec
 from statrec_ros.geometry.poses import ZERO_XYZ_RPY
 from statrec_ros.io.archives import from_plain, save_background, to_plain
+from statrec_ros.io.board import BOARD_FRAME
 from statrec_ros.io.files import (
     DRAFT,
     INVALID,
@@ -28,7 +29,7 @@ from statrec_ros.io.files import (
     writing,
 )
 from statrec_ros.io.images import read_depth, read_image, write_image
-from statrec_ros.settings import LocalizerSettings, PartSettings
+from statrec_ros.settings import CameraSettings, LocalizerSettings, PartSettings
 from statrec_ros.training.training_set import CaptureSpec, TrainingSet
 from statrec_ros.training.view_checks import MAX_VIEWS
 
@@ -249,6 +250,11 @@ def part_spec_of(name: str, settings: PartSettings) -> PartSpec:
 def reference_frame(settings: PartSettings) -> str:
     """The TF frame in which the part stands still."""
     return settings.object_frame or settings.fixed_frame
+
+
+def on_any_board(part: PartSettings, camera: CameraSettings) -> PartSettings:
+    """Return the settings with the board's frame as the fixed one, if there is a board."""
+    return replace(part, fixed_frame=BOARD_FRAME) if camera.board else part
 
 
 def capture_spec_of(name: str, settings: PartSettings, rectified: bool) -> CaptureSpec:

@@ -93,6 +93,12 @@ class Entry:
             raise self.error(f"is {value:g}", f"Give it in meters, above 0 and up to {most:g}.")
         return value
 
+    def count(self, least: int) -> int:
+        """Return a whole number."""
+        if (value := self._number()) < least or value % 1:
+            raise self.error(f"is {value:g}", f"Give a whole number, from {least} on.")
+        return int(value)
+
     def _number(self) -> float:
         try:
             value = float(self.text())

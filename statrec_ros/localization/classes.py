@@ -101,12 +101,8 @@ class KnownClass:
 
     @cached_property
     def oriented_points(self) -> OrientedPoints:
-        """The middles of some of its triangles."""
-        mesh = self.surface
-        chosen = np.linspace(0, len(mesh.triangles) - 1, SURFACE_POINTS).astype(int)
-        return OrientedPoints(
-            mesh.vertices[mesh.triangles[chosen]].mean(axis=1), mesh.normals[chosen]
-        )
+        """Points all over that surface."""
+        return self.surface.sampled(SURFACE_POINTS)
 
     @cached_property
     def range_states(self) -> States:
@@ -191,7 +187,15 @@ class KnownClass:
 
     def search_octave(self, level: PyramidLevel) -> PyramidLevel:
         """Return the octave of a level in which the class is searched for."""
-        return level.at_most(SEARCH_DIAMETER * self.usual_distance / self.part.diameter)
+        distance = max(self.usual_distance, self.distances[1] / 2)  # so that the farthest shows
+        return level.at_most(SEARCH_DIAMETER * distance / self.part.diameter)
+
+    def at_distances(self, distances: tuple[float, float]) -> "KnownClass":
+        """Return it for other distances. It shares the tables that do not depend on those."""
+        other = replace(self, distances=distances)
+        vars(other).update(vars(self) | vars(other))
+        vars(other).pop("scale_levels", None)
+        return other
 
     def rival_poses(self, pose: Pose) -> Floats:
         """Return the poses (N, 4, 4) that differ by a near-symmetry, and show a taught side."""

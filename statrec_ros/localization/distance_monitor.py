@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from statrec_ros.errors import InputError
 from statrec_ros.geometry.poses import Pose, inverse
@@ -24,25 +23,27 @@ class DistanceMonitor:
 
     def __init__(self, pipelines: Sequence[Pipeline], min_score: float) -> None:
         self._pipelines = [each for each in pipelines if each.classes[0].model.is_posed]
-        self._classes = {k.model.name: k for each in self._pipelines for k in each.classes}
         self._min_score, self._empty_frames = min_score, 0
         self._standing: tuple[InputError, ...] = ()
 
     def warnings(self, result: Result) -> tuple[InputError, ...]:
         """Take a frame's result. Return a warning for each class that is out of range."""
+        classes = {known.model.name: known for each in self._pipelines for known in each.classes}
         if sure := [found for found in result.detections if found.score >= self._min_score]:
             self._standing, camera_from_target = (), inverse(result.frame.camera_pose)
             return _warnings(
                 (known, camera_from_target @ object_pose(found, known.part))
                 for found in sure
-                if (known := self._classes.get(found.label))
+                if (known := classes.get(found.label))
             )
         self._empty_frames += 1
         if self._empty_frames in TRIALS or self._empty_frames % TRIAL_PERIOD == 0:
             self._standing = _warnings(
-                (self._classes[found.known.model.name], found.pose)
+                (classes[found.known.model.name], found.pose)
                 for each in self._pipelines
-                for found in each.probe(result.frame, list(map(_widened, each.classes)))
+                for found in each.probe(
+                    result.frame, [k.at_distances(_wider_distances(k)) for k in each.classes]
+                )
                 if found.probability >= self._min_score
             )
         return self._standing
@@ -51,14 +52,6 @@ class DistanceMonitor:
 def _wider_distances(known: KnownClass) -> tuple[float, float]:
     distances = (*known.distances, *known.model.distances)
     return min(distances) / WIDER, max(distances) * WIDER
-
-
-def _widened(known: KnownClass) -> KnownClass:
-    """It shares the derived tables that do not depend on the distances."""
-    wide = replace(known, distances=_wider_distances(known))
-    vars(wide).update(vars(known) | vars(wide))
-    vars(wide).pop("scale_levels", None)
-    return wide
 
 
 def _warnings(seen: Iterable[tuple[KnownClass, Pose]]) -> tuple[InputError, ...]:

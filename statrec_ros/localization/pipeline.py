@@ -67,14 +67,19 @@ class Pipeline:
             recipe.space.prepare(model, self._settings, float(np.log(weight / np.mean(weights))))
             for model, weight in zip(models, weights, strict=True)
         ]
-        self._tracker = Tracker(self._settings, ids, recipe.space.gap)
+        self._new_tracker = partial(Tracker, self._settings, ids, recipe.space.gap)
+        self._tracker = self._new_tracker()
         recipe.warm_up(self.classes, setting)
 
     def run(self, features: FrameFeatures) -> PipelineResult | None:
         """Return what the frame shows, or None if it does not allow the pose space."""
-        recipe, tracker = self._recipe, self._tracker
+        recipe = self._recipe
         if not (rectified := recipe.space.rectify(features.frame)):
             return None
+        classes = [recipe.space.before(k, rectified.camera, self._settings) for k in self.classes]
+        if classes != self.classes:
+            self.classes, self._tracker = classes, self._new_tracker()
+        tracker = self._tracker
         frame = features.frame if recipe.space.is_metric else rectified  # that poses refer to
         if not tracker.search_is_due(frame):
             scorer = self._scorer_around_tracks(rectified, features)

@@ -1,6 +1,7 @@
 """From an instance to its detection: fusion, the plane constraint, covariance, and pickability."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from statrec_ros.arrays import Floats
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part, canonical_pose
 from statrec_ros.geometry.poses import (
+    ZERO_XYZ_RPY,
     LinearMeasurement,
     Pose,
     PoseEstimate,
@@ -102,7 +104,10 @@ def metric_detection(
     # A flat part keeps the covariance of its free fit, though the plane has placed it.
     variance = np.linalg.eigvalsh((estimate if resting else fused).covariance[:3, :3])[-1]
     measured = math.sqrt(variance) / part.diameter if best.known.model.is_posed else 0.0
-    sigmas = *largest_sigmas(reported.covariance, estimate.pose, part), measured
+    judged = reported
+    if best.known.model.mesh:  # a drawing's origin may lie far from where the part is grasped
+        judged = view.with_robot_errors(estimate, replace(part, origin=ZERO_XYZ_RPY))
+    sigmas = *largest_sigmas(judged.covariance, estimate.pose, part), measured
     x, y = frame.camera.project(reported.pose[None, :3, 3])[0].tolist()
     contradicted = refined.depth is DepthUse.CONTRADICTS
     rivals = zip(instance.hypotheses[1:], instance.posteriors[1:], strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from statrec_ros.appearance.model import DEFAULT_SCALE_RANGE
 from statrec_ros.errors import InputError
-from statrec_ros.geometry.camera import WHOLE_IMAGE, Window
+from statrec_ros.geometry.camera import WHOLE_IMAGE, Camera, Window
 from statrec_ros.geometry.frames import Frame
 from statrec_ros.geometry.part import Part
 from statrec_ros.geometry.poses import Pose
@@ -21,6 +21,8 @@ from statrec_ros.model import NOMINAL_RESOLUTION, Model, nominal_box
 from statrec_ros.settings import LocalizerSettings
 
 BEYOND_TAUGHT = (0.7, 1.5)  # times the nearest and the farthest taught distance
+MIN_DIAMETER = 80.0  # px on the box's diagonal, down to which a drawing is searched for
+NEAREST = 0.75  # box diagonals from its center, likewise
 WINDOW_REACH = 0.68  # box diagonals from its center: the part, the clutter beside it, room to move
 TABLE_DISTANCE = 100.0  # m from the weak-perspective camera, whatever the real camera's height
 TABLE_SCALES = (0.93, 1.2)  # against a part on the table: up to a sixth of the way to the camera
@@ -38,6 +40,15 @@ class Space:
             distances = (BEYOND_TAUGHT[0] * near, BEYOND_TAUGHT[1] * far)
         distances = (float(distances[0]), float(distances[1]))
         return KnownClass(model, model.part, distances, (near + far) / 2, log_prior)
+
+    def before(self, known: KnownClass, camera: Camera, settings: LocalizerSettings) -> KnownClass:
+        """Return the class as this camera searches for it. A drawing has no taught distances."""
+        if not known.model.mesh or any(settings.distance_range):
+            return known
+        diameter = known.part.diameter
+        near = diameter * max(camera.fx / max(camera.width, camera.height), NEAREST)
+        distances = near, max(diameter * camera.fx / MIN_DIAMETER, 2 * near)
+        return known if distances == known.distances else known.at_distances(distances)
 
     def rectify(self, frame: Frame) -> Frame | None:
         """Return the frame in which to search, or None if this one does not allow the space."""

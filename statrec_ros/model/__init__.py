@@ -1,6 +1,6 @@
 """All that is learned about one class of parts, whichever way it was taught."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any
@@ -100,6 +100,7 @@ class Model:
     found_placement: FoundPlacement | None = None  # if its box or its frame was not given
     hand_eye: HandEye | None = None  # unless refining the views' poses has failed
     verdict: Verdict | None = None  # if it has been validated
+    mesh: Mesh | None = None  # the drawing's surface, if it was taught from one
 
     # Of a flat part:
     reference: Triple = (0.0, 0.0, 0.0)  # the point that the first taught image's center shows
@@ -117,6 +118,8 @@ class Model:
         for poses in (self.near_symmetries, self.reflections):
             if poses is not None and (poses.shape[1:] != (4, 4) or not np.isfinite(poses).all()):
                 raise ValueError("the near-symmetries are not poses")
+        if self.mesh and not self.mesh.is_sound:
+            raise ValueError("the mesh is damaged")
         if not 0 < self.distances[0] <= self.distances[1] < float("inf"):
             raise ValueError(f"the taught distances are {self.distances}")
         if not 0 < self.resolution < float("inf"):
@@ -170,6 +173,8 @@ class Model:
     @cached_property
     def surface_points(self) -> Floats:
         """Points (N, 3) all over the part, also on the sharp edges that `surface` rounds off."""
+        if self.mesh:  # whose flat faces have no vertices
+            return np.vstack([self.mesh.vertices, self.hull])
         states = self.octaves[0]
         return np.vstack(
             [self.surface.vertices, states.means[state_reliability(states) > VERY_RELIABLE]]
@@ -182,6 +187,8 @@ class Model:
                 f"The model of '{self.name}' reports pixels, so it has no surface",
                 "Teach the part from posed views, or as a flat part with --plane-frame.",
             )
+        if self.mesh:
+            return self.mesh.simplified(triangles)[0]
         if not self.is_posed:
             return flat_surface(self.part, self.hull, triangles)
         table = self.support_plane.height
@@ -196,6 +203,11 @@ class Model:
     def face_center(self) -> Triple:
         """The middle of a flat part's upper face."""
         return self.part.center[0], self.part.center[1], self.reference[2]
+
+    def with_circumstances_of(self, other: "Model") -> "Model":
+        """Return it with all that another model of the part knows beside its densities."""
+        kept = "repeatability support_plane ranges set_aside found_placement hand_eye mesh"
+        return replace(self, **{name: getattr(other, name) for name in kept.split()})
 
     def corrected(self, view: View) -> View:
         """Return the view without the robot's errors, as far as training has found those."""

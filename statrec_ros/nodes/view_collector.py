@@ -13,7 +13,7 @@ from statrec_ros.geometry.frames import Frame
 from statrec_ros.io.collection import Collector
 from statrec_ros.io.files import safe_name
 from statrec_ros.io.synchronizer import SyncedImage
-from statrec_ros.io.views import capture_spec_of, reference_frame
+from statrec_ros.io.views import capture_spec_of, on_any_board, reference_frame
 from statrec_ros.nodes.base import WARNING_REPEAT, CellNode, Reply, Status, all_of, first_of, run
 from statrec_ros.nodes.camera_input import CameraInput, DropMonitor
 from statrec_ros.nodes.outputs import DebugPublisher, header, pose_message, teaching_markers
@@ -173,16 +173,20 @@ class ViewCollectorNode(CellNode):
         lost = self._camera.monitor.lost
         return _count(collector) + (f" Images lost on the way: {lost}." if lost else "")
 
+    @property
+    def _part(self) -> PartSettings:
+        return on_any_board(self.settings[PartSettings], self.settings[CameraSettings])
+
     def _aim(self) -> None:
         """Have images paired with the frame in which the part stands."""
-        self._camera.synchronizer.target_frame = reference_frame(self.settings[PartSettings])
+        self._camera.synchronizer.target_frame = reference_frame(self._part)
         self._last_synced = None
 
     def _collector(self) -> Collector:
         """The collector for the present parameters. Raises `InputError` while they are unfit."""
         settings, synchronizer = self.settings[CollectorNodeSettings], self._camera.synchronizer
         path = Path(settings.views_dir).expanduser() / safe_name(settings.name)
-        spec = capture_spec_of(settings.name, self.settings[PartSettings], synchronizer.rectified)
+        spec = capture_spec_of(settings.name, self._part, synchronizer.rectified)
         if not self._current or self._current[0] != (path, spec):
             if self._current:
                 self._current[1].close()

@@ -126,7 +126,8 @@ def _symmetric_copies(grasp: Grasp, part: Part) -> Floats:
 
 def _solid_of(model: Model) -> Voxels:
     """The inside of the part's surface and `OWN_MARGIN` around it, in the object frame."""
-    vertices, pitch = model.surface.vertices, model.part.diameter / VOXELS
+    pitch = model.part.diameter / VOXELS
+    vertices = np.vstack([model.surface.vertices, model.surface.sampled(4 * VOXELS**2).points])
     margin = max(round(OWN_MARGIN / pitch), 1)
     corner = vertices.min(axis=0) - (margin + 1) * pitch
     indices = ((vertices - corner) / pitch).astype(int)

@@ -44,10 +44,7 @@ def visibility(bodies: Sequence[Body], camera: Camera, walls: Mesh | None = None
     diagonal = min(b.model.part.diameter / max(b.center[2], NEAR_PLANE) for b in bodies) * camera.fx
     cell = max(diagonal / CELLS, max(camera.width, camera.height) / MAX_CELLS)
     columns, rows = math.ceil(camera.width / cell), math.ceil(camera.height / cell)
-    x, y = columns / camera.width, rows / camera.height
-    center = (camera.cx + 0.5) * x - 0.5, (camera.cy + 0.5) * y - 0.5
-    coarse = Camera(columns, rows, camera.fx * x, camera.fy * y, *center)
-    return _visibility(bodies, coarse, 0.0, walls)
+    return _visibility(bodies, camera.pinhole.resized(columns, rows), 0.0, walls)
 
 
 def covered_fractions(bodies: Sequence[Body], up: Floats) -> Floats:

@@ -23,6 +23,8 @@ from statrec_ros.tasks import (
 )
 from statrec_ros.training import view_checks
 from statrec_ros.training.bounding_box import estimate_box, reframed
+from statrec_ros.training.cad import learn_from_drawing
+from statrec_ros.training.drawing import Drawing
 from statrec_ros.training.images import learn_from_images
 from statrec_ros.training.reconstruction import Reconstruction, with_robot_corrected
 from statrec_ros.training.reported_frame import with_flat_frame_of, with_frame_of
@@ -34,7 +36,7 @@ from statrec_ros.training.view_checks import CLEARLY_BETTER, other_calibrations
 
 
 def train(
-    data: TrainingSet | ImageSet,
+    data: TrainingSet | ImageSet | Drawing,
     name: str | None = None,
     *,
     earlier: Model | None = None,
@@ -43,13 +45,13 @@ def train(
     progress: Progress = ignore_progress,
     notify: Notify = ignore_message,
 ) -> Model:
-    """Learn a part's model by EM, from posed views or from plain images.
+    """Learn a part's model by EM, from posed views, a drawing or plain images.
 
     Views that miss the box or contradict the others are set aside. If the others show that the
     robot's poses or its hand-eye transform are off, those are corrected.
 
     Args:
-        data: The views, as `read_views` returns them, or images without poses.
+        data: The views, as `read_views` returns them, a drawing, or images without poses.
         name: The class's name. By default, that in `data`.
         earlier: The model that this one replaces. Its reported frame is kept.
         others: The models that this one will be served with. The verdict compares it with them.
@@ -63,6 +65,8 @@ def train(
     data = data if name is None else data.renamed(name)
     if isinstance(data, ImageSet):
         return with_flat_frame_of(earlier, learn_from_images(data, progress), data.frames)
+    if isinstance(data, Drawing):
+        return learn_from_drawing(data, earlier, others, verdict, progress)
     job = Job(replace(data, views=_uniquely_named(data.views)), earlier, others, verdict, notify)
     _run(STEPS, job, progress)
     progress(1.0, "Done")

@@ -121,7 +121,18 @@ class Reconstruction:
         in_color: bool = True,
     ) -> "Reconstruction":
         """At the finest octave that is taught."""
-        carved = learn_hull_and_colors(views, part, in_color)
+        return cls.on(views, part, learn_hull_and_colors(views, part, in_color), progress, outline)
+
+    @classmethod
+    def on(
+        cls,
+        views: Sequence[View],
+        part: Part,
+        carved: HullAndColors,
+        progress: Progress,
+        outline: Floats | None,
+    ) -> "Reconstruction":
+        """Likewise, with a hull and colors that are known."""
         features, states = _learn(views, part, carved.palette, MAX_DIAMETER, progress)
         return cls(views, part, carved, features, states, outline)
 
@@ -239,8 +250,7 @@ def refitted(
     new = shape.settled(views, sub_progress(progress, 0.4, 0.7)).model(
         sub_progress(progress, 0.7, 1), known
     )
-    kept = "repeatability", "support_plane", "ranges", "set_aside", "found_placement", "hand_eye"
-    return replace(new, **{name: getattr(model, name) for name in kept})
+    return new.with_circumstances_of(model)
 
 
 def with_robot_corrected(

@@ -64,7 +64,7 @@ class TaughtSide:
     views: Sequence[View]  # those that agree
     raised: Side  # with the states that stand clear of the table
     own: States  # with those on the table that may be bottom edges
-    up: Floats | None  # (3,) from the table; None if the views are too few to learn from
+    up: Floats | None  # (3,) from the table; None without one, or with too few views to learn
     hand_eye: HandEye | None = None
 
 
@@ -79,8 +79,16 @@ def join_sides(
     `views` are the corrected ones that `model` has learned from. The poses of a later side's refer
     to any frame in which the part rested meanwhile.
     """
+    model, every, outline = place_sides(model, views, later, sub_progress(progress, 0, 0.5))
+    return refitted(model, every, outline, sub_progress(progress, 0.5, 1)), every
+
+
+def place_sides(
+    model: Model, views: Sequence[View], later: Mapping[str, Sequence[View]], progress: Progress
+) -> tuple[Model, list[View], Floats]:
+    """Return the model with its densities unchanged, all views, and where states (N, 3) are."""
     part, sides, set_aside = model.appearance_box or model.part, [], list(model.set_aside)
-    shares = split_progress(sub_progress(progress, 0, 0.3), [1] * len(later))
+    shares = split_progress(sub_progress(progress, 0, 0.6), [1] * len(later))
     for (name, given), share in zip(later.items(), shares, strict=True):
         corrected = [replace(model.corrected(v), name=f"{name}/{v.name}") for v in given]
         try:
@@ -92,9 +100,7 @@ def join_sides(
             model.hand_eye and same_mount(model.hand_eye.mount, given[-1].mount)
         ):
             model = replace(model, hand_eye=side.hand_eye)  # the robot has been calibrated since
-    joined = register_sides(
-        _first_side(model, views), sides, model, sub_progress(progress, 0.3, 0.5)
-    )
+    joined = register_sides(_first_side(model, views), sides, model, sub_progress(progress, 0.6, 1))
     every = [
         view
         for side, placed in joined.items()
@@ -102,8 +108,7 @@ def join_sides(
     ]
     set_aside += [view.name for view in every if not view_checks.shows_box(view, part)]
     every = [view for view in every if view_checks.shows_box(view, part)]
-    model = replace(model, set_aside=tuple(set_aside))
-    return refitted(model, every, _outline(joined, part), sub_progress(progress, 0.5, 1)), every
+    return replace(model, set_aside=tuple(set_aside)), every, _outline(joined, part)
 
 
 def register_sides(
@@ -170,7 +175,9 @@ def _registered(side: TaughtSide, known: Sequence[Placed], model: Model) -> Side
 
 def _first_side(model: Model, views: Sequence[View]) -> TaughtSide:
     own, table = model.octaves[0], model.support_plane
-    raised = _raised(own, own.means[:, 2] - (table.height if table else -np.inf))
+    if model.mesh:  # which has lain on no table
+        return TaughtSide("", views, Side.of(own, views, model.part), own, None)
+    raised = _raised(own, own.means[:, 2] - table.height)
     return TaughtSide("", views, Side.of(raised, views, model.part), own, np.eye(3)[2])
 
 
@@ -213,7 +220,7 @@ def _is_repeat(side: TaughtSide, placed: Placed, joined: Joined) -> bool:
     if side.up is None:
         return True
     ups = [pose[:3, :3] @ old.up for old, (_, pose) in joined.items() if old.up is not None]
-    return bool(np.max(ups @ placed.object_from_side[:3, :3] @ side.up) > SAME_SIDE)
+    return any(up @ placed.object_from_side[:3, :3] @ side.up > SAME_SIDE for up in ups)
 
 
 def _novelty(placed: Placed, joined: Joined) -> float:

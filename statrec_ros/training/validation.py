@@ -66,17 +66,24 @@ def validate(
         holdout, not_held_out = refitted(model, rest, model.octaves[0].means, checking, known), ""
     except InputError as error:
         holdout, not_held_out = model, error.cause
-    localizer = Localizer([holdout], UNTRACKED)
+    verdict = verdict_on(held, holdout, model, others, sub_progress(progress, 0.7, 1))
+    return replace(verdict, not_held_out=not_held_out)
+
+
+def verdict_on(
+    held: Sequence[View], holdout: Model, model: Model, others: Sequence[Model], progress: Progress
+) -> Verdict:
+    """Return the verdict on `model`, by views from which `holdout` has not learned."""
+    part, localizer = model.part, Localizer([holdout], UNTRACKED)
     trials = {view: trial_of(view, localizer.localize(frame_of(view)), holdout) for view in held}
     failed = Verdict(tuple(trials.values())).finds_few  # and more misses would only take time
-    elsewhere = () if failed else trials_elsewhere(held, holdout, sub_progress(progress, 0.75, 0.9))
+    elsewhere = () if failed else trials_elsewhere(held, holdout, sub_progress(progress, 0.2, 0.7))
     rivals = [other for other in others if other.is_posed and other.name != part.name]
     return Verdict(
         trials=tuple(trials.values()),
         examples=_examples(trials, part),
         compared_with=tuple(other.part.name for other in rivals),
-        confusions=_confusions(held, holdout, model, rivals, sub_progress(progress, 0.9, 1.0)),
-        not_held_out=not_held_out,
+        confusions=_confusions(held, holdout, model, rivals, sub_progress(progress, 0.7, 1.0)),
         asymmetry=model.asymmetry,
         elsewhere=elsewhere,
     )
