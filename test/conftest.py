@@ -10,7 +10,14 @@ from hypothesis import settings
 
 from statrec_ros.geometry.poses import angle_between, distance_between
 from statrec_ros.nodes.transport import use_default_middleware
-from statrec_ros.simulation.cell import WORKPLACE, teaching_frames, teaching_views, tour, write_bag
+from statrec_ros.simulation.cell import (
+    WORKPLACE,
+    teaching_frames,
+    teaching_poses,
+    teaching_views,
+    tour,
+    write_bag,
+)
 from statrec_ros.simulation.solids import ELBOW
 from statrec_ros.tasks import limit_library_threads
 
@@ -60,6 +67,45 @@ def elbow_file(tmp_path_factory):
     training_set = TrainingSet.of(teaching_views(ELBOW), ELBOW.part)
     save_model(train(training_set, "elbow", verdict=False), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def board_photos(tmp_path_factory):
+    """A folder with photos of a dark elbow on the board, and beside it the board's file."""
+    from statrec_ros.io.board_sheet import description
+    from statrec_ros.simulation.desk import photo
+
+    (folder := tmp_path_factory.mktemp("desk") / "photos").mkdir()
+    folder.with_name("board.yaml").write_bytes(description())
+    placements = [(replace(ELBOW, albedo=0.55), ELBOW.resting(*WORKPLACE))]
+    for index, pose in enumerate(teaching_poses(36)):
+        cv2.imwrite(str(folder / f"{index}.png"), photo(placements, pose, index))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mesh_of():
+    """Gives a solid as trimesh's mesh, in millimeters."""
+    import trimesh
+
+    def triangles(face):
+        """By clipping ears."""
+        normal, left = np.cross(face, np.roll(face, -1, axis=0)).sum(axis=0), list(face)
+        while len(left) > 2:
+            a, b, c, *rest = left
+            sides = [
+                np.cross(q - p, np.array([c, *rest]) - p) @ normal
+                for p, q in ((a, b), (b, c), (c, a))
+            ]
+            is_ear = sides[0][0] > 0 and not (np.min(sides, axis=0)[1:] >= 0).any()
+            yield from [(a, b, c)] * bool(is_ear)
+            left = [a, c, *rest] if is_ear else [b, c, *rest, a]
+
+    def of(solid):
+        corners = 1000 * np.array([each for face in solid.faces for each in triangles(face)])
+        return trimesh.Trimesh(**trimesh.triangles.to_kwargs(corners))
+
+    return of
 
 
 @pytest.fixture(scope="session")

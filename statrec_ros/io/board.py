@@ -16,6 +16,7 @@ from statrec_ros.errors import InputError
 from statrec_ros.features.wavelets import to_gray
 from statrec_ros.geometry.camera import Camera
 from statrec_ros.geometry.poses import Pose, rigid, transform
+from statrec_ros.geometry.vectors import unit_vectors
 from statrec_ros.io.yaml_files import Entry
 
 BOARD_FRAME = "board"
@@ -24,6 +25,7 @@ MIN_MARKERS = 4  # in sight
 MIN_SPREAD = 0.6  # marker sizes, across the markers' main direction; a single row has 0.5
 OUTLIER = 0.1  # of a marker's side, by which a corner that is partly hidden lies off the plane
 MAX_ERROR = 0.03  # likewise, of the typical corner from its pose; another layout gives more
+BLEED, MIN_BLEED = 0.07, 2.5  # of a marker's side, and px, by which blur spreads its corners
 _SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])  # OpenCV's order, with y down
 
 
@@ -44,6 +46,18 @@ class Corners(NamedTuple):
         a, b, c, d = np.insert(self.pixels, 2, 1, axis=1).reshape(-1, 4, 3).swapaxes(0, 1)
         crossings = np.cross(np.cross(a, c), np.cross(b, d))
         return self.points.reshape(-1, 4, 3).mean(axis=1), crossings[:, :2] / crossings[:, 2:]
+
+    def erased_from(self, image: Image) -> Image:
+        """Return the image with paper in place of these markers, which nothing hides."""
+        image = image.copy()
+        for square in self.pixels.reshape(-1, 4, 2):
+            outwards = unit_vectors(square - square.mean(axis=0))
+            outline = square + outwards * max(MIN_BLEED, BLEED * self.side)
+            around = np.linspace(outline, np.roll(outline, 1, axis=0), 16).reshape(-1, 2)
+            x, y = around.round().clip(0, np.array(image.shape[1::-1]) - 1).astype(int).T
+            paper = np.atleast_1d(np.quantile(image[y, x], 0.6, axis=0)).tolist()
+            cv2.fillConvexPoly(image, outline.round().astype(np.int32), paper, cv2.LINE_AA)
+        return image
 
     def pose(self, camera: Camera) -> Pose:
         """Return the `camera_from_board` that fits them best."""

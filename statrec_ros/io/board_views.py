@@ -177,7 +177,7 @@ def _posed(path: Path, pictures: Sequence[Picture], camera: Camera, notify: Noti
         )
     _leave_out(path, unfit, "the board is distorted in them", notify)
     return [
-        View(each.image, camera, pose, each.name, pose)
+        View(each.corners.erased_from(each.image), camera, pose, each.name, pose)
         for each in pictures
         if each.name not in unfit
         for pose in [each.corners.pose(camera)]

@@ -124,7 +124,7 @@ class Synchronizer:
     ) -> None:
         self.settings, self.rectified, self.target_frame = settings, rectified, target_frame
         self.metric = True
-        self._board = read_board(settings.board) if settings.board else None
+        self.board = read_board(settings.board) if settings.board else None
         self.region: Region | None = None
         self.depths = DepthStream()
         self.transforms = TransformBuffer()
@@ -230,8 +230,8 @@ class Synchronizer:
             alternate_calibration=alternate_calibration,
             target_from_camera=calibration.optical_from_camera,
         )
-        if self._board:
-            synced = self._with_board(synced, self._board, calibration)
+        if self.board:
+            synced = self._with_board(synced, self.board, calibration)
         if settings.plane_frame:
             synced = replace(synced, camera_from_plane=self._plane(message, calibration.offset))
         if self.target_frame:

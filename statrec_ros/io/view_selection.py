@@ -224,6 +224,8 @@ class Selector:
                 f"The part is blurred by {blur:.1f} px",
                 "Focus the camera, shorten the exposure, or raise max_blur.",
             )
+        if self._pairer.board and (markers := self._pairer.board.corners_in(view.image)):
+            view = replace(view, image=markers.erased_from(view.image))
         with dropping("no_mount"):
             return replace(view, mount=synced.kinematics.mount)
 

@@ -131,9 +131,12 @@ class EdgeFit:
             self._conflicts[better] = known
         return known
 
-    def inputs(self, known: KnownClass) -> Floats:
-        """Return what the verifier goes by."""
-        measures = self.evidence.statistics, self.evidence.regions, self.colors, self.appearance
+    def inputs(self, known: KnownClass, if_printed: bool = False) -> Floats:
+        """Return what the verifier goes by. A print would explain any foreign edges inside."""
+        edges = self.evidence.statistics
+        if if_printed:
+            edges = edges._replace(interior_outliers=0, unexplained_contours=0, foreign_loop=0)
+        measures = edges, self.evidence.regions, self.colors, self.appearance
         return inputs_of(known, self.pose, self.level.camera.fx, *measures)
 
     @cached_property

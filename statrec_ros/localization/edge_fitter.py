@@ -36,6 +36,8 @@ from statrec_ros.point_mixture.coarse_refinement import (
 from statrec_ros.point_mixture.pose_refinement import NOTHING_TO_BEAT, fit_pose, select_octaves
 from statrec_ros.tasks import locked_cached_property
 
+PRINTED = 0.1  # the odds that a part has a print which its drawing lacks
+MIN_PRINT = 0.2  # foreign edges inside, for each expected one; a hole more makes fewer
 MAX_SCORE_GAP = 0.35  # of the best candidate's score, within which another may still win
 
 
@@ -145,8 +147,12 @@ class EdgeFitter(Scorer[EdgeFit]):
         return color_penalty(known, level, outline)
 
     def judged(self, known: KnownClass, fit: EdgeFit) -> Judgment:
-        """Return what the verifier makes of a fit."""
-        return judge(fit.inputs(known))
+        """Return what the verifier makes of a fit. A drawing may lack the real part's print."""
+        plain = judge(fit.inputs(known))
+        if not (known.model.mesh and fit.evidence.statistics.interior_outliers > MIN_PRINT):
+            return plain
+        printed = judge(fit.inputs(known, if_printed=True)).present + math.log(PRINTED)
+        return plain._replace(present=float(np.logaddexp(plain.present, printed)))
 
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""

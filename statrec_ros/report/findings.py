@@ -34,6 +34,10 @@ NAMED_VIEWS = 3  # at most, in a sentence; the page shows all
 _CONDITIONS = (
     "That is at the reported frame and the taught distance, without the robot's own error."
 )
+_IF_DRAWN = (
+    "one that only the real part has is not in its CAD file, so the model does not tell its turns "
+    "apart. If they matter, add views that show it with --add."
+)
 _IF_WRONG = (
     "look at the wrong poses with 'statrec inspect MODEL --out report.html'. If the drawn edges "
     "fit, the part had moved or it looks the same after a turn: teach it again, or give its "
@@ -166,6 +170,8 @@ def findings(model: Model) -> Iterator[Finding]:
     spots = blind_spots(model)
     yield Finding("Blind directions", spots.describe(), warns=bool(len(spots.gaps)))
     yield _symmetry(model)
+    if model.mesh and model.part.symmetry != 1:
+        yield Finding("Print", _IF_DRAWN)
     if verdict:
         yield from _confusions(verdict)
 

@@ -342,7 +342,8 @@ def report_training(model: Model, path: Path) -> list[str]:
     elif PAGE.matches(page) and (failure := _write_page(path, page)):  # it shows the earlier model
         lines.append(failure)
     if any(origin := model.part.origin):
-        lines.append(f"The reported frame stays the earlier model's, here at {numbers(origin)}.")
+        whose = "is the CAD file's or" if model.mesh else "stays"
+        lines.append(f"The reported frame {whose} the earlier model's, here at {numbers(origin)}.")
     if model.is_posed:
         lines += [*describe_hand_eye(model.hand_eye), *describe_verdict(model)]
     return lines

@@ -101,6 +101,7 @@ def describe_file(file: ModelFile) -> list[str]:
         return [title, learned(model), searched, *_mixture_of(model)]
     near, far = model.distances
     taught = f"Metric poses, taught from {near:.3f} to {far:.3f} m away"
+    taught = "Metric poses, taught from a CAD file" if model.mesh else taught
     origin = model.part.origin
     moved = [f"Reported frame at {numbers(origin)} (x y z roll pitch yaw)"] if any(origin) else []
     return [title, learned(model), describe_box(model.part), *moved, taught]

@@ -105,13 +105,17 @@ def render(
     placements: Sequence[Placement],
     seed: int = 0,
     light: tuple[float, float, float] = LIGHT,
+    table: Floats | None = None,
 ) -> Image:
-    """What a pinhole camera above the table sees. The solids must lie in front of it."""
+    """What a pinhole camera above the table sees. The solids must lie in front of it.
+
+    `table` is its picture of the table without them, if that is not the plain one.
+    """
     camera_from_base, lamp = inverse(base_from_camera), np.array(light) / np.linalg.norm(light)
     faces = [
         (transform(pose, face), solid.albedo) for solid, pose in placements for face in solid.faces
     ]
-    image = _table(camera, camera_from_base)
+    image = _table(camera, camera_from_base) if table is None else table.astype(np.float32)
     image *= 1 - SHADOW_DEPTH * _shadow(camera, camera_from_base, [f for f, _ in faces], lamp)
     if faces:
         lit = [(transform(camera_from_base, f), albedo * _shade(f, lamp)) for f, albedo in faces]

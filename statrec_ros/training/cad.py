@@ -12,7 +12,7 @@ from statrec_ros.geometry.part import MAX_SIDE, Part, triple
 from statrec_ros.geometry.poses import rigid, to_xyz_rpy
 from statrec_ros.model import Model, SupportPlane
 from statrec_ros.model.surface import MAX_TRIANGLES
-from statrec_ros.tasks import Progress, sub_progress
+from statrec_ros.tasks import Progress, split_progress, sub_progress
 from statrec_ros.training import view_checks
 from statrec_ros.training.drawing import Drawing, Studio
 from statrec_ros.training.reconstruction import HullAndColors, Reconstruction, learn_hull_and_colors
@@ -21,7 +21,7 @@ from statrec_ros.training.reported_frame import with_frame_of
 from statrec_ros.training.side_fit import Placed, Side
 from statrec_ros.training.sides import place_sides
 from statrec_ros.training.support import learn_ranges
-from statrec_ros.training.validation import verdict_on
+from statrec_ros.training.validation import held_out, verdict_on
 
 VIEWS, HELD_OUT = 130, 16  # the first are 18 degrees apart
 MAX_RENDERED = 200_000  # triangles; more are smaller than the pixels
@@ -37,22 +37,25 @@ def learn_from_drawing(
     verdict: bool,
     progress: Progress,
 ) -> Model:
-    """Return the model of all sides. Its verdict is on other pictures than it has learned from."""
-    studio, rng = _studio(drawing), np.random.default_rng(0)
-    rendered_share = 0.4 if drawing.later_sides else 0.85
-    model, views = _learned(studio, sub_progress(progress, 0, rendered_share))
+    """Return the model of all sides. Its verdict is on real views, or else on further pictures."""
+    studio = _studio(drawing)
+    costs = 1, 2 * bool(drawing.later_sides), 0.3 * verdict
+    learning, joining, checking = split_progress(progress, costs)
+    model, views = _learned(studio, learning)
+    holdout, held = model, _further_views(studio) if verdict else []
     if drawing.later_sides:
-        model, views = _with_real_views(
-            model, views, drawing, studio, sub_progress(progress, rendered_share, 0.85)
-        )
+        placing, final, second = split_progress(joining, [1, 1, verdict])
+        drawn, every, _ = place_sides(model, views, drawing.later_sides, placing)
+        real = every[len(views) :]
+        holdout = model = _with_real_views(drawn, views, real, studio, final)
+        if verdict and len(real) >= view_checks.MIN_VIEWS:
+            held = [replace(view, camera_from_plane=None) for view in held_out(real, model.part)]
+            rest = [view for view in real if view.name not in {each.name for each in held}]
+            holdout = _with_real_views(drawn, views, rest, studio, second)
     if earlier and earlier.part.origin != model.part.origin:
         model = with_frame_of(earlier, model, views)
-    if not verdict:
-        return model
-    directions = fibonacci_sphere(HELD_OUT) @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
-    held = [studio.view(each, f"rendered {VIEWS + k}", rng) for k, each in enumerate(directions)]
     return replace(
-        model, verdict=verdict_on(held, model, model, others, sub_progress(progress, 0.85, 1))
+        model, verdict=verdict_on(held, holdout, model, others, checking) if verdict else None
     )
 
 
@@ -106,14 +109,17 @@ def _learned(studio: Studio, progress: Progress) -> tuple[Model, list[View]]:
     return model, views
 
 
+def _further_views(studio: Studio) -> list[View]:
+    rng = np.random.default_rng(0)
+    directions = fibonacci_sphere(HELD_OUT) @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    return [studio.view(each, f"rendered {VIEWS + k}", rng) for k, each in enumerate(directions)]
+
+
 def _with_real_views(
-    model: Model, rendered: Sequence[View], drawing: Drawing, studio: Studio, progress: Progress
-) -> tuple[Model, list[View]]:
+    model: Model, rendered: Sequence[View], real: Sequence[View], studio: Studio, progress: Progress
+) -> Model:
     """They replace the rendered ones from their directions, and alone tell the part's colors."""
-    model, views, _ = place_sides(
-        model, rendered, drawing.later_sides, sub_progress(progress, 0, 0.5)
-    )
-    part, real = studio.part, views[len(rendered) :]
+    part = studio.part
     ours, theirs = (
         np.reshape([part.direction_to_camera(v.camera_from_object) for v in some], (-1, 3))
         for some in (rendered, real)
@@ -124,6 +130,6 @@ def _with_real_views(
     enough = len(view_checks.well_apart(real, part)) >= view_checks.MIN_VIEWS
     colors = learn_hull_and_colors(real, part, True) if enough else HullAndColors(points)
     shape = Reconstruction.on(
-        views, part, replace(colors, surface=points), sub_progress(progress, 0.5, 0.8), points
+        views, part, replace(colors, surface=points), sub_progress(progress, 0, 0.6), points
     )
-    return shape.model(sub_progress(progress, 0.8, 1)).with_circumstances_of(model), views
+    return shape.model(sub_progress(progress, 0.6, 1)).with_circumstances_of(model)

@@ -18,14 +18,14 @@ from statrec_ros.geometry.poses import Pose, rigid
 from statrec_ros.geometry.vectors import unit_vectors
 
 DISTANCE = 4.0  # box diagonals from the camera, as in a usual cell
-DIAMETER, SIDE = 220.0, 320  # px of the box's diagonal, and of the picture
+DIAMETER, SIDE = 250.0, 320  # px of the box's diagonal, which makes two octaves, and of the picture
 SAMPLES = 2  # along each side of a pixel
 CREASE = np.radians(25.0)  # between two triangles; a smaller angle stands for a curved face
 LIGHTS = 2
 AMBIENT, DIRECT = 0.3, 0.4  # of white, from all around and from each light
 BACKDROP = 25.0  # gray level, below that of any lit face
 LENS_BLUR, NOISE = 0.6, 1.0  # px, and gray levels
-STEP = 0.005  # of the depth, within one pixel
+DEPTH_STEP = 0.005  # of the depth, within one pixel
 FACING_VIEWS = 40  # that tell a triangle's outer side
 
 
@@ -127,7 +127,7 @@ def _at_pixels(depth: Floats) -> Floats:
     samples = np.sort(
         np.array([depth[i::SAMPLES, j::SAMPLES] for i, j in np.ndindex(SAMPLES, SAMPLES)]), axis=0
     )
-    is_step = samples[-1] > (1 + STEP) * samples[0]
+    is_step = samples[-1] > (1 + DEPTH_STEP) * samples[0]
     return np.where(is_step, samples[len(samples) // 2], samples.mean(axis=0))
 
 
