@@ -59,6 +59,9 @@ INPUTS = {
     "belt.mp4": "belt",
     "empty_belt.mp4": "empty_belt",
     "shim_bag": "flat_bag",
+    "photos": "board_photos",
+    "housing.stl": "drawing",
+    "bracket.stl": "drawing",
 }
 
 # The commands that begin with these words, and why they cannot be run here.
@@ -185,6 +188,12 @@ def models(folder, views):
 
 
 @pytest.fixture(scope="module")
+def drawing(folder, mesh_of):
+    mesh_of(ELBOW).export(path := folder() / "elbow.stl")
+    return path
+
+
+@pytest.fixture(scope="module")
 def region(folder):
     path = folder() / "bin.yaml"
     path.write_text(PICKING["yaml"][0])
@@ -242,7 +251,7 @@ def test_a_pages_statrec_commands_run(page, tmp_path, monkeypatch, request):
         if words[0] in ("demo", "play"):
             pytest.importorskip("rclpy")
         for before, word in pairwise(words):
-            if before not in ("--out", "--name"):
+            if before not in ("--out", "--name", "--surface"):
                 provide(word, request)
         assert status_of([re.sub("^~", str(tmp_path), word) for word in words]) == 0, words
     for results in tmp_path.rglob("*.jsonl"):

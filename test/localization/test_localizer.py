@@ -322,3 +322,22 @@ def test_a_grasp_point_off_a_round_parts_axis_is_pickable_and_stays():
         assert found.pickable
         poses.append(found.pose)
     assert max(distance_between(pose, poses[0]) for pose in poses) < 0.002
+
+
+def test_a_search_that_is_cut_short_says_so_and_keeps_its_poses(models, localizer, monkeypatch):
+    frame = on_a_printed_table(take_frame([(ELBOW, HERE)]), 1)
+    whole = localizer.process(frame)
+    monkeypatch.setattr("statrec_ros.localization.search.MAX_GROUPS", -100)
+    short = Localizer(models, UNTRACKED).process(take_frame([(ELBOW, HERE)]))
+    assert short.cut_short and "parts may be missing" in short.warnings[0].cause
+    assert not whole.cut_short and not whole.warnings
+    assert [each.pickable for each in short.detections] == [True]
+
+
+def test_racing_changes_no_decision(models, localizer, monkeypatch):
+    frames = [on_a_printed_table(take_frame([(ELBOW, HERE)], seed=seed), seed) for seed in range(3)]
+    raced = list(map(localizer.localize, frames))
+    monkeypatch.setattr("statrec_ros.localization.spot_fit.MAX_LEAD", np.inf)
+    for (quick,), (full,) in zip(raced, map(localizer.localize, frames), strict=True):
+        assert quick.score == pytest.approx(full.score, abs=0.005)
+        assert quick.pose == pytest.approx(full.pose, abs=0.002)

@@ -55,8 +55,11 @@ def test_the_manuals_proposer_needs_one_class_and_one_row(elbow, monkeypatch, as
 
 @pytest.mark.parametrize("method", ["points", "appearance"])
 def test_a_flat_and_a_posed_class_on_the_same_pixels_give_one_detection(elbow, sticker, method):
+    window = np.s_[112:368, 192:448]
+    frame = replace(FRAME, image=FRAME.image[window].copy(), camera=FRAME.camera.cropped(window))
+
     def on_part(*models):
-        (only,) = (d for d in found_in(FRAME, models, method) if dist(d.pixel, (320, 240)) < 50)
+        (only,) = (d for d in found_in(frame, models, method) if dist(d.pixel, (128, 128)) < 50)
         return only
 
     assert on_part(elbow).pickable and on_part(sticker).pickable
