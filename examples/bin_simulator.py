@@ -45,7 +45,7 @@ class SimulatedBin:
     """`poses` are the true ones of the parts that are left, in the base frame."""
 
     def __init__(self, region, count, seed):
-        self._region, self._rng = region, np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
         x, y, height = np.divide(region.size, (2, 2, 1))
         self._walls = [
             (region.pose[:3, 3] + sign * np.array(offset), np.array(half))

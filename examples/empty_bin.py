@@ -20,6 +20,7 @@ from std_msgs.msg import String
 
 import statrec_ros as sr
 from statrec_ros.demo.rig import open_rig
+from statrec_ros.demo.scenario import COMPILING
 from statrec_ros.geometry.poses import from_quaternion
 from statrec_ros.simulation.cell import BASE_FRAME, START_NS, looking_at, tour, write_bag
 
@@ -28,7 +29,6 @@ OVERVIEW = looking_at(azimuth=1.57, elevation=1.45, distance=0.46)
 SIDE_VIEWS = [looking_at(azimuth=2.1 * k, elevation=1.27, distance=0.48) for k in range(3)]
 MAX_IN_VAIN = 6  # looks in a row that take no part out
 CYCLE_NS = 3 * 10**9  # between two looks
-COMPILING = 600.0  # s that the node's first start may take
 
 
 class Cell:

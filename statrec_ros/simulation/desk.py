@@ -23,16 +23,23 @@ def photo(
     placements: Sequence[Placement], base_from_camera: Pose, seed: int = 0, camera: Camera = CAMERA
 ) -> Image:
     """Return what a pinhole camera sees of them."""
-    sheet, pitch = _sheet(), SHRINK / PIXELS_PER_METER
+    table = board_picture(camera, inverse(base_from_camera) @ BASE_FROM_BOARD)
+    return render(camera, base_from_camera, placements, seed, table=table)
+
+
+def board_picture(camera: Camera, camera_from_board: Pose, scale: float = 1.0) -> Floats:
+    """Return the gray levels of the board alone, printed at this scale."""
+    sheet, pitch = _sheet(), scale * SHRINK / PIXELS_PER_METER
     x, y = (np.array(sheet.shape[::-1]) - 1) / 2 * pitch
     board_from_sheet = [[pitch, 0, -x], [0, -pitch, y], [0, 0, 0], [0, 0, 1]]
     fine = camera.resized(SAMPLES * camera.width, SAMPLES * camera.height)
-    homography = fine.matrix @ (inverse(base_from_camera) @ BASE_FROM_BOARD)[:3] @ board_from_sheet
-    seen = cv2.warpPerspective(
-        sheet, homography, (fine.width, fine.height), borderValue=(TABLE_GRAY,)
+    homography, size = (
+        fine.matrix @ camera_from_board[:3] @ board_from_sheet,
+        (fine.width, fine.height),
     )
-    table = cv2.resize(seen, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-    return render(camera, base_from_camera, placements, seed, table=np.asarray(table, np.float32))
+    seen = cv2.warpPerspective(sheet, homography, size, borderValue=(TABLE_GRAY,))
+    shrunk = cv2.resize(seen, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    return np.asarray(shrunk, np.float32)
 
 
 @cache

@@ -64,6 +64,30 @@ def test_a_file_without_a_part_is_refused(suffix, content, tmp_path):
         read_drawing(path, "mm")
 
 
+STEP = """ISO-10303-21;HEADER;FILE_DESCRIPTION((''),'2;1');FILE_NAME('','',(''),(''),'','','');
+FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));ENDSEC;DATA;
+#1=APPLICATION_CONTEXT('');#2=PRODUCT_CONTEXT('',#1,'');#3=PRODUCT('ball','ball','',(#2));
+#4=PRODUCT_DEFINITION_FORMATION('','',#3);#5=PRODUCT_DEFINITION_CONTEXT('',#1,'');
+#6=PRODUCT_DEFINITION('','',#4,#5);#7=PRODUCT_DEFINITION_SHAPE('','',#6);
+#8=SHAPE_DEFINITION_REPRESENTATION(#7,#9);#9=ADVANCED_BREP_SHAPE_REPRESENTATION('',(#10),#20);
+#10=MANIFOLD_SOLID_BREP('',#11);#11=CLOSED_SHELL('',(#12));#12=ADVANCED_FACE('',(#13),#16,.T.);
+#13=FACE_BOUND('',#14,.T.);#14=VERTEX_LOOP('',#15);#15=VERTEX_POINT('',#19);
+#16=SPHERICAL_SURFACE('',#17,{radius});#17=AXIS2_PLACEMENT_3D('',#18,$,$);
+#18=CARTESIAN_POINT('',(0.,0.,0.));#19=CARTESIAN_POINT('',(0.,0.,-{radius}));
+#20=(GEOMETRIC_REPRESENTATION_CONTEXT(3)GLOBAL_UNIT_ASSIGNED_CONTEXT((#21,#22))REPRESENTATION_CONTEXT('',''));
+#21=(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT({prefix},.METRE.));
+#22=(NAMED_UNIT(*)PLANE_ANGLE_UNIT()SI_UNIT($,.RADIAN.));
+ENDSEC;END-ISO-10303-21;"""
+
+
+@pytest.mark.parametrize(("radius", "prefix"), [("20.", ".MILLI."), ("2.", ".CENTI.")])
+def test_a_step_file_states_its_units(radius, prefix, tmp_path):
+    (tmp_path / "a.STEP").write_text(STEP.format(radius=radius, prefix=prefix))
+    drawing = read_drawing(tmp_path / "a.STEP")
+    assert np.linalg.norm(drawing.mesh.vertices, axis=1) == pytest.approx(0.02, rel=1e-5)
+    assert len(drawing.mesh.triangles) > 500
+
+
 def test_too_many_triangles_are_refused_unread(tmp_path):
     with (tmp_path / "a.stl").open("wb") as file:
         file.write(bytes(80) + (count := drawings.MAX_TRIANGLES + 1).to_bytes(4, "little"))
