@@ -27,6 +27,7 @@ from statrec_ros.localization.hypothesis import (
     Scorer,
 )
 from statrec_ros.localization.mismatches import Surroundings
+from statrec_ros.localization.unknown_finish import with_unknown_finish
 from statrec_ros.localization.verifier import Judgment, judge
 from statrec_ros.point_mixture.coarse_refinement import (
     RankedPoses,
@@ -36,10 +37,6 @@ from statrec_ros.point_mixture.coarse_refinement import (
 from statrec_ros.point_mixture.pose_refinement import NOTHING_TO_BEAT, fit_pose, select_octaves
 from statrec_ros.tasks import locked_cached_property
 
-PRINTED = 0.1  # the odds that a part has a print which its drawing lacks
-MIN_PRINT = 0.2  # foreign edges inside, for each expected one; a hole more makes fewer
-# Only its outline then speaks for a pose, and one that is open may be a piece of a larger face:
-CLOSED, IF_OPEN = 0.35, 1.0  # the coverage in each sector, and the most log odds with less
 MAX_SCORE_GAP = 0.35  # of the best candidate's score, within which another may still win
 
 
@@ -149,14 +146,9 @@ class EdgeFitter(Scorer[EdgeFit]):
         return color_penalty(known, level, outline)
 
     def judged(self, known: KnownClass, fit: EdgeFit) -> Judgment:
-        """Return what the verifier makes of a fit. A drawing may lack the real part's print."""
-        plain, edges = judge(fit.inputs(known)), fit.evidence.statistics
-        if not (known.model.mesh and edges.interior_outliers > MIN_PRINT):
-            return plain
-        printed = judge(fit.inputs(known, if_printed=True)).present + math.log(PRINTED)
-        outline = fit.depth.contours if fit.depth else edges  # no print or shadow makes a step
-        genuine = plain.genuine if outline.worst_coverage > CLOSED else min(plain.genuine, IF_OPEN)
-        return plain._replace(present=float(np.logaddexp(plain.present, printed)), genuine=genuine)
+        """Return what the verifier makes of a fit."""
+        judgment = judge(fit.inputs(known))
+        return with_unknown_finish(judgment, known, fit) if known.model.mesh else judgment
 
     def scored(self, known: KnownClass, proposer: str, fit: EdgeFit) -> EdgeHypothesis:
         """Return the hypothesis of a fit."""

@@ -1,7 +1,9 @@
 """Teaching from a CAD file. The frames come from another renderer than the training's."""
 
 import shutil
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -91,3 +93,12 @@ def test_flags_that_contradict_a_drawing_are_refused(drawing, tmp_path, capsys):
     words = ["train", str(drawing), "--units=mm", "--name=a", f"--out={tmp_path}/a.statrec"]
     assert main([*words, "--symmetry=2"]) == 2
     assert "gives the part's box, frame and symmetry" in capsys.readouterr().err
+
+
+def test_a_print_that_the_drawing_lacks_does_not_hide_the_part(model, assert_near):
+    frame = take_frame([(ELBOW, truth := ELBOW.resting(*WORKPLACE))])
+    inside = cv2.erode(np.uint8(frame.image > 80), np.ones((9, 9), np.uint8))
+    y, x = np.indices(inside.shape)
+    dots = cv2.GaussianBlur(np.float32(inside & (x % 14 < 6) & (y % 14 < 6)), (0, 0), 0.6)
+    printed = replace(frame, image=np.uint8(frame.image * (1 - 0.6 * dots)))
+    assert_near(solid_in(printed, Localizer([model])), truth)
