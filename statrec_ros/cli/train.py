@@ -283,7 +283,8 @@ def _on_the_table(options: Namespace) -> list[Frame]:
     if not (options.flat and camera.knows_plane and options.height is not None) or options.boxes:
         raise InputError(
             "A flat part's size follows from the table's plane and the part's thickness",
-            "Give --flat, --plane-frame (or --board) and --height together, and no --boxes.",
+            "Give --flat, --plane-frame and --height together, and no --boxes. --board can stand "
+            "for --plane-frame.",
         )
     frames, drops = [], Drops()
     with source_of(options).open(metric=True) as (items, total):

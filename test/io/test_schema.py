@@ -1,4 +1,4 @@
-from dataclasses import fields
+from inspect import signature
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,7 @@ NOT_STORED = {"Frame": {"kinematics"}}
 
 @pytest.mark.parametrize("kind", RECORDS, ids=lambda kind: kind.__name__)
 def test_every_field_has_one_key(kind):
-    names = {entry.name for entry in fields(kind)} - NOT_STORED.get(kind.__name__, set())
+    names = set(signature(kind).parameters) - NOT_STORED.get(kind.__name__, set())
     assert sorted(RECORDS[kind].values()) == sorted(names)
 
 
