@@ -77,6 +77,7 @@ NOT_RUN = {
     "python -m benchmarks.edge_classifier": "it needs rendered cells, and rewrites the package",
     "python -m benchmarks.verifier": "it needs rendered cells, and rewrites the package",
     "python -m benchmarks.depth_verifier": "it needs rendered cells, and rewrites the package",
+    "python -m benchmarks.board": "it needs rendered cells",
     "python -m benchmarks.piles": "it needs rendered cells",
     "env PYTHONPATH=DIR/../tools/cells": "it needs the cells' renderer",
     ".venv/bin/python examples/empty_bin.py": "test/nodes/test_empty_bin.py runs it",

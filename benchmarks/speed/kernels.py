@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba import njit
 
 from benchmarks.speed.cell import Cell
@@ -22,16 +23,19 @@ from statrec_ros.point_mixture.template_search import extract_edgels, response_m
 from statrec_ros.simulation.cell import WORKPLACE
 
 STEPS = 100_000
-CHAINS = 12  # independent sums, which hide an instruction's latency
+# Independent sums, which hide an instruction's latency. More would not fit into the registers.
+CHAINS = 12 if get_host_cpu_features().get("avx512f") else 6
 COARSE_OPERATIONS, E_STEP_OPERATIONS = 170, 55  # on lanes, counted in the source: a block; a run
 
 
 @njit
 def _multiply_and_add(values):
     sums, factor = stack_lanes(1, CHAINS)[0], load(values, 0)
+    for i in range(CHAINS):
+        sums[i] = load(values, i * WIDTH)
     for _ in range(STEPS):
         for i in range(CHAINS):
-            sums[i] = sums[i] * factor + (i + 1)
+            sums[i] = sums[i] * factor + factor
     for i in range(CHAINS):
         store(values, i * WIDTH, sums[i])
 
