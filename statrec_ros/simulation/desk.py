@@ -31,7 +31,7 @@ def board_picture(camera: Camera, camera_from_board: Pose, scale: float = 1.0) -
     """Return the gray levels of the board alone, printed at this scale."""
     sheet, pitch = _sheet(), scale * SHRINK / PIXELS_PER_METER
     x, y = (np.array(sheet.shape[::-1]) - 1) / 2 * pitch
-    board_from_sheet = [[pitch, 0, -x], [0, -pitch, y], [0, 0, 0], [0, 0, 1]]
+    board_from_sheet = np.array([[pitch, 0, -x], [0, -pitch, y], [0, 0, 0], [0, 0, 1]])
     fine = camera.resized(SAMPLES * camera.width, SAMPLES * camera.height)
     homography, size = (
         fine.matrix @ camera_from_board[:3] @ board_from_sheet,
