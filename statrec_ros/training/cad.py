@@ -25,7 +25,6 @@ from statrec_ros.training.validation import held_out, verdict_on
 
 VIEWS, HELD_OUT = 130, 16  # the first are 18 degrees apart
 MAX_RENDERED = 200_000  # triangles; more are smaller than the pixels
-SURFACE_POINTS = 30_000  # about one for each pixel of the appearance density
 REPLACED = np.radians(14.0)  # from a real view, within which no rendered one is learned
 MIN_SIDE = 1e-3  # box diagonals; a drawing may be a single face
 
@@ -94,7 +93,7 @@ def _learned(studio: Studio, progress: Progress) -> tuple[Model, list[View]]:
     for index, direction in enumerate(fibonacci_sphere(VIEWS)):
         progress(0.2 * index / VIEWS, "Rendering the drawing")
         views.append(studio.view(direction, f"rendered {index}", rng))
-    points = studio.mesh.sampled(SURFACE_POINTS).points
+    points = studio.points
     shape = Reconstruction.on(
         views, part, HullAndColors(points), sub_progress(progress, 0.2, 0.6), points
     )
@@ -126,7 +125,7 @@ def _with_real_views(
     )
     gaps = pairwise_angles(ours, theirs).min(axis=1, initial=np.pi)
     views = [*real, *(view for view, gap in zip(rendered, gaps, strict=True) if gap > REPLACED)]
-    points = studio.mesh.sampled(SURFACE_POINTS).points
+    points = studio.points
     enough = len(view_checks.well_apart(real, part)) >= view_checks.MIN_VIEWS
     colors = learn_hull_and_colors(real, part, True) if enough else HullAndColors(points)
     shape = Reconstruction.on(

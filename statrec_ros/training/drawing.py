@@ -26,6 +26,7 @@ AMBIENT, DIRECT = 0.3, 0.4  # of white, from all around and from each light
 BACKDROP = 25.0  # gray level, below that of any lit face
 LENS_BLUR, NOISE = 0.6, 1.0  # px, and gray levels
 DEPTH_STEP = 0.005  # of the depth, within one pixel
+SURFACE_POINTS = 30_000  # about one for each pixel of the appearance density
 FACING_VIEWS = 40  # that tell a triangle's outer side
 
 
@@ -90,11 +91,17 @@ class Studio:
     def outward(self) -> Mesh:
         """Return the mesh with each triangle facing the side from which it mostly shows."""
         votes, (vertices, triangles) = np.zeros(len(self.mesh.triangles)), self.mesh
+        normals = self.mesh.normals
         for direction in fibonacci_sphere(FACING_VIEWS):
             owners = self._render(self._pose(direction))[0]
             pixels = np.bincount(owners[owners >= 0], minlength=len(votes))
-            votes += pixels * (self.mesh.normals @ direction)
+            votes += pixels * (normals @ direction)
         return Mesh(vertices, np.where(votes[:, None] < 0, triangles[:, ::-1], triangles))
+
+    @cached_property
+    def points(self) -> Floats:
+        """Points (N, 3) all over the mesh."""
+        return self.mesh.sampled(SURFACE_POINTS).points
 
     @cached_property
     def _normals(self) -> Floats:
